@@ -1,0 +1,1 @@
+"""Commands and settings, and the one place that wires things."""

@@ -1,0 +1,1 @@
+"""What the data means. Pure and typed, with no I/O."""

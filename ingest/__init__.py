@@ -1,0 +1,1 @@
+"""Sources of observations: the watch, and files."""

@@ -1,0 +1,1 @@
+"""Postgres: the journal, its projections and the queries on them."""
