@@ -1,0 +1,58 @@
+"""A real Postgres server for tests, and empty databases in it."""
+
+import os
+import tempfile
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import docker
+import psycopg
+
+from store.embedded import NEW_MAJOR_VERSION, embedded_postgres
+
+SERVER_VARIABLE = "KUEUE_HISTORY_TEST_POSTGRES"
+
+
+@contextmanager
+def postgres_server():
+    """Yield a superuser's URL: of the server in the environment, else in Docker, else the embedded one."""
+    if url := os.environ.get(SERVER_VARIABLE):
+        yield url
+    elif _docker_answers():
+        from testcontainers.community.postgres import PostgresContainer
+
+        container = PostgresContainer(f"postgres:{NEW_MAJOR_VERSION}", driver=None)
+        container.with_command("postgres -c fsync=off")
+        container.ports[str(container.port)] = ("127.0.0.1", None)
+        with container:
+            yield container.get_connection_url()
+    else:
+        with tempfile.TemporaryDirectory() as folder, embedded_postgres(Path(folder), durable=False) as url:
+            yield url
+
+
+@contextmanager
+def scratch_database(server_url):
+    """Yield the URL of a new, empty database, and drop it afterwards."""
+    name = f"test_{uuid.uuid4().hex}"
+    _execute(server_url, f"CREATE DATABASE {name}")
+    address, separator, query = server_url.partition("?")
+    scheme, _, rest = address.partition("://")
+    try:
+        yield f"{scheme}://{rest.partition('/')[0]}/{name}{separator}{query}"
+    finally:
+        _execute(server_url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+def _execute(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement)
+
+
+def _docker_answers():
+    try:
+        with closing(docker.from_env(timeout=5)) as client:
+            return client.ping()
+    except (docker.errors.DockerException, OSError):
+        return False
