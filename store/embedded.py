@@ -96,9 +96,10 @@ class _Server:
     def wait_until_ready(self, url: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            if self._keeper and self._keeper.poll() is not None:
+            if self._keeper is None:
+                self._start_if_absent()
+            elif self._keeper.poll() is not None:
                 raise self._failure("did not start")
-            self._start_if_absent()
             if pq.PGconn.ping(f"{url}&connect_timeout=5".encode()) == pq.Ping.OK:
                 return
             time.sleep(_POLL_SECONDS)
