@@ -1,0 +1,103 @@
+"""The kinds that are recorded, and what is kept of each."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Shape = Literal["event", "workload", "pod", "owner", "config", "settings"]
+
+KUEUE_GROUP = "kueue.x-k8s.io"
+# Kueue's Deployment and ConfigMap, and the Kubernetes version, are recorded under this kind.
+SETTINGS = "KueueSettings"
+
+
+class Kind(NamedTuple):
+    name: str
+    group: str
+    plural: str
+    shape: Shape
+    # For the shape "config": the paths that are kept, each under its last key. "spec" keeps it all.
+    keep: tuple[str, ...] = ()
+    namespaced: bool = True
+
+
+def _cluster_wide(name: str, group: str, plural: str, *keep: str) -> Kind:
+    return Kind(name, group, plural, "config", keep, namespaced=False)
+
+
+KINDS = (
+    Kind("Event", "", "events", "event"),
+    Kind("Workload", KUEUE_GROUP, "workloads", "workload"),
+    Kind("Pod", "", "pods", "pod"),
+    _cluster_wide("ClusterQueue", KUEUE_GROUP, "clusterqueues", "spec"),
+    Kind("LocalQueue", KUEUE_GROUP, "localqueues", "config", ("spec",)),
+    _cluster_wide("Cohort", KUEUE_GROUP, "cohorts", "spec"),
+    _cluster_wide("ResourceFlavor", KUEUE_GROUP, "resourceflavors", "spec"),
+    _cluster_wide("Topology", KUEUE_GROUP, "topologies", "spec"),
+    _cluster_wide("AdmissionCheck", KUEUE_GROUP, "admissionchecks", "spec"),
+    _cluster_wide("WorkloadPriorityClass", KUEUE_GROUP, "workloadpriorityclasses", "value"),
+    _cluster_wide(
+        "PriorityClass", "scheduling.k8s.io", "priorityclasses", "value", "globalDefault", "preemptionPolicy"
+    ),
+    Kind("Job", "batch", "jobs", "owner"),
+    Kind("JobSet", "jobset.x-k8s.io", "jobsets", "owner"),
+    Kind("RayJob", "ray.io", "rayjobs", "owner"),
+    Kind("RayCluster", "ray.io", "rayclusters", "owner"),
+    Kind("RayService", "ray.io", "rayservices", "owner"),
+    Kind("PyTorchJob", "kubeflow.org", "pytorchjobs", "owner"),
+    Kind("TFJob", "kubeflow.org", "tfjobs", "owner"),
+    Kind("XGBoostJob", "kubeflow.org", "xgboostjobs", "owner"),
+    Kind("PaddleJob", "kubeflow.org", "paddlejobs", "owner"),
+    Kind("JAXJob", "kubeflow.org", "jaxjobs", "owner"),
+    Kind("MPIJob", "kubeflow.org", "mpijobs", "owner"),
+    Kind("TrainJob", "trainer.kubeflow.org", "trainjobs", "owner"),
+    Kind("AppWrapper", "workload.codeflare.dev", "appwrappers", "owner"),
+    Kind("LeaderWorkerSet", "leaderworkerset.x-k8s.io", "leaderworkersets", "owner"),
+    Kind("ProvisioningRequest", "autoscaling.x-k8s.io", "provisioningrequests", "owner"),
+    Kind("ReplicaSet", "apps", "replicasets", "owner"),
+    Kind("StatefulSet", "apps", "statefulsets", "owner"),
+    _cluster_wide(
+        "Node", "", "nodes", "status.allocatable", "spec.taints", "spec.unschedulable", "spec.providerID"
+    ),
+    _cluster_wide("Namespace", "", "namespaces"),
+    Kind("ResourceQuota", "", "resourcequotas", "config", ("spec",)),
+    Kind("LimitRange", "", "limitranges", "config", ("spec",)),
+    Kind(
+        "PersistentVolumeClaim",
+        "",
+        "persistentvolumeclaims",
+        "config",
+        ("status.phase", "spec.volumeName", "spec.storageClassName"),
+    ),
+    _cluster_wide(
+        "PersistentVolume",
+        "",
+        "persistentvolumes",
+        "status.phase",
+        "spec.claimRef",
+        "spec.nodeAffinity",
+        "spec.storageClassName",
+    ),
+    _cluster_wide(
+        "StorageClass", "storage.k8s.io", "storageclasses", "volumeBindingMode", "allowedTopologies"
+    ),
+    Kind("Deployment", "apps", "deployments", "settings"),
+    Kind("ConfigMap", "", "configmaps", "settings"),
+)
+
+
+def owner_kind(text: str) -> Kind:
+    """A further kind of job, given as Kind.group. The API server's discovery supplies its plural."""
+    name, _, group = text.partition(".")
+    if not name[:1].isupper() or not group:
+        raise ValueError(f"{text!r} is not Kind.group, as in SparkApplication.sparkoperator.k8s.io")
+    return Kind(name, group, "", "owner")
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def by_group_and_name(kinds: Iterable[Kind]) -> dict[tuple[str, str], Kind]:
+    index = {(kind.group, kind.name): kind for kind in kinds}
+    index["events.k8s.io", "Event"] = index["", "Event"]
+    return index

@@ -1,0 +1,145 @@
+"""Observations: what every source produces and the journal keeps."""
+
+from datetime import datetime
+from hashlib import blake2b
+from typing import Literal
+
+from history.objects import Config, Instant, Kept, Owner, Pod, Ref, State, Workload
+
+# "list" is a watcher's list. "dump" is a file with no time of observation: the object's own newest
+# timestamp stands in for it.
+Source = Literal["watch", "audit", "list", "dump", "log", "self"]
+ChangeType = Literal["ADDED", "MODIFIED", "DELETED"]
+
+_TRUST: dict[Source, int] = {"watch": 0, "audit": 1, "list": 2, "dump": 3, "log": 4, "self": 5}
+
+
+class Event(Kept, tag="event", tag_field="shape"):
+    """An Event from either API, or a line of Kueue's log that stands for one."""
+
+    uid: str
+    regarding: Ref
+    first_at: Instant
+    name: str = ""
+    resource_version: str = ""
+    type: str = "Normal"
+    reason: str = ""
+    message: str = ""
+    reporter: str = ""
+    host: str = ""
+    related: Ref | None = None
+    repeated_at: Instant | None = None
+    count: int = 1
+    # The newer recorder counts repeats whose text may differ, and keeps only the first text.
+    series: bool = False
+
+    @property
+    def last_at(self) -> datetime:
+        return self.repeated_at or self.first_at
+
+
+class Action(Kept, tag="action", tag_field="shape"):
+    """A write by a user, from the API server's audit log. It ended at the observation's time."""
+
+    audit_id: str
+    target: Ref
+    user: str
+    verb: str
+    received_at: Instant
+    subresource: str = ""
+    # The version that the write returned, where the log has response bodies.
+    resource_version: str = ""
+
+
+class Absence(Kept, tag="absence", tag_field="shape"):
+    """An object that a list no longer had. It went between `not_before` and the observation."""
+
+    target: Ref
+    not_before: Instant | None = None
+
+
+class Span(Kept, tag="span", tag_field="shape"):
+    """A time in which no change of these kinds was missed."""
+
+    kinds: list[str]
+    start: Instant
+    end: Instant
+
+
+class Pruning(Kept, tag="pruning", tag_field="shape"):
+    """Says that `prune` removed history that had ended by `before`."""
+
+    before: Instant
+    entries: int
+    # Over the positions removed, so that no other entry can pass for pruned.
+    positions_digest: str
+
+
+class Observation(Kept):
+    source: Source
+    observed_at: Instant
+    object: Workload | Pod | Owner | Config | Event | Action | Absence | Span | Pruning
+    type: ChangeType = "MODIFIED"
+
+    @property
+    def rank(self) -> tuple[int, datetime]:
+        """Of two sightings of one change, the lower rank tells best when it happened."""
+        return _TRUST[self.source], self.observed_at
+
+
+STATES = (Workload, Pod, Owner, Config)
+
+
+def ref_to(state: State) -> Ref:
+    metadata = state.metadata
+    return Ref(state.kind, metadata.namespace, metadata.name, metadata.uid, state.api_version)
+
+
+def subject_of(observation: Observation) -> Ref:
+    """The object that an observation is about. Spans and prunings are about none."""
+    seen = observation.object
+    if isinstance(seen, Event):
+        return seen.regarding
+    if isinstance(seen, STATES):
+        return ref_to(seen)
+    if isinstance(seen, Action | Absence):
+        return seen.target
+    return Ref()
+
+
+def identity(ref: Ref) -> str:
+    """The UID, or failing that the name. The kubelet puts a Node's name where its UID belongs."""
+    return ref.uid if ref.uid and ref.uid != ref.name else name_identity(ref)
+
+
+def name_identity(ref: Ref) -> str:
+    return f"{ref.kind}/{ref.namespace}/{ref.name}"
+
+
+def change_id(observation: Observation) -> str:
+    """The same for every sighting of one change to a subject, whatever the source."""
+    seen = observation.object
+    if isinstance(seen, Event):
+        # Not its resourceVersion: an Event's expiry repeats its last state under a new one.
+        return f"event {seen.uid} {seen.count} {seen.last_at.timestamp()} {seen.message}"
+    if isinstance(seen, STATES):
+        return f"{seen.metadata.resource_version} {observation.type == 'DELETED'}"
+    if isinstance(seen, Action):
+        return f"action {seen.audit_id} {seen.received_at.timestamp()}"
+    if isinstance(seen, Absence):
+        return f"absence {observation.observed_at.timestamp()}"
+    if isinstance(seen, Span):
+        return f"span {observation.source} {seen.kinds} {seen.start.timestamp()} {seen.end.timestamp()}"
+    return f"pruning {seen.positions_digest}"
+
+
+def version_of(state: State) -> int:
+    """Orders the states of one object."""
+    version = state.metadata.resource_version
+    return int(version) if version.isascii() and version.isdigit() and len(version) < 19 else 0
+
+
+def fingerprint(text: str | bytes) -> int:
+    """A signed 64-bit hash, to keep index keys short."""
+    data = text.encode() if isinstance(text, str) else text
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

@@ -1,0 +1,42 @@
+"""What is kept of Kueue's own settings. Its Deployment and ConfigMap are never stored whole."""
+
+from datetime import datetime
+from typing import Any
+
+import yaml
+
+from history.kinds import SETTINGS
+from history.objects import Config, Metadata
+
+_CONFIG_KEYS = ("featureGates", "fairSharing", "admissionFairSharing", "waitForPodsReady")
+
+
+def from_deployment(deployment: dict[str, Any]) -> dict[str, Any]:
+    containers = deployment.get("spec", {}).get("template", {}).get("spec", {}).get("containers") or [{}]
+    manager = next((each for each in containers if each.get("name") == "manager"), containers[0])
+    words = " ".join([*manager.get("command", []), *manager.get("args", [])])
+    gates = {}
+    for flag in words.replace("--feature-gates=", "--feature-gates ").split("--feature-gates ")[1:]:
+        for pair in flag.split(" ")[0].split(","):
+            gate, _, value = pair.partition("=")
+            if gate.isalnum() and value.lower() in ("true", "false"):
+                gates[gate] = value.lower() == "true"
+    return {"image": manager.get("image", ""), "featureGates": gates}
+
+
+def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
+    for text in config_map.get("data", {}).values():
+        try:
+            document = yaml.safe_load(text)
+        except yaml.YAMLError:
+            continue
+        if isinstance(document, dict) and document.get("kind") == "Configuration":
+            kept = {key: document[key] for key in _CONFIG_KEYS if key in document}
+            return {"configVersion": str(document.get("apiVersion", "")), **kept}
+    return {}
+
+
+def kubernetes_version(version: str, now: datetime) -> Config:
+    """The version has no object of its own, so the time of asking orders its states."""
+    metadata = Metadata("kubernetes", "kubernetes-version", resource_version=str(int(now.timestamp())))
+    return Config(SETTINGS, metadata, spec={"kubernetesVersion": version})

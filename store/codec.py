@@ -1,0 +1,82 @@
+"""The stored form of a journal entry, and the hash chain over entries.
+
+An entry is an observation as JSON. Its digest is the SHA-256 of that JSON, and its link is the SHA-256
+of the previous link and its digest. A body is one format byte, then the JSON compressed on its own, so
+that any entry can be read, verified or pruned without its neighbours.
+"""
+
+import threading
+from hashlib import sha256
+from importlib.resources import files
+
+import msgspec
+import zstandard
+
+from history.objects import Ref
+from history.observations import Observation, change_id, fingerprint, identity, subject_of
+
+# Format 1 is a zstd frame without its magic number, made with this dictionary. It was trained on the
+# two stories recordings and can never change: a better one would be format 2.
+_FORMAT = b"\x01"
+_DICTIONARY = files("store").joinpath("dictionary-1.zstd").read_bytes()
+
+to_json = msgspec.json.Encoder().encode
+from_json = msgspec.json.Decoder(Observation).decode
+
+
+class DamagedEntryError(ValueError):
+    pass
+
+
+class _Zstd(threading.local):
+    """A zstd context serves one thread."""
+
+    def __init__(self) -> None:
+        dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
+        magicless = zstandard.FORMAT_ZSTD1_MAGICLESS
+        parameters = zstandard.ZstdCompressionParameters.from_level(
+            3, source_size=2000, dict_size=len(_DICTIONARY), format=magicless, write_dict_id=0
+        )
+        self.compress = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=parameters).compress
+        self.decompress = zstandard.ZstdDecompressor(dict_data=dictionary, format=magicless).decompress
+
+
+_zstd = _Zstd()
+
+
+def pack(entry: bytes) -> bytes:
+    return _FORMAT + _zstd.compress(entry)
+
+
+def unpack(body: bytes) -> bytes:
+    if body[:1] != _FORMAT:
+        raise DamagedEntryError("its format is unknown")
+    try:
+        return _zstd.decompress(body[1:], allow_extra_data=False)
+    except (zstandard.ZstdError, MemoryError) as error:
+        raise DamagedEntryError(f"it does not decompress ({error})") from None
+
+
+def read(body: bytes) -> Observation:
+    return from_json(unpack(body))
+
+
+def digest(entry: bytes) -> bytes:
+    return sha256(entry).digest()
+
+
+def first_link(cluster: str) -> bytes:
+    return digest(f"kueue-history journal of {cluster}".encode())
+
+
+def next_link(link: bytes, entry_digest: bytes) -> bytes:
+    return sha256(link + entry_digest).digest()
+
+
+def subject_key(cluster: str, who: str | Ref) -> int:
+    return fingerprint(f"{cluster} {who if isinstance(who, str) else identity(who)}")
+
+
+def keys_of(cluster: str, observation: Observation) -> tuple[int, int]:
+    """The journal's `subject` and `change` columns."""
+    return subject_key(cluster, subject_of(observation)), fingerprint(change_id(observation))

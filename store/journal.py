@@ -1,0 +1,107 @@
+"""Reading the journal, and the head that its writers take turns on."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from history.objects import Ref
+from history.observations import Observation
+from store import bulk, codec
+
+END = 2**63 - 1
+
+
+class Head(NamedTuple):
+    seq: int
+    link: bytes
+
+
+class Entry(NamedTuple):
+    seq: int
+    subject: int
+    about: Ref
+    observation: Observation
+
+
+class StoredEntry(NamedTuple):
+    seq: int
+    subject: int
+    change: int
+    observed_at: datetime
+    link: bytes
+    body: bytes
+
+
+def lock_head(connection: Connection, cluster: str) -> Head:
+    """Take the cluster's write lock until the transaction ends."""
+    # Every read of a writer is by key. Without fresh statistics the planner would scan or hash instead.
+    connection.exec_driver_sql(
+        "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+    )
+    locking = "SELECT head_seq, head_link FROM clusters WHERE name = %(cluster)s FOR UPDATE"
+    if not (rows := bulk.execute(connection, locking, cluster=cluster)):
+        bulk.execute(
+            connection,
+            """INSERT INTO clusters (name, head_seq, head_link) VALUES (%(cluster)s, 0, %(link)s)
+               ON CONFLICT DO NOTHING""",
+            cluster=cluster,
+            link=codec.first_link(cluster),
+        )
+        rows = bulk.execute(connection, locking, cluster=cluster)
+    return Head(*rows[0])
+
+
+def move_head(connection: Connection, cluster: str, head: Head) -> None:
+    bulk.execute(
+        connection,
+        "UPDATE clusters SET head_seq = %(seq)s, head_link = %(link)s WHERE name = %(cluster)s",
+        cluster=cluster,
+        seq=head.seq,
+        link=head.link,
+    )
+
+
+def about(connection: Connection, subjects: Collection[int], before: int = END) -> dict[int, list[Observation]]:
+    """Everything journalled about these subjects, in no order."""
+    found = defaultdict(list)
+    if subjects:
+        sql = "SELECT subject, body FROM journal WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s"
+        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
+            found[subject].append(codec.read(body))
+    return found
+
+
+def mentioning(
+    connection: Connection, subjects: Collection[int], before: int = END
+) -> dict[int, list[Observation]]:
+    """Events about other objects whose messages name these subjects."""
+    found = defaultdict(list)
+    if subjects:
+        sql = """SELECT mentions, (SELECT body FROM journal WHERE cluster = events.cluster AND seq = events.seq)
+                 FROM events WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s"""
+        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
+            found[subject].append(codec.read(body))
+    return found
+
+
+def after(connection: Connection, cluster: str, seq: int, limit: int) -> list[StoredEntry]:
+    rows = bulk.execute(
+        connection,
+        """SELECT seq, subject, change, observed_at, link, body FROM journal
+           WHERE cluster = %(cluster)s AND seq > %(seq)s ORDER BY seq LIMIT %(limit)s""",
+        cluster=cluster,
+        seq=seq,
+        limit=limit,
+    )
+    return [StoredEntry(*row) for row in rows]
+
+
+def batches(connection: Connection, cluster: str, size: int = 10_000) -> Iterator[list[StoredEntry]]:
+    """The whole journal of a cluster, in order, in bounded memory."""
+    seq = -END
+    while batch := after(connection, cluster, seq, size):
+        yield batch
+        seq = batch[-1].seq
