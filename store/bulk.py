@@ -9,7 +9,7 @@ import msgspec
 import psycopg
 from psycopg.rows import namedtuple_row
 from psycopg.types.json import set_json_dumps
-from sqlalchemy import ARRAY, Connection, Table, Text
+from sqlalchemy import ARRAY, Column, Connection, Table, Text
 from sqlalchemy.dialects import postgresql
 
 Row = Mapping[str, Any]
@@ -77,9 +77,27 @@ def copy_tuples(connection: Connection, table: Table, rows: Iterable[Sequence[An
 
 
 def copy_rows(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if not rows:
-        return
-    tuples: Sequence[Sequence[Any]] = list(map(itemgetter(*table.columns.keys()), rows))
-    if b"\\u0000" in msgspec.json.encode(list(map(itemgetter(*_layout(table)[2]), tuples))):
-        tuples = [storable(list(row)) for row in tuples]
-    copy_tuples(connection, table, tuples)
+    copy_checked(connection, table, list(map(itemgetter(*table.columns.keys()), rows)))
+
+
+def copy_checked(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """For rows that hold users' text."""
+    if b"\\u0000" in msgspec.json.encode(list(map(itemgetter(*_layout(table)[2]), rows))):
+        rows = [storable(list(row)) for row in rows]
+    if rows:
+        copy_tuples(connection, table, rows)
+
+
+def delete(
+    connection: Connection, cluster: str, uids: Sequence[str], *keys: Column[Any], returning: bool = False
+) -> list[Any]:
+    """Deletes these objects' rows from the table of each key, in one statement."""
+    if not uids:
+        return []
+    *others, last = (
+        f"DELETE FROM {key.table.name} WHERE {key.name} = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+        for key in keys
+    )
+    steps = ", ".join(f"step{index} AS ({each})" for index, each in enumerate(others))
+    sql = f"{'WITH ' + steps if steps else ''} {last} {'RETURNING *' if returning else ''}"
+    return execute(connection, sql, uids=uids, cluster=cluster)

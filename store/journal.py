@@ -21,7 +21,6 @@ class Head(NamedTuple):
 
 class Entry(NamedTuple):
     seq: int
-    subject: int
     about: Ref
     observation: Observation
 

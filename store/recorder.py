@@ -47,7 +47,7 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
     for (subject, change), (about, observation) in news.items():
         encoded = codec.to_json(observation)
         seq, link = seq + 1, codec.next_link(link, codec.digest(encoded))
-        entries.append(Entry(seq, subject, about, observation))
+        entries.append(Entry(seq, about, observation))
         rows.append((seq, subject, change, observation.observed_at, cluster, link, codec.pack(encoded)))
     # Projecting first spares it reading back the entries that it has in hand.
     project(connection, cluster, entries)

@@ -106,13 +106,13 @@ extents = Table(
     *_columns(Time, "first_at?", "last_at?", "pruned_before?"),
 )
 
+# Journalled coverage, merged where it overlaps.
 spans = Table(
     "spans",
     metadata,
     *_columns(Time, "started_at", "ended_at"),
     *_columns(Boolean, "from_file"),
-    *_columns(String, "cluster"),
-    *_columns(ARRAY(String), "kinds"),
+    *_columns(String, "cluster", "kind"),
 )
 
 # One row for each Event. `seq` is its newest entry in the journal, which has the message.
@@ -153,7 +153,7 @@ pods = Table(
     "pods",
     metadata,
     *_columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
-    *_columns(Integer, "priority?"),
+    *_columns(BigInteger, "priority?"),
     *_columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
     *_columns(JSONB, "requests"),
     PrimaryKeyConstraint("uid", "cluster"),
@@ -169,7 +169,8 @@ workloads = Table(
     "workloads",
     metadata,
     *_columns(Time, "created_at", "ended_at?", "state_since"),
-    *_columns(Integer, "priority?", "attempt_count", "eviction_count"),
+    *_columns(BigInteger, "priority?"),
+    *_columns(Integer, "attempt_count", "eviction_count"),
     *_columns(Boolean, "elastic", "pod_group"),
     *_columns(String, "cluster", "uid", "namespace", "state", "cause", "outcome?"),
     *_columns(String, "local_queue", "cluster_queue", "priority_class"),
@@ -226,7 +227,8 @@ evictions = Table(
     "evictions",
     metadata,
     *_columns(Time, "at", "not_before?"),
-    *_columns(Integer, "attempt?", "victim_priority?", "preemptor_priority?"),
+    *_columns(Integer, "attempt?"),
+    *_columns(BigInteger, "victim_priority?", "preemptor_priority?"),
     *_columns(Boolean, "inferred", "preemption"),
     *_columns(String, "cluster", "id", "victim_uid", "namespace", "by", "reason", "message", "actor?"),
     *_columns(String, "cluster_queue?", "preemption_reason?", "preemptor_path?", "victim_path?"),

@@ -1,0 +1,32 @@
+"""The answer to: what is on record, and is it current?"""
+
+from datetime import datetime
+
+from history.answers.common import Gap, Wire
+
+
+class KindStatus(Wire):
+    """`state` is `listing`, `watching`, `absent`, `forbidden`, `failing`, `stopped` or `imported`."""
+
+    kind: str
+    state: str
+    detail: str
+    api_version: str
+    covered_from: datetime | None
+    covered_to: datetime | None
+    # Null unless a watcher has recorded this kind.
+    lag_seconds: float | None
+    gaps: list[Gap]
+
+
+class ClusterStatus(Wire):
+    cluster: str
+    entries: int
+    first_at: datetime | None
+    last_at: datetime | None
+    pruned_before: datetime | None
+    kinds: list[KindStatus]
+
+
+class Status(Wire):
+    clusters: list[ClusterStatus]

@@ -1,0 +1,207 @@
+"""Everything observed about one object, in an order that does not depend on how it arrived."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from history.messages.eviction import parse_created_workload, parse_victim
+from history.objects import OwnerReference, Ref, State
+from history.observations import STATES, Absence, Action, Event, Observation, ref_to, version_of
+from history.times import SECOND, refine
+
+S = TypeVar("S", bound=State)
+
+# How far an audit entry and the change that it caused can lie apart, on two clocks.
+_AUDIT_SLACK = timedelta(seconds=2)
+
+
+class Version(NamedTuple, Generic[S]):
+    state: S
+    observed_at: datetime
+    # Seen as it happened. Otherwise it was found later, and changes before it may have been missed.
+    watched: bool
+    dumped: bool
+    deleted: bool
+
+    def exact(self, stamp: datetime | None) -> datetime:
+        """When a change in this version happened, given the cluster's timestamp for it, if any."""
+        return refine(stamp, self.observed_at)
+
+
+class Sighting(NamedTuple):
+    """An Event as last seen, with the time of each occurrence whose time is known."""
+
+    event: Event
+    times: list[datetime]
+    logged: bool
+    # First seen as a repeat, by a watch that did not see it begin.
+    joined_late: bool
+
+    @property
+    def at(self) -> datetime:
+        return self.times[0]
+
+    def occurrences(self) -> list[tuple[datetime, int]]:
+        """Each known time, with how many occurrences it stands for. A series is one: its texts are lost."""
+        times = self.times[:1] if self.event.series else self.times
+        return [*((at, 1) for at in times[:-1]), (times[-1], max(1, self.event.count - len(times) + 1))]
+
+
+class Deletion(NamedTuple):
+    at: datetime
+    inferred: bool
+    not_before: datetime | None
+
+
+class Lifetime(NamedTuple):
+    uid: str
+    created_at: datetime
+    deleted_at: datetime | None
+    # If not, `created_at` is only the first that was heard of it.
+    resolved: bool
+
+
+class Dossier(Generic[S]):
+    def __init__(self, observations: Iterable[Observation], mentions: Iterable[Observation] = ()) -> None:
+        """`mentions` are Events about other objects that name this one."""
+        states: dict[tuple[int, bool], Observation] = {}
+        self._events: list[Observation] = []
+        self._absences: list[Observation] = []
+        self._actions: list[tuple[Action, datetime]] = []
+        for observation in observations:
+            seen = observation.object
+            if isinstance(seen, Event):
+                self._events.append(observation)
+            elif isinstance(seen, STATES):
+                key = version_of(seen), observation.type == "DELETED"
+                if key not in states or observation.rank < states[key].rank:
+                    states[key] = observation
+            elif isinstance(seen, Absence):
+                self._absences.append(observation)
+            elif isinstance(seen, Action):
+                self._actions.append((seen, observation.observed_at))
+        self.versions: list[Version[S]] = [
+            Version(cast("S", each.object), each.observed_at, each.source == "watch", each.source == "dump", key[1])
+            for key, each in sorted(states.items())
+        ]
+        self.mentions = sightings(mentions)
+        # For a Workload with no versions: the CreatedWorkload Events that bear its name.
+        self.creations: list[Sighting] = []
+
+    @cached_property
+    def events(self) -> list[Sighting]:
+        return sightings(self._events)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.versions or self._events or self.mentions)
+
+    @cached_property
+    def ref(self) -> Ref:
+        if self.versions:
+            return ref_to(self.versions[-1].state)
+        refs = [each.event.regarding for each in self.events]
+        refs += filter(None, (mentioned_by(each.event) for each in self.mentions))
+        return max(refs, key=lambda ref: (ref.uid, ref.api_version))
+
+    @cached_property
+    def created_at(self) -> datetime:
+        """For an object known only from Events, the first of them."""
+        if not self.versions:
+            own = [each.at for each in self.events if each.event.regarding.uid]
+            own += [each.at for each in self.mentions]
+            return min(own) if own else self.events[0].at
+        first = self.versions[0]
+        return first.exact(first.state.metadata.creation_timestamp)
+
+    def lifetime(self, uid: str) -> Lifetime:
+        return Lifetime(uid, self.created_at, self.deletion.at if self.deletion else None, bool(self.versions))
+
+    @cached_property
+    def deletion(self) -> Deletion | None:
+        if not self.versions:
+            return None
+        last = self.versions[-1]
+        if last.deleted:
+            return Deletion(max(last.observed_at, self.created_at), not last.watched, None)
+        later = [each for each in self._absences if each.observed_at >= last.observed_at]
+        if not later:
+            return None
+        noticed = min(later, key=lambda each: each.observed_at)
+        not_before = max(cast("Absence", noticed.object).not_before or last.observed_at, last.observed_at)
+        return Deletion(max(noticed.observed_at, self.created_at), True, not_before)
+
+    @cached_property
+    def owner(self) -> OwnerReference | None:
+        """The last controller, even if it later orphaned the object."""
+        for version in reversed(self.versions):
+            if owner := version.state.metadata.controller:
+                return owner
+        return None
+
+    def as_of(self, moment: datetime) -> Version[S] | None:
+        """The newest version observed by then, or else the oldest."""
+        earlier = [each for each in self.versions if each.observed_at <= moment]
+        return earlier[-1] if earlier else next(iter(self.versions), None)
+
+    def actor(self, at: datetime, *, version: str = "", verbs: Sequence[str], subresource: str = "") -> str | None:
+        """Who made the change at `at`, if the audit log leaves just one candidate."""
+        users = {
+            action.user
+            for action, ended_at in self._actions
+            if action.verb in verbs
+            and action.subresource == subresource
+            # A write that changes nothing returns someone else's version, so the time must fit as well.
+            and action.received_at - _AUDIT_SLACK <= at <= ended_at + _AUDIT_SLACK
+            and (not version or action.resource_version in ("", version))
+        }
+        return users.pop() if len(users) == 1 else None
+
+
+def sightings(observations: Iterable[Observation]) -> list[Sighting]:
+    by_event: dict[str, list[Observation]] = {}
+    for observation in observations:
+        by_event.setdefault(cast("Event", observation.object).uid, []).append(observation)
+    found = [_sighting(group) for group in by_event.values()]
+    found.sort(key=lambda each: (each.times[0], each.event.uid))
+    return found
+
+
+def _sighting(observations: list[Observation]) -> Sighting:
+    best: dict[int, Observation] = {}
+    for observation in observations:
+        count = cast("Event", observation.object).count
+        if count not in best or observation.rank < best[count].rank:
+            best[count] = observation
+    versions = [(cast("Event", each.object), each) for _, each in sorted(best.items())]
+    times = [refine(event.last_at, each.observed_at) for event, each in versions]
+    first = versions[0][0]
+    if first.count > 1:
+        times.insert(0, first.first_at)
+    joined_late = first.count > 1 and versions[0][1].type == "MODIFIED"
+    return Sighting(versions[-1][0], times, observations[0].source == "log", joined_late)
+
+
+def mentioned_by(event: Event) -> Ref | None:
+    """The Workload that an Event about some other object names."""
+    if event.reason == "PreemptedWorkload":
+        victim = parse_victim(event.message)
+        return victim.workload if victim else None
+    return parse_created_workload(event.message) if event.reason == "CreatedWorkload" else None
+
+
+def distribute(
+    observations: Iterable[Observation], lifetimes: Sequence[Lifetime]
+) -> Iterator[tuple[str | None, Observation]]:
+    """Give each observation that has only a name to the UID that bore the name then, if any did."""
+    newest_first = sorted(lifetimes, key=lambda each: (each.created_at, each.uid), reverse=True)
+    for observation in observations:
+        seen = observation.object
+        at = seen.first_at if isinstance(seen, Event) else observation.observed_at
+        # The slack covers whole-second timestamps, and Events that trail a deletion.
+        bearer = next((each for each in newest_first if each.created_at <= at + SECOND), None)
+        if bearer is None and newest_first and not newest_first[-1].resolved:
+            bearer = newest_first[-1]
+        gone = bearer and bearer.deleted_at and bearer.deleted_at + 30 * SECOND < at
+        yield (bearer.uid if bearer and not gone else None), observation

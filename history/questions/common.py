@@ -1,0 +1,96 @@
+"""What a question is, and how its parameters are read from text."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from history.errors import UsageError
+from history.times import parse_time, parse_zone
+
+MOST_ITEMS = 1000
+
+_TIME = "RFC 3339, a date, an age such as 36h or 7d, today or yesterday."
+# Whether a day stands for its end.
+_TIME_PARAMETERS = {"since": False, "until": True, "at": True}
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+Cluster = Annotated[str | None, about("One cluster. By default, all that you may see.")]
+Namespace = Annotated[str | None, about("One namespace.")]
+At = Annotated[datetime | None, about(f"As of this moment: {_TIME}")]
+
+
+class Query(Struct, rename="camel", kw_only=True, frozen=True):
+    cluster: Cluster = None
+
+
+class WindowQuery(Query, kw_only=True, frozen=True):
+    since: Annotated[datetime | None, about(f"The window's start: {_TIME}")] = None
+    until: Annotated[datetime | None, about(f"The window's end: {_TIME}")] = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.since > self.until:
+            raise UsageError(f"the window runs backward: since {self.since.isoformat()} is after until {self.until.isoformat()}")
+
+
+class ListQuery(WindowQuery, kw_only=True, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")] = 100
+    cursor: Annotated[str | None, about("The nextCursor of the page before.")] = None
+
+
+Q = TypeVar("Q", bound=Query)
+A = TypeVar("A")
+
+
+@dataclass(frozen=True)
+class Question(Generic[Q, A]):
+    """`path` is under /api/v1. Its placeholders are fields of the query."""
+
+    operation_id: str
+    path: str
+    summary: str
+    query: type[Q]
+    answer: type[A]
+
+    @property
+    def path_parameters(self) -> list[str]:
+        return re.findall(r"\{(\w+)\}", self.path)
+
+    def parse(self, parameters: Mapping[str, str], zone: tzinfo = UTC) -> Q:
+        """Reads parameters by their HTTP names. An unknown one is an error, so a typo never widens an audit."""
+        known = [field.encode_name for field in msgspec.structs.fields(self.query)]
+        values: dict[str, Any] = dict(parameters)
+        now = datetime.now(UTC)
+        for name, text in parameters.items():
+            if name not in known:
+                options = ", ".join(sorted(set(known) - set(self.path_parameters)))
+                raise UsageError(f"unknown parameter {name!r}; the parameters are {options}")
+            if not text or "\0" in text or re.search("[\ud800-\udfff]", text):
+                raise UsageError(f"{name}: {'not valid text' if text else 'the value is empty'}")
+        for name in ("timezone", *_TIME_PARAMETERS):
+            try:
+                if name in parameters and name == "timezone":
+                    zone = parse_zone(parameters[name])
+                elif name in parameters:
+                    values[name] = parse_time(parameters[name], now, zone, end_of_day=_TIME_PARAMETERS[name])
+            except ValueError as error:
+                raise UsageError(f"{name}: {error}") from None
+        try:
+            return msgspec.convert(values, self.query, strict=False)
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `$.")
+            raise UsageError(f"{where.rstrip('`')}: {problem}" if where else problem) from None
+
+
+def as_parameters(query: Query) -> dict[str, str]:
+    """The inverse of `Question.parse`."""
+    values = msgspec.to_builtins(query)
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items() if value is not None}

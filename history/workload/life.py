@@ -1,0 +1,181 @@
+"""Puts a Workload's conditions, its Events and its owner's outcome together as one list of facts."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from history.dossier import Dossier, Sighting
+from history.facts import Fact, insert, never_decrease
+from history.kinds import group_of
+from history.messages.pending import CAUSE_BY_REASON
+from history.objects import KUEUE, OwnerReference, Workload
+from history.observations import Event, identity
+from history.workload.conditions import read_conditions
+from history.workload.evictions import pair_evictions
+
+ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
+
+_SAME_STEP = timedelta(seconds=5)
+_OUTCOMES = {
+    "Succeeded": "succeeded",
+    "Failed": "failed",
+    "FailedToStart": "failed",
+    "AdmissionChecksRejected": "failed",
+    "WorkloadSliceReplaced": "replaced",
+    "OwnerNotFound": "withdrawn",
+}
+
+
+class Ending(NamedTuple):
+    """How a Job or Pod ended by itself: `succeeded` or `failed`."""
+
+    outcome: str
+    at: datetime
+
+
+def is_pending_event(event: Event) -> bool:
+    return event.type == "Warning" and event.reason in CAUSE_BY_REASON
+
+
+def workload_facts(dossier: Dossier[Workload], owner_ending: Ending | None) -> list[Fact]:
+    facts = read_conditions(dossier)
+    pair_evictions(dossier, facts, identity(dossier.ref))
+    events = list(without_logged_repeats(dossier.events))
+    for fact in _unwatched_admissions(dossier, events, facts):
+        insert(facts, fact)
+    if dossier.versions:
+        facts = list(_with_missed_releases(facts))
+    if owner_ending:
+        _apply_owner_ending(facts, owner_ending)
+    facts += (fact for each in events if is_pending_event(each.event) for fact in _pending_facts(each))
+    facts.sort(key=lambda fact: fact.order)
+    if dossier.versions:
+        # A whole-second Event can seem older than the Workload.
+        facts.sort(key=lambda fact: fact.type != "queued")
+    facts = list(_plausible(facts)) if dossier.versions else facts
+    never_decrease(facts)
+    return facts
+
+
+def without_logged_repeats(events: list[Sighting]) -> Iterator[Sighting]:
+    """Kueue logs each Event too. Its log counts only for what the Events themselves do not say."""
+    if not any(each.logged for each in events):
+        return iter(events)
+    real = {(each.event.reason, each.event.message) for each in events if not each.logged}
+    return (each for each in events if not each.logged or (each.event.reason, each.event.message) not in real)
+
+
+def _pending_facts(sighting: Sighting) -> list[Fact]:
+    event = sighting.event
+    # history.quiet takes a watched repeat to say nothing of the time when its Event began.
+    occurrences = sighting.occurrences()[sighting.joined_late :]
+    return [Fact("pending", at, at, False, event.reason, event.message, count, hearsay=True) for at, count in occurrences]
+
+
+def _unwatched_admissions(dossier: Dossier[Workload], events: list[Sighting], facts: list[Fact]) -> list[Fact]:
+    """Admissions that only Events tell of, from times when the Workload was not being watched."""
+    versions = dossier.versions
+    if versions and versions[0].observed_at - dossier.created_at < _SAME_STEP and all(each.watched for each in versions):
+        return []
+    found = []
+    for reason, type_ in ADMISSION_EVENTS.items():
+        claims = [(at, each) for each in events if each.event.reason == reason for at in each.times]
+        for known in (fact for fact in facts if fact.type == type_):
+            nearest = min(claims, key=lambda claim: abs(claim[0] - known.order), default=None)  # noqa: B023
+            if nearest and abs(nearest[0] - known.order) <= _SAME_STEP:
+                claims.remove(nearest)
+        for at, sighting in claims:
+            following = next((each for each in versions if each.observed_at >= at), None)
+            if not versions or (following and (following is versions[0] or not following.watched)):
+                found.append(Fact(type_, at, at, True, reason, sighting.event.message, hearsay=True))
+    return found
+
+
+def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:
+    """Ends each reservation whose release was missed: at its eviction if that is known, else at the next."""
+    ends: set[Fact] = set()
+    reservation: Fact | None = None
+    eviction: Fact | None = None
+    for fact in [*facts, None]:
+        replaced = fact is not None and fact.type == "quota-reserved"
+        # No condition will end a reservation that only an Event told of.
+        unconfirmed = reservation and reservation.hearsay and (fact is None or fact.type in ("requeued", "pending"))
+        if reservation and (replaced or unconfirmed):
+            ends.add(eviction or fact or facts[-1])
+            reservation = None
+        if fact is None or fact.type == "released":
+            reservation = None
+        elif replaced:
+            reservation, eviction = fact, None
+        elif fact.type == "evicted":
+            eviction = eviction or fact
+    for fact in facts:
+        release = [Fact("released", fact.at, fact.order, inferred=True)] if fact in ends else []
+        yield from [fact, *release] if fact.type == "evicted" else [*release, fact]
+
+
+def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
+    """A Job that is deleted as soon as it ends can leave Kueue no time to say how. The owner's outcome wins."""
+    reason = ending.outcome.capitalize()
+    message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
+    finished = next((fact for fact in facts if fact.type == "finished"), None)
+    if finished and finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
+        if finished.reason == "OwnerNotFound":
+            finished.message = message
+        finished.reason = reason
+    elif not finished and facts and facts[-1].type == "deleted" and ending.at <= facts[-1].order:
+        at = max(ending.at, facts[-2].at)
+        facts.insert(-1, Fact("finished", at, max(at, facts[-2].order), True, reason, message))
+
+
+def _plausible(facts: list[Fact]) -> Iterator[Fact]:
+    """Drops Events that trail the step that outdated them, and a requeue whose eviction cannot be placed."""
+    reserved = admitted = ended = evicted = False
+    for fact in facts:
+        if fact.hearsay and (ended or (reserved and fact.type != "admitted")):
+            continue
+        if fact.hearsay and fact.type == "admitted" and (admitted or not reserved):
+            continue
+        if fact.type == "requeued" and not evicted and fact.inferred:
+            continue
+        if fact.type in ("quota-reserved", "released"):
+            reserved, admitted = fact.type == "quota-reserved", False
+        admitted |= fact.type == "admitted"
+        evicted |= fact.type in ("evicted", "deactivated")
+        ended |= fact.type in ("finished", "deleted")
+        yield fact
+
+
+def outcome_of(finished: Fact) -> str:
+    if finished.reason == "JobFinished":
+        return {"Job finished successfully": "succeeded", "Job failed": "failed"}.get(finished.message, "finished")
+    return _OUTCOMES.get(finished.reason, "finished")
+
+
+def is_pod_group(workload: Workload) -> bool:
+    metadata = workload.metadata
+    owned_by_pods = not metadata.controller and any(each.kind == "Pod" for each in metadata.owner_references)
+    return owned_by_pods or metadata.annotations.get(KUEUE + "is-group-workload") == "true"
+
+
+def is_elastic(workload: Workload) -> bool:
+    """Whether it is one of the slices that an elastic job leaves as it grows."""
+    marks = ("elastic-job", "workload-slice-name", "workload-slice-replacement-for")
+    return any(KUEUE + mark in workload.metadata.annotations for mark in marks) or any(
+        each.reason == "WorkloadSliceReplaced" for each in workload.status.conditions
+    )
+
+
+def workload_owner(dossier: Dossier[Workload]) -> OwnerReference | None:
+    """The job that the Workload stands for. A group of plain Pods has none."""
+    if dossier.owner:
+        return dossier.owner
+    for version in reversed(dossier.versions):
+        metadata = version.state.metadata
+        for owner in metadata.owner_references:
+            if owner.kind != "Pod" or group_of(owner.api_version):
+                return owner
+    # Known only from Events: the job has one that says it created this Workload.
+    created = (each.event.regarding for each in dossier.creations)
+    job = next((ref for ref in created if ref.kind != "Pod" or ref.name in dossier.ref.name), None)
+    return OwnerReference(job.api_version, job.kind, job.name, identity(job)) if job else None

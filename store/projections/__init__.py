@@ -1,0 +1,1 @@
+"""Keeps the projections in step with the journal."""

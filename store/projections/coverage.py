@@ -1,0 +1,44 @@
+"""Projects `extents` and `spans`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from history.coverage import merge
+from history.observations import Pruning, Span
+from history.times import Period
+from store import bulk, schema
+from store.journal import Entry
+
+
+def project_coverage(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
+    times, prunings = [], []
+    spans: dict[tuple[bool, str], list[Period]] = defaultdict(list)
+    for entry in entries:
+        observation = entry.observation
+        seen = observation.object
+        if isinstance(seen, Span):
+            for kind in seen.kinds:
+                spans[observation.source != "self", kind].append((seen.start, seen.end))
+        elif isinstance(seen, Pruning):
+            prunings.append(seen.before)
+        else:
+            times.append(observation.observed_at)
+    if spans:
+        sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING from_file, kind, started_at, ended_at"
+        for from_file, kind, start, end in bulk.execute(connection, sql, cluster=cluster):
+            spans[from_file, kind].append((start, end))
+        rows = [(*span, key[0], cluster, key[1]) for key, each in spans.items() for span in merge(each)]
+        bulk.copy_checked(connection, schema.spans, rows)
+    bulk.execute(
+        connection,
+        """INSERT INTO extents AS old VALUES (%(cluster)s, %(first)s, %(last)s, %(pruned)s)
+           ON CONFLICT (cluster) DO UPDATE SET first_at = least(old.first_at, excluded.first_at),
+               last_at = greatest(old.last_at, excluded.last_at),
+               pruned_before = greatest(old.pruned_before, excluded.pruned_before)""",
+        cluster=cluster,
+        first=min(times, default=None),
+        last=max(times, default=None),
+        pruned=max(prunings, default=None),
+    )

@@ -1,0 +1,49 @@
+"""Projects `events`: the newest entry of each Event."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from history.dossier import mentioned_by
+from history.messages.eviction import parse_scheduler_preemption
+from history.observations import Event, fingerprint
+from store import bulk, codec, schema
+from store.journal import Entry
+
+
+def project_events(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
+    newest: dict[int, tuple[int, Event]] = {}
+    for entry in entries:
+        event = entry.observation.object
+        if isinstance(event, Event):
+            key = fingerprint(f"{cluster} {event.uid}")
+            if key not in newest or (event.count, event.last_at) > (newest[key][1].count, newest[key][1].last_at):
+                newest[key] = entry.seq, event
+    if not newest:
+        return
+    outdated = []
+    sql = "SELECT id, count, last_at FROM events WHERE id = ANY(%(ids)s::bigint[])"
+    for key, count, last_at in bulk.execute(connection, sql, ids=newest):
+        if (newest[key][1].count, newest[key][1].last_at) > (count, last_at):
+            outdated.append(key)
+        else:
+            del newest[key]
+    if outdated:
+        bulk.execute(connection, "DELETE FROM events WHERE id = ANY(%(ids)s::bigint[])", ids=outdated)
+    rows = []
+    for key, (seq, event) in newest.items():
+        about, mentioned = event.regarding, mentioned_by(event)
+        mentions = codec.subject_key(cluster, mentioned) if mentioned else None
+        texts = cluster, about.kind, about.namespace, about.name, event.reason, _node(event)
+        rows.append((key, seq, mentions, event.first_at, event.last_at, event.count, *texts))
+    bulk.copy_checked(connection, schema.events, rows)
+
+
+def _node(event: Event) -> str:
+    if event.regarding.kind == "Node":
+        return event.regarding.name
+    if event.reason == "Scheduled":
+        return event.message.rpartition(" to ")[2]
+    if event.reason == "Preempted" and (preemption := parse_scheduler_preemption(event.message)):
+        return preemption.node
+    return event.host

@@ -1,0 +1,134 @@
+"""Links Pods to their Workloads, whichever of a Pod, its owners and its Workload arrives last."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from history.links import Candidate, choose_workload
+from history.workload.life import is_pod_group
+from store import bulk, schema
+from store.projections.objects import Changes
+
+# Longer than any real chain. It also ends a loop of owner references.
+_DEEPEST = 6
+
+
+class _Pod(NamedTuple):
+    uid: str
+    namespace: str
+    workload_name: str | None
+    owner_uid: str | None
+    created_at: datetime
+    deleted_at: datetime | None
+    workload_uid: str | None = None
+
+
+def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[str]:
+    """Writes the batch's Pods. Returns the Workloads whose Pods are no longer as they were."""
+    former = {
+        row.uid: row
+        for row in bulk.delete(connection, cluster, changes.outdated_pods, schema.pods.c.uid, returning=True)
+    }
+    fresh = []
+    for uid, row in changes.pods.items():
+        about = changes.objects[uid]
+        fresh.append(_Pod(uid, row["namespace"], row["workload_name"], about["owner_uid"], row["created_at"], about["deleted_at"]))
+    affected = _affected_pods(connection, cluster, changes)
+    links = _link(connection, cluster, fresh + affected, changes)
+    stale: set[str | None] = set()
+    for uid, row in changes.pods.items():
+        row["workload_uid"] = links[uid]
+        old = former.pop(uid, None)
+        read = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at")
+        if any(row[name] != getattr(old, name, None) for name in read):
+            stale |= {links[uid], old.workload_uid if old else None}
+    stale |= {old.workload_uid for old in former.values()}
+    bulk.copy_rows(connection, schema.pods, list(changes.pods.values()))
+    if moved := [pod for pod in affected if links[pod.uid] != pod.workload_uid]:
+        stale |= {uid for pod in moved for uid in (pod.workload_uid, links[pod.uid])}
+        bulk.execute(
+            connection,
+            """UPDATE pods SET workload_uid = moved.workload_uid
+               FROM unnest(%(uids)s::text[], %(links)s::text[]) AS moved (uid, workload_uid)
+               WHERE pods.uid = moved.uid AND cluster = %(cluster)s""",
+            cluster=cluster,
+            uids=[pod.uid for pod in moved],
+            links=[links[pod.uid] for pod in moved],
+        )
+    return {uid for uid in stale if uid}
+
+
+def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> list[_Pod]:
+    """Stored Pods that a new Workload, or a new link in their chain of owners, may now claim."""
+    roots, names = set(), set()
+    for uid in changes.moved:
+        row = changes.objects[uid]
+        if row["kind"] == "Workload":
+            names.add(row["name"])
+            roots.add(row["owner_uid"])
+        elif row["owner_uid"] and row["kind"] != "Pod":
+            roots.add(uid)
+    if not roots:
+        return []
+    rows = bulk.execute(
+        connection,
+        """WITH RECURSIVE below (uid) AS (
+               SELECT unnest(%(roots)s::text[]) COLLATE "C"
+               UNION SELECT o.uid FROM below JOIN objects o ON o.owner_uid = below.uid AND cluster = %(cluster)s
+           ), wanted AS (
+               SELECT uid FROM below
+               UNION SELECT uid FROM pods WHERE workload_name = ANY(%(names)s::text[]) AND cluster = %(cluster)s
+           )
+           SELECT uid, p.namespace, workload_name, owner_uid, p.created_at, deleted_at, workload_uid
+           FROM wanted JOIN pods p USING (uid) JOIN objects USING (uid, cluster) WHERE cluster = %(cluster)s""",
+        cluster=cluster,
+        roots=roots - {None},
+        names=names,
+    )
+    return [_Pod(*row) for row in rows]
+
+
+def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Changes) -> dict[str, str | None]:
+    if not pods:
+        return {}
+    owners: dict[str, str | None] = {pod.uid: pod.owner_uid for pod in pods}
+    for _ in range(_DEEPEST):
+        wanted = {uid for uid in owners.values() if uid and uid not in owners}
+        owners |= {uid: changes.objects[uid]["owner_uid"] if uid in changes.objects else None for uid in wanted}
+        if stored := wanted - changes.objects.keys():
+            sql = "SELECT uid, owner_uid FROM objects WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+            owners.update(bulk.execute(connection, sql, uids=stored, cluster=cluster))
+    rows = bulk.execute(
+        connection,
+        """SELECT uid, o.namespace, name, owner_uid, o.created_at, deleted_at, pod_group
+           FROM objects o LEFT JOIN workloads USING (uid, cluster)
+           WHERE (name = ANY(%(names)s::text[]) OR owner_uid = ANY(%(owners)s::text[]))
+             AND cluster = %(cluster)s AND kind || '' = 'Workload' AND resolved""",
+        cluster=cluster,
+        names={pod.workload_name for pod in pods} - {None},
+        owners=owners,
+    )
+    named, owned = defaultdict(list), defaultdict(list)
+    for row in rows:
+        dossier = changes.workloads.get(row.uid)
+        pod_group = is_pod_group(dossier.versions[-1].state) if dossier else row.pod_group
+        candidate = Candidate(row.uid, row.created_at, row.deleted_at, pod_group)
+        named[row.namespace, row.name].append(candidate)
+        owned[row.namespace, row.owner_uid].append(candidate)
+
+    def up_the_chain(pod: _Pod) -> Iterator[list[Candidate]]:
+        uid: str | None = pod.uid
+        for _ in range(_DEEPEST):
+            if uid:
+                yield owned.get((pod.namespace, uid), [])
+                uid = owners.get(uid)
+
+    return {
+        pod.uid: choose_workload(
+            pod.created_at, pod.deleted_at, named.get((pod.namespace, pod.workload_name), []), up_the_chain(pod)
+        )
+        for pod in pods
+    }

@@ -1,0 +1,170 @@
+"""Projects `workloads` with their attempts, phases, waits, charges and evictions."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, Table
+
+from history.dossier import Dossier
+from history.objects import Ref, Workload
+from history.quantities import total_requests
+from history.workload.intervals import Intervals, PodRun, QueueBinding
+from history.workload.life import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
+from store import bulk, schema
+from store.projections.dossiers import Dossiers
+from store.projections.objects import Changes, Row, eviction_rows
+
+# A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
+_AT_A_TIME = 1000
+
+
+def project_workloads(
+    connection: Connection, cluster: str, dossiers: Dossiers, changes: Changes, relinked: set[str]
+) -> None:
+    """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed."""
+    others = _outdated_by_neighbours(connection, cluster, changes, relinked)
+    keys = [schema.workloads.c.uid, schema.evictions.c.victim_uid]
+    keys += [table.c.workload_uid for table in schema.WORKLOAD_PARTS]
+    bulk.delete(connection, cluster, [*changes.outdated_workloads, *others], *keys)
+    _write(connection, cluster, changes.workloads)
+    remaining = iter(others.items())
+    while chunk := dict(islice(remaining, _AT_A_TIME)):
+        _write(connection, cluster, dossiers.archive.fork().dossiers(chunk))
+
+
+def _outdated_by_neighbours(connection: Connection, cluster: str, changes: Changes, relinked: set[str]) -> dict[str, Ref]:
+    elastic_owners = {
+        changes.objects[uid]["owner_uid"]
+        for uid, dossier in changes.workloads.items()
+        if dossier.versions and is_elastic(dossier.versions[-1].state)
+    }
+    uids, owners = relinked - changes.workloads.keys(), (changes.ended | elastic_owners) - {None}
+    if not (uids or owners or changes.new_queues):
+        return {}
+    rows = bulk.execute(
+        connection,
+        """WITH touched AS (
+               SELECT unnest(%(uids)s::text[]) COLLATE "C" AS uid
+               UNION SELECT uid FROM objects WHERE owner_uid = ANY(%(owners)s::text[]) AND cluster = %(cluster)s
+               UNION SELECT slice.uid FROM workloads JOIN objects own USING (uid, cluster)
+                     JOIN objects slice ON (slice.owner_uid, slice.cluster) = (own.owner_uid, own.cluster)
+                     WHERE workloads.uid = ANY(%(uids)s::text[]) AND own.cluster = %(cluster)s AND elastic
+               UNION SELECT uid FROM unnest(%(namespaces)s::text[], %(since)s::timestamptz[]) AS queue (namespace, since)
+                     JOIN workloads USING (namespace)
+                     WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since - interval '1s'
+           )
+           SELECT uid, namespace, name FROM touched JOIN objects USING (uid)
+           WHERE cluster = %(cluster)s AND kind || '' = 'Workload'""",
+        cluster=cluster,
+        uids=uids,
+        owners=owners,
+        namespaces=list(changes.new_queues),
+        since=list(changes.new_queues.values()),
+    )
+    return {row.uid: Ref("Workload", row.namespace, row.name) for row in rows if row.uid not in changes.workloads}
+
+
+def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Workload]]) -> None:
+    if not dossiers:
+        return
+    owners = {uid: owner.uid for uid, dossier in dossiers.items() if (owner := workload_owner(dossier))}
+    elastic = {uid for uid, each in dossiers.items() if each.versions and is_elastic(each.versions[-1].state)}
+    endings = owner_endings(connection, cluster, set(owners.values()))
+    pods = _pod_runs(connection, cluster, list(dossiers), {uid: owners[uid] for uid in elastic if uid in owners})
+    bindings = _queue_bindings(connection, cluster, {dossier.ref.namespace for dossier in dossiers.values()})
+    rows: dict[Table, list[Row]] = defaultdict(list)
+    for uid, dossier in dossiers.items():
+        namespace = dossier.ref.namespace
+        facts = workload_facts(dossier, endings.get(owners.get(uid, "")))
+        row = _unseen_workload_row(cluster, uid, dossier)
+        if dossier.versions:
+            life = Intervals(facts, pods[uid], bindings[namespace], elastic=uid in elastic)
+            row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
+            own = {"cluster": cluster, "workload_uid": uid}
+            parts = life.attempts, life.phases, life.waits, life.charges
+            for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
+                rows[table] += [asdict(each) | own for each in part]
+        evictions = eviction_rows(cluster, uid, namespace, facts)
+        for eviction in evictions:
+            eviction["cluster_queue"] = eviction["cluster_queue"] or row["cluster_queue"] or None
+        row["eviction_count"] = len(evictions)
+        rows[schema.evictions] += evictions
+        rows[schema.workloads].append(row)
+    for table, table_rows in rows.items():
+        bulk.copy_rows(connection, table, table_rows)
+
+
+def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> Row:
+    return {
+        "cluster": cluster,
+        "uid": uid,
+        "namespace": dossier.ref.namespace,
+        "created_at": dossier.created_at,
+        "state": "unknown",
+        "state_since": dossier.created_at,
+        "attempt_count": 0,
+        "elastic": False,
+        "pod_group": False,
+        "requests": {},
+        **dict.fromkeys(("cause", "local_queue", "cluster_queue", "priority_class"), ""),
+        **dict.fromkeys(("ended_at", "outcome", "priority")),
+    }
+
+
+def _summary(workload: Workload, life: Intervals) -> Row:
+    last = life.phases[-1] if life.phases else None
+    return {
+        "state": life.final_state or life.phases[-1].state,
+        "state_since": life.ended_at or life.phases[-1].started_at,
+        "cause": last.cause if last and not life.ended_at else "",
+        "cluster_queue": last.cluster_queue if last else "",
+        "ended_at": life.ended_at,
+        "outcome": life.outcome,
+        "attempt_count": len(life.attempts),
+        "priority": workload.spec.priority,
+        "priority_class": workload.spec.priority_class,
+        "local_queue": workload.spec.queue_name,
+        "pod_group": is_pod_group(workload),
+        "requests": total_requests(workload),
+    }
+
+
+def owner_endings(connection: Connection, cluster: str, uids: set[str]) -> dict[str, Ending]:
+    sql = """SELECT uid, outcome, ended_at FROM objects
+             WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND outcome IS NOT NULL"""
+    return {uid: Ending(*ending) for uid, *ending in bulk.execute(connection, sql, uids=uids, cluster=cluster)}
+
+
+def _pod_runs(
+    connection: Connection, cluster: str, uids: list[str], elastic_owners: dict[str, str]
+) -> dict[str, list[PodRun]]:
+    """The slices of an elastic job share its Pods."""
+    rows: list[Any] = bulk.execute(
+        connection,
+        """WITH sources (wanted, uid) AS (
+               SELECT uid, uid COLLATE "C" FROM unnest(%(uids)s::text[]) AS uid
+               UNION SELECT wanted, uid FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
+                     JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
+           )
+           SELECT wanted, node, scheduled_at, running_at, ended_at
+           FROM sources JOIN pods ON workload_uid = sources.uid WHERE cluster = %(cluster)s""",
+        cluster=cluster,
+        uids=uids,
+        slices=list(elastic_owners),
+        owners=list(elastic_owners.values()),
+    )
+    runs = defaultdict(list)
+    for uid, *run in rows:
+        runs[uid].append(PodRun(*run))
+    return runs
+
+
+def _queue_bindings(connection: Connection, cluster: str, namespaces: set[str]) -> dict[str, list[QueueBinding]]:
+    sql = """SELECT namespace, started_at, name, coalesce(spec ->> 'clusterQueue', '') AS cluster_queue FROM revisions
+             WHERE kind = 'LocalQueue' AND namespace = ANY(%(namespaces)s::text[]) AND cluster = %(cluster)s AND number = 1"""
+    bindings = defaultdict(list)
+    for namespace, *binding in bulk.execute(connection, sql, namespaces=namespaces, cluster=cluster):
+        bindings[namespace].append(QueueBinding(*binding))
+    return bindings

@@ -1,0 +1,38 @@
+"""Every question, with the function that answers it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from history.access import Access
+from history.questions import lives
+from history.questions.common import A, Q, Question
+from store.database import Database
+from store.queries import events, evictions, lookup, pods, status, timelines, workloads
+from store.queries.reader import Reader
+
+ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
+    lives.WORKLOADS: workloads.list_workloads,
+    lives.WORKLOAD: workloads.get_workload,
+    lives.WORKLOAD_TIMELINE: timelines.workload_timeline,
+    lives.PODS: pods.list_pods,
+    lives.POD: pods.get_pod,
+    lives.POD_TIMELINE: timelines.pod_timeline,
+    lives.OWNER_TIMELINE: timelines.owner_timeline,
+    lives.EVENTS: events.list_events,
+    lives.EVICTIONS: evictions.list_evictions,
+    lives.PREEMPTIONS: evictions.list_preemptions,
+    lives.LOOKUP: lookup.look_up,
+    lives.STATUS: status.get_status,
+}
+
+
+class History:
+    """Answers questions from a database, each from one snapshot."""
+
+    def __init__(self, database: Database, access: Access | None = None, time_limit: float = 0) -> None:
+        self.database, self.access, self.time_limit = database, access or Access(), time_limit
+
+    def ask(self, question: Question[Q, A], query: Q) -> A:
+        with self.database.reading(self.time_limit) as connection:
+            answer: A = ANSWERERS[question](Reader(connection, self.access, query.cluster), query)
+            return answer

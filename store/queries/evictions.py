@@ -1,0 +1,127 @@
+"""Evictions and preemptions, with their victims and preemptors resolved."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or_, select
+
+from history.answers.common import Page, Reference
+from history.answers.lives import Eviction
+from history.questions.lives import EvictionsQuery
+from store.queries.lookup import parties
+from store.queries.paging import newest_first
+from store.queries.reader import LIFE_KINDS, Reader, among
+from store.queries.references import Key, references, same_object, shown
+from store.schema import evictions, pods, workloads
+
+
+def select_evictions(reader: Reader, *, any_victim: bool = False) -> Select[Any]:
+    """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
+    statement = select(evictions, pods.c.workload_uid).outerjoin(pods, same_object(evictions, pods, "victim_uid"))
+    by_kueue = evictions.c.by == "kueue"
+    visible = or_(and_(by_kueue, reader.visible(evictions, "Workload")), and_(~by_kueue, reader.visible(evictions, "Pod")))
+    return statement if any_victim else statement.where(visible)
+
+
+def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
+    return _page(reader, query, select_evictions(reader))
+
+
+def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
+    return _page(reader, query, select_evictions(reader).where(evictions.c.preemption))
+
+
+def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
+    statement = statement.where(*_filters(reader, query))
+    rows, cursor = newest_first(reader, statement, query, evictions.c.at, evictions.c.id, evictions.c.cluster)
+    return Page(describe(reader, rows), cursor, reader.coverage(LIFE_KINDS, query.since, query.until))
+
+
+def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
+    if query.namespace:
+        yield evictions.c.namespace == query.namespace
+    if query.cluster_queue:
+        of_pod = select(workloads.c.cluster_queue).where(same_object(pods, workloads, "workload_uid")).scalar_subquery()
+        yield func.coalesce(evictions.c.cluster_queue, of_pod) == query.cluster_queue
+    if query.node:
+        yield literal(query.node) == any_(evictions.c.nodes)
+    if query.by:
+        yield evictions.c.by == query.by
+    if query.reason:
+        yield or_(evictions.c.reason == query.reason, evictions.c.preemption_reason == query.reason)
+    if query.victim:
+        yield among(evictions.c.victim_uid, parties(reader, query.victim))
+    if query.preemptor:
+        yield _preempted_by(reader, query.preemptor)
+    if query.since:
+        yield evictions.c.at >= query.since
+    if query.until:
+        yield func.coalesce(evictions.c.not_before, evictions.c.at) <= query.until
+
+
+def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
+    if uids := parties(reader, text):
+        return among(evictions.c.preemptor_uid, uids)
+    # A preemptor that is not on record is still known to its victims, by UID or by name.
+    namespace, _, name = text.rpartition("/")
+    named = and_(evictions.c.preemptor_name == name, *([evictions.c.preemptor_namespace == namespace] if namespace else []))
+    unrestricted = [each for each in reader.clusters if all(reader.access.namespaces(each, kind) is None for kind in ("Workload", "Pod"))]
+    return and_(among(evictions.c.cluster, unrestricted), or_(evictions.c.preemptor_uid == text, named))
+
+
+def evictions_where(reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False) -> list[Eviction]:
+    """All that match, oldest first."""
+    statement = select_evictions(reader, any_victim=any_victim).where(evictions.c.cluster == cluster, condition)
+    return describe(reader, reader.rows(statement.order_by(evictions.c.at, evictions.c.id)))
+
+
+def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
+    uids = ((row.cluster, uid) for row in rows for uid in (row.victim_uid, row.preemptor_uid, row.workload_uid) if uid)
+    known = references(reader, uids)
+    return [
+        Eviction(
+            id=row.id,
+            cluster=row.cluster,
+            at=row.at,
+            not_before=row.not_before,
+            by=row.by,
+            reason=row.reason,
+            message=row.message,
+            victim=_victim(row, known),
+            workload=known.get((row.cluster, row.workload_uid)),
+            attempt=row.attempt,
+            nodes=row.nodes,
+            actor=row.actor,
+            inferred=row.inferred,
+            preemptor=_preemptor(reader, row, known) if row.preemption else None,
+            preemption_reason=row.preemption_reason,
+            preemptor_path=row.preemptor_path,
+            victim_path=row.victim_path,
+        )
+        for row in rows
+    ]
+
+
+def _victim(row: Row[Any], known: dict[Key, Reference]) -> Reference:
+    """With its queue and priority as they were then."""
+    victim, workload = known[row.cluster, row.victim_uid], known.get((row.cluster, row.workload_uid))
+    queue = row.cluster_queue or victim.cluster_queue or (workload.cluster_queue if workload else None)
+    return replace(victim, cluster_queue=queue, priority=victim.priority if row.victim_priority is None else row.victim_priority)
+
+
+def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Reference:
+    preemptor = known.get((row.cluster, row.preemptor_uid)) or shown(
+        reader,
+        Reference(
+            cluster=row.cluster,
+            uid=row.preemptor_uid,
+            kind="Workload" if row.by == "kueue" else "Pod",
+            namespace=row.preemptor_namespace,
+            name=row.preemptor_name,
+            resolution="named" if row.preemptor_name else "unknown",
+        ),
+    )
+    queue = row.preemptor_path.rpartition("/")[2] if row.preemptor_path else preemptor.cluster_queue
+    priority = preemptor.priority if row.preemptor_priority is None else row.preemptor_priority
+    return replace(preemptor, cluster_queue=queue, priority=priority)

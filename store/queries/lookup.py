@@ -1,0 +1,116 @@
+"""From what a user types to the Workload, Pod or job that they mean."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, or_, select
+
+from history.answers.lives import Lookup
+from history.errors import NotFoundError
+from history.kinds import KINDS, SETTINGS
+from history.questions.lives import LookupQuery
+from store.queries.reader import Reader, among
+from store.queries.references import descendants, pods_of, references, same_object
+from store.schema import objects, pods, workloads
+
+_NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
+_SHORT_KINDS = {"wl": "workload", "kwl": "workload", "po": "pod", "deploy": "deployment", "sts": "statefulset", "rs": "replicaset", "cj": "cronjob", "lws": "leaderworkerset"}
+_MOST_LISTED = 50
+
+
+class _Thing(NamedTuple):
+    """Sorts by age."""
+
+    created_at: datetime
+    uid: str
+    cluster: str
+    kind: str
+    namespace: str
+    name: str
+
+
+def look_up(reader: Reader, query: LookupQuery) -> Lookup:
+    things = [each for each in _things(reader, query.name) if query.namespace in (None, each.namespace)]
+    things.sort(reverse=True)
+    if query.at:
+        things = [each for each in things if each.created_at <= query.at] or things
+    by_name: dict[tuple[str, ...], list[_Thing]] = defaultdict(list)
+    for thing in things:
+        by_name[thing[2:]].append(thing)
+    as_pod = _names_kind(query.name.rpartition("/")[0], "Pod")
+    meanings: list[list[_Thing]] = []
+    for lives in list(by_name.values())[:_MOST_LISTED]:
+        subjects = {each for thing in lives[:_MOST_LISTED] for each in ([thing] if as_pod else _subjects(reader, thing))}
+        newest = sorted(subjects, key=lambda each: (not query.at or each.created_at <= query.at, each), reverse=True)
+        if newest and all(newest[0] != each[0] for each in meanings):
+            meanings.append(newest[:_MOST_LISTED])
+    if not meanings:
+        where = f"in namespace {query.namespace}" if query.namespace else "in any namespace"
+        raise NotFoundError(f"no Workload, job or Pod named {query.name!r} is on record {where}")
+    wanted = meanings[0] if len(meanings) == 1 else [each[0] for each in meanings]
+    known = references(reader, ((each.cluster, each.uid) for each in wanted))
+    found = [known[each.cluster, each.uid] for each in wanted]
+    return Lookup(found[0], found[1:], []) if len(meanings) == 1 else Lookup(None, [], found)
+
+
+def parties(reader: Reader, text: str) -> set[str]:
+    """The UIDs that a filter's text stands for: every life of the name, with its Workloads and Pods."""
+    uids = set()
+    for thing in _things(reader, text):
+        subjects = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
+        uids |= {*subjects, *pods_of(reader, thing.cluster, subjects)}
+    return uids
+
+
+def _things(reader: Reader, text: str) -> list[_Thing]:
+    """Objects of this name or UID. An owner that is not itself recorded is known through what it owns."""
+    prefix, _, name = text.rpartition("/")
+    is_pod = objects.c.kind == "Pod"
+    rows = reader.rows(
+        select(objects).where(
+            or_(objects.c.name == name, objects.c.owner_name == name, objects.c.uid == text, objects.c.owner_uid == text),
+            or_(and_(is_pod, reader.visible(objects, "Pod")), and_(~is_pod, reader.visible(objects, "Workload"))),
+            objects.c.kind.not_in(_NOT_JOBS),
+        ).order_by(objects.c.created_at.desc())
+    )
+    things = {
+        (row.cluster, row.owner_uid): _Thing(row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name)
+        for row in rows
+        if name == row.owner_name or text == row.owner_uid
+    }
+    things |= {(row.cluster, row.uid): _thing(row) for row in rows if name == row.name or text == row.uid}
+    found = list(things.values())
+    if not prefix:
+        return found
+    by_kind = [each for each in found if each.uid == text or _names_kind(prefix, each.kind)]
+    return by_kind or [each for each in found if each.namespace == prefix]
+
+
+def _thing(row: Any) -> _Thing:
+    return _Thing(row.created_at, row.uid, row.cluster, row.kind, row.namespace, row.name)
+
+
+def _names_kind(text: str, kind: str) -> bool:
+    word = text.lower().partition(".")[0]
+    return _SHORT_KINDS.get(word, word) in (kind.lower(), kind.lower() + "s")
+
+
+def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
+    """Whose timeline tells this object's story: its Workloads if it has any, else its own."""
+    if thing.kind == "Workload":
+        return [thing]
+    family = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
+    linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == thing.cluster)
+    if thing.kind == "Pod":
+        # Only a Pod that Kueue queues itself, alone or in a group, shares its Workload's story.
+        linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(workloads.c.pod_group)
+    in_cluster = select(objects).where(objects.c.cluster == thing.cluster, reader.visible(objects, "Workload"))
+    uids = [*family, *filter(None, reader.connection.scalars(linked.distinct()))]
+    rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))
+    if found := [_thing(row) for row in rows if row.kind == "Workload"]:
+        return found
+    if thing.kind == "Pod" or any(row.uid == thing.uid for row in rows):
+        return [thing]
+    # A Deployment or CronJob outside Kueue: the nearest thing on record is what it owns.
+    return [_thing(row) for row in rows if row.owner_uid == thing.uid]

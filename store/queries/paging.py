@@ -1,0 +1,48 @@
+"""Pages by keyset, so that a deep page costs what the first does and new rows shift nothing."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import ColumnElement, Row, Select, literal, tuple_
+
+from history.errors import UsageError
+from history.objects import Instant
+from history.questions.common import ListQuery
+from history.times import EPOCH, NEVER
+from store.queries.reader import Reader
+
+T = TypeVar("T")
+
+
+def encode_cursor(position: object) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
+
+
+def decode_cursor(cursor: str, shape: type[T]) -> T:
+    try:
+        text = base64.urlsafe_b64decode(cursor + "==")
+        if b"\\u0000" not in text:
+            return msgspec.json.decode(text, type=shape)
+    except ValueError:
+        pass
+    raise UsageError("cursor: not one that this route gave; pass nextCursor as it came")
+
+
+def newest_first(
+    reader: Reader, statement: Select[Any], query: ListQuery, time: ColumnElement[Any], *ties: ColumnElement[Any]
+) -> tuple[Sequence[Row[Any]], str | None]:
+    """One page of rows, and the next cursor. `time` and `ties` together must be unique."""
+    keys = [time, *ties]
+    if query.cursor:
+        shape: Any = tuple[(Instant, *(each.type.python_type for each in ties))]  # type: ignore[misc]
+        last = decode_cursor(query.cursor, shape)
+        if not EPOCH <= last[0] <= NEVER or any(isinstance(each, int) and each.bit_length() > 63 for each in last):
+            raise UsageError("cursor: out of range")
+        bounds = [literal(value) for value in last]
+        statement = statement.where(time <= last[0], tuple_(*keys) < tuple_(*bounds))
+    labelled = [key.label(f"key{index}") for index, key in enumerate(keys)]
+    rows = reader.rows(statement.add_columns(*labelled).order_by(*(key.desc() for key in keys)).limit(query.limit + 1))
+    more = len(rows) > query.limit
+    return rows[: query.limit], encode_cursor(rows[query.limit - 1][-len(keys) :]) if more else None

@@ -1,0 +1,62 @@
+"""Lists of Pods, and one Pod in detail."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Row, exists, or_, select
+
+from history.answers.common import Page
+from history.answers.lives import PodDetail, PodSummary
+from history.objects import Ref
+from history.questions.lives import ObjectQuery, PodsQuery
+from store.queries.paging import newest_first
+from store.queries.reader import Reader
+from store.queries.references import find_object, references, same_object
+from store.queries.workloads import condition_summaries
+from store.schema import events, evictions, objects, overlaps, pods
+
+
+def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
+    statement = select(pods).join(objects, same_object(pods, objects)).where(reader.visible(pods, "Pod"), *_filters(query))
+    rows, cursor = newest_first(reader, statement, query, pods.c.created_at, pods.c.uid, pods.c.cluster)
+    return Page(_summaries(reader, rows), cursor, reader.coverage(("Pod",), query.since, query.until))
+
+
+def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
+    for column, value in (
+        (pods.c.namespace, query.namespace),
+        (objects.c.name, query.name),
+        (pods.c.node, query.node),
+        (pods.c.workload_uid, query.workload_uid),
+    ):
+        if value:
+            yield column == value
+    if query.since or query.until:
+        yield overlaps(pods, query.since, query.until, "created_at")
+    if query.reason:
+        about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
+        yield or_(
+            exists().where(*about_it, events.c.reason == query.reason),
+            exists().where(same_object(evictions, pods, "victim_uid"), evictions.c.reason == query.reason),
+        )
+
+
+def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:
+    known = references(reader, ((row.cluster, uid) for row in rows for uid in (row.uid, row.workload_uid) if uid))
+    summaries = []
+    for row in rows:
+        fields = asdict(known[row.cluster, row.uid]) | row._asdict() | {"workload": known.get((row.cluster, row.workload_uid))}
+        summaries.append(PodSummary(**{name: fields[name] for name in PodSummary.__struct_fields__}))
+    return summaries
+
+
+def get_pod(reader: Reader, query: ObjectQuery) -> PodDetail:
+    found = find_object(reader, query.uid, "Pod")
+    [pod] = _summaries(reader, reader.rows(select(pods).filter_by(uid=found.uid, cluster=found.cluster)))
+    [dossier] = reader.archive(pod.cluster).dossiers({pod.uid: Ref("Pod", pod.namespace, pod.name)}).values()
+    return PodDetail(
+        **asdict(pod),
+        conditions=condition_summaries(dossier.versions[-1].state.status.conditions) if dossier.versions else [],
+        coverage=reader.coverage(("Pod", "Event"), pod.created_at, pod.ended_at, pod.cluster),
+    )

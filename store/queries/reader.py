@@ -1,0 +1,79 @@
+"""One question's view of the database: a snapshot, some clusters, and what the caller may see."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ARRAY, ColumnElement, Connection, Executable, FromClause, Row, Text, and_, any_, false, literal, or_, select
+
+from history.access import Access
+from history.answers.common import Coverage
+from history.coverage import Record
+from history.errors import NotFoundError
+from history.times import EPOCH
+from store import schema
+from store.dossiers import Archive
+
+LIFE_KINDS = ("Workload", "Pod", "Event")
+
+
+def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
+    """IN, as one array parameter however many texts there are."""
+    return column == any_(literal(list(values), ARRAY(Text)))
+
+
+class Reader:
+    def __init__(self, connection: Connection, access: Access, cluster: str | None) -> None:
+        self.connection, self.access = connection, access
+        self.now = datetime.now(UTC)
+        known = list(connection.scalars(select(schema.clusters.c.name).order_by(schema.clusters.c.name)))
+        if cluster and known and cluster not in known:
+            raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
+        self.clusters = [name for name in known if cluster in (None, name)]
+
+    def rows(self, statement: Executable) -> Sequence[Row[Any]]:
+        return self.connection.execute(statement).all()
+
+    def archive(self, cluster: str) -> Archive:
+        return Archive(self.connection, cluster)
+
+    def visible(self, table: FromClause, kind: str) -> ColumnElement[bool]:
+        """Rows in the question's clusters, in namespaces where the caller may list `kind`."""
+        allowed = []
+        for cluster in self.clusters:
+            namespaces = self.access.namespaces(cluster, kind)
+            within = [] if namespaces is None else [among(table.c.namespace, namespaces)]
+            allowed.append(and_(table.c.cluster == cluster, *within))
+        return or_(false(), *allowed)
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        records = {cluster: Record(cluster) for cluster in self.clusters}
+        for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
+            records[row.cluster] = Record(*row)
+        for row in self.rows(select(schema.spans).where(among(schema.spans.c.cluster, records))):
+            record = records[row.cluster]
+            (record.imported if row.from_file else record.watched)[row.kind].append((row.started_at, row.ended_at))
+        for row in self.streams:
+            if row.covered_from and row.covered_to:
+                records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
+                if row.state in ("watching", "absent"):
+                    records[row.cluster].flowing.add(row.kind)
+        return records
+
+    @cached_property
+    def streams(self) -> Sequence[Row[Any]]:
+        return self.rows(select(schema.streams).where(among(schema.streams.c.cluster, self.clusters)))
+
+    def horizon(self, cluster: str) -> datetime:
+        return self.records[cluster].horizon or EPOCH
+
+    def coverage(
+        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, cluster: str | None = None
+    ) -> Coverage:
+        """The gaps in these kinds that touch the window. With nothing on record, nothing is complete."""
+        records = [record for name, record in self.records.items() if cluster in (None, name)]
+        gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now)]
+        horizon = max(filter(None, (record.horizon for record in records)), default=None)
+        return Coverage(horizon is not None and not gaps, gaps, horizon)

@@ -1,0 +1,36 @@
+"""What is on record for each cluster and kind, and how current it is."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from history.answers.status import ClusterStatus, KindStatus, Status
+from history.coverage import Record
+from history.questions.common import Query
+from store.queries.reader import Reader
+from store.schema import clusters
+
+# A watcher reports every few seconds. One that was killed cannot say that it stopped.
+_SILENCE = timedelta(seconds=30)
+
+
+def get_status(reader: Reader, query: Query) -> Status:
+    entries = {row.name: row.head_seq for row in reader.rows(select(clusters.c.name, clusters.c.head_seq))}
+    found = []
+    for cluster, record in reader.records.items():
+        streams = {row.kind: row for row in reader.streams if row.cluster == cluster}
+        kinds = [_kind(reader, record, kind, streams.get(kind)) for kind in sorted({*streams, *record.watched, *record.imported})]
+        found.append(ClusterStatus(cluster, entries[cluster], record.first_at, record.horizon, record.pruned_before, kinds))
+    return Status(found)
+
+
+def _kind(reader: Reader, record: Record, kind: str, stream: Row[Any] | None) -> KindStatus:
+    spans = record.spans(kind)
+    start, end = (spans[0][0], spans[-1][1]) if spans else (None, None)
+    gaps = record.gaps([kind], start, end, reader.now) if spans else []
+    if stream is None:
+        return KindStatus(kind, "imported", "", "", start, end, None, gaps)
+    state = "stopped" if reader.now - stream.updated_at > _SILENCE and stream.state in ("watching", "listing") else stream.state
+    lag = max(0.0, (reader.now - end).total_seconds()) if end else None
+    return KindStatus(kind, state, stream.detail, stream.api_version, start, end, lag, gaps)

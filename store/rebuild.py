@@ -1,0 +1,41 @@
+"""Recreates the projections from the journal."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection, delete, select
+
+from history.observations import subject_of
+from store import codec, journal, schema
+from store.database import Database
+from store.projections.batch import project
+
+Progress = Callable[[int], object]
+
+
+def cluster_names(database: Database) -> list[str]:
+    with database.reading() as connection:
+        return list(connection.scalars(select(schema.clusters.c.name).order_by(schema.clusters.c.name)))
+
+
+def rebuild(database: Database, cluster: str, progress: Progress = lambda entries: None) -> int:
+    """In one transaction: readers see the old answers until it ends, and writers wait. Returns the entries read."""
+    with database.writing() as connection:
+        journal.lock_head(connection, cluster)
+        for table in schema.PROJECTIONS:
+            connection.execute(delete(table).where(table.c.cluster == cluster))
+        return replay(connection, cluster, progress)
+
+
+def replay(connection: Connection, cluster: str, progress: Progress) -> int:
+    """Projects the whole journal into tables that hold nothing of this cluster."""
+    count = 0
+    for batch in journal.batches(connection, cluster):
+        observations = [codec.read(stored.body) for stored in batch]
+        entries = [
+            journal.Entry(stored.seq, subject_of(observation), observation)
+            for stored, observation in zip(batch, observations, strict=True)
+        ]
+        project(connection, cluster, entries)
+        count += len(batch)
+        progress(len(batch))
+    return count
