@@ -57,7 +57,9 @@ class Record:
         ends = [end for spans in (*self.watched.values(), self._imports) for _, end in spans]
         return max(filter(None, [*ends, self.last_at]), default=None)
 
-    def gaps(self, kinds: Sequence[str], since: datetime | None, until: datetime | None, now: datetime) -> list[Gap]:
+    def gaps(
+        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, now: datetime
+    ) -> list[Gap]:
         """With no `since` or `until`, the window reaches as far as the record does."""
         horizon = self.horizon
         start, end = since or self.first_at, min(until, max(now, horizon or now)) if until else horizon
@@ -69,7 +71,9 @@ class Record:
                 found[gap].append(kind)
         return [Gap(self.cluster, kinds, *gap) for gap, kinds in sorted(found.items())]
 
-    def _gaps_of(self, kind: str, start: datetime, end: datetime, *, open_start: bool) -> list[tuple[datetime, datetime, str]]:
+    def _gaps_of(
+        self, kind: str, start: datetime, end: datetime, *, open_start: bool
+    ) -> list[tuple[datetime, datetime, str]]:
         gaps = []
         if self.pruned_before and start < self.pruned_before:
             gaps.append((start, min(end, self.pruned_before), "pruned"))

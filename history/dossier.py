@@ -82,7 +82,13 @@ class Dossier(Generic[S]):
             elif isinstance(seen, Action):
                 self._actions.append((seen, observation.observed_at))
         self.versions: list[Version[S]] = [
-            Version(cast("S", each.object), each.observed_at, each.source == "watch", each.source == "dump", key[1])
+            Version(
+                cast("S", each.object),
+                each.observed_at,
+                each.source == "watch",
+                each.source == "dump",
+                key[1],
+            )
             for key, each in sorted(states.items())
         ]
         self.mentions = sightings(mentions)
@@ -116,7 +122,9 @@ class Dossier(Generic[S]):
         return first.exact(first.state.metadata.creation_timestamp)
 
     def lifetime(self, uid: str) -> Lifetime:
-        return Lifetime(uid, self.created_at, self.deletion.at if self.deletion else None, bool(self.versions))
+        return Lifetime(
+            uid, self.created_at, self.deletion.at if self.deletion else None, bool(self.versions)
+        )
 
     @cached_property
     def deletion(self) -> Deletion | None:
@@ -145,7 +153,9 @@ class Dossier(Generic[S]):
         earlier = [each for each in self.versions if each.observed_at <= moment]
         return earlier[-1] if earlier else next(iter(self.versions), None)
 
-    def actor(self, at: datetime, *, version: str = "", verbs: Sequence[str], subresource: str = "") -> str | None:
+    def actor(
+        self, at: datetime, *, version: str = "", verbs: Sequence[str], subresource: str = ""
+    ) -> str | None:
         """Who made the change at `at`, if the audit log leaves just one candidate."""
         users = {
             action.user

@@ -55,7 +55,9 @@ class Fact(Struct, eq=False):
     eviction: Evicted | None = None
 
 
-def fact_in(version: Version[Any], type_: str, stamp: datetime | None, reason: str = "", message: str = "") -> Fact:
+def fact_in(
+    version: Version[Any], type_: str, stamp: datetime | None, reason: str = "", message: str = ""
+) -> Fact:
     at = order = version.exact(stamp)
     if stamp is not None and at is stamp and version.watched and version.observed_at > stamp:
         order = min(end_of_second(stamp), version.observed_at)
@@ -70,7 +72,9 @@ def flipped(now: Condition | None, before: Condition | None) -> bool:
     """It turned True. A new transition time shows that too, when the False between was missed."""
     if now is None or now.status != "True":
         return False
-    return before is None or before.status != "True" or before.last_transition_time != now.last_transition_time
+    return (
+        before is None or before.status != "True" or before.last_transition_time != now.last_transition_time
+    )
 
 
 def keep_causal(facts: list[Fact]) -> None:

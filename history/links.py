@@ -42,7 +42,8 @@ def choose_workload(
         coexisting = [
             each
             for each in candidates
-            if (each.deleted_at or NEVER) >= created_at and each.created_at.replace(microsecond=0) <= (deleted_at or NEVER)
+            if (each.deleted_at or NEVER) >= created_at
+            and each.created_at.replace(microsecond=0) <= (deleted_at or NEVER)
         ]
         coexisting.sort(key=lambda each: (each.created_at, each.uid))
         # A job's Workload comes before its Pods, and a plain Pod before its Workload.

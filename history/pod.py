@@ -79,7 +79,13 @@ class PodLife:
         if "running" in self._first or "scheduled" in self._first:
             return "running" if "running" in self._first else "scheduled"
         scheduling = self._before.get("PodScheduled")
-        return "pending" if not scheduling else "gated" if scheduling.reason == "SchedulingGated" else "unschedulable"
+        return (
+            "pending"
+            if not scheduling
+            else "gated"
+            if scheduling.reason == "SchedulingGated"
+            else "unschedulable"
+        )
 
     def _add(self, fact: Fact) -> None:
         fact.node = fact.node or self.node
@@ -113,7 +119,9 @@ class PodLife:
             stamp = condition.last_transition_time if condition and condition.holds else created_there
             self._add(fact_in(version, "scheduled", stamp))
             return
-        if condition and (not earlier or (earlier.reason, earlier.message) != (condition.reason, condition.message)):
+        if condition and (
+            not earlier or (earlier.reason, earlier.message) != (condition.reason, condition.message)
+        ):
             type_ = "pending" if condition.reason == "SchedulingGated" else "unschedulable"
             stamp = None if earlier else condition.last_transition_time
             self._add(fact_in(version, type_, stamp, condition.reason, condition.message))
@@ -127,7 +135,9 @@ class PodLife:
         restarted = [each for each in _containers(version.state) if each.restart_count]
         if not restarted or version.state.metadata.deletion_timestamp:
             return
-        earlier = {each.name: each.restart_count for each in _containers(self._previous)} if self._previous else {}
+        earlier = (
+            {each.name: each.restart_count for each in _containers(self._previous)} if self._previous else {}
+        )
         for container in restarted:
             stopped = container.last_state.terminated if container.last_state else None
             times = container.restart_count - earlier.get(container.name, 0)
@@ -229,7 +239,11 @@ def _start_times(containers: list[ContainerStatus]) -> Iterator[datetime]:
 
 
 def _terminations(pod: Pod) -> Iterator[tuple[str, Terminated]]:
-    return ((each.name, each.state.terminated) for each in _containers(pod) if each.state and each.state.terminated)
+    return (
+        (each.name, each.state.terminated)
+        for each in _containers(pod)
+        if each.state and each.state.terminated
+    )
 
 
 def _end_time(pod: Pod) -> datetime | None:
@@ -252,5 +266,7 @@ def _failure(pod: Pod) -> tuple[str, str]:
     failed = [(name, stopped) for name, stopped in _terminations(pod) if stopped.exit_code]
     if not failed:
         return "Failed", pod.status.message
-    name, stopped = min(failed, key=lambda each: each[1].finished_at.timestamp() if each[1].finished_at else 0)
+    name, stopped = min(
+        failed, key=lambda each: each[1].finished_at.timestamp() if each[1].finished_at else 0
+    )
     return stopped.reason or "Error", _describe_exit(name, stopped)

@@ -11,7 +11,9 @@ from history.objects import KUEUE, Container, PodSpec, Quantities, Workload
 # In cores, bytes or units, by resource name.
 Amounts = dict[str, float]
 
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?")
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?"
+)
 _SCALES = {
     **{prefix: Decimal(1000) ** power for power, prefix in enumerate("num kMGTPE", -3)},
     **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},

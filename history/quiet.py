@@ -85,7 +85,9 @@ def is_quiet(observation: Observation, kind: str, standing: Standing) -> bool:
         return False
     if isinstance(seen, Workload):
         waiting = [each for each in seen.status.conditions if each.type == "QuotaReserved" and not each.holds]
-        return all(_same_cause(each.reason, each.message, observation.observed_at, standing) for each in waiting)
+        return all(
+            _same_cause(each.reason, each.message, observation.observed_at, standing) for each in waiting
+        )
     return True
 
 

@@ -61,8 +61,14 @@ def _began(version: Version[Config], previous: Config | None, created_at: dateti
         unedited = config.metadata.generation == 1
         return created_at, not (prompt or unedited)
     rewritten = config.spec != previous.spec and config.written_at != previous.written_at
-    if rewritten and config.written_at and (previous.written_at is None or config.written_at > previous.written_at):
+    if (
+        rewritten
+        and config.written_at
+        and (previous.written_at is None or config.written_at > previous.written_at)
+    ):
         at = version.exact(config.written_at)
         # Within a second or two, the observation is the better clock.
-        return (version.observed_at if version.watched and version.observed_at - at < 2 * SECOND else at), not version.watched
+        return (
+            version.observed_at if version.watched and version.observed_at - at < 2 * SECOND else at
+        ), not version.watched
     return version.observed_at, not version.watched

@@ -23,7 +23,9 @@ def parse_selector(selector: str) -> list[Requirement]:
     while position < len(selector):
         match = _REQUIREMENT.match(selector, position) if len(selector) <= 2000 else None
         if not match or (match["absent"] and (match["operator"] or match["word"])):
-            raise UsageError(f"labelSelector: cannot read {selector[position:][:80]!r}; write it as for kubectl -l")
+            raise UsageError(
+                f"labelSelector: cannot read {selector[position:][:80]!r}; write it as for kubectl -l"
+            )
         listed = match["values"] if match["word"] else match["value"]
         values = None if listed is None else [value.strip() for value in listed.split(",")]
         negated = bool(match["absent"]) or match["operator"] == "!=" or match["word"] == "notin"

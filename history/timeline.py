@@ -28,8 +28,24 @@ _FOLDING = ("pending", "unschedulable", "nominated", "event", *_PLACEMENT, *_POD
 # Repeats fold only between one of these and the next.
 _MILESTONES = ("quota-reserved", "evicted", "finished")
 _ROUTINE_REASONS = frozenset(
-    "Completed Created CreatedWorkload FinishedWorkload Killing Pulled Pulling Resumed Started Stopped "
-    "SuccessfulCreate SuccessfulDelete Suspended SuccessfulCreatePod SuccessfulCreateService AddedInterface".split()
+    [
+        "Completed",
+        "Created",
+        "CreatedWorkload",
+        "FinishedWorkload",
+        "Killing",
+        "Pulled",
+        "Pulling",
+        "Resumed",
+        "Started",
+        "Stopped",
+        "SuccessfulCreate",
+        "SuccessfulDelete",
+        "Suspended",
+        "SuccessfulCreatePod",
+        "SuccessfulCreateService",
+        "AddedInterface",
+    ]
 )
 _MOST_NODES = 20
 
@@ -78,7 +94,10 @@ class _Fold:
 
 
 def build_timeline(
-    main: Sequence[Strand], others: Sequence[Strand], evictions: Mapping[str, Eviction], victims: Iterable[Eviction]
+    main: Sequence[Strand],
+    others: Sequence[Strand],
+    evictions: Mapping[str, Eviction],
+    victims: Iterable[Eviction],
 ) -> list[Entry]:
     """`main` are whose timeline it is. `evictions` are by id, and `victims` are those that `main` preempted."""
     lead = [step for strand in main for step in _fact_steps(strand)]
@@ -152,7 +171,9 @@ def _event_steps(strand: Strand) -> Iterator[_Step]:
 
 def _victim_step(eviction: Eviction) -> _Step:
     message = f"Preempted {eviction.victim.label}"
-    fact = Fact("event", eviction.at, eviction.at, eviction.inferred, f"Preempted{eviction.victim.kind}", message)
+    fact = Fact(
+        "event", eviction.at, eviction.at, eviction.inferred, f"Preempted{eviction.victim.kind}", message
+    )
     return _Step(fact, eviction.preemptor or eviction.victim, eviction.at, victim=eviction.victim)
 
 
@@ -187,10 +208,20 @@ def _fold(steps: list[_Step], evictions: Mapping[str, Eviction]) -> list[Entry]:
             at = max(fact.at, folds[-1].entry.at) if folds else fact.at
             fold = _Fold(_entry(step, at, eviction))
             if fact.type == "evicted" and fact.eviction and fact.eviction.preemption:
-                folds.append(_Fold(replace(fold.entry, type="preempted", reason=fold.entry.preemption_reason or fact.reason)))
+                folds.append(
+                    _Fold(
+                        replace(
+                            fold.entry, type="preempted", reason=fold.entry.preemption_reason or fact.reason
+                        )
+                    )
+                )
             folds.append(fold)
             ended = _ends(fact)
-            still_open = {each: kept for each, kept in still_open.items() if each[0] not in ended or _transient(kept.entry)}
+            still_open = {
+                each: kept
+                for each, kept in still_open.items()
+                if each[0] not in ended or _transient(kept.entry)
+            }
             if fact.type in _MILESTONES:
                 still_open = {}
             elif fact.type in _FOLDING:

@@ -163,7 +163,9 @@ class Trimmer:
         """What is kept of one object, or None if the rules leave it out."""
         if kind.shape == "event":
             event = _event(_decode(raw, _RawEvent))
-            left_out = self._filters_namespaces and not self.rules.records_namespace(event.regarding.namespace)
+            left_out = self._filters_namespaces and not self.rules.records_namespace(
+                event.regarding.namespace
+            )
             return None if left_out else event
         state = self._state(kind, raw)
         if state is None:
@@ -205,7 +207,9 @@ class Trimmer:
             config.kind, config.spec = SETTINGS, read(whole)
         else:
             config.spec = _pick(whole, kind.keep)
-            config.conditions = msgspec.convert(whole.get("status", {}).get("conditions", []), list[Condition])
+            config.conditions = msgspec.convert(
+                whole.get("status", {}).get("conditions", []), list[Condition]
+            )
         writes = [
             (write.time, write.manager)
             for write in msgspec.convert(whole["metadata"].get("managedFields", []), list[_Write])
@@ -226,7 +230,9 @@ class Trimmer:
                 if key != _LAST_APPLIED and _matches(key, self._kept_annotations)
             }
         if dropped := self.rules.drop_labels:
-            metadata.labels = {key: value for key, value in metadata.labels.items() if not _matches(key, dropped)}
+            metadata.labels = {
+                key: value for key, value in metadata.labels.items() if not _matches(key, dropped)
+            }
 
 
 def newest_own_time(seen: State | Event) -> datetime:

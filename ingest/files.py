@@ -31,7 +31,7 @@ class _Head(Kept):
 def _observations(path: Path, trimmer: Trimmer) -> Iterator[Observation]:
     unchanged, kinds, times = UnchangedFilter(), set(), []
     decode_line, decode_head = msgspec.json.Decoder(_Line).decode, msgspec.json.Decoder(_Head).decode
-    with (lzma.open(path) if path.suffix == ".xz" else path.open("rb")) as lines:
+    with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as lines:
         for text in lines:
             line = decode_line(text)
             head = decode_head(line.object)
@@ -43,7 +43,9 @@ def _observations(path: Path, trimmer: Trimmer) -> Iterator[Observation]:
             times = [min([*times, line.observed_at]), max([*times, line.observed_at])]
             if isinstance(seen, Event):
                 expired = line.type == "DELETED"
-                yield Observation("list" if expired else "watch", line.observed_at, seen, "ADDED" if expired else line.type)
+                yield Observation(
+                    "list" if expired else "watch", line.observed_at, seen, "ADDED" if expired else line.type
+                )
             elif not unchanged.repeats(seen, deleted=line.type == "DELETED"):
                 yield Observation("watch", line.observed_at, seen, line.type)
     if times:

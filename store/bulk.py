@@ -59,7 +59,9 @@ def _layout(table: Table) -> tuple[bytes, list[str], list[int]]:
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     types = [
-        "text[]" if isinstance(column.type, ARRAY) else column.type.compile(dialect).lower().split(" collate")[0]
+        "text[]"
+        if isinstance(column.type, ARRAY)
+        else column.type.compile(dialect).lower().split(" collate")[0]
         for column in table.columns
     ]
     texts = [index for index, column in enumerate(table.columns) if isinstance(column.type, Text | ARRAY)]

@@ -97,7 +97,9 @@ class Database:
             try:
                 command.upgrade(config, "head")
             except CommandError as error:
-                raise SchemaError(f"a newer release made this database; upgrade kueue-history ({error})") from None
+                raise SchemaError(
+                    f"a newer release made this database; upgrade kueue-history ({error})"
+                ) from None
 
     def prepare(self, *, create: bool) -> None:
         """Refuse another release's schema. An empty database gets ours if `create` allows."""
@@ -105,9 +107,13 @@ class Database:
         if found is None and create:
             self.migrate()
         elif found is None:
-            raise SchemaError("this database holds no history yet: run `kueue-history migrate`, `run` or `import`")
+            raise SchemaError(
+                "this database holds no history yet: run `kueue-history migrate`, `run` or `import`"
+            )
         elif found < REVISION:
-            raise SchemaError(f"the schema is at {found} and this release needs {REVISION}: run `kueue-history migrate`")
+            raise SchemaError(
+                f"the schema is at {found} and this release needs {REVISION}: run `kueue-history migrate`"
+            )
         elif found > REVISION:
             raise SchemaError(f"a newer release made this database (schema {found}); upgrade kueue-history")
 

@@ -56,13 +56,17 @@ class Archive:
             sql = """SELECT kind, namespace, name, uid, created_at, deleted_at, resolved FROM objects
                      WHERE name = ANY(%(names)s::text[]) AND cluster = %(cluster)s"""
             names = {ref.name for ref in refs}
-            for kind, namespace, name, *life in bulk.execute(self.connection, sql, names=names, cluster=self.cluster):
+            for kind, namespace, name, *life in bulk.execute(
+                self.connection, sql, names=names, cluster=self.cluster
+            ):
                 who = name_identity(Ref(kind, namespace, name))
                 if life[0] != who:
                     found[who].append(Lifetime(*life))
         return found
 
-    def dossiers(self, refs: Mapping[str, Ref], lifetimes: Lifetimes | None = None) -> dict[str, Dossier[Any]]:
+    def dossiers(
+        self, refs: Mapping[str, Ref], lifetimes: Lifetimes | None = None
+    ) -> dict[str, Dossier[Any]]:
         """By identity. Each has its own observations, and its share of those that gave only its name."""
         names = {who: name_identity(ref) for who, ref in refs.items()}
         self.fetch([*refs, *names.values()])
@@ -77,7 +81,11 @@ class Archive:
         own = {who: (self._about[who] if who != names[who] else []) + shares.get(who, []) for who in refs}
         dossiers: dict[str, Dossier[Any]] = {who: Dossier(own[who], self.mentions(who)) for who in refs}
         # For a Workload that was never seen, the Event of its creation is what names its job.
-        unseen = [who for who, each in dossiers.items() if refs[who].kind == "Workload" and each.exists and not each.versions]
+        unseen = [
+            who
+            for who, each in dossiers.items()
+            if refs[who].kind == "Workload" and each.exists and not each.versions
+        ]
         self.fetch_mentions(names[who] for who in unseen)
         for who in unseen:
             dossiers[who].creations = sightings(self.mentions(names[who]))

@@ -63,7 +63,9 @@ def move_head(connection: Connection, cluster: str, head: Head) -> None:
     )
 
 
-def about(connection: Connection, subjects: Collection[int], before: int = END) -> dict[int, list[Observation]]:
+def about(
+    connection: Connection, subjects: Collection[int], before: int = END
+) -> dict[int, list[Observation]]:
     """Everything journalled about these subjects, in no order."""
     found = defaultdict(list)
     if subjects:

@@ -127,8 +127,12 @@ def parse_scheduler_preemption(message: str) -> SchedulerPreemption | None:
     if not match:
         return None
     gang = match["kind"] == "podgroup"
-    preemptor = Ref("PodGroup" if gang else "Pod", match["namespace"] or "", match["name"] or "", match["uid"] or "")
-    return SchedulerPreemption(preemptor, "" if gang else match["node"], "in kube-scheduler memory" in message)
+    preemptor = Ref(
+        "PodGroup" if gang else "Pod", match["namespace"] or "", match["name"] or "", match["uid"] or ""
+    )
+    return SchedulerPreemption(
+        preemptor, "" if gang else match["node"], "in kube-scheduler memory" in message
+    )
 
 
 def reason_from_message(message: str) -> str:

@@ -81,9 +81,15 @@ _OBSTACLES = [(cause, re.compile(form)) for cause, form in _OBSTACLE_FORMS]
 _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     # These say nothing of the cause: a lost race within one cycle, or a queue with no name.
     (None, r"Workload no longer fits after|Workload has overlapping preemption targets|ClusterQueue  "),
-    ("missing-queue", rf"(?:Local|Cluster)Queue {_NAME} (?:doesn't exist|not found|is terminating or missing)"),
+    (
+        "missing-queue",
+        rf"(?:Local|Cluster)Queue {_NAME} (?:doesn't exist|not found|is terminating or missing)",
+    ),
     ("stopped-queue", rf"(?:Local|Cluster)Queue {_NAME} is (?:inactive|stopped)"),
-    ("misconfigured", r"[Ww]orkload namespace doesn't match|resources validation failed|resources didn't satisfy"),
+    (
+        "misconfigured",
+        r"[Ww]orkload namespace doesn't match|resources validation failed|resources didn't satisfy",
+    ),
     ("admission-check", r"The workload has failed admission checks"),
     ("pods-ready", r"waiting for all admitted workloads to be in PodsReady"),
     ("gated", r"Admission is gated by|Job is on hold|Workload requires preemption, but it(?:'s| is) gated"),
@@ -124,11 +130,14 @@ def parse_obstacles(message: str) -> list[Obstacle]:
 def _obstacle(cause: WaitCause, pod_set: str, match: re.Match[str]) -> Obstacle:
     parts = match.groupdict()
     short, request, capacity, earlier = (
-        parse_quantity(parts[key]) if key in parts else None for key in ("short", "request", "capacity", "earlier")
+        parse_quantity(parts[key]) if key in parts else None
+        for key in ("short", "request", "capacity", "earlier")
     )
     if request is not None and earlier:
         request += earlier
-    return Obstacle(cause, pod_set, match[0], parts.get("flavor", ""), parts.get("resource", ""), short, request, capacity)
+    return Obstacle(
+        cause, pod_set, match[0], parts.get("flavor", ""), parts.get("resource", ""), short, request, capacity
+    )
 
 
 @lru_cache(maxsize=4096)

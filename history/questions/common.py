@@ -38,7 +38,9 @@ class WindowQuery(Query, kw_only=True, frozen=True):
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
-            raise UsageError(f"the window runs backward: since {self.since.isoformat()} is after until {self.until.isoformat()}")
+            raise UsageError(
+                f"the window runs backward: since {self.since.isoformat()} is after until {self.until.isoformat()}"
+            )
 
 
 class ListQuery(WindowQuery, kw_only=True, frozen=True):
@@ -93,4 +95,8 @@ class Question(Generic[Q, A]):
 def as_parameters(query: Query) -> dict[str, str]:
     """The inverse of `Question.parse`."""
     values = msgspec.to_builtins(query)
-    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items() if value is not None}
+    return {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in values.items()
+        if value is not None
+    }

@@ -21,7 +21,15 @@ from history.questions.common import MOST_ITEMS, At, ListQuery, Namespace, Query
 Node = Annotated[str | None, about("A node's name.")]
 ClusterQueue = Annotated[str | None, about("A ClusterQueue's name.")]
 WorkloadState = Literal[
-    "pending", "quota-reserved", "admitted", "running", "evicted", "deactivated", "finished", "deleted", "unknown"
+    "pending",
+    "quota-reserved",
+    "admitted",
+    "running",
+    "evicted",
+    "deactivated",
+    "finished",
+    "deleted",
+    "unknown",
 ]
 EvictedBy = Literal["kueue", "scheduler", "kubelet", "taint", "eviction-api", "pod-gc", "other"]
 _PARTY = "A UID, a name or namespace/name, of a Workload, its owner or a Pod."
@@ -76,26 +84,46 @@ class EvictionsQuery(ListQuery, kw_only=True, frozen=True):
 
 
 class LookupQuery(Query, kw_only=True, frozen=True):
-    name: Annotated[str, about("A Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID.")]
+    name: Annotated[
+        str, about("A Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID.")
+    ]
     namespace: Namespace = None
     at: At = None
 
 
-WORKLOADS = Question("listWorkloads", "/workloads", "Workloads, newest first", WorkloadsQuery, Page[WorkloadSummary])
-WORKLOAD = Question("getWorkload", "/workloads/{uid}", "A Workload with its attempts", ObjectQuery, WorkloadDetail)
+WORKLOADS = Question(
+    "listWorkloads", "/workloads", "Workloads, newest first", WorkloadsQuery, Page[WorkloadSummary]
+)
+WORKLOAD = Question(
+    "getWorkload", "/workloads/{uid}", "A Workload with its attempts", ObjectQuery, WorkloadDetail
+)
 WORKLOAD_TIMELINE = Question(
-    "getWorkloadTimeline", "/workloads/{uid}/timeline", "A Workload's life, oldest first", TimelineQuery, Timeline
+    "getWorkloadTimeline",
+    "/workloads/{uid}/timeline",
+    "A Workload's life, oldest first",
+    TimelineQuery,
+    Timeline,
 )
 PODS = Question("listPods", "/pods", "Pods, newest first", PodsQuery, Page[PodSummary])
 POD = Question("getPod", "/pods/{uid}", "A Pod", ObjectQuery, PodDetail)
-POD_TIMELINE = Question("getPodTimeline", "/pods/{uid}/timeline", "A Pod's life, oldest first", TimelineQuery, Timeline)
+POD_TIMELINE = Question(
+    "getPodTimeline", "/pods/{uid}/timeline", "A Pod's life, oldest first", TimelineQuery, Timeline
+)
 OWNER_TIMELINE = Question(
-    "getOwnerTimeline", "/owners/{uid}/timeline", "The life of a job that has no Workload", TimelineQuery, Timeline
+    "getOwnerTimeline",
+    "/owners/{uid}/timeline",
+    "The life of a job that has no Workload",
+    TimelineQuery,
+    Timeline,
 )
 EVENTS = Question("listEvents", "/events", "Events, newest first", EventsQuery, Page[EventSummary])
 EVICTIONS = Question("listEvictions", "/evictions", "Evictions, newest first", EvictionsQuery, Page[Eviction])
 PREEMPTIONS = Question(
-    "listPreemptions", "/preemptions", "Evictions made for another workload or Pod", EvictionsQuery, Page[Eviction]
+    "listPreemptions",
+    "/preemptions",
+    "Evictions made for another workload or Pod",
+    EvictionsQuery,
+    Page[Eviction],
 )
 LOOKUP = Question("lookUp", "/lookup", "What a name stands for", LookupQuery, Lookup)
 STATUS = Question("getStatus", "/status", "Coverage, lag and gaps for each cluster and kind", Query, Status)

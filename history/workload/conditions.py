@@ -141,7 +141,9 @@ class _Reader:
         if earlier and not earlier.holds and earlier.last_transition_time == readmitted_at:
             return False
         # A stale write can bring back an old trace.
-        stale = readmitted_at and self.evictions and readmitted_at < self.evictions[-1].at.replace(microsecond=0)
+        stale = (
+            readmitted_at and self.evictions and readmitted_at < self.evictions[-1].at.replace(microsecond=0)
+        )
         return not stale and all(each.message != message for each in missed)
 
     def _missed(self, version: Version[Workload], latest: datetime | None, reason: str, message: str) -> Fact:
@@ -161,13 +163,23 @@ class _Reader:
         fact = fact_in(version, "reactivated" if active else "deactivated", None)
         evicted, requeued = now.get("Evicted"), now.get("Requeued")
         if active:
-            if requeued and requeued.reason == "Reactivated" and flipped(requeued, self.before.get("Requeued")):
+            if (
+                requeued
+                and requeued.reason == "Reactivated"
+                and flipped(requeued, self.before.get("Requeued"))
+            ):
                 fact = fact_in(version, "reactivated", requeued.last_transition_time)
-        elif evicted and reason_family(evicted.reason) == "Deactivated" and flipped(evicted, self.before.get("Evicted")):
+        elif (
+            evicted
+            and reason_family(evicted.reason) == "Deactivated"
+            and flipped(evicted, self.before.get("Evicted"))
+        ):
             fact = fact_of_flip(version, "deactivated", evicted)
         elif target := now.get("DeactivationTarget"):
             fact.reason, fact.message = target.reason, target.message
-        fact.actor = self.dossier.actor(fact.at, version=version.state.metadata.resource_version, verbs=_WRITES)
+        fact.actor = self.dossier.actor(
+            fact.at, version=version.state.metadata.resource_version, verbs=_WRITES
+        )
         return [fact]
 
     def _requeue(self, version: Version[Workload], now: Conditions, holds: bool) -> list[Fact]:
@@ -184,7 +196,9 @@ class _Reader:
             return []
         self.awaits_requeue = False
         repeats_eviction = requeued.reason in (PREEMPTED, "NodeFailures")
-        fact = fact_in(version, "requeued", stamp, requeued.reason, "" if repeats_eviction else requeued.message)
+        fact = fact_in(
+            version, "requeued", stamp, requeued.reason, "" if repeats_eviction else requeued.message
+        )
         if holds and not flipped(reserved, self.before.get("QuotaReserved")):
             # Kueue can write this just after the readmission that it led to.
             index = max(index for index, each in enumerate(self.facts) if each.type == "quota-reserved")
@@ -194,10 +208,16 @@ class _Reader:
         return [fact]
 
     def _pending(self, version: Version[Workload], now: Conditions) -> list[Fact]:
-        waiting, earlier, evicted = now.get("QuotaReserved"), self.before.get("QuotaReserved"), now.get("Evicted")
+        waiting, earlier, evicted = (
+            now.get("QuotaReserved"),
+            self.before.get("QuotaReserved"),
+            now.get("Evicted"),
+        )
         if not waiting or (evicted and evicted.message == waiting.message):
             return []
-        same_wait = earlier and not earlier.holds and earlier.last_transition_time == waiting.last_transition_time
+        same_wait = (
+            earlier and not earlier.holds and earlier.last_transition_time == waiting.last_transition_time
+        )
         if earlier and same_wait and (earlier.reason, earlier.message) == (waiting.reason, waiting.message):
             return []
         # The message changes silently, so the condition's time is the message's only when both are new.
@@ -209,18 +229,22 @@ class _Reader:
         return previous is not None and (
             workload.status.reclaimable_pods != previous.status.reclaimable_pods
             or workload.status.admission != previous.status.admission
-            or [each.count for each in workload.spec.pod_sets] != [each.count for each in previous.spec.pod_sets]
+            or [each.count for each in workload.spec.pod_sets]
+            != [each.count for each in previous.spec.pod_sets]
         )
 
     def _checks(self, version: Version[Workload]) -> list[Fact]:
-        earlier = {each.name: each.state for each in self.previous.status.admission_checks} if self.previous else {}
+        earlier = (
+            {each.name: each.state for each in self.previous.status.admission_checks} if self.previous else {}
+        )
         return [
             fact_in(
                 version,
                 "event",
                 None if version.watched else check.last_transition_time,
                 f"AdmissionCheck{check.state}",
-                f"Admission check {check.name} is {check.state}" + (f": {check.message}" if check.message else ""),
+                f"Admission check {check.name} is {check.state}"
+                + (f": {check.message}" if check.message else ""),
             )
             for check in version.state.status.admission_checks
             if check.state not in ("Pending", earlier.get(check.name))
@@ -230,4 +254,6 @@ class _Reader:
 def _reason_of(message: str, now: Conditions) -> str:
     requeued = now.get("Requeued")
     reason = reason_from_message(message)
-    return requeued.reason if reason == UNKNOWN_REASON and requeued and requeued.message == message else reason
+    return (
+        requeued.reason if reason == UNKNOWN_REASON and requeued and requeued.message == message else reason
+    )

@@ -62,7 +62,9 @@ def pair_evictions(dossier: Dossier[Workload], facts: list[Fact], victim: str) -
     for sighting in dossier.events:
         event = sighting.event
         if tells_of_eviction(event):
-            channels[False, sighting.logged, event.related is None, event.reason != PREEMPTED] += _claims(sighting)
+            channels[False, sighting.logged, event.related is None, event.reason != PREEMPTED] += _claims(
+                sighting
+            )
     for sighting in dossier.mentions:
         channels[True, sighting.logged, False, False] += _preemptor_claims(sighting)
     for _, claims in sorted(channels.items()):
@@ -84,7 +86,10 @@ def _read_message(fact: Fact, details: Evicted) -> None:
         details.preemptor_uid, details.preemptor_job_uid = parsed.preemptor_uid, parsed.job_uid
         details.preemptor_path, details.victim_path = parsed.preemptor_path, parsed.victim_path
         if parsed.preemptor_priority is not None:
-            details.preemptor_priority, details.victim_priority = parsed.preemptor_priority, parsed.victim_priority
+            details.preemptor_priority, details.victim_priority = (
+                parsed.preemptor_priority,
+                parsed.victim_priority,
+            )
         if parsed.victim_path:
             details.cluster_queue = parsed.victim_path.rpartition("/")[2]
 
@@ -142,7 +147,9 @@ def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
 def _distance(claim: _Eviction, eviction: _Eviction) -> timedelta | None:
     """How far apart they are, or None if they cannot be the same eviction."""
     ours, theirs = claim.details, eviction.details
-    if eviction.fact.reason != UNKNOWN_REASON and reason_family(claim.fact.reason) != reason_family(eviction.fact.reason):
+    if eviction.fact.reason != UNKNOWN_REASON and reason_family(claim.fact.reason) != reason_family(
+        eviction.fact.reason
+    ):
         return None
     if ours.preemptor_uid and theirs.preemptor_uid and ours.preemptor_uid != theirs.preemptor_uid:
         return None
@@ -166,7 +173,9 @@ def _pair(claims: list[_Eviction], known: list[_Eviction], facts: list[Fact]) ->
                 ranged = eviction.details.not_before is not None
                 turn = -claim_index if ranged else claim_index
                 vague = ranged + (ranged and not eviction.fact.message)
-                candidates.append((vague, distance // SECOND, turn, -index if ranged else index, claim_index, index))
+                candidates.append(
+                    (vague, distance // SECOND, turn, -index if ranged else index, claim_index, index)
+                )
     paired_claims, paired = set(), set()
     for *_, claim_index, index in sorted(candidates):
         if claim_index not in paired_claims and index not in paired:

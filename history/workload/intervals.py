@@ -96,7 +96,12 @@ class Intervals:
     """Follows Kueue's own charging: from reservation until release, deactivation, finish or deletion."""
 
     def __init__(
-        self, facts: list[Fact], pods: Sequence[PodRun], bindings: Sequence[QueueBinding], *, elastic: bool = False
+        self,
+        facts: list[Fact],
+        pods: Sequence[PodRun],
+        bindings: Sequence[QueueBinding],
+        *,
+        elastic: bool = False,
     ) -> None:
         self.attempts: list[Attempt] = []
         self.outcome: str | None = None
@@ -147,7 +152,9 @@ class Intervals:
             case "evicted":
                 self._evict(fact)
             case "released":
-                self._release(fact.at, "evicted" if self._evicted_for else "released", self._evicted_for or "")
+                self._release(
+                    fact.at, "evicted" if self._evicted_for else "released", self._evicted_for or ""
+                )
             case "requeued" if not attempt:
                 self._cause = "unevaluated"
             case "finished" | "deleted":
@@ -161,7 +168,9 @@ class Intervals:
         # An Event names the queue only in its message.
         queue = admission.cluster_queue if admission else fact.message.partition(",")[0].rpartition(" ")[2]
         flavors = sorted({flavor for each in assignments for flavor in each.flavors.values()})
-        self._attempt = Attempt(len(self.attempts) + 1, queue, self._queued_at, fact.at, fact.inferred, flavors)
+        self._attempt = Attempt(
+            len(self.attempts) + 1, queue, self._queued_at, fact.at, fact.inferred, flavors
+        )
         self.attempts.append(self._attempt)
         self._evicted_for = None
         self._charge(fact.at, fact.workload)
@@ -221,7 +230,9 @@ class Intervals:
             last = self._phases[-1]
             if (last.state, last.cause, self._local_queues[-1]) == (state, cause, self._local_queue):
                 return
-            explains = state == "pending" and last.cause == "unevaluated" and at - last.started_at < _FIRST_WORD
+            explains = (
+                state == "pending" and last.cause == "unevaluated" and at - last.started_at < _FIRST_WORD
+            )
             # Reserving and admitting in one write is no wait for an admission check.
             if explains or (last.started_at == at and last.state == "quota-reserved"):
                 last.state, last.cause, last.cluster_queue = state, cause, queue
@@ -295,7 +306,9 @@ class Intervals:
                 running = (runs[index][0], _open(runs[index][1])) if runs else (None, None)
                 for (flavor, resource), amount in holding.amounts.items():
                     queue = holding.attempt.cluster_queue
-                    yield Charge(queue, flavor, resource, amount, cuts[index], _open(cuts[index + 1]), *running)
+                    yield Charge(
+                        queue, flavor, resource, amount, cuts[index], _open(cuts[index + 1]), *running
+                    )
 
     def _waits(self) -> Iterator[Wait]:
         admissions = {each.admitted_at: each for each in self.attempts}
@@ -317,7 +330,11 @@ class Intervals:
 
 
 def _within(periods: list[Period], start: datetime, end: datetime) -> list[Period]:
-    return [(max(since, start), min(until, end)) for since, until in periods if max(since, start) < min(until, end)]
+    return [
+        (max(since, start), min(until, end))
+        for since, until in periods
+        if max(since, start) < min(until, end)
+    ]
 
 
 def _open(end: datetime) -> datetime | None:

@@ -69,19 +69,28 @@ def _pending_facts(sighting: Sighting) -> list[Fact]:
     event = sighting.event
     # history.quiet takes a watched repeat to say nothing of the time when its Event began.
     occurrences = sighting.occurrences()[sighting.joined_late :]
-    return [Fact("pending", at, at, False, event.reason, event.message, count, hearsay=True) for at, count in occurrences]
+    return [
+        Fact("pending", at, at, False, event.reason, event.message, count, hearsay=True)
+        for at, count in occurrences
+    ]
 
 
-def _unwatched_admissions(dossier: Dossier[Workload], events: list[Sighting], facts: list[Fact]) -> list[Fact]:
+def _unwatched_admissions(
+    dossier: Dossier[Workload], events: list[Sighting], facts: list[Fact]
+) -> list[Fact]:
     """Admissions that only Events tell of, from times when the Workload was not being watched."""
     versions = dossier.versions
-    if versions and versions[0].observed_at - dossier.created_at < _SAME_STEP and all(each.watched for each in versions):
+    if (
+        versions
+        and versions[0].observed_at - dossier.created_at < _SAME_STEP
+        and all(each.watched for each in versions)
+    ):
         return []
     found = []
     for reason, type_ in ADMISSION_EVENTS.items():
         claims = [(at, each) for each in events if each.event.reason == reason for at in each.times]
         for known in (fact for fact in facts if fact.type == type_):
-            nearest = min(claims, key=lambda claim: abs(claim[0] - known.order), default=None)  # noqa: B023
+            nearest = min(claims, key=lambda claim: abs(claim[0] - known.order), default=None)
             if nearest and abs(nearest[0] - known.order) <= _SAME_STEP:
                 claims.remove(nearest)
         for at, sighting in claims:
@@ -99,7 +108,9 @@ def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:
     for fact in [*facts, None]:
         replaced = fact is not None and fact.type == "quota-reserved"
         # No condition will end a reservation that only an Event told of.
-        unconfirmed = reservation and reservation.hearsay and (fact is None or fact.type in ("requeued", "pending"))
+        unconfirmed = (
+            reservation and reservation.hearsay and (fact is None or fact.type in ("requeued", "pending"))
+        )
         if reservation and (replaced or unconfirmed):
             ends.add(eviction or fact or facts[-1])
             reservation = None
@@ -119,7 +130,11 @@ def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
     reason = ending.outcome.capitalize()
     message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
     finished = next((fact for fact in facts if fact.type == "finished"), None)
-    if finished and finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
+    if (
+        finished
+        and finished.reason in ("OwnerNotFound", "JobFinished")
+        and ending.at <= finished.order + _SAME_STEP
+    ):
         if finished.reason == "OwnerNotFound":
             finished.message = message
         finished.reason = reason
@@ -148,7 +163,9 @@ def _plausible(facts: list[Fact]) -> Iterator[Fact]:
 
 def outcome_of(finished: Fact) -> str:
     if finished.reason == "JobFinished":
-        return {"Job finished successfully": "succeeded", "Job failed": "failed"}.get(finished.message, "finished")
+        return {"Job finished successfully": "succeeded", "Job failed": "failed"}.get(
+            finished.message, "finished"
+        )
     return _OUTCOMES.get(finished.reason, "finished")
 
 

@@ -60,7 +60,9 @@ class Dossiers:
         row = self.known.get(who)
         if row is None or not row.resolved or who in self.archive.fresh_mentions:
             return False
-        standing = Standing(row.gist, row.gist_version, *((row.cause, row.state_since) if row.state == "pending" else ()))
+        standing = Standing(
+            row.gist, row.gist_version, *((row.cause, row.state_since) if row.state == "pending" else ())
+        )
         return all(is_quiet(observation, row.kind, standing) for observation in self.archive.fresh[who])
 
     def _unseen_workloads(self, refs: list[Ref]) -> dict[str, Ref]:
@@ -81,7 +83,9 @@ class Dossiers:
         shared = {name: ref for name, ref in by_name.items() if archive.about(name)}
         before = archive.lifetimes(shared.values())
         after = {name: {life.uid: life for life in before[name]} for name in shared}
-        bearers = {who: ref for who, ref in stale.items() if name_identity(ref) in shared and who not in shared}
+        bearers = {
+            who: ref for who, ref in stale.items() if name_identity(ref) in shared and who not in shared
+        }
         archive.fetch_mentions(bearers)
         for who, ref in bearers.items():
             own: Dossier[Any] = Dossier(archive.about(who), archive.mentions(who))

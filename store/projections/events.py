@@ -17,7 +17,10 @@ def project_events(connection: Connection, cluster: str, entries: Sequence[Entry
         event = entry.observation.object
         if isinstance(event, Event):
             key = fingerprint(f"{cluster} {event.uid}")
-            if key not in newest or (event.count, event.last_at) > (newest[key][1].count, newest[key][1].last_at):
+            if key not in newest or (event.count, event.last_at) > (
+                newest[key][1].count,
+                newest[key][1].last_at,
+            ):
                 newest[key] = entry.seq, event
     if not newest:
         return

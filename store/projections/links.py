@@ -35,7 +35,16 @@ def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[s
     fresh = []
     for uid, row in changes.pods.items():
         about = changes.objects[uid]
-        fresh.append(_Pod(uid, row["namespace"], row["workload_name"], about["owner_uid"], row["created_at"], about["deleted_at"]))
+        fresh.append(
+            _Pod(
+                uid,
+                row["namespace"],
+                row["workload_name"],
+                about["owner_uid"],
+                row["created_at"],
+                about["deleted_at"],
+            )
+        )
     affected = _affected_pods(connection, cluster, changes)
     links = _link(connection, cluster, fresh + affected, changes)
     stale: set[str | None] = set()
@@ -97,7 +106,9 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
     owners: dict[str, str | None] = {pod.uid: pod.owner_uid for pod in pods}
     for _ in range(_DEEPEST):
         wanted = {uid for uid in owners.values() if uid and uid not in owners}
-        owners |= {uid: changes.objects[uid]["owner_uid"] if uid in changes.objects else None for uid in wanted}
+        owners |= {
+            uid: changes.objects[uid]["owner_uid"] if uid in changes.objects else None for uid in wanted
+        }
         if stored := wanted - changes.objects.keys():
             sql = "SELECT uid, owner_uid FROM objects WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
             owners.update(bulk.execute(connection, sql, uids=stored, cluster=cluster))
@@ -128,7 +139,10 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
 
     return {
         pod.uid: choose_workload(
-            pod.created_at, pod.deleted_at, named.get((pod.namespace, pod.workload_name), []), up_the_chain(pod)
+            pod.created_at,
+            pod.deleted_at,
+            named.get((pod.namespace, pod.workload_name), []),
+            up_the_chain(pod),
         )
         for pod in pods
     }

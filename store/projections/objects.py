@@ -58,7 +58,13 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
         if isinstance(state, Owner):
             ending = owner_ending(dossier)
         elif isinstance(state, Config):
-            named = {"cluster": cluster, "uid": who, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
+            named = {
+                "cluster": cluster,
+                "uid": who,
+                "kind": ref.kind,
+                "namespace": ref.namespace,
+                "name": ref.name,
+            }
             revisions += [asdict(revision) | named for revision in revisions_of(dossier)]
         elif ref.kind == "Pod":
             life = PodLife(dossier)
@@ -68,7 +74,11 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
         else:
             changes.workloads[who] = dossier
         row = changes.objects[who] = _object_row(cluster, who, dossier, ending)
-        if not old or (old.created_at, old.deleted_at, old.owner_uid) != (row["created_at"], row["deleted_at"], row["owner_uid"]):
+        if not old or (old.created_at, old.deleted_at, old.owner_uid) != (
+            row["created_at"],
+            row["deleted_at"],
+            row["owner_uid"],
+        ):
             changes.moved.add(who)
             if ref.kind == "LocalQueue" and (not old or old.created_at != row["created_at"]):
                 since = changes.new_queues.get(ref.namespace, row["created_at"])
@@ -136,7 +146,13 @@ def _pod_row(cluster: str, who: str, dossier: Dossier[Pod], life: PodLife) -> Ro
 def eviction_rows(cluster: str, victim: str, namespace: str, facts: list[Fact]) -> list[Row]:
     return [
         asdict(fact.eviction)
-        | {"cluster": cluster, "victim_uid": victim, "namespace": namespace, "at": fact.at, "actor": fact.actor}
+        | {
+            "cluster": cluster,
+            "victim_uid": victim,
+            "namespace": namespace,
+            "at": fact.at,
+            "actor": fact.actor,
+        }
         | {"reason": fact.reason, "message": fact.message, "inferred": fact.inferred}
         for fact in facts
         if fact.eviction

@@ -34,7 +34,9 @@ def project_workloads(
         _write(connection, cluster, dossiers.archive.fork().dossiers(chunk))
 
 
-def _outdated_by_neighbours(connection: Connection, cluster: str, changes: Changes, relinked: set[str]) -> dict[str, Ref]:
+def _outdated_by_neighbours(
+    connection: Connection, cluster: str, changes: Changes, relinked: set[str]
+) -> dict[str, Ref]:
     elastic_owners = {
         changes.objects[uid]["owner_uid"]
         for uid, dossier in changes.workloads.items()
@@ -63,7 +65,9 @@ def _outdated_by_neighbours(connection: Connection, cluster: str, changes: Chang
         namespaces=list(changes.new_queues),
         since=list(changes.new_queues.values()),
     )
-    return {row.uid: Ref("Workload", row.namespace, row.name) for row in rows if row.uid not in changes.workloads}
+    return {
+        row.uid: Ref("Workload", row.namespace, row.name) for row in rows if row.uid not in changes.workloads
+    }
 
 
 def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Workload]]) -> None:
@@ -72,7 +76,9 @@ def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Wor
     owners = {uid: owner.uid for uid, dossier in dossiers.items() if (owner := workload_owner(dossier))}
     elastic = {uid for uid, each in dossiers.items() if each.versions and is_elastic(each.versions[-1].state)}
     endings = owner_endings(connection, cluster, set(owners.values()))
-    pods = _pod_runs(connection, cluster, list(dossiers), {uid: owners[uid] for uid in elastic if uid in owners})
+    pods = _pod_runs(
+        connection, cluster, list(dossiers), {uid: owners[uid] for uid in elastic if uid in owners}
+    )
     bindings = _queue_bindings(connection, cluster, {dossier.ref.namespace for dossier in dossiers.values()})
     rows: dict[Table, list[Row]] = defaultdict(list)
     for uid, dossier in dossiers.items():
@@ -134,7 +140,9 @@ def _summary(workload: Workload, life: Intervals) -> Row:
 def owner_endings(connection: Connection, cluster: str, uids: set[str]) -> dict[str, Ending]:
     sql = """SELECT uid, outcome, ended_at FROM objects
              WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND outcome IS NOT NULL"""
-    return {uid: Ending(*ending) for uid, *ending in bulk.execute(connection, sql, uids=uids, cluster=cluster)}
+    return {
+        uid: Ending(*ending) for uid, *ending in bulk.execute(connection, sql, uids=uids, cluster=cluster)
+    }
 
 
 def _pod_runs(
@@ -161,7 +169,9 @@ def _pod_runs(
     return runs
 
 
-def _queue_bindings(connection: Connection, cluster: str, namespaces: set[str]) -> dict[str, list[QueueBinding]]:
+def _queue_bindings(
+    connection: Connection, cluster: str, namespaces: set[str]
+) -> dict[str, list[QueueBinding]]:
     sql = """SELECT namespace, started_at, name, coalesce(spec ->> 'clusterQueue', '') AS cluster_queue FROM revisions
              WHERE kind = 'LocalQueue' AND namespace = ANY(%(namespaces)s::text[]) AND cluster = %(cluster)s AND number = 1"""
     bindings = defaultdict(list)

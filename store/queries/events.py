@@ -20,15 +20,27 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     body = select(journal.c.body).where(journal.c.cluster == events.c.cluster, journal.c.seq == events.c.seq)
     statement = select(events.c.cluster, events.c.node, body.scalar_subquery().label("body"))
     wanted = {name: getattr(query, name) for name in ("namespace", "name", "kind", "node", "reason")}
-    statement = statement.where(reader.visible(events, "Event"), *(events.c[name] == value for name, value in wanted.items() if value))
+    statement = statement.where(
+        reader.visible(events, "Event"), *(events.c[name] == value for name, value in wanted.items() if value)
+    )
     if query.since:
         statement = statement.where(events.c.last_at >= query.since)
     if query.until:
         statement = statement.where(events.c.first_at <= query.until)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     observations = [codec.read(row.body) for row in rows]
-    found = [(row, cast("Event", each.object), each.source) for row, each in zip(rows, observations, strict=True)]
-    known = references(reader, ((row.cluster, ref.uid) for row, event, _ in found for ref in (event.regarding, event.related) if ref and ref.uid))
+    found = [
+        (row, cast("Event", each.object), each.source) for row, each in zip(rows, observations, strict=True)
+    ]
+    known = references(
+        reader,
+        (
+            (row.cluster, ref.uid)
+            for row, event, _ in found
+            for ref in (event.regarding, event.related)
+            if ref and ref.uid
+        ),
+    )
     items = [
         EventSummary(
             cluster=row.cluster,
@@ -52,6 +64,11 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
 
 def _reference(reader: Reader, cluster: str, ref: Ref, known: dict[Key, Reference]) -> Reference:
     named = Reference(
-        cluster=cluster, uid=ref.uid or None, kind=ref.kind, namespace=ref.namespace or None, name=ref.name, resolution="named"
+        cluster=cluster,
+        uid=ref.uid or None,
+        kind=ref.kind,
+        namespace=ref.namespace or None,
+        name=ref.name,
+        resolution="named",
     )
     return known.get((cluster, ref.uid)) or shown(reader, named)

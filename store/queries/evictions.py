@@ -18,9 +18,14 @@ from store.schema import evictions, pods, workloads
 
 def select_evictions(reader: Reader, *, any_victim: bool = False) -> Select[Any]:
     """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
-    statement = select(evictions, pods.c.workload_uid).outerjoin(pods, same_object(evictions, pods, "victim_uid"))
+    statement = select(evictions, pods.c.workload_uid).outerjoin(
+        pods, same_object(evictions, pods, "victim_uid")
+    )
     by_kueue = evictions.c.by == "kueue"
-    visible = or_(and_(by_kueue, reader.visible(evictions, "Workload")), and_(~by_kueue, reader.visible(evictions, "Pod")))
+    visible = or_(
+        and_(by_kueue, reader.visible(evictions, "Workload")),
+        and_(~by_kueue, reader.visible(evictions, "Pod")),
+    )
     return statement if any_victim else statement.where(visible)
 
 
@@ -42,7 +47,11 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
     if query.namespace:
         yield evictions.c.namespace == query.namespace
     if query.cluster_queue:
-        of_pod = select(workloads.c.cluster_queue).where(same_object(pods, workloads, "workload_uid")).scalar_subquery()
+        of_pod = (
+            select(workloads.c.cluster_queue)
+            .where(same_object(pods, workloads, "workload_uid"))
+            .scalar_subquery()
+        )
         yield func.coalesce(evictions.c.cluster_queue, of_pod) == query.cluster_queue
     if query.node:
         yield literal(query.node) == any_(evictions.c.nodes)
@@ -65,19 +74,35 @@ def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
         return among(evictions.c.preemptor_uid, uids)
     # A preemptor that is not on record is still known to its victims, by UID or by name.
     namespace, _, name = text.rpartition("/")
-    named = and_(evictions.c.preemptor_name == name, *([evictions.c.preemptor_namespace == namespace] if namespace else []))
-    unrestricted = [each for each in reader.clusters if all(reader.access.namespaces(each, kind) is None for kind in ("Workload", "Pod"))]
+    named = and_(
+        evictions.c.preemptor_name == name,
+        *([evictions.c.preemptor_namespace == namespace] if namespace else []),
+    )
+    unrestricted = [
+        each
+        for each in reader.clusters
+        if all(reader.access.namespaces(each, kind) is None for kind in ("Workload", "Pod"))
+    ]
     return and_(among(evictions.c.cluster, unrestricted), or_(evictions.c.preemptor_uid == text, named))
 
 
-def evictions_where(reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False) -> list[Eviction]:
+def evictions_where(
+    reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
+) -> list[Eviction]:
     """All that match, oldest first."""
-    statement = select_evictions(reader, any_victim=any_victim).where(evictions.c.cluster == cluster, condition)
+    statement = select_evictions(reader, any_victim=any_victim).where(
+        evictions.c.cluster == cluster, condition
+    )
     return describe(reader, reader.rows(statement.order_by(evictions.c.at, evictions.c.id)))
 
 
 def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
-    uids = ((row.cluster, uid) for row in rows for uid in (row.victim_uid, row.preemptor_uid, row.workload_uid) if uid)
+    uids = (
+        (row.cluster, uid)
+        for row in rows
+        for uid in (row.victim_uid, row.preemptor_uid, row.workload_uid)
+        if uid
+    )
     known = references(reader, uids)
     return [
         Eviction(
@@ -107,7 +132,11 @@ def _victim(row: Row[Any], known: dict[Key, Reference]) -> Reference:
     """With its queue and priority as they were then."""
     victim, workload = known[row.cluster, row.victim_uid], known.get((row.cluster, row.workload_uid))
     queue = row.cluster_queue or victim.cluster_queue or (workload.cluster_queue if workload else None)
-    return replace(victim, cluster_queue=queue, priority=victim.priority if row.victim_priority is None else row.victim_priority)
+    return replace(
+        victim,
+        cluster_queue=queue,
+        priority=victim.priority if row.victim_priority is None else row.victim_priority,
+    )
 
 
 def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Reference:

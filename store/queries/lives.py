@@ -33,7 +33,9 @@ class Family(NamedTuple):
 def lives(reader: Reader, cluster: str, uids: Sequence[str]) -> list[Life]:
     """In the order given. An object that is not on record, or not the caller's to see, is left out."""
     known = references(reader, ((cluster, uid) for uid in uids))
-    visible = {uid: each for uid in uids if (each := known.get((cluster, uid))) and each.resolution != "hidden"}
+    visible = {
+        uid: each for uid in uids if (each := known.get((cluster, uid))) and each.resolution != "hidden"
+    }
     refs = {uid: Ref(each.kind, each.namespace or "", each.name or "") for uid, each in visible.items()}
     dossiers = reader.archive(cluster).dossiers(refs)
     owners = {uid: each.owner.uid for uid, each in visible.items() if each.kind == "Workload" and each.owner}
@@ -66,7 +68,11 @@ def family_of(reader: Reader, subject: Row[Any]) -> Family:
 
 def _owners(reader: Reader, cluster: str, main: list[Life], pods: list[Life]) -> list[Life]:
     """A Workload's owner, and whatever stands between that and its Pods."""
-    tops = {life.reference.owner.uid for life in main if life.reference.kind == "Workload" and life.reference.owner}
+    tops = {
+        life.reference.owner.uid
+        for life in main
+        if life.reference.kind == "Workload" and life.reference.owner
+    }
     seen = {life.reference.uid for life in main + pods}
     # A Pod that Kueue queues itself has owners that are shared with other Workloads.
     wanted = set() if not tops - seen and main[0].reference.kind == "Workload" else tops | _owner_uids(pods)

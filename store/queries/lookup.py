@@ -15,7 +15,16 @@ from store.queries.references import descendants, pods_of, references, same_obje
 from store.schema import objects, pods, workloads
 
 _NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
-_SHORT_KINDS = {"wl": "workload", "kwl": "workload", "po": "pod", "deploy": "deployment", "sts": "statefulset", "rs": "replicaset", "cj": "cronjob", "lws": "leaderworkerset"}
+_SHORT_KINDS = {
+    "wl": "workload",
+    "kwl": "workload",
+    "po": "pod",
+    "deploy": "deployment",
+    "sts": "statefulset",
+    "rs": "replicaset",
+    "cj": "cronjob",
+    "lws": "leaderworkerset",
+}
 _MOST_LISTED = 50
 
 
@@ -41,8 +50,14 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
     as_pod = _names_kind(query.name.rpartition("/")[0], "Pod")
     meanings: list[list[_Thing]] = []
     for lives in list(by_name.values())[:_MOST_LISTED]:
-        subjects = {each for thing in lives[:_MOST_LISTED] for each in ([thing] if as_pod else _subjects(reader, thing))}
-        newest = sorted(subjects, key=lambda each: (not query.at or each.created_at <= query.at, each), reverse=True)
+        subjects = {
+            each
+            for thing in lives[:_MOST_LISTED]
+            for each in ([thing] if as_pod else _subjects(reader, thing))
+        }
+        newest = sorted(
+            subjects, key=lambda each: (not query.at or each.created_at <= query.at, each), reverse=True
+        )
         if newest and all(newest[0] != each[0] for each in meanings):
             meanings.append(newest[:_MOST_LISTED])
     if not meanings:
@@ -68,14 +83,26 @@ def _things(reader: Reader, text: str) -> list[_Thing]:
     prefix, _, name = text.rpartition("/")
     is_pod = objects.c.kind == "Pod"
     rows = reader.rows(
-        select(objects).where(
-            or_(objects.c.name == name, objects.c.owner_name == name, objects.c.uid == text, objects.c.owner_uid == text),
-            or_(and_(is_pod, reader.visible(objects, "Pod")), and_(~is_pod, reader.visible(objects, "Workload"))),
+        select(objects)
+        .where(
+            or_(
+                objects.c.name == name,
+                objects.c.owner_name == name,
+                objects.c.uid == text,
+                objects.c.owner_uid == text,
+            ),
+            or_(
+                and_(is_pod, reader.visible(objects, "Pod")),
+                and_(~is_pod, reader.visible(objects, "Workload")),
+            ),
             objects.c.kind.not_in(_NOT_JOBS),
-        ).order_by(objects.c.created_at.desc())
+        )
+        .order_by(objects.c.created_at.desc())
     )
     things = {
-        (row.cluster, row.owner_uid): _Thing(row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name)
+        (row.cluster, row.owner_uid): _Thing(
+            row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name
+        )
         for row in rows
         if name == row.owner_name or text == row.owner_uid
     }
@@ -104,8 +131,12 @@ def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
     linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == thing.cluster)
     if thing.kind == "Pod":
         # Only a Pod that Kueue queues itself, alone or in a group, shares its Workload's story.
-        linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(workloads.c.pod_group)
-    in_cluster = select(objects).where(objects.c.cluster == thing.cluster, reader.visible(objects, "Workload"))
+        linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(
+            workloads.c.pod_group
+        )
+    in_cluster = select(objects).where(
+        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload")
+    )
     uids = [*family, *filter(None, reader.connection.scalars(linked.distinct()))]
     rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))
     if found := [_thing(row) for row in rows if row.kind == "Workload"]:

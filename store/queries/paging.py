@@ -31,18 +31,26 @@ def decode_cursor(cursor: str, shape: type[T]) -> T:
 
 
 def newest_first(
-    reader: Reader, statement: Select[Any], query: ListQuery, time: ColumnElement[Any], *ties: ColumnElement[Any]
+    reader: Reader,
+    statement: Select[Any],
+    query: ListQuery,
+    time: ColumnElement[Any],
+    *ties: ColumnElement[Any],
 ) -> tuple[Sequence[Row[Any]], str | None]:
     """One page of rows, and the next cursor. `time` and `ties` together must be unique."""
     keys = [time, *ties]
     if query.cursor:
         shape: Any = tuple[(Instant, *(each.type.python_type for each in ties))]  # type: ignore[misc]
         last = decode_cursor(query.cursor, shape)
-        if not EPOCH <= last[0] <= NEVER or any(isinstance(each, int) and each.bit_length() > 63 for each in last):
+        if not EPOCH <= last[0] <= NEVER or any(
+            isinstance(each, int) and each.bit_length() > 63 for each in last
+        ):
             raise UsageError("cursor: out of range")
         bounds = [literal(value) for value in last]
         statement = statement.where(time <= last[0], tuple_(*keys) < tuple_(*bounds))
     labelled = [key.label(f"key{index}") for index, key in enumerate(keys)]
-    rows = reader.rows(statement.add_columns(*labelled).order_by(*(key.desc() for key in keys)).limit(query.limit + 1))
+    rows = reader.rows(
+        statement.add_columns(*labelled).order_by(*(key.desc() for key in keys)).limit(query.limit + 1)
+    )
     more = len(rows) > query.limit
     return rows[: query.limit], encode_cursor(rows[query.limit - 1][-len(keys) :]) if more else None

@@ -18,7 +18,11 @@ from store.schema import events, evictions, objects, overlaps, pods
 
 
 def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
-    statement = select(pods).join(objects, same_object(pods, objects)).where(reader.visible(pods, "Pod"), *_filters(query))
+    statement = (
+        select(pods)
+        .join(objects, same_object(pods, objects))
+        .where(reader.visible(pods, "Pod"), *_filters(query))
+    )
     rows, cursor = newest_first(reader, statement, query, pods.c.created_at, pods.c.uid, pods.c.cluster)
     return Page(_summaries(reader, rows), cursor, reader.coverage(("Pod",), query.since, query.until))
 
@@ -43,10 +47,16 @@ def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
 
 
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:
-    known = references(reader, ((row.cluster, uid) for row in rows for uid in (row.uid, row.workload_uid) if uid))
+    known = references(
+        reader, ((row.cluster, uid) for row in rows for uid in (row.uid, row.workload_uid) if uid)
+    )
     summaries = []
     for row in rows:
-        fields = asdict(known[row.cluster, row.uid]) | row._asdict() | {"workload": known.get((row.cluster, row.workload_uid))}
+        fields = (
+            asdict(known[row.cluster, row.uid])
+            | row._asdict()
+            | {"workload": known.get((row.cluster, row.workload_uid))}
+        )
         summaries.append(PodSummary(**{name: fields[name] for name in PodSummary.__struct_fields__}))
     return summaries
 
@@ -57,6 +67,8 @@ def get_pod(reader: Reader, query: ObjectQuery) -> PodDetail:
     [dossier] = reader.archive(pod.cluster).dossiers({pod.uid: Ref("Pod", pod.namespace, pod.name)}).values()
     return PodDetail(
         **asdict(pod),
-        conditions=condition_summaries(dossier.versions[-1].state.status.conditions) if dossier.versions else [],
+        conditions=condition_summaries(dossier.versions[-1].state.status.conditions)
+        if dossier.versions
+        else [],
         coverage=reader.coverage(("Pod", "Event"), pod.created_at, pod.ended_at, pod.cluster),
     )

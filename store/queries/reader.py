@@ -5,7 +5,21 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ARRAY, ColumnElement, Connection, Executable, FromClause, Row, Text, and_, any_, false, literal, or_, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    Row,
+    Text,
+    and_,
+    any_,
+    false,
+    literal,
+    or_,
+    select,
+)
 
 from history.access import Access
 from history.answers.common import Coverage
@@ -54,7 +68,9 @@ class Reader:
             records[row.cluster] = Record(*row)
         for row in self.rows(select(schema.spans).where(among(schema.spans.c.cluster, records))):
             record = records[row.cluster]
-            (record.imported if row.from_file else record.watched)[row.kind].append((row.started_at, row.ended_at))
+            (record.imported if row.from_file else record.watched)[row.kind].append(
+                (row.started_at, row.ended_at)
+            )
         for row in self.streams:
             if row.covered_from and row.covered_to:
                 records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))

@@ -35,7 +35,11 @@ def right_kind(kind: str) -> str:
 
 
 def owner_of(row: Any) -> JobOwner | None:
-    return JobOwner(row.owner_api_version, row.owner_kind, row.owner_name, row.owner_uid) if row.owner_uid else None
+    return (
+        JobOwner(row.owner_api_version, row.owner_kind, row.owner_name, row.owner_uid)
+        if row.owner_uid
+        else None
+    )
 
 
 def references(reader: Reader, keys: Iterable[Key]) -> dict[Key, Reference]:
@@ -50,7 +54,9 @@ def references(reader: Reader, keys: Iterable[Key]) -> dict[Key, Reference]:
         asked = set(uids)
         while wanted := {row.owner_uid for row in chain.values() if row.owner_uid} - asked:
             asked |= wanted
-            chain |= {row.uid: row for row in bulk.execute(reader.connection, _SELECT, uids=wanted, cluster=cluster)}
+            chain |= {
+                row.uid: row for row in bulk.execute(reader.connection, _SELECT, uids=wanted, cluster=cluster)
+            }
         for uid, row in rows.items():
             found[cluster, uid] = shown(reader, _reference(cluster, row, chain))
     return found
@@ -92,11 +98,15 @@ def shown(reader: Reader, reference: Reference) -> Reference:
 def find_object(reader: Reader, uid: str, kind: str | None) -> Row[Any]:
     """The row of `objects` for a Workload, a Pod or, with no kind, an owner."""
     of_kind = objects.c.kind == kind if kind else objects.c.kind.not_in(("Workload", "Pod"))
-    rows = reader.rows(select(objects).where(objects.c.uid == uid, of_kind, reader.visible(objects, right_kind(kind or ""))))
+    rows = reader.rows(
+        select(objects).where(objects.c.uid == uid, of_kind, reader.visible(objects, right_kind(kind or "")))
+    )
     if not rows:
         raise NotFoundError(f"no {kind or 'job'} with UID {uid!r} is on record")
     if len(rows) > 1:
-        raise UsageError(f"that UID is in several clusters; choose one of {', '.join(row.cluster for row in rows)}")
+        raise UsageError(
+            f"that UID is in several clusters; choose one of {', '.join(row.cluster for row in rows)}"
+        )
     return rows[0]
 
 
@@ -106,7 +116,9 @@ def descendants(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Row[A
     level = set(uids)
     columns = objects.c.uid, objects.c.kind, objects.c.namespace, objects.c.name, objects.c.created_at
     while level:
-        rows = reader.rows(select(*columns).where(among(objects.c.owner_uid, level), objects.c.cluster == cluster))
+        rows = reader.rows(
+            select(*columns).where(among(objects.c.owner_uid, level), objects.c.cluster == cluster)
+        )
         level = {row.uid for row in rows} - found.keys()
         found |= {row.uid: row for row in rows}
     return list(found.values())
@@ -117,7 +129,11 @@ def slices_of(reader: Reader, workload: Row[Any]) -> list[str]:
     family = reader.connection.scalars(
         select(objects.c.uid)
         .join(workloads, same_object(workloads, objects))
-        .where(objects.c.owner_uid == func.coalesce(workload.owner_uid, ""), objects.c.cluster == workload.cluster, workloads.c.elastic)
+        .where(
+            objects.c.owner_uid == func.coalesce(workload.owner_uid, ""),
+            objects.c.cluster == workload.cluster,
+            workloads.c.elastic,
+        )
         .order_by(objects.c.created_at, objects.c.uid)
     ).all()
     return list(family) if workload.uid in family else [workload.uid]
@@ -125,4 +141,6 @@ def slices_of(reader: Reader, workload: Row[Any]) -> list[str]:
 
 def pods_of(reader: Reader, cluster: str, workload_uids: Iterable[str]) -> list[str]:
     linked = among(pods.c.workload_uid, workload_uids), pods.c.cluster == cluster, reader.visible(pods, "Pod")
-    return list(reader.connection.scalars(select(pods.c.uid).where(*linked).order_by(pods.c.created_at, pods.c.uid)))
+    return list(
+        reader.connection.scalars(select(pods.c.uid).where(*linked).order_by(pods.c.created_at, pods.c.uid))
+    )

@@ -20,8 +20,15 @@ def get_status(reader: Reader, query: Query) -> Status:
     found = []
     for cluster, record in reader.records.items():
         streams = {row.kind: row for row in reader.streams if row.cluster == cluster}
-        kinds = [_kind(reader, record, kind, streams.get(kind)) for kind in sorted({*streams, *record.watched, *record.imported})]
-        found.append(ClusterStatus(cluster, entries[cluster], record.first_at, record.horizon, record.pruned_before, kinds))
+        kinds = [
+            _kind(reader, record, kind, streams.get(kind))
+            for kind in sorted({*streams, *record.watched, *record.imported})
+        ]
+        found.append(
+            ClusterStatus(
+                cluster, entries[cluster], record.first_at, record.horizon, record.pruned_before, kinds
+            )
+        )
     return Status(found)
 
 
@@ -31,6 +38,10 @@ def _kind(reader: Reader, record: Record, kind: str, stream: Row[Any] | None) ->
     gaps = record.gaps([kind], start, end, reader.now) if spans else []
     if stream is None:
         return KindStatus(kind, "imported", "", "", start, end, None, gaps)
-    state = "stopped" if reader.now - stream.updated_at > _SILENCE and stream.state in ("watching", "listing") else stream.state
+    state = (
+        "stopped"
+        if reader.now - stream.updated_at > _SILENCE and stream.state in ("watching", "listing")
+        else stream.state
+    )
     lag = max(0.0, (reader.now - end).total_seconds()) if end else None
     return KindStatus(kind, state, stream.detail, stream.api_version, start, end, lag, gaps)

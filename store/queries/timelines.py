@@ -41,7 +41,9 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     sees_events = reader.access.allows(cluster, "Event", subject.namespace)
 
     def strand(life: Life) -> Strand:
-        near = [each for each in life.dossier.events if each.times[-1] >= start - _NEAR and each.at <= end + _NEAR]
+        near = [
+            each for each in life.dossier.events if each.times[-1] >= start - _NEAR and each.at <= end + _NEAR
+        ]
         return Strand(life.reference, life.facts, near if sees_events else [])
 
     main = [strand(life) for life in family.main]
@@ -53,7 +55,11 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     preemptors = [life.reference.uid for life in family.main + family.pods]
     caused = evictions_where(reader, cluster, among(evictions.c.preemptor_uid, preemptors), any_victim=True)
     entries = build_timeline(main, others, {each.id: each for each in suffered}, caused)
-    entries = [each for each in entries if (each.last_at or each.at) >= (query.since or EPOCH) and each.at <= (query.until or NEVER)]
+    entries = [
+        each
+        for each in entries
+        if (each.last_at or each.at) >= (query.since or EPOCH) and each.at <= (query.until or NEVER)
+    ]
     # Entries are made anew for each request and many share a time, so a page is found by its position.
     first = decode_cursor(query.cursor, int) if query.cursor else 0
     if first < 0:
@@ -65,13 +71,18 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     return Timeline(
         entries[first:last],
         encode_cursor(last) if last < len(entries) else None,
-        reader.coverage(kinds, min(max(start, query.since or start), until), None if until == NEVER else until, cluster),
+        reader.coverage(
+            kinds, min(max(start, query.since or start), until), None if until == NEVER else until, cluster
+        ),
         next(life.reference for life in family.main if life.reference.uid == subject.uid),
     )
 
 
 def _ended_at(life: Life) -> datetime:
-    return min((fact.at for fact in life.facts if fact.type in ("finished", "deleted")), default=life.reference.deleted_at or NEVER)
+    return min(
+        (fact.at for fact in life.facts if fact.type in ("finished", "deleted")),
+        default=life.reference.deleted_at or NEVER,
+    )
 
 
 def _evictions_of_its_workload(reader: Reader, pod: Row[Any], facts: list[Fact]) -> list[Strand]:
@@ -79,6 +90,13 @@ def _evictions_of_its_workload(reader: Reader, pod: Row[Any], facts: list[Fact])
     uid = reader.connection.scalar(select(pods.c.workload_uid).filter_by(uid=pod.uid, cluster=pod.cluster))
     end = min((fact.order for fact in facts if fact.type in ("ended", "deleted")), default=NEVER)
     return [
-        Strand(life.reference, [fact for fact in life.facts if fact.eviction and pod.created_at <= fact.order and fact.at <= end])
+        Strand(
+            life.reference,
+            [
+                fact
+                for fact in life.facts
+                if fact.eviction and pod.created_at <= fact.order and fact.at <= end
+            ],
+        )
         for life in (lives(reader, pod.cluster, [uid]) if uid else [])
     ]

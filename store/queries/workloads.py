@@ -5,10 +5,29 @@ from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Row, Select, and_, any_, case, exists, false, func, literal, or_, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Select,
+    and_,
+    case,
+    exists,
+    false,
+    func,
+    or_,
+    select,
+    union,
+)
 
 from history.answers.common import Page
-from history.answers.lives import Attempt, ConditionSummary, PhaseSummary, PodSetSummary, WorkloadDetail, WorkloadSummary
+from history.answers.lives import (
+    Attempt,
+    ConditionSummary,
+    PhaseSummary,
+    PodSetSummary,
+    WorkloadDetail,
+    WorkloadSummary,
+)
 from history.objects import Condition, Ref, Workload
 from history.quantities import pod_set_requests
 from history.questions.lives import ObjectQuery, WorkloadsQuery
@@ -22,7 +41,9 @@ _owners = objects.alias("owners")
 
 
 def _summaries_select() -> Select[Any]:
-    return select(workloads, objects.c.name, objects.c.labels, objects.c.annotations).join(objects, same_object(workloads, objects))
+    return select(workloads, objects.c.name, objects.c.labels, objects.c.annotations).join(
+        objects, same_object(workloads, objects)
+    )
 
 
 def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummary]:
@@ -31,20 +52,33 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
         statement = statement.outerjoin(_owners, same_object(objects, _owners, "owner_uid"))
     state: ColumnElement[Any] = workloads.c.state
     if query.at:
-        statement = statement.outerjoin(phases, and_(same_object(phases, workloads, "workload_uid"), _holds_at(query.at)))
+        statement = statement.outerjoin(
+            phases, and_(same_object(phases, workloads, "workload_uid"), _holds_at(query.at))
+        )
         # Past its last phase it is as it ended. One that is known only from Events has no phases.
         state = case((phases.c.state.is_(None), workloads.c.state), else_=phases.c.state)
-        statement = statement.add_columns(phases.c.state.label("state_then"), phases.c.cause.label("cause_then"), phases.c.started_at.label("since_then"))
-        statement = statement.where(workloads.c.created_at <= query.at, or_(objects.c.deleted_at.is_(None), objects.c.deleted_at > query.at))
+        statement = statement.add_columns(
+            phases.c.state.label("state_then"),
+            phases.c.cause.label("cause_then"),
+            phases.c.started_at.label("since_then"),
+        )
+        statement = statement.where(
+            workloads.c.created_at <= query.at,
+            or_(objects.c.deleted_at.is_(None), objects.c.deleted_at > query.at),
+        )
     if query.state:
         statement = statement.where(state == query.state)
-    rows, cursor = newest_first(reader, statement, query, workloads.c.created_at, workloads.c.uid, workloads.c.cluster)
+    rows, cursor = newest_first(
+        reader, statement, query, workloads.c.created_at, workloads.c.uid, workloads.c.cluster
+    )
     items = _summaries(reader, rows)
     for item, row in zip(items, rows, strict=True):
         if query.at and row.state_then:
             item.state, item.cause, item.state_since = row.state_then, row.cause_then or None, row.since_then
             item.outcome = item.ended_at = None
-    return Page(items, cursor, reader.coverage(("Workload",), query.at or query.since, query.at or query.until))
+    return Page(
+        items, cursor, reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
+    )
 
 
 def _holds_at(moment: datetime) -> ColumnElement[bool]:
@@ -69,18 +103,28 @@ def _filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bo
     if query.until:
         yield workloads.c.created_at <= query.until
     for requirement in parse_selector(query.label_selector or ""):
-        value = func.coalesce(objects.c.labels[requirement.key].astext, _owners.c.labels[requirement.key].astext)
-        met = value.is_not(None) if requirement.values is None else func.coalesce(among(value, requirement.values), false())
+        value = func.coalesce(
+            objects.c.labels[requirement.key].astext, _owners.c.labels[requirement.key].astext
+        )
+        met = (
+            value.is_not(None)
+            if requirement.values is None
+            else func.coalesce(among(value, requirement.values), false())
+        )
         yield ~met if requirement.negated else met
 
 
 def _workloads_named(reader: Reader, name: str) -> set[str]:
     """Those that bear the name, or have it anywhere up their chain of owners."""
     columns = objects.c.cluster, objects.c.uid, objects.c.kind
-    rows = reader.rows(union(*(select(*columns).where(column == name) for column in (objects.c.name, objects.c.owner_name))))
+    rows = reader.rows(
+        union(*(select(*columns).where(column == name) for column in (objects.c.name, objects.c.owner_name)))
+    )
     found = {row.uid for row in rows if row.kind == "Workload"}
     for cluster in reader.clusters:
-        below = descendants(reader, cluster, (row.uid for row in rows if row.cluster == cluster and row.kind != "Workload"))
+        below = descendants(
+            reader, cluster, (row.uid for row in rows if row.cluster == cluster and row.kind != "Workload")
+        )
         found |= {row.uid for row in below if row.kind == "Workload"}
     return found
 
@@ -118,9 +162,13 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
             **{name: getattr(each, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"},
             wait_seconds=((each.admitted_at or each.reserved_at) - each.queued_at).total_seconds(),
         )
-        for each in reader.rows(select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number))
+        for each in reader.rows(
+            select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number)
+        )
     ]
-    lived = reader.rows(select(phases).filter_by(workload_uid=uid, cluster=cluster).order_by(phases.c.started_at))
+    lived = reader.rows(
+        select(phases).filter_by(workload_uid=uid, cluster=cluster).order_by(phases.c.started_at)
+    )
     siblings = [(cluster, each) for each in slices_of(reader, found) if each != uid]
     slices = references(reader, siblings)
     return WorkloadDetail(
@@ -130,7 +178,12 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
         pod_sets=_pod_sets(state) if state else [],
         conditions=condition_summaries(state.status.conditions) if state else [],
         attempts=tried,
-        phases=[PhaseSummary(each.state, each.cause or None, each.cluster_queue or None, each.started_at, each.ended_at) for each in lived],
+        phases=[
+            PhaseSummary(
+                each.state, each.cause or None, each.cluster_queue or None, each.started_at, each.ended_at
+            )
+            for each in lived
+        ],
         slices=[slices[key] for key in siblings],
         coverage=reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster),
     )

@@ -23,7 +23,11 @@ def counted(name, counter, *labels):
 def test_preemptions_equal_kueues_log(recording, name):
     found = recording(name).items(lives.PREEMPTIONS, by="kueue")
     assert Counter(
-        (f"{each.victim.namespace}/{each.victim.name}", f"{each.preemptor.namespace}/{each.preemptor.name}", each.preemption_reason)
+        (
+            f"{each.victim.namespace}/{each.victim.name}",
+            f"{each.preemptor.namespace}/{each.preemptor.name}",
+            each.preemption_reason,
+        )
         for each in found
     ) == Counter((each["victim"], each["preemptor"], each["reason"]) for each in truth(name)["preemptions"])
     assert {(each.preemptor.resolution, each.inferred) for each in found} == {("resolved", False)}

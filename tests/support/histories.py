@@ -48,7 +48,9 @@ class Recorded:
     def load_lines(self, lines, **options):
         """Imports a watch file made of these lines: bytes, or dictionaries."""
         path = self.folder / "lines.jsonl"
-        path.write_bytes(b"".join(line if isinstance(line, bytes) else msgspec.json.encode(line) + b"\n" for line in lines))
+        path.write_bytes(
+            b"".join(line if isinstance(line, bytes) else msgspec.json.encode(line) + b"\n" for line in lines)
+        )
         return self.load(path, **options)
 
     def ask(self, question, **parameters):
