@@ -2,6 +2,7 @@
 
 from bisect import insort
 from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -35,7 +36,7 @@ class Evicted(Struct, kw_only=True):
 
 
 class Fact(Struct, eq=False):
-    """`type` is a timeline entry's, or one that only shapes intervals: `released`, `resized`, `pods-ready`."""
+    """`type` is a timeline entry's, or one that only shapes intervals, such as `released` or `resized`."""
 
     type: str
     at: datetime
@@ -90,7 +91,7 @@ def keep_causal(facts: list[Fact]) -> None:
 
 
 def never_decrease(facts: list[Fact]) -> None:
-    for earlier, fact in zip(facts, facts[1:], strict=False):
+    for earlier, fact in pairwise(facts):
         if fact.at < earlier.at:
             fact.at = earlier.at
         if fact.order < earlier.order:

@@ -36,7 +36,7 @@ def choose_workload(
     named: Sequence[Candidate],
     owned: Iterable[Sequence[Candidate]],
 ) -> str | None:
-    """`named` bear the name that the Pod gives; `owned` belong to the Pod, then to each owner up its chain."""
+    """`named` bear the name that the Pod gives; `owned` belong to the Pod, then to each owner above it."""
     # The groups of a LeaderWorkerSet share one owner, so only a name can tell them apart.
     for candidates in (named, *([each for each in level if not each.pod_group] for level in owned)):
         coexisting = [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -99,7 +100,7 @@ def build_timeline(
     evictions: Mapping[str, Eviction],
     victims: Iterable[Eviction],
 ) -> list[Entry]:
-    """`main` are whose timeline it is. `evictions` are by id, and `victims` are those that `main` preempted."""
+    """`main` are whose timeline it is. `evictions` are by id. `victims` are those that `main` preempted."""
     lead = [step for strand in main for step in _fact_steps(strand)]
     rest = [step for strand in others for step in _fact_steps(strand) if step.fact.type not in _POD_ONLY]
     if len(main) > 1:
@@ -130,12 +131,12 @@ def _as_one_job(steps: list[_Step]) -> list[_Step]:
 
 
 def _follow_causes(lead: list[_Step], rest: list[_Step]) -> None:
-    """Within one second, timestamps cannot order two objects. Pods follow admission, and precede the finish."""
+    """Timestamps cannot order objects within a second. Pods follow admission, and precede the finish."""
     admissions = {_second(step): step.order for step in reversed(lead) if step.fact.type == "admitted"}
     for step in rest:
         if step.fact.type in (*_PLACEMENT, "unschedulable", "nominated"):
             step.order = max(step.order, admissions.get(_second(step), step.order))
-    for earlier, step in zip(rest, rest[1:], strict=False):
+    for earlier, step in pairwise(rest):
         if earlier.reference is step.reference:
             step.order = max(step.order, earlier.order)
     finishes = {_second(step): step.order for step in lead if step.fact.type == "finished"}

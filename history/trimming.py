@@ -1,10 +1,11 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, field
@@ -247,14 +248,15 @@ def newest_own_time(seen: State | Event) -> datetime:
 
 
 @cache
-def _decoder(shape: type[T]) -> "msgspec.json.Decoder[T]":
+def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(shape)
 
 
 def _decode(raw: bytes | Raw, shape: type[T]) -> T:
+    decoder: msgspec.json.Decoder[T] = _decoder(cast("Hashable", shape))
     try:
         try:
-            return _decoder(shape).decode(raw)  # type: ignore[arg-type]
+            return decoder.decode(raw)
         except msgspec.ValidationError:
             # Go writes null for some empty lists and maps. That is rare, so it takes the slow way.
             return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)

@@ -69,7 +69,8 @@ def about(
     """Everything journalled about these subjects, in no order."""
     found = defaultdict(list)
     if subjects:
-        sql = "SELECT subject, body FROM journal WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s"
+        sql = """SELECT subject, body FROM journal
+                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s"""
         for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
             found[subject].append(codec.read(body))
     return found
@@ -81,7 +82,8 @@ def mentioning(
     """Events about other objects whose messages name these subjects."""
     found = defaultdict(list)
     if subjects:
-        sql = """SELECT mentions, (SELECT body FROM journal WHERE cluster = events.cluster AND seq = events.seq)
+        sql = """SELECT mentions,
+                        (SELECT body FROM journal WHERE cluster = events.cluster AND seq = events.seq)
                  FROM events WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s"""
         for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
             found[subject].append(codec.read(body))

@@ -18,7 +18,7 @@ def cluster_names(database: Database) -> list[str]:
 
 
 def rebuild(database: Database, cluster: str, progress: Progress = lambda entries: None) -> int:
-    """In one transaction: readers see the old answers until it ends, and writers wait. Returns the entries read."""
+    """Returns the number of entries read. Until it commits, readers see the old answers and writers wait."""
     with database.writing() as connection:
         journal.lock_head(connection, cluster)
         for table in schema.PROJECTIONS:

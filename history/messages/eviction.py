@@ -14,17 +14,20 @@ _PREFIXES = re.compile(r"(?:Previously: |\(combined from similar events\): )*")
 _PREEMPTION = re.compile(
     r"Preempted to accommodate a higher priority Workload"
     r"|Preempted by another workload in the (?P<old_scope>\w+)"
-    r"|Preempted to accommodate a workload \(UID: (?P<uid>[^,)\s]*)(?:, JobUID: (?P<job_uid>[^,)\s]*))?[^)]*\)"
+    r"|Preempted to accommodate a workload \(UID: (?P<uid>[^,)\s]*)"
+    r"(?:, JobUID: (?P<job_uid>[^,)\s]*))?[^)]*\)"
     r"(?: in the (?P<scope>\w+)| due to (?P<why>[^;]*))?"
 )
 _PATHS = re.compile(r"; preemptor path: ([^;\s]*); preemptee path: ([^;\s]*)(?:;|$)")
 _PRIORITIES = re.compile(
-    r"; preemptor effective priority: (-?[0-9]{1,18}) \([^)]{0,80}\); preemptee effective priority: (-?[0-9]{1,18}) "
+    r"; preemptor effective priority: (-?[0-9]{1,18}) \([^)]{0,80}\)"
+    r"; preemptee effective priority: (-?[0-9]{1,18}) "
 )
 _VICTIM = re.compile(r"Preempted workload ([^/\s]+)/(\S+) \(UID: ([^)\s]+)\)(?: in ClusterQueue ([^;\s]+))?")
 _CREATED = re.compile(r"Created Workload: ([^/\s]+)/(\S+)")
 _BY_SCHEDULER = re.compile(
-    r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S+)|(?P<namespace>[^/\s]+)/(?P<name>\S+)) on node (?P<node>\S+)"
+    r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S+)|(?P<namespace>[^/\s]+)/(?P<name>\S+))"
+    r" on node (?P<node>\S+)"
 )
 
 _PREEMPTION_REASONS = {
@@ -35,19 +38,20 @@ _PREEMPTION_REASONS = {
     "reclamation within the cohort while borrowing": "InCohortReclaimWhileBorrowing",
     "fair sharing within the cohort": "InCohortFairSharing",
 }
+_DEACTIVATED = "The workload is deactivated"
 # For a message that outlived its condition's reason. The first match wins.
 _REASONS = (
     ("Exceeded the PodsReady timeout", "PodsReadyTimeout"),
     ("The ClusterQueue is stopped", "ClusterQueueStopped"),
     ("The LocalQueue is stopped", "LocalQueueStopped"),
-    ("The workload is deactivated due to exceeding the maximum number of re-q", "DeactivatedDueToRequeuingLimitExceeded"),
-    ("The workload is deactivated due to exceeding the maximum execution", "DeactivatedDueToMaximumExecutionTimeExceeded"),
-    ("The workload is deactivated due to Admission", "DeactivatedDueToAdmissionCheck"),
-    ("The workload is deactivated", "Deactivated"),
+    (f"{_DEACTIVATED} due to exceeding the maximum number", "DeactivatedDueToRequeuingLimitExceeded"),
+    (f"{_DEACTIVATED} due to exceeding the maximum exec", "DeactivatedDueToMaximumExecutionTimeExceeded"),
+    (f"{_DEACTIVATED} due to Admission", "DeactivatedDueToAdmissionCheck"),
+    (_DEACTIVATED, "Deactivated"),
     ("At least one admission check is false", "AdmissionCheck"),
     ("Evicted due to AdmissionCheck", "AdmissionCheck"),
     ("Evicted to accommodate a workload", "FlavorMigration"),
-)  # fmt: skip
+)
 
 
 class Preemption(NamedTuple):

@@ -140,6 +140,9 @@ class _Reader:
             return False
         if earlier and not earlier.holds and earlier.last_transition_time == readmitted_at:
             return False
+        # Old releases stamp and prefix a trace again at every admission, with no eviction of its kind.
+        if earlier and original(earlier.message) == message and len(trace.message) > len(earlier.message):
+            return False
         # A stale write can bring back an old trace.
         stale = (
             readmitted_at and self.evictions and readmitted_at < self.evictions[-1].at.replace(microsecond=0)

@@ -73,11 +73,11 @@ def pair_evictions(dossier: Dossier[Workload], facts: list[Fact], victim: str) -
             known.append(left_over)
     seen: Counter[tuple[str, str | None]] = Counter()
     for fact in facts:
-        if details := fact.eviction:
-            key = reason_family(fact.reason), details.preemptor_uid
+        if fact.eviction:
+            key = reason_family(fact.reason), fact.eviction.preemptor_uid
             seen[key] += 1
-            details.id = eviction_id(victim, *key, seen[key])
-            details.preemption = fact.reason == PREEMPTED
+            fact.eviction.id = eviction_id(victim, *key, seen[key])
+            fact.eviction.preemption = fact.reason == PREEMPTED
 
 
 def _read_message(fact: Fact, details: Evicted) -> None:

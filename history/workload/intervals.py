@@ -190,7 +190,7 @@ class Intervals:
             details.attempt, details.cluster_queue = self._attempt.number, self._attempt.cluster_queue
             self._evicted_for = self._evicted_for or fact.reason
         elif fact.reason and (self._active or not self._phases):
-            # It held quota at some time that we took for waiting. An Event that repeats one is no sign of that.
+            # It held quota at some time that we took for waiting. An Event alone is no sign of that.
             missed = fact.workload is not None
             for phase in reversed(self._phases if missed else []):
                 if phase.state != "pending":

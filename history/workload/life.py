@@ -126,7 +126,7 @@ def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:
 
 
 def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
-    """A Job that is deleted as soon as it ends can leave Kueue no time to say how. The owner's outcome wins."""
+    """A Job deleted as soon as it ends can leave Kueue no time to say how. The owner's outcome wins."""
     reason = ending.outcome.capitalize()
     message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
     finished = next((fact for fact in facts if fact.type == "finished"), None)

@@ -47,9 +47,10 @@ class Dossiers:
         self.stale = self._gather(stale)
 
     def _look_up(self, identities: Collection[str]) -> None:
-        sql = """SELECT o.uid, kind, o.namespace, name, resolved, gist, gist_version, o.created_at, deleted_at,
-                        o.ended_at, o.outcome, owner_uid, state, cause, state_since
-                 FROM objects o LEFT JOIN workloads w ON kind = 'Workload' AND (w.uid, w.cluster) = (o.uid, o.cluster)
+        sql = """SELECT o.uid, kind, o.namespace, name, resolved, gist, gist_version, o.created_at,
+                        deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since
+                 FROM objects o LEFT JOIN workloads w
+                      ON kind = 'Workload' AND (w.uid, w.cluster) = (o.uid, o.cluster)
                  WHERE o.uid = ANY(%(uids)s::text[]) AND o.cluster = %(cluster)s"""
         if uids := [who for who in identities if who not in self.known]:
             rows = bulk.execute(self.archive.connection, sql, uids=uids, cluster=self.archive.cluster)

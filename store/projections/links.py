@@ -86,13 +86,16 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
         connection,
         """WITH RECURSIVE below (uid) AS (
                SELECT unnest(%(roots)s::text[]) COLLATE "C"
-               UNION SELECT o.uid FROM below JOIN objects o ON o.owner_uid = below.uid AND cluster = %(cluster)s
+               UNION SELECT o.uid FROM below
+                     JOIN objects o ON o.owner_uid = below.uid AND cluster = %(cluster)s
            ), wanted AS (
                SELECT uid FROM below
-               UNION SELECT uid FROM pods WHERE workload_name = ANY(%(names)s::text[]) AND cluster = %(cluster)s
+               UNION SELECT uid FROM pods
+                     WHERE workload_name = ANY(%(names)s::text[]) AND cluster = %(cluster)s
            )
            SELECT uid, p.namespace, workload_name, owner_uid, p.created_at, deleted_at, workload_uid
-           FROM wanted JOIN pods p USING (uid) JOIN objects USING (uid, cluster) WHERE cluster = %(cluster)s""",
+           FROM wanted JOIN pods p USING (uid) JOIN objects USING (uid, cluster)
+           WHERE cluster = %(cluster)s""",
         cluster=cluster,
         roots=roots - {None},
         names=names,
@@ -110,7 +113,8 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
             uid: changes.objects[uid]["owner_uid"] if uid in changes.objects else None for uid in wanted
         }
         if stored := wanted - changes.objects.keys():
-            sql = "SELECT uid, owner_uid FROM objects WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+            sql = """SELECT uid, owner_uid FROM objects
+                     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
             owners.update(bulk.execute(connection, sql, uids=stored, cluster=cluster))
     rows = bulk.execute(
         connection,

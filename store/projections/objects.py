@@ -81,8 +81,8 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
         ):
             changes.moved.add(who)
             if ref.kind == "LocalQueue" and (not old or old.created_at != row["created_at"]):
-                since = changes.new_queues.get(ref.namespace, row["created_at"])
-                changes.new_queues[ref.namespace] = min(since, row["created_at"])
+                since = changes.new_queues.get(ref.namespace, dossier.created_at)
+                changes.new_queues[ref.namespace] = min(since, dossier.created_at)
         if ((old.outcome, old.ended_at) if old else (None, None)) != (row["outcome"], row["ended_at"]):
             changes.ended.add(who)
     outdated = [who for who in dossiers.stale if who in dossiers.known]

@@ -1,9 +1,11 @@
 """Projects `workloads` with their attempts, phases, waits, charges and evictions."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
 
@@ -49,11 +51,13 @@ def _outdated_by_neighbours(
         connection,
         """WITH touched AS (
                SELECT unnest(%(uids)s::text[]) COLLATE "C" AS uid
-               UNION SELECT uid FROM objects WHERE owner_uid = ANY(%(owners)s::text[]) AND cluster = %(cluster)s
+               UNION SELECT uid FROM objects
+                     WHERE owner_uid = ANY(%(owners)s::text[]) AND cluster = %(cluster)s
                UNION SELECT slice.uid FROM workloads JOIN objects own USING (uid, cluster)
                      JOIN objects slice ON (slice.owner_uid, slice.cluster) = (own.owner_uid, own.cluster)
                      WHERE workloads.uid = ANY(%(uids)s::text[]) AND own.cluster = %(cluster)s AND elastic
-               UNION SELECT uid FROM unnest(%(namespaces)s::text[], %(since)s::timestamptz[]) AS queue (namespace, since)
+               UNION SELECT uid
+                     FROM unnest(%(namespaces)s::text[], %(since)s::timestamptz[]) AS queue (namespace, since)
                      JOIN workloads USING (namespace)
                      WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since - interval '1s'
            )
@@ -89,7 +93,7 @@ def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Wor
             life = Intervals(facts, pods[uid], bindings[namespace], elastic=uid in elastic)
             row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
             own = {"cluster": cluster, "workload_uid": uid}
-            parts = life.attempts, life.phases, life.waits, life.charges
+            parts: list[Sequence[Struct]] = [life.attempts, life.phases, life.waits, life.charges]
             for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
                 rows[table] += [asdict(each) | own for each in part]
         evictions = eviction_rows(cluster, uid, namespace, facts)
@@ -153,7 +157,8 @@ def _pod_runs(
         connection,
         """WITH sources (wanted, uid) AS (
                SELECT uid, uid COLLATE "C" FROM unnest(%(uids)s::text[]) AS uid
-               UNION SELECT wanted, uid FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
+               UNION SELECT wanted, uid
+                     FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
                      JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
            )
            SELECT wanted, node, scheduled_at, running_at, ended_at
@@ -172,8 +177,9 @@ def _pod_runs(
 def _queue_bindings(
     connection: Connection, cluster: str, namespaces: set[str]
 ) -> dict[str, list[QueueBinding]]:
-    sql = """SELECT namespace, started_at, name, coalesce(spec ->> 'clusterQueue', '') AS cluster_queue FROM revisions
-             WHERE kind = 'LocalQueue' AND namespace = ANY(%(namespaces)s::text[]) AND cluster = %(cluster)s AND number = 1"""
+    sql = """SELECT namespace, started_at, name, coalesce(spec ->> 'clusterQueue', '') AS cluster_queue
+             FROM revisions WHERE kind = 'LocalQueue' AND namespace = ANY(%(namespaces)s::text[])
+             AND cluster = %(cluster)s AND number = 1"""
     bindings = defaultdict(list)
     for namespace, *binding in bulk.execute(connection, sql, namespaces=namespaces, cluster=cluster):
         bindings[namespace].append(QueueBinding(*binding))

@@ -52,7 +52,7 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:
     )
     summaries = []
     for row in rows:
-        fields = (
+        fields: dict[str, Any] = (
             asdict(known[row.cluster, row.uid])
             | row._asdict()
             | {"workload": known.get((row.cluster, row.workload_uid))}

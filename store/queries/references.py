@@ -18,8 +18,8 @@ Key = tuple[str, str]
 DEEPEST_CHAIN = 6
 
 _SELECT = """
-    SELECT uid, kind, o.namespace, name, resolved, deleted_at, owner_uid, owner_api_version, owner_kind, owner_name,
-           cluster_queue, coalesce(w.priority, p.priority) AS priority
+    SELECT uid, kind, o.namespace, name, resolved, deleted_at, owner_uid, owner_api_version, owner_kind,
+           owner_name, cluster_queue, coalesce(w.priority, p.priority) AS priority
     FROM objects o LEFT JOIN workloads w USING (uid, cluster) LEFT JOIN pods p USING (uid, cluster)
     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
 
