@@ -21,6 +21,7 @@ from history.kinds import KINDS, KUEUE_GROUP
 from tests.support.tools import tool
 
 RBAC = "rbac.authorization.k8s.io"
+_CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 # Kills its own process group when standard input closes, which the kernel sees to however the tests end.
 _DIE_WITH_PARENT = 'exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@"'
 
@@ -316,6 +317,13 @@ class ControlPlane:
             self._ensure(_crd(group, version, kind, plural, namespaced))
         for group, version, kind, plural, _ in kinds:
             self._wait_until_served(f"{group}/{version}", kind, plural)
+            self._backdate(ref(*_CRD, f"{plural}.{group}"))
+
+    def _backdate(self, crd):
+        """For 5 s after a kind is established, kube-apiserver holds up each create by 2 s."""
+        conditions = self.get(crd)["status"]["conditions"]
+        aged = [condition | {"lastTransitionTime": "2020-01-01T00:00:00Z"} for condition in conditions]
+        self.patch(crd, {"status": {"conditions": aged}}, "status")
 
     def _wait_until_served(self, api_version, kind, plural):
         def served():
@@ -362,7 +370,7 @@ def _checked(response):
 
 
 def _crd(group, version, kind, plural, namespaced):
-    crd = ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}")
+    crd = ref(*_CRD, f"{plural}.{group}")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     crd["spec"] = {
         "group": group,
