@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from history.errors import NotFoundError
 from history.objects import Ref
 from history.observations import Observation
 from store import bulk, codec
@@ -32,6 +33,15 @@ class StoredEntry(NamedTuple):
     observed_at: datetime
     link: bytes
     body: bytes
+
+
+def heads(connection: Connection, cluster: str | None = None) -> dict[str, Head]:
+    """Of one cluster, which must be on record, or of all."""
+    rows = bulk.execute(connection, "SELECT name, head_seq, head_link FROM clusters ORDER BY name")
+    found = {name: Head(seq, link) for name, seq, link in rows}
+    if cluster and cluster not in found:
+        raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(found) or 'none'}")
+    return {cluster: found[cluster]} if cluster else found
 
 
 def lock_head(connection: Connection, cluster: str) -> Head:

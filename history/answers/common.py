@@ -70,3 +70,12 @@ class Page(Wire, Generic[T]):
     items: list[T]
     next_cursor: str | None
     coverage: Coverage
+
+
+class Problem(Wire):
+    """An error, as RFC 9457 describes."""
+
+    type: str
+    title: str
+    status: int
+    detail: str

@@ -1,7 +1,7 @@
 """What a question is, and how its parameters are read from text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Any, Generic, TypeVar
@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from history.errors import UsageError
 from history.times import parse_time, parse_zone
 
+PREFIX = "/api/v1"
 MOST_ITEMS = 1000
 
 _TIME = "RFC 3339, a date, an age such as 36h or 7d, today or yesterday."
@@ -38,9 +39,7 @@ class WindowQuery(Query, kw_only=True, frozen=True):
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
-            raise UsageError(
-                f"the window runs backward: since {self.since.isoformat()} is after until {self.until.isoformat()}"
-            )
+            raise UsageError(f"the window runs backward: since {self.since} is after until {self.until}")
 
 
 class ListQuery(WindowQuery, kw_only=True, frozen=True):
@@ -54,20 +53,22 @@ A = TypeVar("A")
 
 @dataclass(frozen=True)
 class Question(Generic[Q, A]):
-    """`path` is under /api/v1. Its placeholders are fields of the query."""
+    """`path` is under `PREFIX`. Its placeholders are fields of the query."""
 
     operation_id: str
     path: str
     summary: str
     query: type[Q]
     answer: type[A]
+    # With this, the route also takes format=csv.
+    to_csv: Callable[[A], str] | None = None
 
     @property
     def path_parameters(self) -> list[str]:
         return re.findall(r"\{(\w+)\}", self.path)
 
     def parse(self, parameters: Mapping[str, str], zone: tzinfo = UTC) -> Q:
-        """Reads parameters by their HTTP names. An unknown one is an error, so a typo never widens an audit."""
+        """Reads parameters by their HTTP names. An unknown one is an error: no typo may widen an audit."""
         known = [field.encode_name for field in msgspec.structs.fields(self.query)]
         values: dict[str, Any] = dict(parameters)
         now = datetime.now(UTC)

@@ -1,0 +1,26 @@
+"""Puts the HTTP application together."""
+
+from litestar import Litestar
+from litestar.datastructures import State
+from litestar.types import ControllerRouterHandler
+
+from api import problems
+from api.health import healthz, readyz
+from api.openapi import openapi_json
+from api.routes import question_router
+from api.service import Service
+
+
+def create_app(service: Service, *, answers: bool = True) -> Litestar:
+    """Without `answers` it has only what a watcher's Pod needs."""
+    handlers: list[ControllerRouterHandler] = [healthz, readyz]
+    if answers:
+        handlers += [question_router(), openapi_json]
+    return Litestar(
+        handlers,
+        state=State({"service": service}),
+        exception_handlers={Exception: problems.respond},
+        response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
+        openapi_config=None,
+        logging_config=None,
+    )

@@ -1,0 +1,25 @@
+"""Probes for Kubernetes."""
+
+from litestar import get
+
+from api.service import AnyRequest, service_of
+from history.errors import HistoryError, UnavailableError
+
+
+@get("/healthz", sync_to_thread=False)
+def healthz() -> str:
+    return "ok\n"
+
+
+@get("/readyz", sync_to_thread=True)
+def readyz(request: AnyRequest) -> str:
+    service = service_of(request)
+    if service.stopping.is_set():
+        raise UnavailableError("shutting down")
+    try:
+        service.database.prepare(create=False)
+    except HistoryError as error:
+        raise UnavailableError(str(error)) from error
+    if service.watcher and not service.watcher.ready:
+        raise UnavailableError("the watcher is not keeping up with the cluster; see `kueue-history status`")
+    return "ok\n"

@@ -1,0 +1,63 @@
+"""What every handler works with."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from litestar import Request
+from litestar.concurrency import sync_to_thread
+
+from history.access import Access
+from history.errors import UsageError
+from history.questions.common import A, Q, Question
+from store.database import Database
+from store.queries.catalog import History
+
+AnyRequest = Request[Any, Any, Any]
+
+
+class WatcherHealth(Protocol):
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def stats(self) -> Any: ...
+
+
+@dataclass
+class Service:
+    database: Database
+    # In seconds, for each statement.
+    time_limit: float = 30
+    # The watcher of this process, if it has one.
+    watcher: WatcherHealth | None = None
+    # Set when the process is asked to end, so that open streams end too.
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+def service_of(request: AnyRequest) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def history_for(request: AnyRequest) -> History:
+    """The history as this caller may see it. Its methods block, so call them in a thread."""
+    service = service_of(request)
+    return History(service.database, request.state.get("access") or Access(), service.time_limit)
+
+
+async def ask(request: AnyRequest, question: Question[Q, A], query: Q) -> A:
+    return await sync_to_thread(history_for(request).ask, question, query)
+
+
+def parameters_of(request: AnyRequest, reserved: Collection[str] = ()) -> dict[str, str]:
+    """The query string. `reserved` are names that the path supplies."""
+    parameters: dict[str, str] = {}
+    for name, value in request.query_params.multi_items():
+        if name in reserved:
+            raise UsageError(f"unknown parameter {name!r}; it is part of the path")
+        if name in parameters:
+            raise UsageError(f"{name}: given more than once")
+        parameters[name] = value
+    return parameters

@@ -1,0 +1,160 @@
+"""`ls`, `evictions` and `preemptions`."""
+
+from typing import Any, get_args
+
+import click
+
+from cli import options
+from cli.options import option, together
+from cli.session import Session, asking
+from cli.terminal import note, table
+from history.answers.common import Page, Reference
+from history.answers.lives import Eviction, WorkloadSummary
+from history.questions import lives
+
+
+@click.command()
+@click.argument("name", required=False)
+@options.namespace
+@option("--search", metavar="TEXT", help="Only names that contain this.")
+@option("--state", type=click.Choice(get_args(lives.WorkloadState)))
+@option("-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of it or its owner.")
+@options.cluster_queue
+@options.node
+@options.window
+@options.at
+@options.limit
+@asking()
+def ls(session: Session, limit: int | None, **filters: Any) -> None:
+    """List workloads, newest first. NAME is a Workload's or its job's."""
+    session.show_page(session.pages(lives.WORKLOADS, limit, **filters), WorkloadSummary, _workloads_table)
+
+
+def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
+    if not page.items:
+        note("No workloads match.")
+        return
+    columns = "CLUSTER", "NAMESPACE", "NAME", "KIND", "QUEUE", "PRIORITY", "ATTEMPTS", "EVICTIONS"
+    table(
+        (*columns, session.time_header("CREATED"), "STATE"),
+        (
+            (
+                None if session.cluster else each.cluster,
+                each.namespace,
+                each.owner.name if each.owner else each.name,
+                each.owner.kind if each.owner else each.kind,
+                each.cluster_queue,
+                each.priority,
+                each.attempt_count,
+                each.eviction_count,
+                session.time(each.created_at),
+                state_of(each),
+            )
+            for each in page.items
+        ),
+    )
+
+
+def state_of(workload: WorkloadSummary) -> str:
+    detail = workload.cause or workload.outcome
+    return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state
+
+
+_eviction_filters = together(
+    options.namespace,
+    options.cluster_queue,
+    options.node,
+    option("--by", type=click.Choice(get_args(lives.EvictedBy))),
+    option("--reason", help="Such as PodsReadyTimeout or InCohortReclamation."),
+    option("--victim", metavar="NAME", help="A name, namespace/name or UID."),
+    option("--preemptor", metavar="NAME", help="A name, namespace/name or UID."),
+    option("--verdict", type=click.Choice(["consistent", "violation", "undetermined"])),
+    options.window,
+    options.limit,
+)
+
+
+@click.command()
+@_eviction_filters
+@asking()
+def evictions(session: Session, limit: int | None, **filters: Any) -> None:
+    """List Kueue's evictions and the disruptions of Pods, newest first."""
+    session.show_page(session.pages(lives.EVICTIONS, limit, **filters), Eviction, _evictions_table)
+
+
+@click.command()
+@_eviction_filters
+@asking()
+def preemptions(session: Session, limit: int | None, **filters: Any) -> None:
+    """List who preempted whom, in Kueue and in kube-scheduler, newest first."""
+    session.show_page(session.pages(lives.PREEMPTIONS, limit, **filters), Eviction, _preemptions_table)
+
+
+def _evictions_table(session: Session, page: Page[Eviction]) -> None:
+    if not page.items:
+        note("No evictions match.")
+        return
+    table(
+        ("CLUSTER", session.time_header(), "VICTIM", "BY", "REASON", "NODES", "DETAIL"),
+        (
+            (*_lead(session, each), each.by, each.reason, abridged(each.nodes), _detail(each))
+            for each in page.items
+        ),
+    )
+
+
+def _preemptions_table(session: Session, page: Page[Eviction]) -> None:
+    if not page.items:
+        note("No preemptions match.")
+        return
+    table(
+        (
+            "CLUSTER",
+            session.time_header(),
+            "VICTIM",
+            "PREEMPTOR",
+            "REASON",
+            "QUEUES",
+            "PRIORITIES",
+            "VERDICT",
+        ),
+        (
+            (
+                *_lead(session, each),
+                _name(each.preemptor),
+                each.preemption_reason,
+                _versus(each.victim.cluster_queue, each.preemptor.cluster_queue),
+                _versus(each.victim.priority, each.preemptor.priority),
+                each.verdict,
+            )
+            for each in page.items
+            if each.preemptor
+        ),
+    )
+
+
+def _lead(session: Session, eviction: Eviction) -> tuple[str | None, str, str]:
+    when = ("by " if eviction.not_before else "") + session.time(eviction.at)
+    victim = _name(eviction.victim) + (" (inferred)" if eviction.inferred else "")
+    return None if session.cluster else eviction.cluster, when, victim
+
+
+def _name(reference: Reference) -> str:
+    return f"Pod {reference.label}" if reference.kind == "Pod" and reference.name else reference.label
+
+
+def _versus(victim: object, preemptor: object) -> str:
+    if victim is None and preemptor is None:
+        return ""
+    return " by ".join("?" if each is None else str(each) for each in (victim, preemptor))
+
+
+def _detail(eviction: Eviction) -> str:
+    if eviction.preemptor:
+        return f"For {_name(eviction.preemptor)}"
+    return eviction.message + (f" (by {eviction.actor})" if eviction.actor else "")
+
+
+def abridged(names: list[str], total: int | None = None) -> str:
+    more = (total or len(names)) - 2
+    return ",".join(names[:2]) + (f" +{more}" if more > 0 else "")

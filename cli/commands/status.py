@@ -1,0 +1,82 @@
+"""`status`: what is on record, and whether it is current."""
+
+import click
+
+from cli.session import Session, asking
+from cli.terminal import note, say, table
+from history.answers.status import ClusterStatus, KindStatus, Status
+from history.questions import lives
+from history.tabular import to_csv
+from history.times import format_duration
+
+_GAPS_SHOWN = 10
+
+
+@click.command()
+@asking(default_cluster=None)
+def status(session: Session) -> None:
+    """Show coverage, lag and gaps, for each cluster and kind."""
+    session.show(session.ask(lives.STATUS), _as_table, _as_csv)
+
+
+def _as_table(session: Session, status: Status) -> None:
+    if not status.clusters:
+        note("Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file.")
+    for cluster in status.clusters:
+        extent = (
+            f", {session.time(cluster.first_at)} to {session.time(cluster.last_at)}"
+            if cluster.first_at
+            else ""
+        )
+        say(f"Cluster {cluster.cluster}: {cluster.entries:,} entries{extent}", bold=True)
+        if cluster.pruned_before:
+            say(f"History before {session.time(cluster.pruned_before)} was pruned.")
+        if present := [each for each in cluster.kinds if each.state != "absent"]:
+            headers = "KIND", "STATE", "VERSION", session.time_header("FROM"), "TO", "LAG", "GAPS", "DETAIL"
+            table(headers, (_row(session, each) for each in present))
+        if absent := [each.kind for each in cluster.kinds if each.state == "absent"]:
+            say(f"Absent from the cluster: {', '.join(absent)}")
+        _gaps_table(session, cluster)
+        say()
+
+
+def _row(session: Session, kind: KindStatus) -> tuple[object, ...]:
+    lag = None if kind.lag_seconds is None else format_duration(kind.lag_seconds)
+    covered = session.time(kind.covered_from), session.time(kind.covered_to)
+    return kind.kind, kind.state, kind.api_version, *covered, lag, len(kind.gaps), kind.detail
+
+
+def _gaps_table(session: Session, cluster: ClusterStatus) -> None:
+    kinds: dict[tuple[str, str], list[str]] = {}
+    for kind in cluster.kinds:
+        for gap in kind.gaps:
+            kinds.setdefault((session.time(gap.start), session.time(gap.end)), []).append(kind.kind)
+    if kinds:
+        say()
+        newest = sorted(kinds.items())[-_GAPS_SHOWN:]
+        table(("GAP FROM", "TO", "KINDS"), ((*period, ", ".join(names)) for period, names in newest))
+    if len(kinds) > _GAPS_SHOWN:
+        say(f"And {len(kinds) - _GAPS_SHOWN} earlier gaps, which -o json lists.")
+
+
+def _as_csv(status: Status) -> str:
+    columns = (
+        "cluster",
+        "kind",
+        "state",
+        "detail",
+        "apiVersion",
+        "coveredFrom",
+        "coveredTo",
+        "lagSeconds",
+        "gaps",
+    )
+    rows = (
+        (
+            *(cluster.cluster, each.kind, each.state, each.detail, each.api_version),
+            *(each.covered_from, each.covered_to, each.lag_seconds, len(each.gaps)),
+        )
+        for cluster in status.clusters
+        for each in cluster.kinds
+    )
+    return to_csv(columns, rows)

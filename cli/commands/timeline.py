@@ -1,0 +1,126 @@
+"""`timeline`: one life, oldest first."""
+
+from collections.abc import Iterable
+
+import click
+
+from cli import options
+from cli.commands.lists import abridged, state_of
+from cli.options import option
+from cli.session import Session, asking
+from cli.terminal import say, table
+from history.answers.common import Reference
+from history.answers.lives import Entry, Timeline, WorkloadDetail
+from history.quantities import format_amounts
+from history.questions import lives
+from history.times import format_duration
+
+
+@click.command()
+@click.argument("name")
+@options.namespace
+@options.window
+@option("--at", metavar="TIME", help="Of several lives of the name, take the one of this moment.")
+@option("--all", "routine", is_flag=True, help="In a table, show routine Events too.")
+@asking()
+def timeline(
+    session: Session,
+    name: str,
+    namespace: str | None,
+    since: str | None,
+    until: str | None,
+    at: str | None,
+    routine: bool,
+) -> None:
+    """Show the whole life of a job or Pod.
+
+    NAME is a Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID.
+    """
+    subject = session.find(name, namespace, at)
+    which = {"uid": subject.uid, "cluster": subject.cluster}
+    life = session.pages(lives.timeline_question(subject.kind), 0, since=since, until=until, **which)
+
+    def as_table(session: Session, life: Timeline) -> None:
+        workload = session.ask(lives.WORKLOAD, **which) if subject.kind == "Workload" else None
+        _heading(subject, workload)
+        entries_table(session, subject, (each for each in life.items if routine or not each.routine))
+        if workload and workload.attempts:
+            say()
+            _attempts_table(session, workload)
+
+    session.show_page(life, Entry, as_table)
+
+
+def _heading(subject: Reference, workload: WorkloadDetail | None) -> None:
+    job = subject.owner if workload and subject.owner else subject
+    say(f"{job.kind} {subject.label}" + (f": {state_of(workload)}" if workload else ""), bold=True)
+    if subject.root_owner:
+        say(f"Part of {subject.root_owner.kind} {subject.root_owner.name}")
+    say(f"{subject.kind} {subject.name}, UID {subject.uid}")
+    if workload and workload.resolution == "resolved":
+        queues = (
+            f"LocalQueue {workload.local_queue or 'none'}, ClusterQueue {workload.cluster_queue or 'unknown'}"
+        )
+        requests = format_amounts(workload.requests) or "nothing"
+        say(f"{queues}, priority {workload.priority}, requests {requests}")
+    say()
+
+
+def entries_table(session: Session, subject: Reference, entries: Iterable[Entry]) -> None:
+    table((session.time_header(), "WHAT", "DETAIL"), (entry_row(session, subject, each) for each in entries))
+
+
+def entry_row(session: Session, subject: Reference, entry: Entry) -> tuple[str, str, str]:
+    what = entry.type + (f" x{entry.count}" if entry.count else "")
+    detail = _story(entry)
+    if entry.object.uid != subject.uid:
+        others = " and others" if entry.count and entry.node_count else ""
+        detail = f"{entry.object.kind} {entry.object.name}{others}" + (f": {detail}" if detail else "")
+    remarks = []
+    if entry.node:
+        remarks.append(f"on {abridged(entry.nodes or [entry.node], entry.node_count)}")
+    if entry.actor:
+        remarks.append(f"by {entry.actor}")
+    if entry.last_at and (seconds := (entry.last_at - entry.at).total_seconds()) >= 1:
+        remarks.append(f"over {format_duration(seconds)}")
+    if entry.not_before:
+        remarks.append(f"some time after {session.time(entry.not_before)}")
+    if entry.inferred:
+        remarks.append("inferred")
+    return session.time(entry.at), what, f"{detail} ({', '.join(remarks)})".strip() if remarks else detail
+
+
+def _story(entry: Entry) -> str:
+    if entry.preemptor and entry.type == "evicted":
+        return entry.reason
+    if preemptor := entry.preemptor:
+        kind = preemptor.owner.kind if preemptor.owner and preemptor.kind == "Workload" else preemptor.kind
+        facts = [entry.preemption_reason or entry.reason]
+        if preemptor.cluster_queue:
+            facts.append(f"ClusterQueue {preemptor.cluster_queue}")
+        if preemptor.priority is not None:
+            facts.append(f"priority {preemptor.priority}")
+        if preemptor.deleted_at:
+            facts.append("since deleted")
+        if preemptor.resolution == "hidden":
+            facts.append("ask an administrator who")
+        who = f"{kind} {preemptor.label}" if preemptor.name else preemptor.label
+        return f"{'by' if entry.type == 'preempted' else 'preempted by'} {who}: {', '.join(facts)}"
+    tells_more = entry.type in ("event", "evicted", "pod-disrupted", "pod-failed", "finished", "deactivated")
+    if entry.reason and tells_more and not entry.victim:
+        return f"{entry.reason}: {entry.message}" if entry.message else entry.reason
+    return entry.message
+
+
+def _attempts_table(session: Session, workload: WorkloadDetail) -> None:
+    rows = []
+    for each in workload.attempts:
+        held = (
+            format_duration((each.ended_at - each.reserved_at).total_seconds()) if each.ended_at else "still"
+        )
+        ending = f"evicted ({each.reason})" if each.ending == "evicted" else each.ending
+        waited, flavors = format_duration(each.wait_seconds), ",".join(each.flavors)
+        rows.append(
+            (each.number, session.time(each.reserved_at), waited, held, flavors, abridged(each.nodes), ending)
+        )
+    table(("ATTEMPT", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "ENDED"), rows)

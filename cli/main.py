@@ -1,0 +1,70 @@
+"""The entry point. A command's code is imported only when it runs, which keeps --help quick."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from cli.terminal import printable
+from history.errors import HistoryError
+
+# By section of the help: each command's place under cli.commands, and what it does.
+COMMANDS = {
+    "Start": {
+        "demo": ("demo:demo", "Try it on a bundled recording, with no cluster."),
+        "run": ("serving:run", "Watch a cluster, and serve its history."),
+        "watch": ("serving:watch", "Watch a cluster."),
+        "serve": ("serving:serve", "Serve the API and the web pages."),
+        "import": ("imports:import_files", "Read watch streams, dumps and logs."),
+    },
+    "Ask": {
+        "ls": ("lists:ls", "List workloads."),
+        "timeline": ("timeline:timeline", "Show the whole life of a job or Pod."),
+        "evictions": ("lists:evictions", "List evictions and Pod disruptions."),
+        "preemptions": ("lists:preemptions", "List who preempted whom."),
+    },
+    "Operate": {
+        "status": ("status:status", "Show coverage, lag and gaps."),
+        "migrate": ("maintenance:migrate", "Create or upgrade the database's schema."),
+        "rebuild": ("maintenance:rebuild", "Recreate everything that is derived from the journal."),
+    },
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for section in COMMANDS.values():
+            if cmd_name in section:
+                module, _, name = section[cmd_name][0].partition(":")
+                command: click.Command = getattr(import_module(f"cli.commands.{module}"), name)
+                return command
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(11), summary) for name, (_, summary) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HistoryError as error:
+            lines = (printable(line) for line in str(error).splitlines())
+            click.echo("Error: " + "\n".join(lines), err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group("kueue-history", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kueue-history")
+def main() -> None:
+    """What happened to a Kueue workload, and why, long after Kubernetes forgot.
+
+    Options follow the command, and each has a variable: --database-url is KUEUE_HISTORY_DATABASE_URL.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

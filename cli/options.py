@@ -1,0 +1,87 @@
+"""Options that several commands share. Each has a KUEUE_HISTORY_* variable."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+def option(*names: str, **settings: Any) -> Decorator:
+    long = next(name for name in names if name.startswith("--"))
+    variable = "KUEUE_HISTORY_" + long.removeprefix("--").replace("-", "_").upper()
+    return click.option(*names, envvar=variable, **settings)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def gathered(name: str, holder: Any, *options: Decorator) -> Decorator:
+    """Passes the options to the command as one dataclass, whose fields they are, under `name`."""
+
+    def gather(command: Command) -> Command:
+        @wraps(command)
+        def with_holder(**values: Any) -> Any:
+            own = {field.name: values.pop(field.name) for field in fields(holder) if field.name in values}
+            return command(**values, **{name: holder(**own)})
+
+        return with_holder
+
+    return together(*options, gather)
+
+
+def _cluster_name(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not (0 < len(name) <= 253 and name.isprintable() and " " not in name):
+        raise click.BadParameter("a cluster's name has 1 to 253 printable characters, and no space")
+    return name
+
+
+def cluster(help_text: str, default: str | None = "default") -> Decorator:
+    return option(
+        "--cluster",
+        metavar="NAME",
+        default=default,
+        show_default=True,
+        callback=_cluster_name,
+        help=help_text,
+    )
+
+
+kubeconfig = together(
+    option(
+        "--kubeconfig", metavar="FILE", help="By default $KUBECONFIG, ~/.kube/config or the Pod's account."
+    ),
+    option("--context", metavar="NAME", help="The kubeconfig's context. By default its current one."),
+)
+timezone = option(
+    "--timezone", metavar="ZONE", help="For days and for showing times. By default the local one."
+)
+namespace = option("-n", "--namespace", metavar="NAME", help="By default, all namespaces.")
+window = together(
+    option("--since", metavar="TIME", help="RFC 3339, a date, an age such as 36h or 7d, today or yesterday."),
+    option("--until", metavar="TIME", help="As for --since. A day stands for its end."),
+)
+at = option(
+    "--at", metavar="TIME", help="As of this moment: RFC 3339, an age such as 36h, or the end of a day."
+)
+limit = option(
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The newest N, or 0 for all. By default 100 in a table, and all in JSON or CSV.",
+)
+cluster_queue = option("--cluster-queue", metavar="NAME", help="Only this ClusterQueue.")
+node = option("--node", metavar="NAME", help="Only what ran on this node.")
+output = option(
+    "-o", "--output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True
+)

@@ -1,0 +1,64 @@
+"""Opens the database that the options name."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cli.options import gathered, option
+from history.errors import HistoryError
+
+if TYPE_CHECKING:
+    from store.database import Database
+
+
+@dataclass(frozen=True)
+class Storage:
+    database_url: str | None = None
+    data_dir: Path | None = None
+    durable: bool = True
+
+    @contextmanager
+    def connect(self) -> Iterator["Database"]:
+        """Whatever its schema."""
+        # Imported here, so that a question to a server does not pay for them.
+        from platformdirs import user_data_path
+
+        from store.database import Database
+        from store.embedded import EmbeddedPostgresError, embedded_postgres
+
+        with ExitStack() as stack:
+            folder = self.data_dir or user_data_path("kueue-history")
+            try:
+                url = self.database_url or stack.enter_context(
+                    embedded_postgres(folder, durable=self.durable)
+                )
+            except EmbeddedPostgresError as error:
+                raise HistoryError(str(error)) from error
+            database = Database(url)
+            stack.callback(database.close)
+            yield database
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator["Database"]:
+        """With this release's schema. Someone else's empty database gets it only if `create` allows."""
+        with self.connect() as database:
+            database.prepare(create=create or not self.database_url)
+            yield database
+
+
+storage_options = gathered(
+    "storage",
+    Storage,
+    option(
+        "--database-url", metavar="URL", help="A Postgres URL. By default an embedded Postgres is started."
+    ),
+    option(
+        "--data-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where the embedded Postgres keeps its data. By default your user's data folder.",
+    ),
+)
