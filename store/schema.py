@@ -93,9 +93,22 @@ pruned = Table(
 streams = Table(
     "streams",
     metadata,
-    *_columns(String, "cluster", "kind", "state", "detail", "api_version", "resource_version"),
-    *_columns(Time, "covered_from?", "covered_to?", "updated_at"),
+    *_columns(String, "cluster", "kind", "state", "detail", "api_version"),
+    # The resourceVersions to resume from, by namespace ("" for all), and the filter that they hold for.
+    *_columns(JSONB, "cursors"),
+    *_columns(String, "scope"),
+    # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
+    *_columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
     PrimaryKeyConstraint("cluster", "kind"),
+)
+
+# Which watcher may write each cluster.
+leases = Table(
+    "leases",
+    metadata,
+    Column("cluster", String, primary_key=True),
+    *_columns(String, "holder"),
+    *_columns(Time, "renewed_at"),
 )
 
 # The first and last observation of each cluster, and how far back its history was pruned.

@@ -1,0 +1,131 @@
+"""Lists one kind page by page, and infers the deletion of what the list lacks."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import structlog
+from msgspec import Raw
+
+from history.errors import UnavailableError
+from history.objects import Kept
+from history.observations import Absence, Observation
+from ingest.watch.client import ApiError, ListMetadata
+from ingest.watch.discovery import Resource
+from ingest.watch.intake import Intake
+from ingest.watch.pace import Backoff
+from ingest.watch.source import Source
+from store.streams import live_uids, refs_of
+
+log = structlog.get_logger()
+
+_PAGE = 500
+# The API server's own limit is a minute.
+_PAGE_SECONDS = 70
+
+
+class Page(Kept):
+    metadata: ListMetadata
+    items: list[Raw] | None = None
+
+
+class Listing:
+    """The watch starts after the first page. A long list then delays no change, and cannot outlast the
+    server's memory of them."""
+
+    def __init__(self, source: Source, intake: Intake, complete_at: datetime | None) -> None:
+        self._source, self._intake, self._complete_at = source, intake, complete_at
+        # When the snapshot was taken.
+        self.at = datetime.now(UTC)
+        self._unseen: set[str] = set()
+        self._next_pages: dict[str, str] = {}
+        self._uncommitted: list[asyncio.Event] = []
+
+    async def prepare(self) -> None:
+        """Notes which objects the journal holds as live."""
+        source = self._source
+        if source.kind.shape != "event":
+            await source.writer.add_page([]).wait()
+            wanted = source.cluster, source.recorded_as, source.kind.group
+            self._unseen = await asyncio.to_thread(live_uids, source.database, *wanted)
+        self.at = datetime.now(UTC)
+
+    async def begin(self, resource: Resource) -> dict[str, str]:
+        """Returns the cursors to watch from."""
+        source = self._source
+        try:
+            return await self._first_pages(
+                resource, [source.rules.kueue_namespace if source.is_settings else ""]
+            )
+        except ApiError as error:
+            if error.code != 403 or not resource.namespaced or not source.named_namespaces:
+                raise
+        return await self._first_pages(resource, source.named_namespaces)
+
+    async def finish(self, resource: Resource) -> None:
+        """Returns once the whole list is committed. It outlasts every failure of the API server."""
+        for namespace, token in self._next_pages.items():
+            if token:
+                await self._later_pages(resource, namespace, token)
+        await self.record_absences()
+
+    async def record_absences(self) -> None:
+        source, backoff = self._source, Backoff()
+        missing, self._unseen = list(self._unseen), set()
+        while missing:
+            try:
+                refs = await asyncio.to_thread(refs_of, source.database, source.cluster, missing[-_PAGE:])
+            except UnavailableError:
+                await backoff.wait()
+                continue
+            del missing[-_PAGE:]
+            gone = [ref for ref in refs if source.answers_for(ref.namespace, ref.name)]
+            await self._hand_in(
+                [Observation("list", self.at, Absence(ref, self._complete_at)) for ref in gone]
+            )
+        await source.writer.add_page([]).wait()
+
+    async def _first_pages(self, resource: Resource, namespaces: list[str]) -> dict[str, str]:
+        cursors = {}
+        for namespace in namespaces:
+            metadata = await self._page(resource, namespace, "", None)
+            cursors[namespace], self._next_pages[namespace] = metadata.resource_version, metadata.next_page
+        return cursors
+
+    async def _later_pages(self, resource: Resource, namespace: str, token: str) -> None:
+        backoff = Backoff()
+        taken_at: datetime | None = self.at
+        while True:
+            try:
+                resource = self._source.discovery.resource(self._source.kind) or resource
+                token = (await self._page(resource, namespace, token, taken_at)).next_page
+            except ApiError as error:
+                self._source.stats.errors[self._source.name, error.reason] += 1
+                log.info("a page of a list failed; retrying", kind=self._source.name, error=str(error))
+                if error.code == 410:
+                    # The rest comes from a newer snapshot. The watch has every change between the two.
+                    token, taken_at = error.next_page, None
+                await backoff.wait(error.retry_after)
+                continue
+            if not token:
+                return
+            backoff = Backoff()
+
+    async def _page(
+        self, resource: Resource, namespace: str, token: str, taken_at: datetime | None
+    ) -> ListMetadata:
+        query = {**self._source.selector, "limit": _PAGE, **({"continue": token} if token else {})}
+        page = await self._source.api.get(resource.path(namespace), Page, query, _PAGE_SECONDS)
+        if taken_at is None:
+            self.at = taken_at = datetime.now(UTC)
+        items = page.items or []
+        # Some servers ignore the limit.
+        for first in range(0, len(items), _PAGE):
+            part = items[first : first + _PAGE]
+            await self._hand_in(self._intake.listed(resource.api_version, part, taken_at, self._unseen))
+        return page.metadata
+
+    async def _hand_in(self, observations: Sequence[Observation]) -> None:
+        self._uncommitted.append(self._source.writer.add_page(observations))
+        if len(self._uncommitted) > 2:
+            await self._uncommitted.pop(0).wait()

@@ -1,0 +1,84 @@
+"""Where one kind's stream stands, and which time it has covered."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from history.observations import Observation, Span
+from history.times import EPOCH, SECOND
+from store.streams import Position
+
+# Spans less than a second apart count as one.
+_SHORTEST_GAP = 1.001 * SECOND
+
+
+class Progress:
+    """A watch that looks idle may be dead. So the span is shown up to `reached`, but journalled only up to
+    `confirmed`, the last moment before which every change is known to have arrived."""
+
+    def __init__(self, stored: Position, scope: str, journal: Callable[[Observation], None]) -> None:
+        self.kind, self._scope, self._journal = stored.kind, scope, journal
+        self.state, self.detail, self.api_version = "listing", "", stored.api_version
+        # By namespace, with "" for all of them.
+        self.cursors = dict(stored.cursors)
+        # A cursor is worth storing only once the list that it follows is committed.
+        self.listed = bool(stored.cursors)
+        self.start = stored.covered_from
+        self.confirmed = self._reached = stored.confirmed_at or EPOCH
+        # No object that the journal holds as live was deleted before this.
+        self.complete_at = stored.confirmed_at if self.listed else None
+        # The kind did not exist, and so nothing of it could be missed.
+        self.vacant = stored.state == "absent" and not stored.cursors
+        if stored.scope != scope:
+            self.complete_at = None
+            self.break_off()
+
+    def begin(self, at: datetime, cursors: dict[str, str]) -> None:
+        self.start = self.confirmed = self._reached = at
+        self.cursors = cursors
+
+    def reach(self, moment: datetime) -> None:
+        self._reached = max(self._reached, moment)
+
+    def confirm(self, moment: datetime) -> None:
+        self.confirmed = max(self.confirmed, moment)
+        self.reach(moment)
+        if self.listed:
+            self.complete_at = self.confirmed
+
+    def doubt(self, state: str, detail: str) -> None:
+        self.state, self.detail, self._reached = state, detail, self.confirmed
+
+    def journal_span(self, longer_than: float = 0) -> None:
+        """The next span starts where this one ends."""
+        if self.start and self.confirmed - self.start > timedelta(seconds=longer_than):
+            self._journal_until(self.confirmed)
+            self.start = self.confirmed
+
+    def break_off(self) -> None:
+        """The stream cannot go on from its cursor. A gap lasts from here to the next list."""
+        self.journal_span()
+        self.start, self.cursors, self.listed, self.vacant = None, {}, False, False
+
+    def miss(self, at: datetime) -> None:
+        """A change observed at this time could not be kept, which leaves a gap."""
+        now = datetime.now(UTC)
+        if self.start:
+            self._journal_until(min(self.confirmed, at, now - _SHORTEST_GAP))
+            self.start = now
+
+    def position(self) -> Position:
+        return Position(
+            self.kind,
+            self.state,
+            self.detail,
+            self.api_version,
+            self._scope,
+            dict(self.cursors) if self.listed else {},
+            self.start,
+            self._reached if self.start and self._reached >= self.start else None,
+            self.confirmed if self.start else None,
+        )
+
+    def _journal_until(self, end: datetime) -> None:
+        if self.start and end > self.start:
+            self._journal(Observation("self", datetime.now(UTC), Span([self.kind], self.start, end)))

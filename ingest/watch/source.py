@@ -1,0 +1,69 @@
+"""What the list and the watch of one kind share."""
+
+from dataclasses import dataclass
+
+from history.kinds import SETTINGS, Kind
+from history.trimming import Rules
+from ingest.watch.client import Cluster, Query
+from ingest.watch.discovery import Discovery
+from ingest.watch.pace import Pace
+from ingest.watch.stats import Stats
+from ingest.watch.writer import Writer
+from store.database import Database
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Kind
+    rules: Rules
+    api: Cluster
+    discovery: Discovery
+    database: Database
+    cluster: str
+    writer: Writer
+    pace: Pace
+    stats: Stats
+
+    @property
+    def is_settings(self) -> bool:
+        return self.kind.shape == "settings"
+
+    @property
+    def name(self) -> str:
+        """A further kind that shares its name with another goes by Kind.group."""
+        first = next(each for each in self.rules.kinds if each.name == self.kind.name)
+        return self.kind.name if first == self.kind else f"{self.kind.name}.{self.kind.group}"
+
+    @property
+    def recorded_as(self) -> str:
+        return SETTINGS if self.is_settings else self.kind.name
+
+    @property
+    def selector(self) -> Query:
+        if self.is_settings:
+            return {"fieldSelector": f"metadata.name={self.rules.settings_name(self.kind)}"}
+        return {}
+
+    @property
+    def scope(self) -> str:
+        """Which objects are recorded. A cursor holds only while this stays the same."""
+        rules = self.rules
+        if self.is_settings:
+            return f"{rules.kueue_namespace}/{rules.settings_name(self.kind)}"
+        if not self.kind.namespaced and self.kind.name != "Namespace":
+            return ""
+        return " ".join(sorted([*rules.only_namespaces, *(f"!{each}" for each in rules.exclude_namespaces)]))
+
+    @property
+    def named_namespaces(self) -> list[str]:
+        """Those to watch one by one if the whole cluster is forbidden. A pattern names none."""
+        wanted = self.rules.only_namespaces
+        if self.is_settings or any(sign in each for each in wanted for sign in "*?["):
+            return []
+        return sorted({each for each in wanted if self.rules.records_namespace(each)})
+
+    def answers_for(self, namespace: str, name: str) -> bool:
+        """Whether a list would have this object if it still existed."""
+        if self.is_settings:
+            return f"{namespace}/{name}" == self.scope
+        return self.rules.records_namespace(namespace)

@@ -1,0 +1,187 @@
+"""Commits what the streams hand in, in batches, together with their cursors."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import structlog
+from sqlalchemy import Connection
+
+from history.errors import HistoryError
+from history.observations import Observation
+from ingest.watch.pace import Backoff, wait_for
+from ingest.watch.stats import Stats
+from store.database import Database
+from store.leadership import DeposedError, Term
+from store.recorder import record
+from store.streams import Position, is_refusal_of_data, save_positions
+
+log = structlog.get_logger()
+
+# With this much in hand besides the batch being written, the streams stop reading.
+_BATCH_CHANGES = 5000
+_BATCH_BYTES = 48 * 2**20
+# So that a watched change never waits long behind a list.
+_LISTED_IN_A_BATCH = 1000
+_HEARTBEAT_SECONDS = 1
+_SHORTEST_TURN_SECONDS = 0.05
+
+
+class Rejection(NamedTuple):
+    observation: Observation
+    reason: str
+
+
+class _Page(NamedTuple):
+    observations: Sequence[Observation]
+    committed: asyncio.Event
+
+
+class Writer:
+    """A stream moves its cursor and hands in the changes up to it in one step, and a batch takes all
+    that was handed in. So the positions at that moment are the ones to commit with it."""
+
+    def __init__(self, database: Database, term: Term, stats: Stats) -> None:
+        self._database, self._term, self._stats = database, term, stats
+        self.healthy = True
+        self._changes: list[Observation] = []
+        self._bytes = 0
+        self._pages: deque[_Page] = deque()
+        self._work, self._room = asyncio.Event(), asyncio.Event()
+        self._room.set()
+        self._finishing = False
+        self._saved: dict[str, Position] = {}
+        self._heartbeat_at = 0.0
+        self._thread = ThreadPoolExecutor(1, "writer")
+
+    @property
+    def full(self) -> bool:
+        return not self._room.is_set()
+
+    async def room(self) -> None:
+        while self.full:
+            await self._room.wait()
+
+    def add(self, *observations: Observation, size: int = 0) -> None:
+        if not observations:
+            return
+        self._changes += observations
+        self._bytes += size
+        self._stats.buffered += len(observations)
+        self._work.set()
+        if len(self._changes) >= _BATCH_CHANGES or self._bytes >= _BATCH_BYTES:
+            self._room.clear()
+
+    def add_page(self, observations: Sequence[Observation]) -> asyncio.Event:
+        """The event is set once these are committed, with all that was handed in before."""
+        self._pages.append(_Page(observations, asyncio.Event()))
+        self._stats.buffered += len(observations)
+        self._work.set()
+        return self._pages[-1].committed
+
+    def finish(self) -> None:
+        """Makes `run` return once all is committed."""
+        self._finishing = True
+        self._work.set()
+
+    async def run(self, positions: Callable[[], list[Position]], reject: Callable[[Rejection], None]) -> None:
+        try:
+            while True:
+                await wait_for(self._work, self._heartbeat_at - time.monotonic())
+                began, last = time.monotonic(), self._finishing
+                current = positions()
+                batch, pages = self._take()
+                rejections = await self._commit(batch, self._due(current))
+                self._stats.buffered -= len(batch)
+                for rejection in rejections:
+                    reject(rejection)
+                for page in pages:
+                    page.committed.set()
+                if last and not (self._pages or rejections):
+                    return
+                if not self._pages:
+                    await asyncio.sleep(began + _SHORTEST_TURN_SECONDS - time.monotonic())
+        finally:
+            self._stats.buffered = 0
+            self._thread.shutdown(wait=False)
+
+    def _take(self) -> tuple[list[Observation], list[_Page]]:
+        batch, self._changes, self._bytes = self._changes, [], 0
+        pages, limit = [], len(batch) + _LISTED_IN_A_BATCH
+        while self._pages and len(batch) < limit:
+            pages.append(self._pages.popleft())
+            batch += pages[-1].observations
+        self._room.set()
+        if not self._pages:
+            self._work.clear()
+        return batch, pages
+
+    def _due(self, positions: list[Position]) -> list[Position]:
+        """One that has only grown older waits for the heartbeat."""
+        if self._finishing or time.monotonic() >= self._heartbeat_at:
+            self._heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
+            return positions
+        return [each for each in positions if self._saved.get(each.kind) != each._replace(covered_to=None)]
+
+    async def _commit(self, batch: list[Observation], positions: list[Position]) -> list[Rejection]:
+        loop, backoff = asyncio.get_running_loop(), Backoff()
+        while True:
+            began = time.monotonic()
+            try:
+                rejections = await loop.run_in_executor(self._thread, self._write, batch, positions)
+                break
+            except HistoryError as error:
+                self.healthy = False
+                self._stats.errors["", "database"] += 1
+                if backoff.failures % 30 == 0:
+                    log.warning("cannot write; retrying", error=str(error), buffered=self._stats.buffered)
+                await backoff.wait(longest=2)
+        if not self.healthy:
+            log.info("writing again")
+        self.healthy = True
+        if batch:
+            self._stats.batches += 1
+            self._stats.batch_seconds += time.monotonic() - began
+        return rejections
+
+    def _write(self, batch: list[Observation], positions: list[Position]) -> list[Rejection]:
+        if self._attempt(batch, positions) is None:
+            return []
+        # If this raises too, the batch is not to blame.
+        self._record([], [])
+        # The positions wait for the next batch, by when they show the gap that a rejection leaves.
+        return self._isolate(batch)
+
+    def _isolate(self, batch: list[Observation]) -> list[Rejection]:
+        reason = self._attempt(batch, [])
+        if reason is None:
+            return []
+        if len(batch) <= 1:
+            return [Rejection(observation, reason) for observation in batch]
+        half = len(batch) // 2
+        return self._isolate(batch[:half]) + self._isolate(batch[half:])
+
+    def _attempt(self, batch: list[Observation], positions: list[Position]) -> str | None:
+        """The kind of error, if the batch's content may have caused one. Its text could quote an object."""
+        try:
+            self._record(batch, positions)
+        except DeposedError:
+            raise
+        except Exception as error:
+            if isinstance(error, HistoryError) and not is_refusal_of_data(error):
+                raise
+            return type(error.__cause__ or error).__name__
+        return None
+
+    def _record(self, batch: list[Observation], positions: list[Position]) -> None:
+        def within(connection: Connection) -> None:
+            self._term.fence(connection)
+            save_positions(connection, self._term.cluster, positions)
+
+        new = record(self._database, self._term.cluster, batch, within).new
+        self._term.committed(new)
+        self._stats.changes_recorded += new
+        self._saved |= {each.kind: each._replace(covered_to=None) for each in positions}
