@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cli.options import gathered, option
-from history.errors import HistoryError
+from history.errors import HistoryError, UnavailableError
 
 if TYPE_CHECKING:
     from store.database import Database
@@ -40,6 +40,10 @@ class Storage:
                 raise HistoryError(str(error)) from error
             database = Database(url)
             stack.callback(database.close)
+            try:
+                database.revision()
+            except UnavailableError as error:
+                raise UnavailableError(f"{error}\nCheck --database-url, and that Postgres is up.") from error
             yield database
 
     @contextmanager
