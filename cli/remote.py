@@ -8,10 +8,10 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from history.answers.common import Problem
-from history.errors import HistoryError, NotFoundError, UnavailableError, UsageError
+from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
 from history.questions.common import PREFIX, A, Q, Question, as_parameters
 
-_ERRORS = {error.status: error for error in (UsageError, NotFoundError, UnavailableError)}
+_ERRORS = {error.status: error for error in (UsageError, ForbiddenError, NotFoundError, UnavailableError)}
 _TIMEOUT_SECONDS = 120
 
 

@@ -11,6 +11,10 @@ class UsageError(HistoryError):
     status = 400
 
 
+class ForbiddenError(HistoryError):
+    status = 403
+
+
 class NotFoundError(HistoryError):
     exit_code = 4
     status = 404

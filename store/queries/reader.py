@@ -24,7 +24,7 @@ from sqlalchemy import (
 from history.access import Access
 from history.answers.common import Coverage
 from history.coverage import Record
-from history.errors import NotFoundError
+from history.errors import ForbiddenError, NotFoundError
 from history.times import EPOCH
 from store import schema
 from store.dossiers import Archive
@@ -45,6 +45,17 @@ class Reader:
         if cluster and known and cluster not in known:
             raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
         self.clusters = [name for name in known if cluster in (None, name)]
+
+    def require(self, *kinds: str) -> None:
+        """Narrows the question to clusters where the caller may list these kinds anywhere. Call it first."""
+        allowed = [
+            cluster
+            for cluster in self.clusters
+            if all(self.access.namespaces(cluster, kind) is None for kind in kinds)
+        ]
+        if self.clusters and not allowed:
+            raise ForbiddenError(f"this needs the right to list {', '.join(kinds)} in the whole cluster")
+        self.clusters = allowed
 
     def rows(self, statement: Executable) -> Sequence[Row[Any]]:
         return self.connection.execute(statement).all()
