@@ -1,0 +1,44 @@
+"""Everything that a history would answer, in a form that two histories can be compared in."""
+
+import msgspec
+
+from history.questions import lives
+from store import codec, schema
+from store.recorder import record
+
+# These say where in the journal something stands, which does depend on the order of arrival.
+_POSITIONS = {"seq", "gist_version"}
+
+
+def projections(recorded, without=()):
+    found = {}
+    with recorded.database.reading() as connection:
+        for table in schema.PROJECTIONS:
+            if table.name not in without:
+                columns = [column for column in table.columns if column.name not in _POSITIONS]
+                rows = connection.execute(table.select().with_only_columns(*columns)).mappings()
+                found[table.name] = sorted(msgspec.json.encode(dict(row), order="sorted") for row in rows)
+    return found
+
+
+def timelines(recorded):
+    subjects = recorded.items(lives.WORKLOADS)
+    subjects += [pod for pod in recorded.items(lives.PODS) if pod.workload is None]
+    return {each.uid: recorded.items(lives.timeline_question(each.kind), uid=each.uid) for each in subjects}
+
+
+def observations_of(recorded):
+    """Its journal, to be fed to another history in another order."""
+    with recorded.database.reading() as connection:
+        rows = connection.execute(schema.journal.select().order_by(schema.journal.c.seq))
+        return [codec.read(row.body) for row in rows]
+
+
+def in_batches(observations, size):
+    return [observations[start : start + size] for start in range(0, len(observations), size)]
+
+
+def record_batches(recorded, batches):
+    for batch in batches:
+        record(recorded.database, "default", batch)
+    return recorded
