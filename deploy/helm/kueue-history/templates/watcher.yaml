@@ -1,0 +1,49 @@
+{{- $watcher := list . "watcher" }}
+{{- $record := .Values.record }}
+{{- include "kueue-history.deployment" $watcher }}
+      {{- include "kueue-history.migration" $watcher | nindent 6 }}
+      containers:
+        - name: watcher
+          args:
+            - watch
+            - --listen=0.0.0.0:8080
+            - --auth=kubernetes
+            - {{ print "--cluster=" .Values.cluster | quote }}
+            - {{ print "--kueue-namespace=" .Values.kueue.namespace | quote }}
+            - {{ print "--kueue-deployment=" .Values.kueue.deployment | quote }}
+            - {{ print "--kueue-config-map=" .Values.kueue.configMap | quote }}
+            {{- range $record.onlyNamespaces }}
+            - {{ print "--only-namespace=" . | quote }}
+            {{- end }}
+            {{- range $record.excludeNamespaces }}
+            - {{ print "--exclude-namespace=" . | quote }}
+            {{- end }}
+            {{- range $record.dropLabels }}
+            - {{ print "--drop-label=" . | quote }}
+            {{- end }}
+            {{- range $record.keepAnnotations }}
+            - {{ print "--keep-annotation=" . | quote }}
+            {{- end }}
+            {{- range $record.extraKinds }}
+            - {{ printf "--owner-kind=%s.%s" .kind .group | quote }}
+            {{- end }}
+            {{- with .Values.retention }}
+            - {{ print "--retention=" . | quote }}
+            {{- end }}
+            {{- range .Values.watcher.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- include "kueue-history.serving" "HTTP" | nindent 10 }}
+          {{- include "kueue-history.container" $watcher | nindent 10 }}
+      {{- include "kueue-history.volumes" . | nindent 6 }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "kueue-history.metadata" $watcher | nindent 2 }}
+spec:
+  clusterIP: None
+  # An unready watcher's metrics are the ones that matter most.
+  publishNotReadyAddresses: true
+  selector: {{- include "kueue-history.selector" $watcher | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: http}

@@ -1,0 +1,121 @@
+# The name that this cluster is recorded under. Clusters that share a database each need their own.
+cluster: default
+
+# No image is published: build the Dockerfile and push it to a registry of yours.
+image:
+  repository: kueue-history
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+fullnameOverride: ""
+logLevel: info
+
+# What is recorded. The first four are lists of glob patterns.
+record:
+  onlyNamespaces: []
+  excludeNamespaces: []
+  dropLabels: []
+  keepAnnotations: []
+  # Further kinds of job, such as:
+  #   - {kind: SparkApplication, group: sparkoperator.k8s.io, resource: sparkapplications}
+  extraKinds: []
+
+# Delete history older than this, such as 90d. Empty keeps all of it.
+retention: ""
+
+# Where Kueue's own settings are. The namespace must exist, unless readSettings is false.
+kueue:
+  readSettings: true
+  namespace: kueue-system
+  deployment: kueue-controller-manager
+  configMap: kueue-manager-config
+
+rbac:
+  # Let the watcher read namespaced kinds only in record.onlyNamespaces, which must be exact names that exist.
+  perNamespace: false
+  # RBAC subjects that may read all of history, such as: [{kind: Group, name: auditors}]
+  auditors: []
+
+# A Postgres of your own, 15 or later. Without existingSecret, the chart runs one (see postgres).
+database:
+  # A Secret that holds a postgresql:// URL.
+  existingSecret: ""
+  urlKey: url
+  # The key of a second URL in that Secret, for the API: a replica, or a user that can only read.
+  readUrlKey: ""
+
+# The bundled Postgres: one Pod, with no backups.
+postgres:
+  image: postgres:18
+  # A Secret with the key "password". By default one is generated, and kept across upgrades and uninstalls.
+  # Set it if you render with `helm template` or Argo CD, which would generate a new password each time.
+  existingSecret: ""
+  storage: 20Gi
+  storageClassName: ""
+  # Let only the watcher and the API connect.
+  networkPolicy: true
+  settings:
+    shared_buffers: 256MB
+    max_wal_size: 2GB
+  resources:
+    requests: {cpu: 250m, memory: 1Gi}
+  podSecurityContext:
+    runAsUser: 999
+    runAsGroup: 999
+    fsGroup: 999
+    fsGroupChangePolicy: OnRootMismatch
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+watcher:
+  # One records, and any others stand by.
+  replicas: 1
+  extraArgs: []
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+api:
+  replicas: 1
+  # A kubernetes.io/tls Secret. Without it the API speaks plain HTTP, and tokens cross the network in clear.
+  tlsSecret: ""
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# For the watcher and the API alike: to mount the database's CA certificate, for example.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+  # For an API with TLS. By default it trusts ca.crt of api.tlsSecret, and expects the name SERVICE.NAMESPACE.svc.
+  tlsConfig: {}
+prometheusRule:
+  enabled: false
+  labels: {}
