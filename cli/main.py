@@ -25,6 +25,9 @@ COMMANDS = {
         "evictions": ("lists:evictions", "List evictions and Pod disruptions."),
         "preemptions": ("lists:preemptions", "List who preempted whom."),
     },
+    "Audit": {
+        "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
+    },
     "Operate": {
         "status": ("status:status", "Show coverage, lag and gaps."),
         "migrate": ("maintenance:migrate", "Create or upgrade the database's schema."),

@@ -1,0 +1,1 @@
+"""Reports. They read intervals, never the journal."""
