@@ -1,0 +1,1 @@
+"""Quota as Kueue counts it: the tree of queues and cohorts, and its arithmetic."""

@@ -1,0 +1,61 @@
+"""Queues, Nodes, volumes and settings as they were, from `revisions`. Callers check the right to see them."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, and_, or_, select
+
+from history.kinds import SETTINGS
+from history.quota.controller import KueueSettings, read_settings
+from store.queries.reader import Reader, among
+from store.schema import revisions
+
+_OLDEST_FIRST = revisions.c.started_at, revisions.c.number, revisions.c.uid
+
+
+def in_force(moment: datetime) -> ColumnElement[bool]:
+    """A revision holds from its start up to, but not at, its end."""
+    return and_(
+        revisions.c.started_at <= moment, or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > moment)
+    )
+
+
+def revisions_at(
+    reader: Reader,
+    cluster: str,
+    kinds: Iterable[str],
+    moment: datetime,
+    *,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> list[Row[Any]]:
+    """One row of `revisions` for each object that existed then, by kind, namespace and name."""
+    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds), in_force(moment)]
+    if namespace is not None:
+        conditions.append(revisions.c.namespace == namespace)
+    if name is not None:
+        conditions.append(revisions.c.name == name)
+    return newest_of_each_name(reader.rows(select(revisions).where(*conditions).order_by(*_OLDEST_FIRST)))
+
+
+def newest_of_each_name(oldest_first: Iterable[Row[Any]]) -> list[Row[Any]]:
+    """An object whose deletion was missed is gone once another has its name."""
+    newest = {(row.kind, row.namespace, row.name): row for row in oldest_first}
+    return [newest[key] for key in sorted(newest)]
+
+
+def revisions_during(
+    reader: Reader, cluster: str, kinds: Iterable[str], since: datetime | None, until: datetime | None
+) -> Sequence[Row[Any]]:
+    """The rows of `revisions` that touch the window, oldest first."""
+    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds)]
+    if since:
+        conditions.append(or_(revisions.c.ended_at.is_(None), revisions.c.ended_at >= since))
+    if until:
+        conditions.append(revisions.c.started_at <= until)
+    return reader.rows(select(revisions).where(*conditions).order_by(*_OLDEST_FIRST))
+
+
+def settings_at(reader: Reader, cluster: str, moment: datetime) -> KueueSettings:
+    return read_settings(row.spec for row in revisions_at(reader, cluster, [SETTINGS], moment))
