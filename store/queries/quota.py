@@ -47,7 +47,7 @@ def holdings_at(reader: Reader, cluster: str, moment: datetime) -> list[Holding]
         or_(charges.c.ended_at.is_(None), charges.c.ended_at > moment),
         charges.c.cluster == cluster,
     )
-    return sorted(Holding(*row) for row in reader.rows(statement))
+    return sorted(Holding._make(row) for row in reader.rows(statement))
 
 
 def quota_at(reader: Reader, cluster: str, moment: datetime) -> QuotaState:
