@@ -1,0 +1,324 @@
+import ssl
+import tomllib
+from contextlib import ExitStack, suppress
+
+import click
+import httpx
+import pytest
+import yaml
+
+from cli.main import main
+from history.kinds import KINDS, owner_kind
+from history.trimming import Rules
+from tests.support.chart import CHART, ROOT, Helm, HelmError, containers_of, named, of_kind, pod_of, running
+from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
+
+SPARK = {"kind": "SparkApplication", "group": "sparkoperator.example.com", "resource": "sparkapplications"}
+PLACEMENT = {
+    "nodeSelector": {"pool": "system"},
+    "tolerations": [{"operator": "Exists"}],
+    "priorityClassName": "system-cluster-critical",
+    "podAnnotations": {"note": "a: b"},
+}
+VALUES = {
+    "defaults": {},
+    "everything": {
+        "cluster": "prod",
+        "retention": "90d",
+        "imagePullSecrets": [{"name": "registry"}],
+        "record": {
+            "onlyNamespaces": ["team-*", "research"],
+            "excludeNamespaces": ["*-scratch"],
+            "dropLabels": ["*/user"],
+            "keepAnnotations": ["example.com/*"],
+            "extraKinds": [SPARK],
+        },
+        "rbac": {"auditors": [{"kind": "Group", "name": "auditors"}]},
+        "database": {"existingSecret": "database", "readUrlKey": "replica"},
+        "watcher": {"replicas": 2, **PLACEMENT},
+        "api": {"replicas": 3, "tlsSecret": "tls", "extraArgs": ["--query-timeout=5"], **PLACEMENT},
+        "extraEnv": [{"name": "KUEUE_HISTORY_LOG_FORMAT", "value": "json"}],
+        "extraVolumes": [{"name": "ca", "secret": {"secretName": "ca"}}],
+        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
+        "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+        "prometheusRule": {"enabled": True},
+    },
+    "confined": {
+        "fullnameOverride": "a-name-that-is-much-too-long-to-have-anything-more-added-to-it",
+        "record": {"onlyNamespaces": ["research", "2026"], "extraKinds": [SPARK]},
+        "rbac": {"perNamespace": True},
+        "podSecurityContext": None,
+        "postgres": {
+            "existingSecret": "password",
+            "storageClassName": "fast",
+            "podSecurityContext": None,
+            "settings": {"effective_cache_size": 1000000},
+            **PLACEMENT,
+        },
+    },
+}
+each_value_set = pytest.mark.parametrize("name", VALUES)
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """Serves every recorded kind, so that a missing right cannot hide behind a missing CRD."""
+    with ControlPlane() as plane:
+        plane.install_kueue_crds()
+        for kind in KINDS:
+            if "." in kind.group and not kind.group.endswith((".k8s.io", "kueue.x-k8s.io")):
+                plane.install_crd(kind.group, "v1", kind.name, kind.plural)
+        plane.install_crd(SPARK["group"], "v1", SPARK["kind"], SPARK["resource"])
+        for kind in ("ServiceMonitor", "PrometheusRule"):
+            plane.install_crd("monitoring.coreos.com", "v1", kind, f"{kind.lower()}s")
+        for namespace in ("kueue-system", "research", "2026"):
+            plane.ensure_namespace(namespace)
+        for name in VALUES:
+            namespace = ref("v1", "Namespace", name)
+            namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
+            plane.create(namespace)
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def helm(plane, tmp_path_factory):
+    return Helm(tmp_path_factory.mktemp("helm"), plane)
+
+
+@pytest.fixture(scope="module")
+def releases(helm):
+    return {name: helm.install(name, values) for name, values in VALUES.items()}
+
+
+def rights(objects, subject):
+    """Each (namespace, group, resource, name, verb) that the chart gives to a subject."""
+    found = set()
+    for binding in of_kind(objects, "RoleBinding", "ClusterRoleBinding"):
+        if any(each["name"].endswith(subject) for each in binding["subjects"]):
+            namespace = binding["metadata"].get("namespace")
+            roles = [obj for obj in objects if obj["metadata"].get("namespace") == namespace]
+            for rule in named(roles, binding["roleRef"]["kind"], binding["roleRef"]["name"])["rules"]:
+                found |= {
+                    (namespace, group, resource, name, verb)
+                    for group in rule.get("apiGroups", [None])
+                    for resource in rule.get("resources") or rule["nonResourceURLs"]
+                    for name in rule.get("resourceNames", [None])
+                    for verb in rule["verbs"]
+                }
+    return found
+
+
+REVIEWS = {
+    (None, "authentication.k8s.io", "tokenreviews", None, "create"),
+    (None, "authorization.k8s.io", "subjectaccessreviews", None, "create"),
+}
+
+
+def rights_to_record(kinds, namespaces):
+    rules = Rules()
+    needed = {(None, "", "namespaces", "kube-system", "get")}
+    for kind in kinds:
+        if kind.shape == "settings":
+            places = [(rules.kueue_namespace, rules.settings_name(kind))]
+        else:
+            places = [(namespace, None) for namespace in (namespaces if kind.namespaced else [None])]
+        for namespace, name in places:
+            needed |= {(namespace, kind.group, kind.plural, name, verb) for verb in ("list", "watch")}
+    return needed
+
+
+def command_of(container):
+    return main.get_command(click.Context(main), container["args"][0])
+
+
+def parsed(container, monkeypatch):
+    """The options as the real command reads them."""
+    name, *arguments = container["args"]
+    with monkeypatch.context() as patch:
+        for variable in container["env"]:
+            patch.setenv(variable["name"], variable.get("value", "from-a-secret"))
+        return command_of(container).make_context(name, arguments).params
+
+
+@each_value_set
+def test_the_chart_passes_lint(helm, name):
+    assert "0 chart(s) failed" in helm.run("lint", "--strict", CHART, values=VALUES[name])
+
+
+def test_the_chart_has_the_programs_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+@each_value_set
+def test_every_pod_is_read_only_and_admitted_under_restricted_pod_security(plane, releases, name):
+    controllers = of_kind(releases[name], "Deployment", "StatefulSet")
+    assert len(controllers) == (2 if "database" in VALUES[name] else 3)
+    for controller in controllers:
+        spec = plane.get(controller)["spec"]
+        pod = spec["template"]["spec"]
+        for claim in spec.get("volumeClaimTemplates", []):
+            pod["volumes"] += [
+                {"name": claim["metadata"]["name"], "persistentVolumeClaim": {"claimName": "c"}}
+            ]
+        plane.create(ref("v1", "Pod", "trial", name) | {"spec": pod}, dryRun="All")
+        assert all(each["securityContext"]["readOnlyRootFilesystem"] for each in containers_of(pod))
+        assert pod["enableServiceLinks"] is False
+
+
+@each_value_set
+def test_each_service_leads_to_a_port_of_one_component(releases, name):
+    templates = [obj["spec"]["template"] for obj in of_kind(releases[name], "Deployment", "StatefulSet")]
+    for service in of_kind(releases[name], "Service"):
+        selector = service["spec"]["selector"].items()
+        [chosen] = [each for each in templates if selector <= each["metadata"]["labels"].items()]
+        assert (
+            service["spec"]["ports"][0]["targetPort"] == chosen["spec"]["containers"][0]["ports"][0]["name"]
+        )
+
+
+def test_the_watcher_may_read_exactly_the_recorded_kinds(releases):
+    assert rights(releases["defaults"], "-watcher") == rights_to_record(KINDS, [None]) | REVIEWS
+
+
+def test_a_confined_watcher_may_read_only_its_namespaces(releases):
+    spark = owner_kind(f"{SPARK['kind']}.{SPARK['group']}")._replace(plural=SPARK["resource"])
+    needed = rights_to_record([*KINDS, spark], ["research", "2026"])
+    assert rights(releases["confined"], "-watcher") == needed | REVIEWS
+
+
+def test_the_other_roles_open_nothing_in_the_cluster(releases):
+    objects = releases["everything"]
+    assert rights(objects, "-api") == REVIEWS
+    assert rights(objects, "auditors") == {(None, "kueue-history.io", "history", None, "get")}
+    assert rights(objects, "-scraper") == {(None, None, "/metrics", None, "get")}
+
+
+def test_the_password_survives_an_upgrade_and_a_new_install(plane, helm):
+    plane.ensure_namespace("kept")
+    secret = named(helm.install("kept", {}), "Secret", "-postgres")
+    helm.install("kept", {"logLevel": "debug"})
+    assert plane.get(secret)["data"] == secret["data"]
+    helm.run("uninstall", "kept", "--namespace=kept")
+    helm.install("kept", {})
+    assert plane.get(secret)["data"] == secret["data"]
+    assert named(helm.render({}), "Secret", "-postgres")["data"] != secret["data"]
+
+
+def test_only_the_api_gets_the_read_url_and_then_does_not_migrate(releases):
+    def url_keys(component):
+        containers = containers_of(pod_of(releases["everything"], component))
+        secrets = [(each["args"][0], v.get("valueFrom")) for each in containers for v in each["env"]]
+        return [(command, source["secretKeyRef"]["key"]) for command, source in secrets if source]
+
+    assert url_keys("watcher") == [("migrate", "url"), ("watch", "url")]
+    assert url_keys("api") == [("serve", "replica")]
+
+
+def test_the_prometheus_rule_holds_the_alerts(plane, releases):
+    rule = plane.get(named(releases["everything"], "PrometheusRule", "-alerts"))
+    assert rule["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"record": {"onlyNamespace": ["a"]}}, "onlyNamespace"),
+        ({"retention": "90"}, "retention"),
+        ({"record": {"extraKinds": [{"kind": "A", "group": "b.io"}]}}, "resource"),
+        ({"rbac": {"perNamespace": True}, "record": {"onlyNamespaces": ["team-*"]}}, "exact names"),
+        ({"rbac": {"perNamespace": True}}, "exact names"),
+        ({"database": {"readUrlKey": "replica"}}, "existingSecret"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(helm, values, complaint):
+    with pytest.raises(HelmError, match=complaint):
+        helm.render(values)
+
+
+@each_value_set
+def test_the_program_knows_every_argument_and_variable(releases, monkeypatch, name):
+    for component in ("watcher", "api"):
+        containers = containers_of(pod_of(releases[name], component))
+        assert all(parsed(container, monkeypatch)["database_url"] for container in containers)
+        given = {variable["name"] for container in containers for variable in container["env"]}
+        assert given - {"PGPASSWORD"} <= {option.envvar for option in command_of(containers[-1]).params}
+
+
+def test_the_values_reach_the_watcher(releases, monkeypatch):
+    options = parsed(pod_of(releases["everything"], "watcher")["containers"][0], monkeypatch)
+    assert options["cluster"] == "prod"
+    assert options["only_namespaces"] == ("team-*", "research")
+    assert options["exclude_namespaces"] == ("*-scratch",)
+    assert options["drop_labels"] == ("*/user",)
+    assert options["keep_annotations"] == ("example.com/*",)
+    assert options["extra_kinds"] == (owner_kind("SparkApplication.sparkoperator.example.com"),)
+    assert options["retention"].days == 90
+
+
+def start_pod(stack, plane, objects, component, database_url, folder):
+    """Do a kubelet's work, under the Pod's own account. Returns a client once the probes pass."""
+    pod, port = pod_of(objects, component), free_port()
+    namespace = named(objects, "Deployment", f"-{component}")["metadata"]["namespace"]
+    token = plane.service_account_token(namespace, pod["serviceAccountName"])
+    surroundings = {
+        "variables": {
+            "KUEUE_HISTORY_DATABASE_URL": database_url,
+            "KUBECONFIG": plane.kubeconfig(folder / f"{component}.kubeconfig", token),
+        },
+        "replacements": {
+            "0.0.0.0:8080": f"127.0.0.1:{port}",
+            "/etc/kueue-history/tls/tls.crt": plane.cert_file,
+            "/etc/kueue-history/tls/tls.key": plane.key_file,
+        },
+    }
+    log = folder / f"{component}.log"
+    for container in pod.get("initContainers", []):
+        with running(container, log, **surroundings) as child:
+            assert child.process.wait(60) == 0, log.read_text()
+    [container] = pod["containers"]
+    child = stack.enter_context(running(container, log, **surroundings))
+    probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
+    [scheme] = {probe["scheme"].lower() for probe in probes}
+    trust = ssl.create_default_context(cafile=plane.ca_file)
+    client = httpx.Client(base_url=f"{scheme}://127.0.0.1:{port}", verify=trust, trust_env=False, timeout=60)
+    stack.enter_context(client)
+
+    def probes_pass():
+        child.check_running()
+        with suppress(httpx.TransportError):
+            return all(client.get(probe["path"]).is_success for probe in probes)
+
+    wait_for(probes_pass, f"the probes of the {component}")
+    return client
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+@pytest.mark.parametrize("name", ["everything", "confined"])
+def test_the_pods_commands_work_with_exactly_the_charts_rights(plane, helm, database_url, tmp_path, name):
+    auditor = {"kind": "ServiceAccount", "namespace": name, "name": "auditor"}
+    rbac = VALUES[name]["rbac"] | {"auditors": [auditor]}
+    objects = helm.install(name, VALUES[name] | {"rbac": rbac, "serviceMonitor": {"enabled": True}})
+    as_auditor = bearer(plane.service_account_token(name, "auditor"))
+    scraper = named(objects, "ServiceAccount", "-scraper")["metadata"]["name"]
+    as_scraper = bearer(plane.service_account_token(name, scraper))
+    with ExitStack() as stack:
+        watcher, api = (
+            start_pod(stack, plane, objects, c, database_url, tmp_path) for c in ("watcher", "api")
+        )
+
+        def states():
+            clusters = api.get("/api/v1/status", headers=as_auditor).raise_for_status().json()["clusters"]
+            found = {kind["kind"]: kind["state"] for cluster in clusters for kind in cluster["kinds"]}
+            return found if len(found) > len(KINDS) and "listing" not in found.values() else None
+
+        assert wait_for(states, "every kind") == dict.fromkeys(
+            [*(k.name for k in KINDS), SPARK["kind"]], "watching"
+        )
+        assert api.get("/api/v1/workloads").status_code == 401
+        for client in (watcher, api):
+            assert client.get("/metrics").status_code == 401
+            assert client.get("/metrics", headers=as_scraper).status_code == 200
