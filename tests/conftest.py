@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from tests.support.postgres import SERVER_VARIABLE, postgres_server, scratch_database
 
-pytest_plugins = ["tests.support.control_plane", "tests.support.histories"]
+pytest_plugins = ["tests.support.control_plane", "tests.support.histories", "tests.support.watching"]
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
