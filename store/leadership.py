@@ -28,8 +28,8 @@ _ACQUIRE = """
 # A frozen or cut-off leader could hold the cluster's write lock for hours.
 _END_TRANSACTIONS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE application_name = %(holder)s AND backend_xid IS NOT NULL AND usename = current_user
-        AND pid <> pg_backend_pid()"""
+    WHERE application_name = %(holder)s AND usename = current_user AND pid <> pg_backend_pid()
+        AND (backend_xid IS NOT NULL OR wait_event_type = 'Lock')"""
 
 
 class DeposedError(Exception):

@@ -11,7 +11,6 @@ from history.kinds import SETTINGS
 from history.objects import Ref
 from store import bulk
 from store.database import Database
-from store.journal import lock_head
 from store.schema import objects, revisions, streams
 
 # SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
@@ -33,9 +32,7 @@ class Position(NamedTuple):
 
 
 def load_positions(database: Database, cluster: str) -> dict[str, Position]:
-    """Waits for the write lock, so that a former leader's last batch has ended one way or the other."""
-    with database.writing() as connection:
-        lock_head(connection, cluster)
+    with database.reading() as connection:
         rows = connection.execute(select(*streams.c[Position._fields]).where(streams.c.cluster == cluster))
         return {row.kind: Position(*row) for row in rows}
 

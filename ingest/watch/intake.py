@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from history.kinds import Kind
 from history.objects import Kept, State
-from history.observations import ChangeType, Event, Observation
+from history.observations import STATES, ChangeType, Event, Observation
 from history.trimming import MalformedObjectError, Trimmer
 from ingest.unchanged import UnchangedFilter
 from ingest.watch.progress import Progress
@@ -73,8 +73,7 @@ class Intake:
             if seen is not None:
                 observations.append(Observation("list", at, seen, "ADDED"))
             if unseen:
-                kept = seen is not None and not isinstance(seen, Event)
-                unseen.discard(seen.metadata.uid if kept else identity_of(raw).uid)  # type: ignore[union-attr]
+                unseen.discard(seen.metadata.uid if isinstance(seen, STATES) else identity_of(raw).uid)
         return observations
 
     def skip(self, which: Identity, reason: str, at: datetime) -> None:

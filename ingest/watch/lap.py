@@ -20,8 +20,8 @@ from ingest.watch.source import Source
 _CHUNK = 2**18
 # A server with a backlog to send does not pause for this long.
 _PAUSE_SECONDS = 0.25
-# After the writer held it up, a watch counts as behind for this long.
-_BEHIND_SECONDS = 2
+# A watch that ends later than this was still working through a backlog.
+_LATE_SECONDS = 2
 _CHANGES: dict[str, ChangeType] = {"ADDED": "ADDED", "MODIFIED": "MODIFIED", "DELETED": "DELETED"}
 
 
@@ -47,7 +47,7 @@ class Lap:
 
     @property
     def looks_current(self) -> bool:
-        return time.monotonic() >= self._current_from
+        return time.monotonic() >= self._current_from and self._source.writer.keeps_up
 
     async def run(self, seconds: int, on_open: Callable[[], None]) -> None:
         source = self._source
@@ -67,19 +67,15 @@ class Lap:
                 self._current_from = time.monotonic() + 2 * _PAUSE_SECONDS
                 on_open()
                 await self._read(body, due)
-            if self.looks_current and -_PAUSE_SECONDS < time.monotonic() - due < _BEHIND_SECONDS:
+            if self.looks_current and -_PAUSE_SECONDS < time.monotonic() - due < _LATE_SECONDS:
                 self.confirmed, self.ran_its_time = asked_at + timedelta(seconds=seconds), True
         finally:
             self._current_from = float("inf")
 
     async def _read(self, body: StreamReader, due: float) -> None:
-        writer = self._source.writer
         unfinished = bytearray()
         while True:
-            if writer.full:
-                self._current_from = float("inf")
-                await writer.room()
-                self._current_from = time.monotonic() + _BEHIND_SECONDS
+            await self._source.writer.room()
             idle_since, began = datetime.now(UTC), time.monotonic()
             was_current = self.looks_current and not unfinished
             async with asyncio.timeout(max(due - began, 0) + self._source.pace.silence):

@@ -27,13 +27,15 @@ class Progress:
         # No object that the journal holds as live was deleted before this.
         self.complete_at = stored.confirmed_at if self.listed else None
         # The kind did not exist, and so nothing of it could be missed.
-        self.vacant = stored.state == "absent" and not stored.cursors
+        self.vacant = stored.state == "absent" and not stored.api_version
+        self._missed = 0
         if stored.scope != scope:
             self.complete_at = None
             self.break_off()
 
     def begin(self, at: datetime, cursors: dict[str, str]) -> None:
-        self.start = self.confirmed = self._reached = at
+        self.start = max(at, self.confirmed + _SHORTEST_GAP)
+        self.confirmed = self._reached = at
         self.cursors = cursors
 
     def reach(self, moment: datetime) -> None:
@@ -62,15 +64,16 @@ class Progress:
     def miss(self, at: datetime) -> None:
         """A change observed at this time could not be kept, which leaves a gap."""
         now = datetime.now(UTC)
+        self._missed += 1
         if self.start:
             self._journal_until(min(self.confirmed, at, now - _SHORTEST_GAP))
-            self.start = now
+            self.start = max(self.start, now)
 
     def position(self) -> Position:
         return Position(
             self.kind,
             self.state,
-            self.detail,
+            self.detail or (f"{self._missed} skipped as malformed; see the log" if self._missed else ""),
             self.api_version,
             self._scope,
             dict(self.cursors) if self.listed else {},

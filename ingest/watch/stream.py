@@ -64,14 +64,14 @@ class Stream:
                     if resource := self.source.discovery.resource(self.source.kind):
                         await self._watch(resource, 1)
 
-    def close(self) -> None:
+    def close(self, at: datetime) -> None:
         progress = self._progress
         if progress.state == "absent":
             if progress.vacant and self.source.discovery.reachable:
-                progress.confirm(datetime.now(UTC))
+                progress.confirm(at)
             progress.doubt("absent", progress.detail)
         else:
-            progress.doubt("stopped", "")
+            progress.doubt("stopped", progress.detail)
         progress.journal_span()
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:

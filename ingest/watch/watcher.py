@@ -14,6 +14,7 @@ from history.errors import HistoryError, UnavailableError
 from history.kinds import group_of
 from history.observations import Event, Observation, Span, subject_of
 from history.settings import kubernetes_version
+from history.times import SECOND
 from history.trimming import Rules
 from ingest.watch.client import Cluster, connect
 from ingest.watch.discovery import Discovery
@@ -161,9 +162,10 @@ class Watcher:
         try:
             await _first_of(writing, stopping, *following)
             await cancel(*following)
+            laps_end = datetime.now(UTC) + SECOND
             await asyncio.gather(*(stream.last_lap() for stream in streams))
             for stream in streams:
-                stream.close()
+                stream.close(min(laps_end, datetime.now(UTC)))
             writer.finish()
             await asyncio.wait_for(writing, _LAST_COMMIT_SECONDS)
             log.info("stopped", cluster=cluster, changes=self.stats.changes_recorded)

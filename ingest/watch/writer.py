@@ -27,6 +27,7 @@ _BATCH_BYTES = 48 * 2**20
 # So that a watched change never waits long behind a list.
 _LISTED_IN_A_BATCH = 1000
 _HEARTBEAT_SECONDS = 1
+_BEHIND_SECONDS = 2
 _SHORTEST_TURN_SECONDS = 0.05
 
 
@@ -54,15 +55,16 @@ class Writer:
         self._room.set()
         self._finishing = False
         self._saved: dict[str, Position] = {}
-        self._heartbeat_at = 0.0
+        self._heartbeat_at = self._behind_until = 0.0
         self._thread = ThreadPoolExecutor(1, "writer")
 
     @property
-    def full(self) -> bool:
-        return not self._room.is_set()
+    def keeps_up(self) -> bool:
+        """No stream has had to wait of late, so none has a backlog for that reason."""
+        return self._room.is_set() and time.monotonic() >= self._behind_until
 
     async def room(self) -> None:
-        while self.full:
+        while not self._room.is_set():
             await self._room.wait()
 
     def add(self, *observations: Observation, size: int = 0) -> None:
@@ -114,7 +116,9 @@ class Writer:
         while self._pages and len(batch) < limit:
             pages.append(self._pages.popleft())
             batch += pages[-1].observations
-        self._room.set()
+        if not self._room.is_set():
+            self._behind_until = time.monotonic() + _BEHIND_SECONDS
+            self._room.set()
         if not self._pages:
             self._work.clear()
         return batch, pages

@@ -38,10 +38,7 @@ def _kind(reader: Reader, record: Record, kind: str, stream: Row[Any] | None) ->
     gaps = record.gaps([kind], start, end, reader.now) if spans else []
     if stream is None:
         return KindStatus(kind, "imported", "", "", start, end, None, gaps)
-    state = (
-        "stopped"
-        if reader.now - stream.updated_at > _SILENCE and stream.state in ("watching", "listing")
-        else stream.state
-    )
+    silent = reader.now - stream.updated_at > _SILENCE
+    state = "stopped" if silent and stream.state != "absent" else stream.state
     lag = max(0.0, (reader.now - end).total_seconds()) if end else None
     return KindStatus(kind, state, stream.detail, stream.api_version, start, end, lag, gaps)
