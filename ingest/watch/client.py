@@ -19,6 +19,7 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 _CONNECT_SECONDS = 10
+_POST_SECONDS = 10
 # However many requests are refused at once, a credential plugin runs this seldom.
 _RELOAD_SECONDS = 1
 
@@ -80,11 +81,11 @@ class Cluster:
         while self._pools:
             await self._pools.pop().close()
 
-    async def get(self, path: str, shape: type[T], query: Query | None = None, seconds: float = 10) -> T:
+    async def get(self, path: str, shape: type[T], query: Query | None, seconds: float) -> T:
         return await self._call("GET", path, shape, query, None, seconds)
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
-        return await self._call("POST", path, dict[str, Any], None, body, 10)
+        return await self._call("POST", path, dict[str, Any], None, body, _POST_SECONDS)
 
     @asynccontextmanager
     async def stream(self, path: str, query: Query, seconds: float) -> AsyncIterator[aiohttp.StreamReader]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import structlog
 
@@ -12,6 +12,8 @@ from history.objects import Kept, Metadata
 from ingest.watch.client import ApiError, Cluster
 from ingest.watch.pace import Backoff, Pace, wait_for
 from ingest.watch.stats import Stats
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -118,8 +120,8 @@ class Discovery:
     async def _check(self) -> None:
         began = datetime.now(UTC)
         await self._check_identity()
-        self.kubernetes_version = (await self._api.get("/version", _Release)).git_version
-        groups = (await self._api.get("/apis", _Groups)).groups or []
+        self.kubernetes_version = (await self._get("/version", _Release)).git_version
+        groups = (await self._get("/apis", _Groups)).groups or []
         versions = {group.name: [each.group_version for each in group.versions or []] for group in groups}
         sought = [kind for kind in self._kinds if kind.group not in _BUILT_IN_GROUPS or not kind.plural]
         for group in sorted({kind.group for kind in sought}):
@@ -136,7 +138,7 @@ class Discovery:
 
     async def _check_identity(self) -> None:
         try:
-            identity = (await self._api.get("/api/v1/namespaces/kube-system", _Namespace)).metadata.uid
+            identity = (await self._get("/api/v1/namespaces/kube-system", _Namespace)).metadata.uid
         except ApiError as error:
             if error.code != 403:
                 raise
@@ -154,7 +156,7 @@ class Discovery:
         known = [version for version in _KUEUE_VERSIONS if version in versions]
         found: dict[str, Resource] = {}
         for version in dict.fromkeys([*known, *versions]):
-            for served in (await self._api.get(f"/apis/{version}", _Resources)).resources or []:
+            for served in (await self._get(f"/apis/{version}", _Resources)).resources or []:
                 if "/" not in served.name:
                     found.setdefault(served.kind, Resource(version, served.name, served.namespaced))
             if all(kind.name in found for kind in kinds):
@@ -164,3 +166,6 @@ class Discovery:
                 self._resources[kind] = found[kind.name]
             else:
                 self._resources.pop(kind, None)
+
+    async def _get(self, path: str, shape: type[T]) -> T:
+        return await self._api.get(path, shape, None, 2 * self._pace.silence)

@@ -15,7 +15,7 @@ from ingest.watch.watcher import Watcher
 from store import codec, journal
 from tests.support.control_plane import Child, ref, wait_for
 
-BRISK = Pace(lap=2, silence=2, discovery=0.5, absence=1, forbidden=1)
+BRISK = Pace(lap=2, silence=1, discovery=0.5, absence=1, forbidden=1)
 
 
 class Watching:
