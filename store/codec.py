@@ -1,17 +1,16 @@
-"""The stored form of a journal entry, and the hash chain over entries.
+"""The stored form of a journal entry.
 
-An entry is an observation as JSON. Its digest is the SHA-256 of that JSON, and its link is the SHA-256
-of the previous link and its digest. A body is one format byte, then the JSON compressed on its own, so
+An entry is an observation as JSON. A body is one format byte, then the JSON compressed on its own, so
 that any entry can be read, verified or pruned without its neighbours.
 """
 
 import threading
-from hashlib import sha256
 from importlib.resources import files
 
 import msgspec
 import zstandard
 
+from history.errors import HistoryError
 from history.objects import Ref
 from history.observations import Observation, change_id, fingerprint, identity, subject_of
 
@@ -24,8 +23,9 @@ to_json = msgspec.json.Encoder().encode
 from_json = msgspec.json.Decoder(Observation).decode
 
 
-class DamagedEntryError(ValueError):
-    pass
+class DamagedEntryError(HistoryError):
+    def __init__(self) -> None:
+        super().__init__("an entry of the journal is damaged; `kueue-history verify` says which")
 
 
 class _Zstd(threading.local):
@@ -50,27 +50,18 @@ def pack(entry: bytes) -> bytes:
 
 def unpack(body: bytes) -> bytes:
     if body[:1] != _FORMAT:
-        raise DamagedEntryError("its format is unknown")
+        raise DamagedEntryError
     try:
         return _zstd.decompress(body[1:], allow_extra_data=False)
-    except (zstandard.ZstdError, MemoryError) as error:
-        raise DamagedEntryError(f"it does not decompress ({error})") from None
+    except (zstandard.ZstdError, MemoryError):
+        raise DamagedEntryError from None
 
 
 def read(body: bytes) -> Observation:
-    return from_json(unpack(body))
-
-
-def digest(entry: bytes) -> bytes:
-    return sha256(entry).digest()
-
-
-def first_link(cluster: str) -> bytes:
-    return digest(f"kueue-history journal of {cluster}".encode())
-
-
-def next_link(link: bytes, entry_digest: bytes) -> bytes:
-    return sha256(link + entry_digest).digest()
+    try:
+        return from_json(unpack(body))
+    except ValueError:
+        raise DamagedEntryError from None
 
 
 def subject_key(cluster: str, who: str | Ref) -> int:

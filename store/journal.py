@@ -7,17 +7,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from history.chain import Head, first_link
 from history.errors import NotFoundError
 from history.objects import Ref
 from history.observations import Observation
 from store import bulk, codec
 
 END = 2**63 - 1
-
-
-class Head(NamedTuple):
-    seq: int
-    link: bytes
 
 
 class Entry(NamedTuple):
@@ -44,12 +40,15 @@ def heads(connection: Connection, cluster: str | None = None) -> dict[str, Head]
     return {cluster: found[cluster]} if cluster else found
 
 
+def plan_by_key(connection: Connection, on: bool = True) -> None:
+    """Every read of a writer is by key. Without fresh statistics the planner would scan or hash instead."""
+    settings = (f"SET LOCAL enable_{plan} = {not on}" for plan in ("seqscan", "hashjoin", "mergejoin"))
+    connection.exec_driver_sql("; ".join(settings))
+
+
 def lock_head(connection: Connection, cluster: str) -> Head:
     """Take the cluster's write lock until the transaction ends."""
-    # Every read of a writer is by key. Without fresh statistics the planner would scan or hash instead.
-    connection.exec_driver_sql(
-        "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
-    )
+    plan_by_key(connection)
     locking = "SELECT head_seq, head_link FROM clusters WHERE name = %(cluster)s FOR UPDATE"
     if not (rows := bulk.execute(connection, locking, cluster=cluster)):
         bulk.execute(
@@ -57,7 +56,7 @@ def lock_head(connection: Connection, cluster: str) -> Head:
             """INSERT INTO clusters (name, head_seq, head_link) VALUES (%(cluster)s, 0, %(link)s)
                ON CONFLICT DO NOTHING""",
             cluster=cluster,
-            link=codec.first_link(cluster),
+            link=first_link(cluster),
         )
         rows = bulk.execute(connection, locking, cluster=cluster)
     return Head(*rows[0])
@@ -100,11 +99,16 @@ def mentioning(
     return found
 
 
-def after(connection: Connection, cluster: str, seq: int, limit: int) -> list[StoredEntry]:
+def after(
+    connection: Connection, cluster: str, seq: int, limit: int, before: datetime | None = None
+) -> list[StoredEntry]:
     rows = bulk.execute(
         connection,
         """SELECT seq, subject, change, observed_at, link, body FROM journal
-           WHERE cluster = %(cluster)s AND seq > %(seq)s ORDER BY seq LIMIT %(limit)s""",
+           WHERE cluster = %(cluster)s AND seq > %(seq)s
+               AND observed_at < coalesce(%(before)s::timestamptz, 'infinity')
+           ORDER BY seq LIMIT %(limit)s""",
+        before=before,
         cluster=cluster,
         seq=seq,
         limit=limit,
@@ -112,9 +116,11 @@ def after(connection: Connection, cluster: str, seq: int, limit: int) -> list[St
     return [StoredEntry(*row) for row in rows]
 
 
-def batches(connection: Connection, cluster: str, size: int = 10_000) -> Iterator[list[StoredEntry]]:
-    """The whole journal of a cluster, in order, in bounded memory."""
+def batches(
+    connection: Connection, cluster: str, size: int = 10_000, before: datetime | None = None
+) -> Iterator[list[StoredEntry]]:
+    """A cluster's entries, or those observed `before` a moment, in order and in bounded memory."""
     seq = -END
-    while batch := after(connection, cluster, seq, size):
+    while batch := after(connection, cluster, seq, size, before):
         yield batch
         seq = batch[-1].seq

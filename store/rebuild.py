@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete
 
 from history.observations import subject_of
 from store import codec, journal, schema
@@ -10,11 +10,6 @@ from store.database import Database
 from store.projections.batch import project
 
 Progress = Callable[[int], object]
-
-
-def cluster_names(database: Database) -> list[str]:
-    with database.reading() as connection:
-        return list(connection.scalars(select(schema.clusters.c.name).order_by(schema.clusters.c.name)))
 
 
 def rebuild(database: Database, cluster: str, progress: Progress = lambda entries: None) -> int:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from history.chain import Head, digest, next_link
 from history.objects import Ref
 from history.observations import Observation, change_id, fingerprint, identity, subject_of
+from history.times import EPOCH, LATEST
 from store import bulk, codec, schema
 from store.database import Database
-from store.journal import Entry, Head, lock_head, move_head
+from store.journal import Entry, lock_head, move_head
 from store.projections.batch import project
 
 
@@ -46,7 +49,7 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
     entries, rows = [], []
     for (subject, change), (about, observation) in news.items():
         encoded = codec.to_json(observation)
-        seq, link = seq + 1, codec.next_link(link, codec.digest(encoded))
+        seq, link = seq + 1, next_link(link, digest(observation.observed_at, encoded))
         entries.append(Entry(seq, about, observation))
         rows.append((seq, subject, change, observation.observed_at, cluster, link, codec.pack(encoded)))
     # Projecting first spares it reading back the entries that it has in hand.
@@ -63,10 +66,13 @@ def _news(
     subjects: dict[str, int] = {}
     news: dict[tuple[int, int], tuple[Ref, Observation]] = {}
     for observation in observations:
+        if not EPOCH <= observation.observed_at <= LATEST:
+            observation = replace(observation, observed_at=min(max(observation.observed_at, EPOCH), LATEST))
         about = subject_of(observation)
         who = identity(about)
-        subject = subjects.get(who) or subjects.setdefault(who, codec.subject_key(cluster, who))
-        keys = subject, fingerprint(change_id(observation))
+        if who not in subjects:
+            subjects[who] = codec.subject_key(cluster, who)
+        keys = subjects[who], fingerprint(change_id(observation))
         if keys not in news or observation.rank < news[keys][1].rank:
             news[keys] = about, observation
     if not news:

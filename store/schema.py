@@ -79,11 +79,12 @@ journal = Table(
     Index(None, "subject", "change"),
 )
 
-# The digests of a run of pruned entries, end to end, so that the chain still verifies.
+# The digests of a run of pruned entries, end to end, so that the chain still verifies. `pruned_by` is the
+# entry that records their pruning.
 pruned = Table(
     "pruned",
     metadata,
-    *_columns(BigInteger, "first_seq"),
+    *_columns(BigInteger, "first_seq", "pruned_by"),
     *_columns(String, "cluster"),
     *_columns(LargeBinary, "digests"),
     PrimaryKeyConstraint("cluster", "first_seq"),

@@ -1,0 +1,30 @@
+"""Reads what `kueue-history export` wrote."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from history.exports import Export, Header
+from history.observations import Observation, Pruning, Span
+from history.times import EPOCH, NEVER
+from history.trimming import Trimmer
+
+
+def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observation]:
+    """Raises `TamperingError` where the chain breaks. Coverage is claimed only if it held to its end."""
+    export = Export(lines)
+    spans = []
+    for observation in export.observations():
+        seen = observation.object
+        if isinstance(seen, Span):
+            spans.append(replace(observation, object=_within(seen, export.header)))
+        elif not isinstance(seen, Pruning) and trimmer.retrim(observation):
+            yield observation
+    yield from (
+        each for each in spans if isinstance(each.object, Span) and each.object.start <= each.object.end
+    )
+
+
+def _within(span: Span, header: Header) -> Span:
+    start = max(span.start, header.since or EPOCH, header.pruned_before or EPOCH)
+    return Span(span.kinds, start, min(span.end, header.until or NEVER))

@@ -1,0 +1,1 @@
+"""What an auditor does with the journal: verify it, export it and prune it."""
