@@ -1,3 +1,4 @@
+import re
 import ssl
 import tomllib
 from contextlib import ExitStack, suppress
@@ -111,12 +112,13 @@ def rights(objects, subject):
 REVIEWS = {
     (None, "authentication.k8s.io", "tokenreviews", None, "create"),
     (None, "authorization.k8s.io", "subjectaccessreviews", None, "create"),
+    (None, "", "namespaces", "kube-system", "get"),
 }
 
 
 def rights_to_record(kinds, namespaces):
     rules = Rules()
-    needed = {(None, "", "namespaces", "kube-system", "get")}
+    needed = set()
     for kind in kinds:
         if kind.shape == "settings":
             places = [(rules.kueue_namespace, rules.settings_name(kind))]
@@ -133,7 +135,8 @@ def command_of(container):
 
 def parsed(container, monkeypatch):
     """The options as the real command reads them."""
-    name, *arguments = container["args"]
+    # The command checks that its files exist.
+    name, *arguments = (re.sub(r"=/etc/.*", "=/dev/null", each) for each in container["args"])
     with monkeypatch.context() as patch:
         for variable in container["env"]:
             patch.setenv(variable["name"], variable.get("value", "from-a-secret"))

@@ -36,6 +36,14 @@ subjects: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* The UID of kube-system keeps the watcher and the API out of another cluster's history. */}}
+{{- define "kueue-history.identifyCluster" -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+{{- end }}
+
 {{- define "kueue-history.rules.namespace-watcher" -}}
 {{ include "kueue-history.listAndWatch" (.Files.Get "files/recorded.yaml" | fromYaml).namespaced }}
 {{- range .Values.record.extraKinds }}
@@ -48,11 +56,7 @@ subjects: {{- toYaml . | nindent 2 }}
 {{- if not .Values.rbac.perNamespace }}
 {{- include "kueue-history.rules.namespace-watcher" . }}
 {{- end }}
-# Its UID tells this cluster from others.
-- apiGroups: [""]
-  resources: [namespaces]
-  resourceNames: [kube-system]
-  verbs: [get]
+{{ include "kueue-history.identifyCluster" . }}
 {{- end }}
 
 {{- define "kueue-history.rules.kueue-settings" -}}
@@ -73,6 +77,7 @@ subjects: {{- toYaml . | nindent 2 }}
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
+{{ include "kueue-history.identifyCluster" . }}
 {{- end }}
 
 {{/* The cluster has no such resource, so this opens history and nothing else. */}}
