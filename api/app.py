@@ -5,6 +5,8 @@ from litestar.datastructures import State
 from litestar.types import ControllerRouterHandler
 
 from api import problems
+from api.access.gate import gate
+from api.access.sign_in import sign_in_router
 from api.health import healthz, readyz
 from api.openapi import openapi_json
 from api.routes import question_router
@@ -15,10 +17,12 @@ def create_app(service: Service, *, answers: bool = True) -> Litestar:
     """Without `answers` it has only what a watcher's Pod needs."""
     handlers: list[ControllerRouterHandler] = [healthz, readyz]
     if answers:
+        handlers.append(sign_in_router())
         handlers += [question_router(), openapi_json]
     return Litestar(
         handlers,
         state=State({"service": service}),
+        middleware=[gate],
         exception_handlers={Exception: problems.respond},
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
         openapi_config=None,

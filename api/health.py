@@ -1,9 +1,12 @@
 """Probes for Kubernetes."""
 
+import structlog
 from litestar import get
 
 from api.service import AnyRequest, service_of
 from history.errors import HistoryError, UnavailableError
+
+_log = structlog.get_logger()
 
 
 @get("/healthz", sync_to_thread=False)
@@ -19,7 +22,9 @@ def readyz(request: AnyRequest) -> str:
     try:
         service.database.prepare(create=False)
     except HistoryError as error:
-        raise UnavailableError(str(error)) from error
+        # Anyone may ask, so the cause goes only to the log.
+        _log.warning("not ready", cause=str(error))
+        raise UnavailableError("not ready; the server's log says why") from error
     if service.watcher and not service.watcher.ready:
         raise UnavailableError("the watcher is not keeping up with the cluster; see `kueue-history status`")
     return "ok\n"

@@ -11,6 +11,7 @@ from history.answers.common import Problem
 from history.errors import HistoryError
 
 MEDIA_TYPE = "application/problem+json"
+CHALLENGE = {"WWW-Authenticate": 'Bearer realm="kueue-history"'}
 
 _log = structlog.get_logger()
 
@@ -31,4 +32,6 @@ def respond(request: AnyRequest, error: Exception) -> Response[Problem]:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if problem.status == HTTPStatus.SERVICE_UNAVAILABLE:
         headers["Retry-After"] = "5"
+    elif problem.status == HTTPStatus.UNAUTHORIZED:
+        headers |= CHALLENGE
     return Response(problem, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)

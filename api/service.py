@@ -8,7 +8,8 @@ from typing import Any, Protocol
 from litestar import Request
 from litestar.concurrency import sync_to_thread
 
-from history.access import Access
+from api.access.reviews import Reviews
+from history.access import NoAccess
 from history.errors import UsageError
 from history.questions.common import A, Q, Question
 from store.database import Database
@@ -32,6 +33,10 @@ class Service:
     time_limit: float = 30
     # The watcher of this process, if it has one.
     watcher: WatcherHealth | None = None
+    # With this, callers need a token, and see what the cluster's RBAC allows them.
+    reviews: Reviews | None = None
+    # Without `reviews`, whether to answer under any name, and not only as localhost.
+    any_host: bool = False
     # Set when the process is asked to end, so that open streams end too.
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -44,7 +49,7 @@ def service_of(request: AnyRequest) -> Service:
 def history_for(request: AnyRequest) -> History:
     """The history as this caller may see it. Its methods block, so call them in a thread."""
     service = service_of(request)
-    return History(service.database, request.state.get("access") or Access(), service.time_limit)
+    return History(service.database, request.state.get("access") or NoAccess(), service.time_limit)
 
 
 async def ask(request: AnyRequest, question: Question[Q, A], query: Q) -> A:

@@ -11,6 +11,10 @@ class UsageError(HistoryError):
     status = 400
 
 
+class UnauthenticatedError(HistoryError):
+    status = 401
+
+
 class ForbiddenError(HistoryError):
     status = 403
 

@@ -12,7 +12,7 @@ import click
 
 from api import server
 from api.service import Service
-from cli.commands.serving import DEFAULT_ADDRESS, Listening, run_until_stopped
+from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching, run_until_stopped
 from cli.logs import Logs
 from cli.options import option
 from cli.storage import Storage
@@ -40,10 +40,11 @@ Ctrl-C stops the demo and removes its database."""
 @option(
     "--listen", metavar="HOST:PORT", help=f"By default {DEFAULT_ADDRESS}, or a free port if that is taken."
 )
-def demo(listen: str | None) -> None:
+@option("--auth", type=click.Choice(["none"]), help="Lets it listen on more than loopback.")
+def demo(listen: str | None, auth: str | None) -> None:
     """Load a bundled recording into a throwaway database, and serve it. No cluster is needed."""
     Logs("warning").start()
-    listener = _bind(listen)
+    listener = _bind(listen, auth)
     # Until the server handles it, SIGTERM must clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.echo("Starting a throwaway Postgres and loading the recording...")
@@ -54,14 +55,14 @@ def demo(listen: str | None) -> None:
         for path in sorted(_RECORDING.glob("watch*.xz")):
             import_file(database, "default", path, Rules())
         service = Service(database)
-        task = Listening().task(listener, service)
+        task = Listening(auth=auth).task(listener, service, Watching())
         click.echo(_WELCOME.format(url=server.url_of(listener), program=_program()))
         run_until_stopped(service.stopping, task)
 
 
-def _bind(address: str | None) -> socket.socket:
+def _bind(address: str | None, auth: str | None) -> socket.socket:
     try:
-        return server.listen(address or DEFAULT_ADDRESS)
+        return Listening(address, auth=auth).bind()
     except server.PortInUseError:
         if address:
             raise

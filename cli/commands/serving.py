@@ -4,7 +4,10 @@ import asyncio
 import signal
 import socket
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import click
 import structlog
@@ -12,11 +15,14 @@ import structlog
 from api import server
 from api.app import create_app
 from api.service import Service
+from api.tls import Certificate
 from cli import options
 from cli.logs import Logs, log_options
 from cli.options import Decorator, gathered, option, together
 from cli.rules import rules_options
 from cli.storage import Storage, storage_options
+from history.addresses import is_loopback
+from history.errors import UsageError
 from history.trimming import Rules
 from store.database import Database
 
@@ -24,29 +30,61 @@ DEFAULT_ADDRESS = "127.0.0.1:8080"
 
 Task = Callable[[asyncio.Event], Awaitable[None]]
 
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Watching:
+    cluster: str = "default"
+    kubeconfig: str | None = None
+    context: str | None = None
 
 
 @dataclass(frozen=True)
 class Listening:
     listen: str | None = DEFAULT_ADDRESS
     query_timeout: float = 30
+    auth: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
 
-    def bind(self) -> socket.socket | None:
-        return server.listen(self.listen) if self.listen else None
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        if self.tls_cert and self.tls_key:
+            return Certificate(self.tls_cert, self.tls_key)
+        if self.tls_cert or self.tls_key:
+            raise UsageError("--tls-cert and --tls-key go together: give both or neither")
+        return None
 
-    def task(self, listener: socket.socket, service: Service, *, answers: bool = True) -> Task:
-        service.time_limit = self.query_timeout
-        app = create_app(service, answers=answers)
-        _log.info("serving", url=server.url_of(listener))
-        return lambda stop: server.serve(app, listener, stop)
+    def bind(self) -> socket.socket:
+        secure = self.certificate is not None
+        listener = server.listen(self.listen or DEFAULT_ADDRESS, beyond_loopback=self.auth is not None)
+        if self.auth == "kubernetes" and not secure and not is_loopback(listener.getsockname()[0]):
+            _log.warning("tokens will arrive unencrypted: add --tls-cert and --tls-key, or end TLS in front")
+        return listener
 
+    def task(
+        self, listener: socket.socket, service: Service, watching: Watching, *, answers: bool = True
+    ) -> Task:
+        """`watching` is the cluster whose tokens count."""
+        service.time_limit, service.any_host = self.query_timeout, self.auth == "none"
+        server.use_own_threads()
 
-@dataclass(frozen=True)
-class Watching:
-    cluster: str
-    kubeconfig: str | None
-    context: str | None
+        async def serve_until(stop: asyncio.Event) -> None:
+            async with AsyncExitStack() as stack:
+                if self.auth == "kubernetes":
+                    from cli.reviews import reviewing
+
+                    service.reviews = await stack.enter_async_context(
+                        reviewing(service.database, watching.cluster, watching.kubeconfig, watching.context)
+                    )
+                app = create_app(service, answers=answers)
+                url = server.url_of(listener, "https" if self.certificate else "http")
+                _log.info("serving", url=url, auth=self.auth or "loopback only")
+                await server.serve(app, listener, stop, self.certificate)
+
+        return serve_until
 
 
 def _listening_options(default: str | None, help_text: str) -> Decorator:
@@ -62,6 +100,14 @@ def _listening_options(default: str | None, help_text: str) -> Decorator:
             show_default=True,
             help="The longest that one database query may take.",
         ),
+        option(
+            "--auth",
+            type=click.Choice(["none", "kubernetes"]),
+            help="With kubernetes, callers need a token, and the cluster's RBAC says what they see. With "
+            "none, everyone sees everything. By default there is none, and only loopback is served.",
+        ),
+        option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
+        option("--tls-key", type=_FILE, help="The certificate's private key."),
     )
 
 
@@ -95,31 +141,28 @@ def run(watching: Watching, rules: Rules, listening: Listening, storage: Storage
 def watch(watching: Watching, rules: Rules, listening: Listening, storage: Storage, logs: Logs) -> None:
     """Watch a cluster. A second watcher of the same cluster stands by, and takes over if the first stops."""
     logs.start()
-    listener = listening.bind()
+    listener = listening.bind() if listening.listen else None
     with storage.open(create=True) as database:
         _watch(database, watching, rules, listening, listener, answers=False)
 
 
 @click.command()
 @_serving_options
-@options.cluster("The recorded cluster whose tokens this server accepts.")
-@options.kubeconfig
+@gathered(
+    "watching",
+    Watching,
+    options.cluster("With --auth kubernetes, the recorded name of the cluster that checks the tokens."),
+    options.kubeconfig,
+)
 @storage_options
 @log_options
-def serve(
-    listening: Listening,
-    cluster: str,
-    kubeconfig: str | None,
-    context: str | None,
-    storage: Storage,
-    logs: Logs,
-) -> None:
+def serve(listening: Listening, watching: Watching, storage: Storage, logs: Logs) -> None:
     """Serve the API and the web pages. It only reads, so the database may be a replica."""
     logs.start()
-    listener = server.listen(listening.listen or DEFAULT_ADDRESS)
+    listener = listening.bind()
     with storage.open(create=True) as database:
         service = Service(database)
-        run_until_stopped(service.stopping, listening.task(listener, service))
+        run_until_stopped(service.stopping, listening.task(listener, service, watching))
 
 
 def _watch(
@@ -137,7 +180,7 @@ def _watch(
     service = Service(database, watcher=watcher)
     tasks: list[Task] = [watcher.run]
     if listener:
-        tasks.append(listening.task(listener, service, answers=answers))
+        tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)
 
 

@@ -8,6 +8,7 @@ from history.questions import lives
 from history.questions.common import A, Q, Question
 from store.database import Database
 from store.queries import events, evictions, lookup, pods, status, timelines, workloads
+from store.queries.hiding import check_namespace, hide
 from store.queries.reader import Reader
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
@@ -34,5 +35,7 @@ class History:
 
     def ask(self, question: Question[Q, A], query: Q) -> A:
         with self.database.reading(self.time_limit) as connection:
-            answer: A = ANSWERERS[question](Reader(connection, self.access, query.cluster), query)
-            return answer
+            reader = Reader(connection, self.access, query.cluster)
+            check_namespace(reader, getattr(query, "namespace", None))
+            answer: A = ANSWERERS[question](reader, query)
+            return hide(reader, answer)

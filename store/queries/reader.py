@@ -28,8 +28,12 @@ from history.errors import ForbiddenError, NotFoundError
 from history.times import EPOCH
 from store import schema
 from store.dossiers import Archive
+from store.queries.namespaces import fresh_starts
 
 LIFE_KINDS = ("Workload", "Pod", "Event")
+
+# The first of these that a table has says when its row came to be.
+_BIRTHS = ("created_at", "at", "first_at", "started_at")
 
 
 def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
@@ -41,7 +45,9 @@ class Reader:
     def __init__(self, connection: Connection, access: Access, cluster: str | None) -> None:
         self.connection, self.access = connection, access
         self.now = datetime.now(UTC)
-        known = list(connection.scalars(select(schema.clusters.c.name).order_by(schema.clusters.c.name)))
+        self._fresh_starts: dict[str, dict[str, datetime]] = {}
+        recorded = self.rows(select(schema.clusters).order_by(schema.clusters.c.name))
+        known = [row.name for row in recorded if access.opens(row.name, row.identity)]
         if cluster and known and cluster not in known:
             raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
         self.clusters = [name for name in known if cluster in (None, name)]
@@ -51,7 +57,7 @@ class Reader:
         allowed = [
             cluster
             for cluster in self.clusters
-            if all(self.access.namespaces(cluster, kind) is None for kind in kinds)
+            if all(self.access.everywhere(cluster, kind) for kind in kinds)
         ]
         if self.clusters and not allowed:
             raise ForbiddenError(f"this needs the right to list {', '.join(kinds)} in the whole cluster")
@@ -63,14 +69,45 @@ class Reader:
     def archive(self, cluster: str) -> Archive:
         return Archive(self.connection, cluster)
 
-    def visible(self, table: FromClause, kind: str) -> ColumnElement[bool]:
-        """Rows in the question's clusters, in namespaces where the caller may list `kind`."""
+    def visible(self, table: FromClause, kind: str, namespace: str | None = None) -> ColumnElement[bool]:
+        """Rows in the question's clusters, in namespaces where the caller may list `kind`.
+
+        If the statement keeps to one `namespace` anyway, saying so spares a review of all the others.
+        """
         allowed = []
         for cluster in self.clusters:
-            namespaces = self.access.namespaces(cluster, kind)
-            within = [] if namespaces is None else [among(table.c.namespace, namespaces)]
+            everywhere = self.access.everywhere(cluster, kind)
+            within = [] if everywhere else [self._within(table, cluster, kind, namespace)]
             allowed.append(and_(table.c.cluster == cluster, *within))
         return or_(false(), *allowed)
+
+    def _within(self, table: FromClause, cluster: str, kind: str, only: str | None) -> ColumnElement[bool]:
+        if only is None:
+            namespaces = self.access.namespaces(cluster, kind) or frozenset()
+        else:
+            namespaces = frozenset([only] if self.access.allows(cluster, kind, only) else [])
+        starts = self._starts(cluster)
+        born = next((table.c[name] for name in _BIRTHS if name in table.c), None)
+        reused = [
+            and_(table.c.namespace == name, born >= starts[name])
+            for name in namespaces & starts.keys()
+            if born is not None
+        ]
+        return or_(among(table.c.namespace, namespaces - starts.keys()), *reused)
+
+    def sees(self, cluster: str, kind: str, namespace: str, born: datetime | None) -> bool:
+        """`visible`, for one object. Rights in a namespace do not open an earlier one of the same name."""
+        if self.access.everywhere(cluster, kind):
+            return True
+        if not self.access.allows(cluster, kind, namespace):
+            return False
+        start = self._starts(cluster).get(namespace)
+        return start is None or (born is not None and born >= start)
+
+    def _starts(self, cluster: str) -> dict[str, datetime]:
+        if cluster not in self._fresh_starts:
+            self._fresh_starts[cluster] = fresh_starts(self.connection, cluster)
+        return self._fresh_starts[cluster]
 
     @cached_property
     def records(self) -> dict[str, Record]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Row, and_, func, select
@@ -19,7 +20,7 @@ DEEPEST_CHAIN = 6
 
 _SELECT = """
     SELECT uid, kind, o.namespace, name, resolved, deleted_at, owner_uid, owner_api_version, owner_kind,
-           owner_name, cluster_queue, coalesce(w.priority, p.priority) AS priority
+           owner_name, o.created_at, cluster_queue, coalesce(w.priority, p.priority) AS priority
     FROM objects o LEFT JOIN workloads w USING (uid, cluster) LEFT JOIN pods p USING (uid, cluster)
     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
 
@@ -58,14 +59,14 @@ def references(reader: Reader, keys: Iterable[Key]) -> dict[Key, Reference]:
                 row.uid: row for row in bulk.execute(reader.connection, _SELECT, uids=wanted, cluster=cluster)
             }
         for uid, row in rows.items():
-            found[cluster, uid] = shown(reader, _reference(cluster, row, chain))
+            found[cluster, uid] = shown(reader, _reference(cluster, row, chain), row.created_at)
     return found
 
 
 def _reference(cluster: str, row: Any, chain: dict[str, Any]) -> Reference:
     top = row
     for _ in range(DEEPEST_CHAIN):
-        if (above := chain.get(top.owner_uid)) and above.owner_uid:
+        if (above := chain.get(top.owner_uid)) and above.owner_uid and above.namespace == row.namespace:
             top = above
     return Reference(
         cluster=cluster,
@@ -82,10 +83,13 @@ def _reference(cluster: str, row: Any, chain: dict[str, Any]) -> Reference:
     )
 
 
-def shown(reader: Reader, reference: Reference) -> Reference:
+def shown(reader: Reader, reference: Reference, born: datetime | None = None) -> Reference:
     """The reference, or only its queue and priority if it is in a namespace that the caller may not see."""
-    if reader.access.allows(reference.cluster, right_kind(reference.kind), reference.namespace or ""):
-        return reference
+    visible = reader.sees(reference.cluster, right_kind(reference.kind), reference.namespace or "", born)
+    return reference if visible else hidden(reference)
+
+
+def hidden(reference: Reference) -> Reference:
     return Reference(
         cluster=reference.cluster,
         kind=reference.kind,
@@ -98,9 +102,12 @@ def shown(reader: Reader, reference: Reference) -> Reference:
 def find_object(reader: Reader, uid: str, kind: str | None) -> Row[Any]:
     """The row of `objects` for a Workload, a Pod or, with no kind, an owner."""
     of_kind = objects.c.kind == kind if kind else objects.c.kind.not_in(("Workload", "Pod"))
-    rows = reader.rows(
-        select(objects).where(objects.c.uid == uid, of_kind, reader.visible(objects, right_kind(kind or "")))
-    )
+    found = select(objects).where(objects.c.uid == uid, of_kind, among(objects.c.cluster, reader.clusters))
+    rows = [
+        row
+        for row in reader.rows(found)
+        if reader.sees(row.cluster, right_kind(row.kind), row.namespace, row.created_at)
+    ]
     if not rows:
         raise NotFoundError(f"no {kind or 'job'} with UID {uid!r} is on record")
     if len(rows) > 1:
@@ -140,7 +147,9 @@ def slices_of(reader: Reader, workload: Row[Any]) -> list[str]:
 
 
 def pods_of(reader: Reader, cluster: str, workload_uids: Iterable[str]) -> list[str]:
-    linked = among(pods.c.workload_uid, workload_uids), pods.c.cluster == cluster, reader.visible(pods, "Pod")
-    return list(
-        reader.connection.scalars(select(pods.c.uid).where(*linked).order_by(pods.c.created_at, pods.c.uid))
+    rows = reader.rows(
+        select(pods.c.uid, pods.c.namespace, pods.c.created_at)
+        .where(among(pods.c.workload_uid, workload_uids), pods.c.cluster == cluster)
+        .order_by(pods.c.created_at, pods.c.uid)
     )
+    return [row.uid for row in rows if reader.sees(cluster, "Pod", row.namespace, row.created_at)]

@@ -82,7 +82,7 @@ def test_without_postgres_it_is_alive_but_not_ready(client, tmp_path):
         assert cut_off.get("/healthz").status_code == 200
         for path in ("/readyz", "/api/v1/workloads"):
             detail = problem(cut_off.get(path), 503)
-            assert "Postgres" in detail
+            assert ("Postgres" in detail) == (path != "/readyz")
             assert "hunter2" not in detail
 
 

@@ -1,0 +1,1 @@
+"""Who is asking, and what the cluster's RBAC lets them see."""

@@ -1,0 +1,99 @@
+"""A caller's rights, for questions, which run in threads while the reviews run on the event loop."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from api.access.reviews import AUDIT, Reviews, Right
+from history.access import Access
+from history.errors import HistoryError, UnavailableError
+from history.kinds import KINDS, SETTINGS
+
+T = TypeVar("T")
+
+_KINDS = {kind.name: kind for kind in KINDS}
+_KINDS[SETTINGS] = _KINDS["ConfigMap"]
+_NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
+_PATIENCE_SECONDS = 25
+
+
+def check_identity(cluster: str, recorded: str | None, actual: str | None) -> None:
+    if recorded and actual and recorded != actual:
+        raise HistoryError(
+            f"the name {cluster!r} belongs to a different cluster than the one that checks tokens (its "
+            f"kube-system has the UID {recorded}, and this one's {actual}): check --cluster and --context"
+        )
+
+
+class CallerAccess(Access):
+    """Make it on the event loop, and use it from a thread. With `whole`, the caller sees all of the cluster.
+
+    An open stream keeps it for long, so it checks the token and the rights again as they age.
+    """
+
+    def __init__(self, reviews: Reviews, token: str, *, whole: bool = False) -> None:
+        self._reviews, self._token, self._whole = reviews, token, whole
+        self._loop = asyncio.get_running_loop()
+        self._known: dict[tuple[object, ...], Any] = {}
+        self._known_until = 0.0
+
+    def opens(self, cluster: str, identity: str | None) -> bool:
+        if cluster != self._reviews.cluster:
+            return False
+        if identity:
+            try:
+                check_identity(cluster, identity, self._wait(self._reviews.identity))
+            except HistoryError as error:
+                raise UnavailableError(str(error)) from None
+        return True
+
+    def everywhere(self, cluster: str, kind: str) -> bool:
+        return cluster == self._reviews.cluster and self._wait(self._everywhere, kind)
+
+    def namespaces(self, cluster: str, kind: str) -> frozenset[str] | None:
+        if self.everywhere(cluster, kind):
+            return None
+        return self._wait(self._namespaces, kind) if self._by_namespace(cluster, kind) else frozenset()
+
+    def allows(self, cluster: str, kind: str, namespace: str) -> bool:
+        if self.everywhere(cluster, kind):
+            return True
+        possible = self._by_namespace(cluster, kind) and _NAMESPACE.fullmatch(namespace) is not None
+        return possible and self._wait(self._allows, kind, namespace)
+
+    def _by_namespace(self, cluster: str, kind: str) -> bool:
+        # RBAC lets a RoleBinding name a cluster-wide kind, but that opens nothing in the cluster.
+        return cluster == self._reviews.cluster and kind in _KINDS and _KINDS[kind].namespaced
+
+    async def _everywhere(self, kind: str) -> bool:
+        user = await self._reviews.user(self._token)
+        if self._whole or await self._reviews.allows(user, AUDIT):
+            return True
+        return kind in _KINDS and await self._reviews.allows(user, _listing(kind))
+
+    async def _namespaces(self, kind: str) -> frozenset[str]:
+        return await self._reviews.namespaces(await self._reviews.user(self._token), _listing(kind))
+
+    async def _allows(self, kind: str, namespace: str) -> bool:
+        return await self._reviews.allows(await self._reviews.user(self._token), _listing(kind), namespace)
+
+    def _wait(self, review: Callable[..., Awaitable[T]], *arguments: str) -> T:
+        async def run() -> T:
+            return await review(*arguments)
+
+        if time.monotonic() >= self._known_until:
+            self._known, self._known_until = {}, time.monotonic() + self._reviews.seconds / 6
+        known, key = self._known, (review, *arguments)
+        if key not in known:
+            try:
+                known[key] = asyncio.run_coroutine_threadsafe(run(), self._loop).result(_PATIENCE_SECONDS)
+            except TimeoutError:
+                raise UnavailableError("your rights are still being reviewed; try again") from None
+        outcome: T = known[key]
+        return outcome
+
+
+def _listing(kind: str) -> Right:
+    return Right("list", _KINDS[kind].group, _KINDS[kind].plural)

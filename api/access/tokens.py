@@ -1,0 +1,19 @@
+"""Where a request carries its token. Wherever it came from, only the cluster can say whose it is."""
+
+from urllib.parse import unquote
+
+from api.service import AnyRequest
+
+COOKIE = "kueue-history-token"
+# As oauth2-proxy sets them: when it is the proxy, and when an ingress consults it.
+_PROXY_HEADERS = ("x-forwarded-access-token", "x-auth-request-access-token")
+
+
+def token_of(request: AnyRequest) -> str | None:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    offered = [
+        bearer if scheme.lower() == "bearer" else "",
+        *(request.headers.get(name, "") for name in _PROXY_HEADERS),
+        unquote(request.cookies.get(COOKIE, "")),
+    ]
+    return next((each.strip() for each in offered if each.strip()), None)
