@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from history.messages.eviction import parse_created_workload, parse_victim
-from history.objects import OwnerReference, Ref, State
+from history.messages.eviction import COMBINED, parse_created_workload, parse_victim
+from history.objects import OwnerReference, Pod, Ref, State, Workload
 from history.observations import STATES, Absence, Action, Event, Observation, ref_to, version_of
 from history.times import SECOND, refine
 
@@ -14,6 +14,9 @@ S = TypeVar("S", bound=State)
 
 # How far an audit entry and the change that it caused can lie apart, on two clocks.
 _AUDIT_SLACK = timedelta(seconds=2)
+_PROMPT = timedelta(seconds=5)
+# How long after a deletion an Event can still be about the object.
+_TRAIL = timedelta(seconds=30)
 
 
 class Version(NamedTuple, Generic[S]):
@@ -29,6 +32,12 @@ class Version(NamedTuple, Generic[S]):
         return refine(stamp, self.observed_at)
 
 
+class Occurrence(NamedTuple):
+    at: datetime
+    repeats: int
+    message: str
+
+
 class Sighting(NamedTuple):
     """An Event as last seen, with the time of each occurrence whose time is known."""
 
@@ -37,15 +46,18 @@ class Sighting(NamedTuple):
     logged: bool
     # First seen as a repeat, by a watch that did not see it begin.
     joined_late: bool
+    # The message at each of `times`. They differ where the Event aggregator overwrote it.
+    texts: list[str]
 
     @property
     def at(self) -> datetime:
         return self.times[0]
 
-    def occurrences(self) -> list[tuple[datetime, int]]:
-        """Each known time, with how many occurrences it stands for. A series is one: its texts are lost."""
-        times = self.times[:1] if self.event.series else self.times
-        return [*((at, 1) for at in times[:-1]), (times[-1], max(1, self.event.count - len(times) + 1))]
+    def occurrences(self) -> list[Occurrence]:
+        """Those whose time is known, the last standing for the rest. A series is one: its texts are lost."""
+        known = 1 if self.event.series else len(self.times)
+        counts = [1] * (known - 1) + [max(1, self.event.count - known + 1)]
+        return list(map(Occurrence, self.times, counts, self.texts))
 
 
 class Deletion(NamedTuple):
@@ -81,17 +93,8 @@ class Dossier(Generic[S]):
                 self._absences.append(observation)
             elif isinstance(seen, Action):
                 self._actions.append((seen, observation.observed_at))
-        self.versions: list[Version[S]] = [
-            Version(
-                cast("S", each.object),
-                each.observed_at,
-                each.source == "watch",
-                each.source == "dump",
-                key[1],
-            )
-            for key, each in sorted(states.items())
-        ]
-        self.mentions = sightings(mentions)
+        self.versions: list[Version[S]] = _versions([states[key] for key in sorted(states)])
+        self.mentions = first_sightings(mentions)
         # For a Workload with no versions: the CreatedWorkload Events that bear its name.
         self.creations: list[Sighting] = []
 
@@ -102,6 +105,13 @@ class Dossier(Generic[S]):
     @property
     def exists(self) -> bool:
         return bool(self.versions or self._events or self.mentions)
+
+    @property
+    def watched_throughout(self) -> bool:
+        """Whether it was seen being made, and no later version was found by a list."""
+        if not self.versions or self.versions[0].observed_at - self.created_at >= _PROMPT:
+            return False
+        return all(each.watched for each in self.versions)
 
     @cached_property
     def ref(self) -> Ref:
@@ -122,9 +132,8 @@ class Dossier(Generic[S]):
         return first.exact(first.state.metadata.creation_timestamp)
 
     def lifetime(self, uid: str) -> Lifetime:
-        return Lifetime(
-            uid, self.created_at, self.deletion.at if self.deletion else None, bool(self.versions)
-        )
+        deleted_at = self.deletion.at if self.deletion else None
+        return Lifetime(uid, self.created_at, deleted_at, bool(self.versions))
 
     @cached_property
     def deletion(self) -> Deletion | None:
@@ -137,8 +146,9 @@ class Dossier(Generic[S]):
         if not later:
             return None
         noticed = min(later, key=lambda each: each.observed_at)
-        not_before = max(cast("Absence", noticed.object).not_before or last.observed_at, last.observed_at)
-        return Deletion(max(noticed.observed_at, self.created_at), True, not_before)
+        complete_at = cast("Absence", noticed.object).not_before or last.observed_at
+        at = max(noticed.observed_at, self.created_at)
+        return Deletion(at, True, min(max(complete_at, last.observed_at), at))
 
     @cached_property
     def owner(self) -> OwnerReference | None:
@@ -169,10 +179,43 @@ class Dossier(Generic[S]):
         return users.pop() if len(users) == 1 else None
 
 
+def _versions(observations: list[Observation]) -> list[Version[Any]]:
+    versions: list[Version[Any]] = []
+    for each in observations:
+        state = cast("State", each.object)
+        if versions and type(state) is not type(versions[0].state):
+            # Two kinds with one UID, which only an edited file can have.
+            continue
+        watched = each.source == "watch"
+        if watched and each.type == "ADDED":
+            watched = not versions and not _was_there_already(state, each.observed_at)
+        versions.append(
+            Version(state, each.observed_at, watched, each.source == "dump", each.type == "DELETED")
+        )
+    return versions
+
+
+def _was_there_already(state: State, observed_at: datetime) -> bool:
+    """A watch begins by sending whatever exists as ADDED. A Workload or Pod is made without a past."""
+    if not isinstance(state, Workload | Pod) or not state.status.conditions:
+        return False
+    return observed_at - refine(state.metadata.creation_timestamp, observed_at) >= _PROMPT
+
+
+def first_sightings(observations: Iterable[Observation]) -> list[Sighting]:
+    """Each Event at the time that it gives itself, which is the same in all its versions."""
+    return [
+        each._replace(times=[each.event.first_at], texts=[each.event.message])
+        for each in sightings(observations)
+    ]
+
+
 def sightings(observations: Iterable[Observation]) -> list[Sighting]:
-    by_event: dict[str, list[Observation]] = {}
+    by_event: dict[tuple[object, ...], list[Observation]] = {}
     for observation in observations:
-        by_event.setdefault(cast("Event", observation.object).uid, []).append(observation)
+        event = cast("Event", observation.object)
+        # An Event that repeats after it has expired is made again, with a new UID and its old count.
+        by_event.setdefault((event.name or event.uid, event.reason, event.first_at), []).append(observation)
     found = [_sighting(group) for group in by_event.values()]
     found.sort(key=lambda each: (each.times[0], each.event.uid))
     return found
@@ -186,16 +229,19 @@ def _sighting(observations: list[Observation]) -> Sighting:
             best[count] = observation
     versions = [(cast("Event", each.object), each) for _, each in sorted(best.items())]
     times = [refine(event.last_at, each.observed_at) for event, each in versions]
-    first = versions[0][0]
+    texts = [event.message for event, _ in versions]
+    first, first_seen = versions[0]
     if first.count > 1:
-        times.insert(0, first.first_at)
-    joined_late = first.count > 1 and versions[0][1].type == "MODIFIED"
-    return Sighting(versions[-1][0], times, observations[0].source == "log", joined_late)
+        times.insert(0, min(first.first_at, times[0]))
+        texts.insert(0, first.message)
+    joined_late = first.count > 1 and first_seen.type == "MODIFIED"
+    return Sighting(versions[-1][0], times, first_seen.source == "log", joined_late, texts)
 
 
 def mentioned_by(event: Event) -> Ref | None:
     """The Workload that an Event about some other object names."""
-    if event.reason == "PreemptedWorkload":
+    # The aggregator overwrites one victim's name with the next, so its Event cannot be filed under any.
+    if event.reason == "PreemptedWorkload" and not event.message.startswith(COMBINED):
         victim = parse_victim(event.message)
         return victim.workload if victim else None
     return parse_created_workload(event.message) if event.reason == "CreatedWorkload" else None
@@ -209,9 +255,18 @@ def distribute(
     for observation in observations:
         seen = observation.object
         at = seen.first_at if isinstance(seen, Event) else observation.observed_at
-        # The slack covers whole-second timestamps, and Events that trail a deletion.
-        bearer = next((each for each in newest_first if each.created_at <= at + SECOND), None)
-        if bearer is None and newest_first and not newest_first[-1].resolved:
-            bearer = newest_first[-1]
-        gone = bearer and bearer.deleted_at and bearer.deleted_at + 30 * SECOND < at
-        yield (bearer.uid if bearer and not gone else None), observation
+        yield _bearer_at(at, newest_first), observation
+
+
+def _bearer_at(at: datetime, newest_first: list[Lifetime]) -> str | None:
+    # A StatefulSet's Pod can be replaced within the second in which it was evicted.
+    for each in newest_first:
+        if each.deleted_at and each.created_at <= at <= each.deleted_at:
+            return each.uid
+    for each in newest_first:
+        # A whole-second timestamp can seem older than the object.
+        if each.created_at <= at + SECOND:
+            return None if each.deleted_at and each.deleted_at + _TRAIL < at else each.uid
+    if newest_first and not newest_first[-1].resolved:
+        return newest_first[-1].uid
+    return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from history.dossier import Version
+from history.dossier import Deletion, Version
 from history.objects import Condition, Workload
 from history.times import end_of_second
 
@@ -52,6 +52,8 @@ class Fact(Struct, eq=False):
     stamped: bool = True
     # From an Event that no condition bears out.
     hearsay: bool = False
+    # For an inferred deletion, the earliest that it can have been.
+    not_before: datetime | None = None
     workload: Workload | None = None
     eviction: Evicted | None = None
 
@@ -65,6 +67,18 @@ def fact_in(
     return Fact(type_, at, order, not version.watched, reason, message, stamped=stamp is not None)
 
 
+def birth_in(first: Version[Any]) -> Fact:
+    fact = fact_in(first, "queued", first.state.metadata.creation_timestamp)
+    # Even with no timestamp, nothing may move it: the object's rows begin at this time.
+    fact.stamped = True
+    return fact
+
+
+def fact_of_deletion(deletion: Deletion) -> Fact:
+    at = deletion.at
+    return Fact("deleted", at, at, deletion.inferred, stamped=False, not_before=deletion.not_before)
+
+
 def fact_of_flip(version: Version[Any], type_: str, condition: Condition) -> Fact:
     return fact_in(version, type_, condition.last_transition_time, condition.reason, condition.message)
 
@@ -73,9 +87,9 @@ def flipped(now: Condition | None, before: Condition | None) -> bool:
     """It turned True. A new transition time shows that too, when the False between was missed."""
     if now is None or now.status != "True":
         return False
-    return (
-        before is None or before.status != "True" or before.last_transition_time != now.last_transition_time
-    )
+    if before is None or before.status != "True":
+        return True
+    return before.last_transition_time != now.last_transition_time
 
 
 def keep_causal(facts: list[Fact]) -> None:

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 Instant = Annotated[datetime, Meta(tz=True)]
+# The API server enforces this width, so anything wider comes from an edited file.
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Quantities = dict[str, str | int | float]
 
 KUEUE = "kueue.x-k8s.io/"
@@ -74,7 +76,10 @@ class Condition(Kept):
         return self.status == "True"
 
 
-def by_type(conditions: list[Condition]) -> dict[str, Condition]:
+Conditions = dict[str, Condition]
+
+
+def by_type(conditions: list[Condition]) -> Conditions:
     return {condition.type: condition for condition in conditions}
 
 
@@ -127,7 +132,7 @@ class PodSpec(Kept):
     init_containers: list[Container] = []
     resources: Resources | None = None
     overhead: Quantities = {}
-    priority: int | None = None
+    priority: Int32 | None = None
     priority_class_name: str = ""
     preemption_policy: str = ""
     scheduler_name: str = ""
@@ -168,7 +173,7 @@ class ContainerStatus(Kept):
     name: str = ""
     state: ContainerState | None = None
     last_state: ContainerState | None = None
-    restart_count: int = 0
+    restart_count: Int32 = 0
 
 
 class PodStatus(Kept):
@@ -201,7 +206,7 @@ class PodTemplate(Kept):
 
 class PodSet(Kept):
     name: str = "main"
-    count: int = 1
+    count: Int32 = 1
     min_count: int | None = None
     template: PodTemplate = field(default_factory=PodTemplate)
     topology_request: dict[str, Any] = {}
@@ -210,7 +215,7 @@ class PodSet(Kept):
 class WorkloadSpec(Kept):
     queue_name: str = ""
     active: bool = True
-    priority: int = 0
+    priority: Int32 = 0
     priority_class_name: str = ""  # v1beta1
     priority_class_source: str = ""  # v1beta1
     priority_class_ref: Ref | None = None  # v1beta2
@@ -225,7 +230,7 @@ class WorkloadSpec(Kept):
 
 class Assignment(Kept):
     name: str = "main"
-    count: int | None = None
+    count: Int32 | None = None
     flavors: dict[str, str] = {}
     resource_usage: Quantities = {}
     topology_assignment: dict[str, Any] = {}
@@ -248,7 +253,7 @@ class CheckState(Kept):
 
 class PodCount(Kept):
     name: str = ""
-    count: int = 0
+    count: Int32 = 0
 
 
 class PodSetRequest(Kept):
@@ -293,6 +298,17 @@ class Workload(Kept, tag="workload", tag_field="shape"):
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
     kind: str = "Workload"
     api_version: str = ""
+
+    @property
+    def pod_count(self) -> int:
+        return sum(each.count for each in self.spec.pod_sets)
+
+    @property
+    def admitted_pod_count(self) -> int:
+        """Less than `pod_count` after a partial admission."""
+        assignments = self.status.admission.pod_set_assignments if self.status.admission else []
+        granted = {each.name: each.count for each in assignments if each.count is not None}
+        return sum(granted.get(each.name, each.count) for each in self.spec.pod_sets)
 
 
 class Owner(Kept, tag="owner", tag_field="shape"):

@@ -11,6 +11,9 @@ from history.objects import Config, Instant, Kept, Owner, Pod, Ref, State, Workl
 Source = Literal["watch", "audit", "list", "dump", "log", "self"]
 ChangeType = Literal["ADDED", "MODIFIED", "DELETED"]
 
+# Longer than any valid name, and short enough for an index entry in Postgres.
+LONGEST_KEY = 400
+
 _TRUST: dict[Source, int] = {"watch": 0, "audit": 1, "list": 2, "dump": 3, "log": 4, "self": 5}
 
 
@@ -109,11 +112,17 @@ def subject_of(observation: Observation) -> Ref:
 
 def identity(ref: Ref) -> str:
     """The UID, or failing that the name. The kubelet puts a Node's name where its UID belongs."""
-    return ref.uid if ref.uid and ref.uid != ref.name else name_identity(ref)
+    return _usable(ref.uid) if ref.uid and ref.uid != ref.name else name_identity(ref)
 
 
 def name_identity(ref: Ref) -> str:
-    return f"{ref.kind}/{ref.namespace}/{ref.name}"
+    """Stands where a UID would, so it has no slash: it must fit in a URL's path."""
+    return _usable(f"{ref.kind}:{ref.namespace}:{ref.name}")
+
+
+def _usable(text: str) -> str:
+    """Nothing validates what an Event says it is about, and an identity must be fit for a database key."""
+    return text if len(text) <= LONGEST_KEY and "\0" not in text else f"unusable:{fingerprint(text):x}"
 
 
 def change_id(observation: Observation) -> str:

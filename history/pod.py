@@ -1,13 +1,32 @@
 """A Pod's life: scheduling, running, and how it was disrupted or failed."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from history.dossier import Dossier, Version
-from history.facts import Evicted, Fact, fact_in, fact_of_flip, flipped, insert, keep_causal, never_decrease
+from history.containers import (
+    containers_of,
+    describe_exit,
+    end_time,
+    failure_of,
+    start_time,
+    stuck_containers,
+)
+from history.dossier import Dossier, Sighting, Version
+from history.facts import (
+    Evicted,
+    Fact,
+    birth_in,
+    fact_in,
+    fact_of_deletion,
+    fact_of_flip,
+    flipped,
+    insert,
+    keep_causal,
+    never_decrease,
+)
 from history.messages.eviction import parse_scheduler_preemption
-from history.objects import Condition, ContainerStatus, Pod, Terminated, by_type
+from history.objects import Condition, Conditions, Metadata, Pod, Ref, by_type
 from history.observations import Event, identity
+from history.times import EPOCH
 from history.workload.evictions import eviction_id
 from history.workload.life import Ending
 
@@ -48,13 +67,17 @@ class PodLife:
         self._first: dict[str, Fact] = {}
         self._disruption: Fact | None = None
         self._previous: Pod | None = None
-        self._before: dict[str, Condition] = {}
+        self._before: Conditions = {}
+        self._spared_at = EPOCH
+        self._stuck: set[str] = set()
         for version in dossier.versions:
             self._read(version)
         if deletion := dossier.deletion:
-            self._add(Fact("deleted", deletion.at, deletion.at, deletion.inferred, stamped=False))
+            self._add(fact_of_deletion(deletion))
         keep_causal(self.facts)
-        self._pair_events()
+        for sighting in dossier.events:
+            if told := disruption_told_by(sighting.event):
+                self._pair_event(sighting, *told)
         never_decrease(self.facts)
         for fact in self.facts:
             if fact.eviction:
@@ -76,16 +99,19 @@ class PodLife:
             return self.ending.outcome
         if self.ended_at:
             return "disrupted" if self._disruption else "deleted"
-        if "running" in self._first or "scheduled" in self._first:
-            return "running" if "running" in self._first else "scheduled"
-        scheduling = self._before.get("PodScheduled")
-        return (
-            "pending"
-            if not scheduling
-            else "gated"
-            if scheduling.reason == "SchedulingGated"
-            else "unschedulable"
-        )
+        if "running" in self._first:
+            return "running"
+        if "scheduled" in self._first:
+            return "scheduled"
+        if scheduling := self._before.get("PodScheduled"):
+            return "gated" if scheduling.reason == "SchedulingGated" else "unschedulable"
+        return "pending"
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        """Only an Event says that it was disrupted, so any later version may show that it was not."""
+        disruption = self._disruption
+        return bool(disruption and disruption.eviction and not disruption.eviction.flipped)
 
     def _add(self, fact: Fact) -> None:
         fact.node = fact.node or self.node
@@ -96,14 +122,16 @@ class PodLife:
         pod, previous = version.state, self._previous
         status, now = pod.status, by_type(pod.status.conditions)
         if previous is None:
-            self._add(fact_in(version, "queued", pod.metadata.creation_timestamp))
+            self._add(birth_in(version))
         if not self.node:
             self._read_scheduling(version, now.get("PodScheduled"))
         if "running" not in self._first and status.phase in ("Running", *_ENDED):
-            started_at = min(_start_times(status.container_statuses), default=None)
+            started_at = start_time(pod)
             if started_at or status.phase == "Running":
                 self._add(fact_in(version, "running", started_at))
         if "ended" not in self._first:
+            if status.phase == "Pending" and self.node:
+                self._read_stuck_containers(version)
             self._read_restarts(version)
             self._read_disruption(version, now.get("DisruptionTarget"))
             if status.phase in _ENDED:
@@ -119,9 +147,8 @@ class PodLife:
             stamp = condition.last_transition_time if condition and condition.holds else created_there
             self._add(fact_in(version, "scheduled", stamp))
             return
-        if condition and (
-            not earlier or (earlier.reason, earlier.message) != (condition.reason, condition.message)
-        ):
+        said_before = (earlier.reason, earlier.message) if earlier else None
+        if condition and (condition.reason, condition.message) != said_before:
             type_ = "pending" if condition.reason == "SchedulingGated" else "unschedulable"
             stamp = None if earlier else condition.last_transition_time
             self._add(fact_in(version, type_, stamp, condition.reason, condition.message))
@@ -131,18 +158,23 @@ class PodLife:
             fact.node = nominated
             self._add(fact)
 
+    def _read_stuck_containers(self, version: Version[Pod]) -> None:
+        for name, reason in stuck_containers(version.state):
+            if name not in self._stuck:
+                self._stuck.add(name)
+                self._add(fact_in(version, "event", None, reason, f"Container {name} cannot start"))
+
     def _read_restarts(self, version: Version[Pod]) -> None:
-        restarted = [each for each in _containers(version.state) if each.restart_count]
+        restarted = [each for each in containers_of(version.state) if each.restart_count]
         if not restarted or version.state.metadata.deletion_timestamp:
             return
-        earlier = (
-            {each.name: each.restart_count for each in _containers(self._previous)} if self._previous else {}
-        )
+        before = containers_of(self._previous) if self._previous else []
+        earlier = {each.name: each.restart_count for each in before}
         for container in restarted:
             stopped = container.last_state.terminated if container.last_state else None
             times = container.restart_count - earlier.get(container.name, 0)
             if times > 0 and stopped and stopped.exit_code:
-                message = f"{_describe_exit(container.name, stopped)}, and was restarted"
+                message = f"{describe_exit(container.name, stopped)}, and was restarted"
                 fact = fact_in(version, "pod-failed", stopped.finished_at, stopped.reason, message)
                 fact.count = times
                 self._add(fact)
@@ -153,65 +185,70 @@ class PodLife:
             withdrawn, self._disruption = self._disruption, None
             withdrawn.type, withdrawn.eviction = "event", None
             withdrawn.message += " (not carried out)"
+            self._spared_at = version.exact(target.last_transition_time)
         if self._disruption:
             return
         if target and flipped(target, self._before.get("DisruptionTarget")):
+            if _had_ended_before(version.state, target):
+                return
             fact = fact_of_flip(version, "pod-disrupted", target)
             fact.eviction = Evicted(by=_BY_CONDITION.get(target.reason, "other"), flipped=True)
         elif status.reason in _KUBELET_REASONS and not status.message.startswith(_REFUSALS):
-            fact = fact_in(version, "pod-disrupted", _end_time(version.state), status.reason, status.message)
+            fact = fact_in(version, "pod-disrupted", end_time(version.state), status.reason, status.message)
             fact.eviction = Evicted(by="kubelet", flipped=True)
         else:
             return
         self._disruption = fact
         self._add(fact)
 
-    def _read_end(self, version: Version[Pod], now: dict[str, Condition]) -> None:
-        pod, metadata = version.state, version.state.metadata
-        ended = fact_in(version, "ended", _end_time(pod))
-        stopping = bool(self._previous and self._previous.metadata.deletion_timestamp)
-        if metadata.deletion_timestamp and not stopping:
-            asked_at = metadata.deletion_timestamp - timedelta(seconds=metadata.deletion_grace_period_seconds)
-            stopping = ended.at >= asked_at
-        if not (stopping or self._disruption or "TerminationTarget" in now):
+    def _read_end(self, version: Version[Pod], now: Conditions) -> None:
+        pod = version.state
+        ended_at = end_time(pod)
+        ended = fact_in(version, "ended", ended_at)
+        was_stopping = self._previous and self._previous.metadata.deletion_timestamp
+        stopped = was_stopping or _asked_to_stop_by(pod.metadata, ended.at) or "TerminationTarget" in now
+        if not stopped and not self._disruption:
             self.ending = Ending(pod.status.phase.lower(), ended.at)
             if pod.status.phase == "Failed":
-                self._add(fact_in(version, "pod-failed", _end_time(pod), *_failure(pod)))
-            self._add(fact_in(version, "finished", _end_time(pod), pod.status.phase))
+                self._add(fact_in(version, "pod-failed", ended_at, *failure_of(pod)))
+            self._add(fact_in(version, "finished", ended_at, pod.status.phase))
         self._add(ended)
 
-    def _pair_events(self) -> None:
+    def _pair_event(self, sighting: Sighting, by: str, reason: str) -> None:
         """A Pod is disrupted once, so an Event adds an eviction only if no condition told of one."""
-        versions = self._dossier.versions
-        for sighting in self._dossier.events:
-            event = sighting.event
-            told = disruption_told_by(event)
-            if told is None:
-                continue
-            parsed = parse_scheduler_preemption(event.message)
-            spared = bool(parsed and parsed.in_memory)
-            fact = None if spared else self._disruption
-            if fact is None:
-                outlived = any(
-                    each.observed_at > sighting.at + _DISRUPTION_TIMEOUT
-                    and not each.state.metadata.deletion_timestamp
-                    and each.state.status.phase not in _ENDED
-                    for each in versions
-                )
-                if not spared and (outlived or (self.ending and self.ending.at < sighting.at)):
-                    continue
-                fact = Fact("pod-disrupted", sighting.at, sighting.at, False, told[1], event.message)
-                fact.node, fact.eviction = self.node or event.host, Evicted(by=told[0])
-                insert(self.facts, fact)
-                self._disruption = self._disruption if spared else fact
-            if fact.eviction and fact.eviction.by == told[0]:
-                fact.inferred = False
-                preemptor = event.related or (parsed.preemptor if parsed else None)
-                if told[0] == "scheduler" and preemptor and not fact.eviction.preemptor_uid:
-                    fact.eviction.preemptor_uid = preemptor.uid or None
-                    fact.eviction.preemptor_namespace = preemptor.namespace or None
-                    fact.eviction.preemptor_name = preemptor.name or None
-                fact.node = fact.node or (parsed.node if parsed else "")
+        event = sighting.event
+        parsed = parse_scheduler_preemption(event.message)
+        # The scheduler can also take back a place that it had only promised. The Pod lives on.
+        survives = bool(parsed and parsed.in_memory)
+        if not survives and self._was_not_carried_out(sighting.at):
+            return
+        fact = None if survives else self._disruption
+        if fact is None:
+            fact = Fact("pod-disrupted", sighting.at, sighting.at, False, reason, event.message)
+            fact.node, fact.eviction = self.node or event.host, Evicted(by=by)
+            insert(self.facts, fact)
+            if not survives:
+                self._disruption = fact
+        if fact.eviction and fact.eviction.by == by:
+            fact.inferred = False
+            if parsed:
+                fact.node = fact.node or parsed.node
+            if by == "scheduler":
+                _name_preemptor(fact.eviction, event.related or (parsed.preemptor if parsed else Ref()))
+
+    def _was_not_carried_out(self, announced_at: datetime) -> bool:
+        if announced_at < self._spared_at:
+            return True
+        if self._disruption:
+            return False
+        if self.ending and self.ending.at < announced_at:
+            return True
+        return any(
+            each.observed_at > announced_at + _DISRUPTION_TIMEOUT
+            and not each.state.metadata.deletion_timestamp
+            and each.state.status.phase not in _ENDED
+            for each in self._dossier.versions
+        )
 
     def _complete(self, fact: Fact, details: Evicted) -> None:
         carried_out = fact is self._disruption
@@ -225,48 +262,26 @@ class PodLife:
             fact.actor = self._dossier.actor(fact.at, verbs=("create",), subresource="eviction")
 
 
-def _containers(pod: Pod) -> list[ContainerStatus]:
-    return pod.status.init_container_statuses + pod.status.container_statuses
+def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
+    if not details.preemptor_uid:
+        details.preemptor_uid = preemptor.uid or None
+        details.preemptor_namespace, details.preemptor_name = (
+            preemptor.namespace or None,
+            preemptor.name or None,
+        )
 
 
-def _start_times(containers: list[ContainerStatus]) -> Iterator[datetime]:
-    for container in containers:
-        for state in (container.state, container.last_state):
-            started = state and (state.running or state.terminated)
-            # A container that could not start is given the time 0.
-            if started and started.started_at and started.started_at.year > 1970:
-                yield started.started_at
-
-
-def _terminations(pod: Pod) -> Iterator[tuple[str, Terminated]]:
+def _asked_to_stop_by(metadata: Metadata, moment: datetime) -> bool:
+    """The deletion's timestamp is its deadline: the time of asking plus the grace period."""
+    deadline = metadata.deletion_timestamp
     return (
-        (each.name, each.state.terminated)
-        for each in _containers(pod)
-        if each.state and each.state.terminated
+        deadline is not None and (deadline - moment).total_seconds() <= metadata.deletion_grace_period_seconds
     )
 
 
-def _end_time(pod: Pod) -> datetime | None:
-    """When its last container stopped, if all of them say."""
-    statuses = pod.status.container_statuses
-    if any(each.state and each.state.running for each in statuses):
-        return None
-    times = [stopped.finished_at for _, stopped in _terminations(pod) if stopped.finished_at]
-    return max(times) if times and max(times).year > 1970 else None
-
-
-def _describe_exit(container: str, stopped: Terminated) -> str:
-    killed = " (out of memory)" if stopped.reason == "OOMKilled" else ""
-    return f"Container {container} exited with code {stopped.exit_code}{killed}"
-
-
-def _failure(pod: Pod) -> tuple[str, str]:
-    if pod.status.reason:
-        return pod.status.reason, pod.status.message
-    failed = [(name, stopped) for name, stopped in _terminations(pod) if stopped.exit_code]
-    if not failed:
-        return "Failed", pod.status.message
-    name, stopped = min(
-        failed, key=lambda each: each[1].finished_at.timestamp() if each[1].finished_at else 0
-    )
-    return stopped.reason or "Error", _describe_exit(name, stopped)
+def _had_ended_before(pod: Pod, target: Condition) -> bool:
+    """A drain marks finished Pods too. The kubelet marks a Pod only as it ends it."""
+    if pod.status.phase not in _ENDED or target.reason == "TerminationByKubelet":
+        return False
+    ended_at, marked_at = end_time(pod), target.last_transition_time
+    return bool(ended_at and marked_at and ended_at < marked_at)

@@ -111,7 +111,7 @@ def total_requests(workload: Workload) -> Amounts:
 def charged(workload: Workload) -> dict[tuple[str, str], float]:
     """What Kueue counts against the queue while the reservation holds, by flavor and resource."""
     admission = workload.status.admission
-    if not admission or workload.metadata.labels.get(KUEUE + "concurrent-admission-parent") == "true":
+    if not admission or mirrors_a_variant(workload):
         return {}
     wanted = {pod_set.name: pod_set.count for pod_set in workload.spec.pod_sets}
     reclaimable = {each.name: each.count for each in workload.status.reclaimable_pods}
@@ -123,10 +123,17 @@ def charged(workload: Workload) -> dict[tuple[str, str], float]:
         for resource, quantity in assignment.resource_usage.items():
             # Kueue counts in whole millicores or units.
             whole = ceil(_exact(quantity) * _units_in_one(resource))
-            units[assignment.flavors.get(resource, ""), resource] += (
-                whole if live >= admitted else whole // admitted * live
-            )
+            held = whole if live >= admitted else whole // admitted * live
+            units[assignment.flavors.get(resource, ""), resource] += held
     return {key: amount / _units_in_one(key[1]) for key, amount in units.items() if amount}
+
+
+def mirrors_a_variant(workload: Workload) -> bool:
+    """Under concurrent admission only variants use quota. The parent owns them, and they copy its labels."""
+    metadata = workload.metadata
+    if metadata.labels.get(KUEUE + "concurrent-admission-parent") != "true":
+        return False
+    return not any(owner.kind == "Workload" for owner in metadata.owner_references)
 
 
 def _units_in_one(resource: str) -> int:

@@ -33,6 +33,10 @@ class Standing(NamedTuple):
     cause_since: datetime | None = None
 
 
+# No state has this gist, so none is quiet.
+UNSETTLED = Standing(0, 0)
+
+
 def gist(state: State) -> int:
     metadata = replace(state.metadata, resource_version="")
     essence: Any
@@ -59,7 +63,7 @@ def gist(state: State) -> int:
 def standing_of(dossier: Dossier[Any]) -> Standing:
     """The newest gist, and the version from which an unbroken watch has seen no other."""
     if not dossier.versions or dossier.deletion:
-        return Standing(0, 0)
+        return UNSETTLED
     since = dossier.versions[-1]
     newest = gist(since.state)
     for version in reversed(dossier.versions[:-1]):
@@ -79,15 +83,14 @@ def is_quiet(observation: Observation, kind: str, standing: Standing) -> bool:
         if kind == "Workload":
             return not tells_of_eviction(seen) and seen.reason not in ADMISSION_EVENTS
         return kind != "Pod" or disruption_told_by(seen) is None
-    if not isinstance(seen, STATES) or observation.source != "watch" or observation.type == "DELETED":
+    if not isinstance(seen, STATES) or observation.source != "watch" or observation.type != "MODIFIED":
         return False
     if isinstance(seen, Config) or version_of(seen) <= standing.gist_version or gist(seen) != standing.gist:
         return False
     if isinstance(seen, Workload):
         waiting = [each for each in seen.status.conditions if each.type == "QuotaReserved" and not each.holds]
-        return all(
-            _same_cause(each.reason, each.message, observation.observed_at, standing) for each in waiting
-        )
+        at = observation.observed_at
+        return all(_same_cause(each.reason, each.message, at, standing) for each in waiting)
     return True
 
 

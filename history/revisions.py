@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from history.dossier import Dossier, Version
 from history.objects import Config
-from history.times import SECOND
+from history.times import EPOCH, SECOND
 
 
 class Revision(Struct):
@@ -60,15 +60,10 @@ def _began(version: Version[Config], previous: Config | None, created_at: dateti
         # Only kinds that count generations can show that they were never edited.
         unedited = config.metadata.generation == 1
         return created_at, not (prompt or unedited)
-    rewritten = config.spec != previous.spec and config.written_at != previous.written_at
-    if (
-        rewritten
-        and config.written_at
-        and (previous.written_at is None or config.written_at > previous.written_at)
-    ):
-        at = version.exact(config.written_at)
+    at, written_at = version.observed_at, config.written_at
+    if config.spec != previous.spec and written_at and written_at > (previous.written_at or EPOCH):
+        stamped_at = version.exact(written_at)
         # Within a second or two, the observation is the better clock.
-        return (
-            version.observed_at if version.watched and version.observed_at - at < 2 * SECOND else at
-        ), not version.watched
-    return version.observed_at, not version.watched
+        if not version.watched or at - stamped_at >= 2 * SECOND:
+            at = stamped_at
+    return at, not version.watched

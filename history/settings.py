@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import Any
 
+import msgspec
 import yaml
 
+from history.decoding import cleaned
 from history.kinds import SETTINGS
 from history.objects import Config, Metadata
 
@@ -28,12 +30,17 @@ def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
     for text in config_map.get("data", {}).values():
         try:
             document = yaml.safe_load(text)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError, RecursionError):
             continue
         if isinstance(document, dict) and document.get("kind") == "Configuration":
             kept = {key: document[key] for key in _CONFIG_KEYS if key in document}
-            return {"configVersion": str(document.get("apiVersion", "")), **kept}
+            return {"configVersion": str(document.get("apiVersion", "")), **_as_json(kept)}
     return {}
+
+
+def _as_json(settings: dict[str, Any]) -> dict[str, Any]:
+    """YAML also has dates, sets and keys that are not text. Keep them as the journal will read them back."""
+    return msgspec.json.decode(msgspec.json.encode(cleaned(settings)), type=dict[str, Any])
 
 
 def kubernetes_version(version: str, now: datetime) -> Config:

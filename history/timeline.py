@@ -1,54 +1,59 @@
 """Merges the facts and Events of a job's objects into one causal, readable list."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from functools import lru_cache
+from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from history.answers.common import Reference
 from history.answers.lives import Entry, Eviction
 from history.dossier import Sighting
 from history.facts import Fact
-from history.messages.pending import wait_cause
+from history.folding import PLACEMENT, Step, fold_steps, says_nothing
+from history.objects import Workload
 from history.observations import Event
 from history.pod import disruption_told_by
+from history.quantities import format_amounts, total_requests
+from history.times import TICK
 from history.workload.evictions import tells_of_eviction
 from history.workload.life import ADMISSION_EVENTS, is_pending_event, without_logged_repeats
 
 _INTERNAL = ("released", "resized", "pods-ready", "pods-not-ready", "ended")
 # A job's timeline has its own of these, so each Pod's would be noise.
 _POD_ONLY = ("queued", "pending", "finished", "deleted")
-_POD_TROUBLE = ("pod-disrupted", "pod-failed")
-_PLACEMENT = ("scheduled", "running")
-_FOLDING = ("pending", "unschedulable", "nominated", "event", *_PLACEMENT, *_POD_TROUBLE)
-# Repeats fold only between one of these and the next.
-_MILESTONES = ("quota-reserved", "evicted", "finished")
+# After one of these, it is no news that a job's Pods go.
+_STOPS = ("evicted", "deactivated", "finished", "deleted")
+# The Pods of a job that is deleted can go before its Workload does.
+_CASCADE = timedelta(minutes=1)
+_AT_ONCE = timedelta(seconds=2)
+_SCHEDULING_EVENTS = {"FailedScheduling": "unschedulable", "Scheduled": "scheduled"}
+_DEACTIVATION_EVENTS = ("MaximumExecutionTimeExceeded", "AdmissionCheckRejected")
 _ROUTINE_REASONS = frozenset(
     [
+        "AddedInterface",
         "Completed",
         "Created",
         "CreatedWorkload",
         "FinishedWorkload",
         "Killing",
+        "OwnerReferencesAdded",
         "Pulled",
         "Pulling",
         "Resumed",
         "Started",
         "Stopped",
+        "SuccessfulAttachVolume",
         "SuccessfulCreate",
-        "SuccessfulDelete",
-        "Suspended",
         "SuccessfulCreatePod",
         "SuccessfulCreateService",
-        "AddedInterface",
+        "SuccessfulDelete",
+        "SuccessfulDeletePod",
+        "SuccessfulDeleteService",
+        "Suspended",
     ]
 )
-_MOST_NODES = 20
 
 
 class Strand(NamedTuple):
@@ -59,41 +64,6 @@ class Strand(NamedTuple):
     events: Sequence[Sighting] = ()
 
 
-class _Step(Struct):
-    fact: Fact
-    reference: Reference
-    order: datetime
-    victim: Reference | None = None
-    routine: bool = False
-
-
-class _Fold:
-    """An entry, and the repeats that it stands for."""
-
-    def __init__(self, entry: Entry) -> None:
-        self.entry = entry
-        self.by_events = self.by_conditions = 0
-        self.nodes: dict[str, None] = {}
-
-    def add(self, fact: Fact) -> None:
-        # An Event and a condition tell of the same occurrences, so they are counted apart.
-        if fact.hearsay:
-            self.by_events += fact.count
-        else:
-            self.by_conditions += fact.count
-        if fact.node:
-            self.nodes[fact.node] = None
-        self.entry.inferred &= fact.inferred
-        self.entry.last_at = max(fact.at, self.entry.last_at or self.entry.at)
-
-    def finish(self) -> Entry:
-        entry, count = self.entry, max(self.by_events, self.by_conditions)
-        entry.count, entry.last_at = (count, entry.last_at) if count > 1 else (None, None)
-        if len(self.nodes) > 1:
-            entry.nodes, entry.node_count = sorted(self.nodes)[:_MOST_NODES], len(self.nodes)
-        return entry
-
-
 def build_timeline(
     main: Sequence[Strand],
     others: Sequence[Strand],
@@ -102,25 +72,48 @@ def build_timeline(
 ) -> list[Entry]:
     """`main` are whose timeline it is. `evictions` are by id. `victims` are those that `main` preempted."""
     lead = [step for strand in main for step in _fact_steps(strand)]
-    rest = [step for strand in others for step in _fact_steps(strand) if step.fact.type not in _POD_ONLY]
     if len(main) > 1:
         lead = _as_one_job(lead)
+    _quieten_races(lead)
+    rest = [step for strand in others for step in _fact_steps(strand) if step.fact.type not in _POD_ONLY]
     _follow_causes(lead, rest)
-    rest += [step for strand in (*main, *others) for step in _event_steps(strand)]
-    rest += [_victim_step(eviction) for eviction in victims]
+    rest += _unexplained_deletions(lead, others)
+    events = [step for strand in (*main, *others) for step in _event_steps(strand)]
+    _quieten_echoes(lead, events)
+    rest += events + [_victim_step(eviction) for eviction in victims]
     # An owner's first Events can be older than its Workload, but the story starts with being queued.
     first = lead[0] if lead and lead[0].fact.type == "queued" else None
-    steps = sorted(lead + rest, key=lambda step: (step is not first, step.order))
-    return _fold(steps, evictions)
+    return fold_steps(sorted(lead + rest, key=lambda step: (step is not first, step.order)), evictions)
 
 
-def _fact_steps(strand: Strand) -> Iterator[_Step]:
+def _fact_steps(strand: Strand) -> Iterator[Step]:
     for fact in strand.facts:
+        if fact.workload:
+            fact = _worded(fact, fact.workload)
         if fact.type not in _INTERNAL:
-            yield _Step(fact, strand.reference, fact.order)
+            yield Step(fact, strand.reference, fact.order)
 
 
-def _as_one_job(steps: list[_Step]) -> list[_Step]:
+def _worded(fact: Fact, workload: Workload) -> Fact:
+    """Adds what the Workload's spec and admission say, where Kueue's message leaves it out."""
+    if fact.type == "queued":
+        pods = "1 Pod" if workload.pod_count == 1 else f"{workload.pod_count} Pods"
+        requests = format_amounts(total_requests(workload)) or "no resources"
+        queue = f"In LocalQueue {workload.spec.queue_name}" if workload.spec.queue_name else "In no queue"
+        return replace(
+            fact, message=f"{queue} with priority {workload.spec.priority}, for {pods}: {requests}"
+        )
+    if fact.type == "quota-reserved" and workload.admitted_pod_count < workload.pod_count:
+        share = f"{workload.admitted_pod_count} of its {workload.pod_count} Pods"
+        return replace(fact, message=f"{fact.message}, for {share}")
+    if fact.type == "resized" and fact.reason:
+        return replace(fact, type="event")
+    if fact.type in ("deactivated", "reactivated") and not fact.message:
+        return replace(fact, message=f"spec.active was set to {str(workload.spec.active).lower()}")
+    return fact
+
+
+def _as_one_job(steps: list[Step]) -> list[Step]:
     """An elastic job does not end when a slice is replaced or cleared away."""
     replaced = {step.reference.uid for step in steps if step.fact.reason == "WorkloadSliceReplaced"}
     for step in steps:
@@ -130,11 +123,30 @@ def _as_one_job(steps: list[_Step]) -> list[_Step]:
     return sorted(steps, key=lambda step: step.order)
 
 
-def _follow_causes(lead: list[_Step], rest: list[_Step]) -> None:
+def _quieten_races(lead: list[Step]) -> None:
+    """A pending message that gives no cause is worth reading only if nothing better soon follows."""
+    following: Fact | None = None
+    for step in reversed(lead):
+        if not says_nothing(step.fact):
+            following = step.fact
+        elif following and following.at - step.fact.at < _AT_ONCE:
+            step.routine = True
+
+
+def _quieten_echoes(lead: list[Step], events: list[Step]) -> None:
+    """Marks the Events that only repeat why it was deactivated, or how it finished."""
+    endings = {step.fact.message for step in lead if step.fact.type == "finished"}
+    deactivated = any(step.fact.type == "deactivated" for step in lead)
+    for step in events:
+        if step.fact.message in endings or (deactivated and step.fact.reason in _DEACTIVATION_EVENTS):
+            step.routine = True
+
+
+def _follow_causes(lead: list[Step], rest: list[Step]) -> None:
     """Timestamps cannot order objects within a second. Pods follow admission, and precede the finish."""
     admissions = {_second(step): step.order for step in reversed(lead) if step.fact.type == "admitted"}
     for step in rest:
-        if step.fact.type in (*_PLACEMENT, "unschedulable", "nominated"):
+        if step.fact.type in PLACEMENT:
             step.order = max(step.order, admissions.get(_second(step), step.order))
     for earlier, step in pairwise(rest):
         if earlier.reference is step.reference:
@@ -142,11 +154,26 @@ def _follow_causes(lead: list[_Step], rest: list[_Step]) -> None:
     finishes = {_second(step): step.order for step in lead if step.fact.type == "finished"}
     for step in rest:
         if (finish := finishes.get(_second(step))) and step.order >= finish:
-            step.order = finish - datetime.resolution
+            step.order = finish - TICK
 
 
-def _second(step: _Step) -> datetime:
+def _second(step: Step) -> datetime:
     return step.fact.at.replace(microsecond=0)
+
+
+def _unexplained_deletions(lead: list[Step], others: Sequence[Strand]) -> Iterator[Step]:
+    """A plain delete leaves no reason on a Pod. It is news if the job itself went on."""
+    if not lead or any(step.fact.inferred for step in lead if step.fact.type in _STOPS):
+        return
+    stops = [step.order for step in lead if step.fact.type in _STOPS]
+    for strand in others:
+        facts = {fact.type: fact for fact in strand.facts}
+        deleted = facts.get("deleted")
+        if not deleted or deleted.inferred or "finished" in facts or "pod-disrupted" in facts:
+            continue
+        if not any(strand.facts[0].at - _AT_ONCE <= stop <= deleted.at + _CASCADE for stop in stops):
+            fact = replace(deleted, type="event", reason="PodDeleted", message="Deleted before it had ended")
+            yield Step(fact, strand.reference, fact.order)
 
 
 def _already_a_fact(kind: str, event: Event) -> bool:
@@ -156,110 +183,22 @@ def _already_a_fact(kind: str, event: Event) -> bool:
     return kind == "Pod" and disruption_told_by(event) is not None
 
 
-def _event_steps(strand: Strand) -> Iterator[_Step]:
+def _event_steps(strand: Strand) -> Iterator[Step]:
+    kind = strand.reference.kind
     scheduled = any(fact.type == "scheduled" for fact in strand.facts)
     for sighting in without_logged_repeats(list(strand.events)):
         event = sighting.event
-        if _already_a_fact(strand.reference.kind, event) or (scheduled and event.reason == "Scheduled"):
+        if _already_a_fact(kind, event) or (scheduled and event.reason == "Scheduled"):
             continue
-        type_ = {"FailedScheduling": "unschedulable", "Scheduled": "scheduled"}.get(event.reason, "event")
+        type_ = _SCHEDULING_EVENTS.get(event.reason, "event") if kind == "Pod" else "event"
         node = event.message.rpartition(" to ")[2] if type_ == "scheduled" else event.host
         routine = event.type == "Normal" and event.reason in _ROUTINE_REASONS
-        for at, count in sighting.occurrences():
-            fact = Fact(type_, at, at, False, event.reason, event.message, count, node, hearsay=True)
-            yield _Step(fact, strand.reference, at, routine=routine)
+        for at, count, message in sighting.occurrences():
+            fact = Fact(type_, at, at, False, event.reason, message, count, node, hearsay=True)
+            yield Step(fact, strand.reference, at, routine=routine)
 
 
-def _victim_step(eviction: Eviction) -> _Step:
-    message = f"Preempted {eviction.victim.label}"
-    fact = Fact(
-        "event", eviction.at, eviction.at, eviction.inferred, f"Preempted{eviction.victim.kind}", message
-    )
-    return _Step(fact, eviction.preemptor or eviction.victim, eviction.at, victim=eviction.victim)
-
-
-@lru_cache(maxsize=4096)
-def _gist(message: str) -> str:
-    """The message less its numbers. The scheduler sorts its causes by count, and an Event cuts them short."""
-    head = re.sub(r"[0-9]+", "", message[:1000].partition(" preemption: ")[0])
-    return ",".join(sorted(part.strip(" .") for part in re.split(r"[,:.] ", head)[:12]))
-
-
-def _key(step: _Step, eviction: Eviction | None) -> tuple[object, ...]:
-    fact, reference = step.fact, step.reference
-    if fact.type in ("pending", "unschedulable"):
-        return fact.type, _gist(fact.message)
-    if fact.type == "event" and not step.routine:
-        victim = step.victim and step.victim.kind == "Workload" and (step.victim.uid, fact.at)
-        message = "" if step.victim else fact.message.replace(reference.name or "\0", "")
-        return fact.type, reference.kind, fact.reason, victim, _gist(message)
-    preemptor = eviction and eviction.preemptor
-    return fact.type, reference.kind, fact.reason, preemptor and preemptor.uid
-
-
-def _fold(steps: list[_Step], evictions: Mapping[str, Eviction]) -> list[Entry]:
-    folds: list[_Fold] = []
-    still_open: dict[tuple[object, ...], _Fold] = {}
-    for step in steps:
-        fact = step.fact
-        eviction = evictions.get(fact.eviction.id) if fact.eviction else None
-        key = _key(step, eviction)
-        fold = still_open.get(key)
-        if fold is None:
-            at = max(fact.at, folds[-1].entry.at) if folds else fact.at
-            fold = _Fold(_entry(step, at, eviction))
-            if fact.type == "evicted" and fact.eviction and fact.eviction.preemption:
-                folds.append(
-                    _Fold(
-                        replace(
-                            fold.entry, type="preempted", reason=fold.entry.preemption_reason or fact.reason
-                        )
-                    )
-                )
-            folds.append(fold)
-            ended = _ends(fact)
-            still_open = {
-                each: kept
-                for each, kept in still_open.items()
-                if each[0] not in ended or _transient(kept.entry)
-            }
-            if fact.type in _MILESTONES:
-                still_open = {}
-            elif fact.type in _FOLDING:
-                still_open[key] = fold
-        fold.add(fact)
-    return [fold.finish() for fold in folds]
-
-
-def _ends(fact: Fact) -> tuple[str, ...]:
-    """The types whose later repeats are news again, once this fact has its entry."""
-    if fact.type in _POD_TROUBLE:
-        return (*_PLACEMENT, "unschedulable", "nominated")
-    if fact.type in _PLACEMENT:
-        return _POD_TROUBLE
-    changed_reason = fact.type == "pending" and not _transient(fact)
-    return ("pending",) if changed_reason or fact.type in ("requeued", "reactivated") else ()
-
-
-def _transient(told: Fact | Entry) -> bool:
-    return told.type == "pending" and wait_cause(told.reason, told.message) is None
-
-
-def _entry(step: _Step, at: datetime, eviction: Eviction | None) -> Entry:
-    fact = step.fact
-    return Entry(
-        at=at,
-        type=fact.type,
-        reason=fact.reason,
-        message=fact.message,
-        object=step.reference,
-        inferred=fact.inferred,
-        node=fact.node or None,
-        actor=fact.actor,
-        not_before=fact.eviction.not_before if fact.eviction else None,
-        eviction_id=fact.eviction.id if fact.eviction else None,
-        preemptor=eviction.preemptor if eviction else None,
-        preemption_reason=eviction.preemption_reason if eviction else None,
-        victim=step.victim,
-        routine=step.routine,
-    )
+def _victim_step(eviction: Eviction) -> Step:
+    at, victim = eviction.at, eviction.victim
+    fact = Fact("event", at, at, eviction.inferred, f"Preempted{victim.kind}", f"Preempted {victim.label}")
+    return Step(fact, eviction.preemptor or victim, at, victim=victim)

@@ -10,16 +10,32 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 SECOND = timedelta(seconds=1)
 TICK = timedelta(microseconds=1)
+# The latest time that is recorded as it is. It leaves room to add to it without reaching NEVER.
+LATEST = datetime(8000, 1, 1, tzinfo=UTC)
 
+_EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
+_NO_TIME = timedelta()
+_MOST_SKEW = timedelta(days=1)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AGE = re.compile(r"(?:[0-9]{1,9}(?:\.[0-9]{1,6})?[wdhms]){1,5}")
 
 
 def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
-    """A timestamp in whole seconds, made exact by an observation within that same second."""
-    if stamp is None or (not stamp.microsecond and stamp <= observed_at < stamp + SECOND):
+    """A timestamp in whole seconds, made exact by an observation within that same second.
+
+    The observation also stands in for a timestamp that is missing, or that no working clock can have given.
+    """
+    if stamp is None:
         return observed_at
-    return stamp
+    delay = observed_at - stamp
+    if _NO_TIME <= delay < SECOND and not stamp.microsecond:
+        return observed_at
+    return stamp if delay > -_MOST_SKEW and stamp >= _EARLIEST else observed_at
+
+
+def plausible(stamp: datetime | None) -> datetime | None:
+    """Drops the zero times of Go and Unix, and those too late to calculate with."""
+    return stamp if stamp and _EARLIEST <= stamp <= LATEST else None
 
 
 def end_of_second(moment: datetime) -> datetime:

@@ -1,16 +1,16 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 from msgspec import Raw, field
 
 from history import settings
+from history.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kinds import KINDS, SETTINGS, Kind, by_group_and_name, group_of
 from history.objects import (
     Condition,
@@ -26,16 +26,12 @@ from history.objects import (
     TemplateMetadata,
     Workload,
 )
-from history.observations import Event
-from history.times import EPOCH
+from history.observations import STATES, Event, Observation, subject_of
+from history.times import EPOCH, plausible
 
-T = TypeVar("T")
+__all__ = ["MalformedObjectError", "Rules", "Trimmer", "newest_own_time"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-class MalformedObjectError(ValueError):
-    """The text names the field at fault and never quotes the object, which may hold secrets."""
 
 
 @dataclass(frozen=True)
@@ -163,11 +159,10 @@ class Trimmer:
     def trim(self, kind: Kind, api_version: str, raw: bytes | Raw) -> State | Event | None:
         """What is kept of one object, or None if the rules leave it out."""
         if kind.shape == "event":
-            event = _event(_decode(raw, _RawEvent))
-            left_out = self._filters_namespaces and not self.rules.records_namespace(
-                event.regarding.namespace
-            )
-            return None if left_out else event
+            event = _event(decode(raw, _RawEvent))
+            if self._filters_namespaces and not self.rules.records_namespace(event.regarding.namespace):
+                return None
+            return event
         state = self._state(kind, raw)
         if state is None:
             return None
@@ -180,22 +175,33 @@ class Trimmer:
         self._trim_metadata(metadata)
         return state
 
+    def retrim(self, observation: Observation) -> bool:
+        """Applies the rules to what was trimmed under others. Returns whether it is still kept."""
+        seen, about = observation.object, subject_of(observation)
+        if isinstance(seen, STATES):
+            self._drop_labels(seen.metadata)
+        if isinstance(seen, Workload):
+            for pod_set in seen.spec.pod_sets:
+                self._drop_labels(pod_set.template.metadata)
+        namespace = about.name if about.kind == "Namespace" else about.namespace
+        return about.kind == SETTINGS or self.rules.records_namespace(namespace)
+
     def _state(self, kind: Kind, raw: bytes | Raw) -> State | None:
         if kind.shape == "workload":
-            workload = _decode(raw, Workload)
+            workload = decode(raw, Workload)
             for pod_set in workload.spec.pod_sets:
                 self._trim_metadata(pod_set.template.metadata)
                 _trim_volumes(pod_set.template.spec)
             return workload
         if kind.shape == "pod":
-            pod = _decode(raw, Pod)
+            pod = decode(raw, Pod)
             _trim_volumes(pod.spec)
             return pod
         if kind.shape == "owner":
-            return _owner(kind, _decode(raw, _RawOwner))
+            return _owner(kind, _decode_owner(raw))
         try:
-            return self._config(kind, _without_nulls(_decode(raw, dict)))
-        except (msgspec.ValidationError, AttributeError, TypeError) as error:
+            return self._config(kind, cleaned(decode(raw, dict)))
+        except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
             raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
 
     def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
@@ -208,13 +214,15 @@ class Trimmer:
             config.kind, config.spec = SETTINGS, read(whole)
         else:
             config.spec = _pick(whole, kind.keep)
-            config.conditions = msgspec.convert(
-                whole.get("status", {}).get("conditions", []), list[Condition]
-            )
+            conditions = whole.get("status", {}).get("conditions", [])
+            config.conditions = msgspec.convert(conditions, list[Condition])
         writes = [
             (write.time, write.manager)
             for write in msgspec.convert(whole["metadata"].get("managedFields", []), list[_Write])
-            if write.time and not write.subresource and write.fields_v1.keys() - {"f:metadata", "f:status"}
+            if write.time
+            and plausible(write.time)
+            and not write.subresource
+            and write.fields_v1.keys() - {"f:metadata", "f:status"}
         ]
         if writes:
             config.written_at = max(writes)[0]
@@ -230,6 +238,9 @@ class Trimmer:
                 for key, value in metadata.annotations.items()
                 if key != _LAST_APPLIED and _matches(key, self._kept_annotations)
             }
+        self._drop_labels(metadata)
+
+    def _drop_labels(self, metadata: Metadata | TemplateMetadata) -> None:
         if dropped := self.rules.drop_labels:
             metadata.labels = {
                 key: value for key, value in metadata.labels.items() if not _matches(key, dropped)
@@ -244,32 +255,7 @@ def newest_own_time(seen: State | Event) -> datetime:
     times = [seen.metadata.creation_timestamp, *(each.last_transition_time for each in conditions)]
     if isinstance(seen, Config):
         times.append(seen.written_at)
-    return max(filter(None, times), default=EPOCH).astimezone(UTC)
-
-
-@cache
-def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(shape)
-
-
-def _decode(raw: bytes | Raw, shape: type[T]) -> T:
-    decoder: msgspec.json.Decoder[T] = _decoder(cast("Hashable", shape))
-    try:
-        try:
-            return decoder.decode(raw)
-        except msgspec.ValidationError:
-            # Go writes null for some empty lists and maps. That is rare, so it takes the slow way.
-            return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), shape)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise MalformedObjectError(str(error)) from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
-    return value
+    return max(filter(None, map(plausible, times)), default=EPOCH).astimezone(UTC)
 
 
 def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
@@ -291,14 +277,14 @@ def _trim_volumes(spec: PodSpec) -> None:
 
 def _event(raw: _RawEvent) -> Event:
     metadata = raw.metadata
-    last = raw.last_timestamp or raw.deprecated_last_timestamp
-    first = raw.event_time or raw.first_timestamp or raw.deprecated_first_timestamp or last
-    first = first or metadata.creation_timestamp
+    last = plausible(raw.last_timestamp or raw.deprecated_last_timestamp)
+    first = plausible(raw.event_time) or plausible(raw.first_timestamp or raw.deprecated_first_timestamp)
+    first = first or last or plausible(metadata.creation_timestamp)
     if first is None:
         raise MalformedObjectError("an Event with no time at all")
     count = raw.count or raw.deprecated_count
     if raw.series:
-        last, count = raw.series.last_observed_time or last, raw.series.count
+        last, count = plausible(raw.series.last_observed_time) or last, raw.series.count
     source = raw.source or raw.deprecated_source or _Source()
     return Event(
         uid=metadata.uid,
@@ -316,6 +302,14 @@ def _event(raw: _RawEvent) -> Event:
         count=min(max(count, 1), 2**31 - 1),
         series=raw.series is not None,
     )
+
+
+def _decode_owner(raw: bytes | Raw) -> _RawOwner:
+    """A job of any kind can be watched. Whatever its spec and status look like, it still links its Pods."""
+    try:
+        return decode(raw, _RawOwner)
+    except MalformedObjectError:
+        return _RawOwner(convert(decode(raw, dict).get("metadata"), Metadata))
 
 
 def _owner(kind: Kind, raw: _RawOwner) -> Owner:

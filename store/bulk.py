@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import psycopg
@@ -11,6 +11,8 @@ from psycopg.rows import namedtuple_row
 from psycopg.types.json import set_json_dumps
 from sqlalchemy import ARRAY, Column, Connection, Table, Text
 from sqlalchemy.dialects import postgresql
+
+from history.observations import LONGEST_KEY
 
 Row = Mapping[str, Any]
 
@@ -54,22 +56,32 @@ def execute(connection: Connection, sql: str, **parameters: Any) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
+class _Layout(NamedTuple):
+    statement: bytes
+    types: list[str]
+    # The positions of the columns that hold text, and of those among them that are indexed.
+    texts: list[int]
+    keys: list[int]
+
+
 @cache
-def _layout(table: Table) -> tuple[bytes, list[str], list[int]]:
+def _layout(table: Table) -> _Layout:
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    indexed = {column.name for index in table.indexes for column in index.columns}
     names = ", ".join(f'"{column.name}"' for column in table.columns)
-    types = [
-        "text[]"
-        if isinstance(column.type, ARRAY)
-        else column.type.compile(dialect).lower().split(" collate")[0]
-        for column in table.columns
-    ]
-    texts = [index for index, column in enumerate(table.columns) if isinstance(column.type, Text | ARRAY)]
-    return f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)".encode(), types, texts
+    layout = _Layout(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)".encode(), [], [], [])
+    for position, column in enumerate(table.columns):
+        type_ = column.type.compile(dialect).lower().partition(" collate")[0]
+        layout.types.append("text[]" if isinstance(column.type, ARRAY) else type_)
+        if isinstance(column.type, Text | ARRAY):
+            layout.texts.append(position)
+            if column.name in indexed:
+                layout.keys.append(position)
+    return layout
 
 
 def copy_tuples(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
-    statement, types, _ = _layout(table)
+    statement, types, *_ = _layout(table)
     with _cursor(connection) as cursor:
         set_json_dumps(_json, cursor)
         with cursor.copy(statement) as copy:
@@ -83,11 +95,22 @@ def copy_rows(connection: Connection, table: Table, rows: Sequence[Row]) -> None
 
 
 def copy_checked(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """For rows that hold users' text."""
-    if b"\\u0000" in msgspec.json.encode(list(map(itemgetter(*_layout(table)[2]), rows))):
+    """For rows that hold users' text, which Postgres may refuse for a NUL or as too long to index."""
+    if not rows:
+        return
+    layout = _layout(table)
+    if b"\\u0000" in msgspec.json.encode(list(map(itemgetter(*layout.texts), rows))):
         rows = [storable(list(row)) for row in rows]
-    if rows:
-        copy_tuples(connection, table, rows)
+    for position in layout.keys:
+        keys = filter(None, map(itemgetter(position), rows))
+        if max(map(len, keys), default=0) > LONGEST_KEY:
+            rows = [_shortened(row, position) for row in rows]
+    copy_tuples(connection, table, rows)
+
+
+def _shortened(row: Sequence[Any], position: int) -> list[Any]:
+    key = row[position]
+    return [*row[:position], key and key[:LONGEST_KEY], *row[position + 1 :]]
 
 
 def delete(
@@ -96,10 +119,11 @@ def delete(
     """Deletes these objects' rows from the table of each key, in one statement."""
     if not uids:
         return []
-    *others, last = (
+    *others, sql = (
         f"DELETE FROM {key.table.name} WHERE {key.name} = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
         for key in keys
     )
-    steps = ", ".join(f"step{index} AS ({each})" for index, each in enumerate(others))
-    sql = f"{'WITH ' + steps if steps else ''} {last} {'RETURNING *' if returning else ''}"
-    return execute(connection, sql, uids=uids, cluster=cluster)
+    if others:
+        steps = ", ".join(f"step{index} AS ({each})" for index, each in enumerate(others))
+        sql = f"WITH {steps} {sql}"
+    return execute(connection, f"{sql} RETURNING *" if returning else sql, uids=uids, cluster=cluster)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from history.dossier import Dossier, Lifetime, distribute, sightings
+from history.dossier import Dossier, Lifetime, distribute, first_sightings
 from history.objects import Ref
 from history.observations import Observation, name_identity
 from store import bulk, codec, journal
@@ -88,5 +88,5 @@ class Archive:
         ]
         self.fetch_mentions(names[who] for who in unseen)
         for who in unseen:
-            dossiers[who].creations = sightings(self.mentions(names[who]))
+            dossiers[who].creations = first_sightings(self.mentions(names[who]))
         return dossiers

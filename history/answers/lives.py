@@ -39,7 +39,8 @@ class WorkloadSummary(Wire):
     state_since: datetime
     # Why it waits, if it does.
     cause: str | None
-    # "succeeded", "failed", "withdrawn", "replaced" (by a larger slice) or "finished".
+    # "succeeded", "failed", "withdrawn", "replaced" (by a larger slice), "finished" (Kueue did not say how)
+    # or "unknown" (it went during a gap).
     outcome: str | None
     local_queue: str | None
     cluster_queue: str | None

@@ -9,8 +9,9 @@ from history.objects import Ref
 PREEMPTED = "Preempted"
 UNKNOWN_REASON = "Unknown"
 PREVIOUSLY = "Previously: "
+COMBINED = "(combined from similar events): "
 
-_PREFIXES = re.compile(r"(?:Previously: |\(combined from similar events\): )*")
+_PREFIXES = re.compile(f"(?:{PREVIOUSLY}|{re.escape(COMBINED)})*")
 _PREEMPTION = re.compile(
     r"Preempted to accommodate a higher priority Workload"
     r"|Preempted by another workload in the (?P<old_scope>\w+)"
@@ -131,12 +132,10 @@ def parse_scheduler_preemption(message: str) -> SchedulerPreemption | None:
     if not match:
         return None
     gang = match["kind"] == "podgroup"
-    preemptor = Ref(
-        "PodGroup" if gang else "Pod", match["namespace"] or "", match["name"] or "", match["uid"] or ""
-    )
-    return SchedulerPreemption(
-        preemptor, "" if gang else match["node"], "in kube-scheduler memory" in message
-    )
+    parts = match.groupdict("")
+    preemptor = Ref("PodGroup" if gang else "Pod", parts["namespace"], parts["name"], parts["uid"])
+    node = "" if gang else parts["node"]
+    return SchedulerPreemption(preemptor, node, in_memory="in kube-scheduler memory" in message)
 
 
 def reason_from_message(message: str) -> str:

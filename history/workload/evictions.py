@@ -9,6 +9,7 @@ from typing import NamedTuple
 from history.dossier import Dossier, Sighting
 from history.facts import Evicted, Fact, insert
 from history.messages.eviction import (
+    COMBINED,
     PREEMPTED,
     UNKNOWN_REASON,
     original,
@@ -43,6 +44,13 @@ class _Eviction(NamedTuple):
     details: Evicted
 
 
+class _Channel(NamedTuple):
+    from_preemptor: bool
+    logged: bool
+    nameless: bool = False
+    for_any_reason: bool = False
+
+
 def tells_of_eviction(event: Event) -> bool:
     return event.reason == PREEMPTED or event.reason.startswith(EVICTED_DUE_TO)
 
@@ -57,18 +65,9 @@ def pair_evictions(dossier: Dossier[Workload], facts: list[Fact], victim: str) -
     known = [_Eviction(fact, fact.eviction) for fact in facts if fact.eviction]
     for fact, details in known:
         _read_message(fact, details)
-    channels: dict[tuple[bool, bool, bool, bool], list[_Eviction]] = defaultdict(list)
-    # Kueue reports one eviction once on each channel. The best informed come first.
-    for sighting in dossier.events:
-        event = sighting.event
-        if tells_of_eviction(event):
-            channels[False, sighting.logged, event.related is None, event.reason != PREEMPTED] += _claims(
-                sighting
-            )
-    for sighting in dossier.mentions:
-        channels[True, sighting.logged, False, False] += _preemptor_claims(sighting)
-    for _, claims in sorted(channels.items()):
-        for left_over in _pair(claims, known, facts):
+    watched = dossier.watched_throughout
+    for claims in _channels(dossier):
+        for left_over in _pair(claims, known, facts, watched):
             insert(facts, left_over.fact)
             known.append(left_over)
     seen: Counter[tuple[str, str | None]] = Counter()
@@ -80,16 +79,27 @@ def pair_evictions(dossier: Dossier[Workload], facts: list[Fact], victim: str) -
             fact.eviction.preemption = fact.reason == PREEMPTED
 
 
+def _channels(dossier: Dossier[Workload]) -> list[list[_Eviction]]:
+    """Kueue reports one eviction once on each channel. The best informed come first."""
+    channels: dict[_Channel, list[_Eviction]] = defaultdict(list)
+    for sighting in dossier.events:
+        event = sighting.event
+        if tells_of_eviction(event):
+            channel = _Channel(False, sighting.logged, event.related is None, event.reason != PREEMPTED)
+            channels[channel] += _claims(sighting)
+    for sighting in dossier.mentions:
+        channels[_Channel(True, sighting.logged)] += _preemptor_claims(sighting)
+    return [channels[each] for each in sorted(channels)]
+
+
 def _read_message(fact: Fact, details: Evicted) -> None:
     if parsed := parse_preemption(fact.message):
         details.preemption_reason = details.preemption_reason or parsed.reason
         details.preemptor_uid, details.preemptor_job_uid = parsed.preemptor_uid, parsed.job_uid
         details.preemptor_path, details.victim_path = parsed.preemptor_path, parsed.victim_path
         if parsed.preemptor_priority is not None:
-            details.preemptor_priority, details.victim_priority = (
-                parsed.preemptor_priority,
-                parsed.victim_priority,
-            )
+            details.preemptor_priority = parsed.preemptor_priority
+            details.victim_priority = parsed.victim_priority
         if parsed.victim_path:
             details.cluster_queue = parsed.victim_path.rpartition("/")[2]
 
@@ -101,28 +111,25 @@ def _claim(at: datetime, reason: str, message: str, not_before: datetime | None 
     return _Eviction(fact, details)
 
 
-def _occurrences(sighting: Sighting) -> Iterator[tuple[datetime, datetime | None]]:
-    """Each occurrence's time, or for those that were only counted, the latest and earliest it can be."""
-    for at in sighting.times:
-        yield at, None
-    for _ in range(min(sighting.event.count - len(sighting.times), _MOST_REPEATS)):
-        yield sighting.times[-1], sighting.at
-
-
 def _claims(sighting: Sighting) -> list[_Eviction]:
     event = sighting.event
-    reason, message = event.reason.removeprefix(EVICTED_DUE_TO), original(event.message)
-    # A series keeps only its first text, and the aggregator only its last.
-    text_is_of = 0 if event.series else len(sighting.times) - 1 if message != event.message else None
-    claims = []
-    for index, (at, not_before) in enumerate(_occurrences(sighting)):
-        if text_is_of is not None and index != text_is_of and message != event.message:
-            # The aggregator's count includes Events of their own, which are claims already.
-            continue
-        claim = _claim(at, reason, message if text_is_of in (None, index) else "", not_before)
-        if event.related and reason == PREEMPTED:
+    reason, times = event.reason.removeprefix(EVICTED_DUE_TO), sighting.times
+    texts = [original(text) for text in sighting.texts]
+    # Repeats whose own time was not seen lie somewhere between the first and the last.
+    only_counted = min(event.count - len(times), _MOST_REPEATS)
+    if event.series:
+        # It keeps only its first text.
+        texts[1:] = [""] * (len(texts) - 1)
+    elif event.message.startswith(COMBINED):
+        # The aggregator keeps only its last text, and its count can include Events that stand alone too.
+        only_counted = 0
+        if len(texts) > 1 and texts[0] == texts[1]:
+            times, texts = times[1:], texts[1:]
+    claims = [_claim(at, reason, text) for at, text in zip(times, texts, strict=True)]
+    claims += [_claim(times[-1], reason, texts[-1], not_before=times[0]) for _ in range(only_counted)]
+    if event.related and reason == PREEMPTED:
+        for claim in claims:
             _name_preemptor(claim.details, event.related)
-        claims.append(claim)
     return claims
 
 
@@ -144,44 +151,64 @@ def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
     details.preemptor_namespace, details.preemptor_name = preemptor.namespace, preemptor.name
 
 
-def _distance(claim: _Eviction, eviction: _Eviction) -> timedelta | None:
-    """How far apart they are, or None if they cannot be the same eviction."""
+def _agree(claim: _Eviction, eviction: _Eviction) -> bool:
+    """Whether their reasons and preemptors allow them to be the same eviction."""
     ours, theirs = claim.details, eviction.details
-    if eviction.fact.reason != UNKNOWN_REASON and reason_family(claim.fact.reason) != reason_family(
-        eviction.fact.reason
-    ):
-        return None
-    if ours.preemptor_uid and theirs.preemptor_uid and ours.preemptor_uid != theirs.preemptor_uid:
-        return None
-    if ours.preemptor_name and theirs.preemptor_name and ours.preemptor_name != theirs.preemptor_name:
-        return None
-    too_early = (theirs.not_before or eviction.fact.at) - claim.fact.at
-    too_late = (ours.not_before or claim.fact.at) - eviction.fact.order
-    if theirs.not_before and too_late > SECOND:
-        return None
-    distance = max(too_early, too_late, timedelta())
-    return distance if distance <= _PAIRING_SLACK else None
+    if reason_family(eviction.fact.reason) not in (UNKNOWN_REASON, reason_family(claim.fact.reason)):
+        return False
+    if ours.preemptor_uid and theirs.preemptor_uid:
+        return ours.preemptor_uid == theirs.preemptor_uid
+    return not ours.preemptor_name or theirs.preemptor_name in (None, ours.preemptor_name)
 
 
-def _pair(claims: list[_Eviction], known: list[_Eviction], facts: list[Fact]) -> list[_Eviction]:
+def _distance(claim: _Eviction, eviction: _Eviction, watched: bool) -> timedelta | None:
+    """How far apart they are, or None if their times keep them from being the same eviction."""
+    earliest = eviction.details.not_before
+    too_early = (earliest or eviction.fact.at) - claim.fact.at
+    too_late = (claim.details.not_before or claim.fact.at) - eviction.fact.order
+    if too_late > (SECOND if earliest else _PAIRING_SLACK):
+        return None
+    # If every flip was seen, an Event long before them all tells of a wrong clock, not of another eviction.
+    if too_early > _PAIRING_SLACK and not (watched and eviction.details.flipped):
+        return None
+    return max(too_early, too_late, timedelta())
+
+
+class _Match(NamedTuple):
+    """Sorts with the surest first."""
+
+    only_counted: bool
+    vagueness: int
+    seconds_apart: int
+    turn: tuple[int, int]
+    claim: int
+    eviction: int
+
+
+def _matches(claims: list[_Eviction], known: list[_Eviction], watched: bool) -> Iterator[_Match]:
+    for index, eviction in enumerate(known):
+        traced = eviction.details.not_before is not None
+        # A flip beats a trace, and a trace with a message beats a bare count.
+        vagueness = (1 if eviction.fact.message else 2) if traced else 0
+        for claim_index, claim in enumerate(claims):
+            distance = _distance(claim, eviction, watched)
+            if distance is not None and _agree(claim, eviction):
+                # A trace is of the last eviction in its range, so traces pair from the end.
+                turn = (-claim_index, -index) if traced else (claim_index, index)
+                only_counted = claim.details.not_before is not None
+                yield _Match(only_counted, vagueness, distance // SECOND, turn, claim_index, index)
+
+
+def _pair(
+    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool
+) -> list[_Eviction]:
     """Nearest first, one to one. Returns the claims that are left over."""
-    candidates = []
-    for claim_index, claim in enumerate(claims):
-        for index, eviction in enumerate(known):
-            if (distance := _distance(claim, eviction)) is not None:
-                # A trace is of the last eviction in its range, and one with a message beats a bare count.
-                ranged = eviction.details.not_before is not None
-                turn = -claim_index if ranged else claim_index
-                vague = ranged + (ranged and not eviction.fact.message)
-                candidates.append(
-                    (vague, distance // SECOND, turn, -index if ranged else index, claim_index, index)
-                )
     paired_claims, paired = set(), set()
-    for *_, claim_index, index in sorted(candidates):
-        if claim_index not in paired_claims and index not in paired:
-            paired_claims.add(claim_index)
-            paired.add(index)
-            _merge(claims[claim_index], known[index], facts)
+    for match in sorted(_matches(claims, known, watched)):
+        if match.claim not in paired_claims and match.eviction not in paired:
+            paired_claims.add(match.claim)
+            paired.add(match.eviction)
+            _merge(claims[match.claim], known[match.eviction], facts)
     return [claim for index, claim in enumerate(claims) if index not in paired_claims]
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -127,6 +128,8 @@ class Intervals:
             if fact.eviction and fact.eviction.attempt:
                 fact.eviction.nodes = self.attempts[fact.eviction.attempt - 1].nodes
         self.phases = list(self._phases_with_running())
+        # A life that took no time has no phases, but still has a queue.
+        self.last_phase = (self.phases or self._phases)[-1]
         self.charges = list(self._charges())
         self.waits = list(self._waits())
 
@@ -145,16 +148,19 @@ class Intervals:
                 self._ready.append((fact.at, NEVER))
             case "pods-not-ready" if self._ready:
                 self._ready[-1] = self._ready[-1][0], fact.at
-            case "resized" | "deactivated" | "reactivated":
-                self._active = self._active if fact.type == "resized" else fact.type == "reactivated"
-                self._queued_at = fact.at if fact.type == "reactivated" else self._queued_at
+            case "resized":
+                self._charge(fact.at, workload)
+            case "deactivated":
+                self._active = False
+                self._charge(fact.at, workload)
+            case "reactivated":
+                self._active, self._queued_at = True, fact.at
                 self._charge(fact.at, workload)
             case "evicted":
                 self._evict(fact)
             case "released":
-                self._release(
-                    fact.at, "evicted" if self._evicted_for else "released", self._evicted_for or ""
-                )
+                ending = "evicted" if self._evicted_for else "released"
+                self._release(fact.at, ending, self._evicted_for or "")
             case "requeued" if not attempt:
                 self._cause = "unevaluated"
             case "finished" | "deleted":
@@ -168,9 +174,8 @@ class Intervals:
         # An Event names the queue only in its message.
         queue = admission.cluster_queue if admission else fact.message.partition(",")[0].rpartition(" ")[2]
         flavors = sorted({flavor for each in assignments for flavor in each.flavors.values()})
-        self._attempt = Attempt(
-            len(self.attempts) + 1, queue, self._queued_at, fact.at, fact.inferred, flavors
-        )
+        number = len(self.attempts) + 1
+        self._attempt = Attempt(number, queue, self._queued_at, fact.at, fact.inferred, flavors)
         self.attempts.append(self._attempt)
         self._evicted_for = None
         self._charge(fact.at, fact.workload)
@@ -189,10 +194,9 @@ class Intervals:
         if details and self._attempt:
             details.attempt, details.cluster_queue = self._attempt.number, self._attempt.cluster_queue
             self._evicted_for = self._evicted_for or fact.reason
-        elif fact.reason and (self._active or not self._phases):
+        elif self._active and fact.workload:
             # It held quota at some time that we took for waiting. An Event alone is no sign of that.
-            missed = fact.workload is not None
-            for phase in reversed(self._phases if missed else []):
+            for phase in reversed(self._phases):
                 if phase.state != "pending":
                     break
                 phase.state, phase.cause = "unknown", ""
@@ -206,9 +210,9 @@ class Intervals:
             self._charge(at, None)
 
     def _end(self, fact: Fact) -> None:
-        self.outcome = outcome_of(fact) if fact.type == "finished" else "withdrawn"
+        self.outcome = outcome_of(fact)
         self.ended_at, self.final_state = fact.at, fact.type
-        if self._evicted_for and self.outcome == "withdrawn":
+        if self._evicted_for and self.outcome in ("withdrawn", "unknown"):
             self._release(fact.at, "evicted", self._evicted_for)
         self._release(fact.at, self.outcome, fact.reason)
         self._phases[-1].ended_at = fact.at
@@ -288,7 +292,8 @@ class Intervals:
         runs = [run for each in self._runs.values() for run in each]
         for phase in self._phases:
             start, end = phase.started_at, phase.ended_at or NEVER
-            for since, until in _within(runs, start, end) if phase.state == "admitted" else ():
+            running = _within(runs, start, end) if phase.state == "admitted" else []
+            for since, until in running:
                 if start < since:
                     yield Phase("admitted", "", phase.cluster_queue, start, since)
                 yield Phase("running", "", phase.cluster_queue, since, _open(until))
@@ -302,20 +307,19 @@ class Intervals:
             runs = _within(self._runs[holding.attempt.number], start, end)
             # A row has room for one running period, so each further one starts a new row.
             cuts = [start, *(since for since, _ in runs[1:]), end]
-            for index in range(len(cuts) - 1):
+            queue = holding.attempt.cluster_queue
+            for index, (since, until) in enumerate(pairwise(cuts)):
                 running = (runs[index][0], _open(runs[index][1])) if runs else (None, None)
                 for (flavor, resource), amount in holding.amounts.items():
-                    queue = holding.attempt.cluster_queue
-                    yield Charge(
-                        queue, flavor, resource, amount, cuts[index], _open(cuts[index + 1]), *running
-                    )
+                    yield Charge(queue, flavor, resource, amount, since, _open(until), *running)
 
     def _waits(self) -> Iterator[Wait]:
         admissions = {each.admitted_at: each for each in self.attempts}
         waiting: list[Phase] = []
         admitted = False
+        last_word = {None: "waiting", "unknown": "unknown"}.get(self.outcome, "withdrawn")
         for phase in [*self._phases, None]:
-            state = phase.state if phase else "withdrawn" if self.ended_at else "waiting"
+            state = phase.state if phase else last_word
             # Losing a reservation before admission, to a check that says Retry, does not end the wait.
             admitted = state == "admitted" or (admitted and state == "evicted")
             if phase and (state in ("pending", "quota-reserved") or (state == "evicted" and not admitted)):

@@ -24,6 +24,8 @@ _OUTCOMES = {
     "WorkloadSliceReplaced": "replaced",
     "OwnerNotFound": "withdrawn",
 }
+# Kueue 0.6 has one reason for every ending.
+_OLD_OUTCOMES = {"Job finished successfully": "succeeded", "Job failed": "failed"}
 
 
 class Ending(NamedTuple):
@@ -52,7 +54,7 @@ def workload_facts(dossier: Dossier[Workload], owner_ending: Ending | None) -> l
     if dossier.versions:
         # A whole-second Event can seem older than the Workload.
         facts.sort(key=lambda fact: fact.type != "queued")
-    facts = list(_plausible(facts)) if dossier.versions else facts
+        facts = list(_plausible(facts))
     never_decrease(facts)
     return facts
 
@@ -70,8 +72,8 @@ def _pending_facts(sighting: Sighting) -> list[Fact]:
     # history.quiet takes a watched repeat to say nothing of the time when its Event began.
     occurrences = sighting.occurrences()[sighting.joined_late :]
     return [
-        Fact("pending", at, at, False, event.reason, event.message, count, hearsay=True)
-        for at, count in occurrences
+        Fact("pending", at, at, False, event.reason, message, count, hearsay=True)
+        for at, count, message in occurrences
     ]
 
 
@@ -80,11 +82,7 @@ def _unwatched_admissions(
 ) -> list[Fact]:
     """Admissions that only Events tell of, from times when the Workload was not being watched."""
     versions = dossier.versions
-    if (
-        versions
-        and versions[0].observed_at - dossier.created_at < _SAME_STEP
-        and all(each.watched for each in versions)
-    ):
+    if dossier.watched_throughout:
         return []
     found = []
     for reason, type_ in ADMISSION_EVENTS.items():
@@ -101,28 +99,34 @@ def _unwatched_admissions(
 
 
 def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:
-    """Ends each reservation whose release was missed: at its eviction if that is known, else at the next."""
-    ends: set[Fact] = set()
+    ends = set(_ends_of_unreleased(facts))
+    for fact in facts:
+        if fact in ends:
+            release = Fact("released", fact.at, fact.order, inferred=True)
+            yield from (fact, release) if fact.type == "evicted" else (release, fact)
+        else:
+            yield fact
+
+
+def _ends_of_unreleased(facts: list[Fact]) -> Iterator[Fact]:
+    """For each reservation whose release was missed: its eviction if that is known, else what followed it."""
     reservation: Fact | None = None
     eviction: Fact | None = None
-    for fact in [*facts, None]:
-        replaced = fact is not None and fact.type == "quota-reserved"
-        # No condition will end a reservation that only an Event told of.
-        unconfirmed = (
-            reservation and reservation.hearsay and (fact is None or fact.type in ("requeued", "pending"))
-        )
-        if reservation and (replaced or unconfirmed):
-            ends.add(eviction or fact or facts[-1])
-            reservation = None
-        if fact is None or fact.type == "released":
-            reservation = None
-        elif replaced:
+    for fact in facts:
+        if fact.type == "quota-reserved":
+            if reservation:
+                yield eviction or fact
             reservation, eviction = fact, None
+        elif fact.type == "released":
+            reservation = None
         elif fact.type == "evicted":
             eviction = eviction or fact
-    for fact in facts:
-        release = [Fact("released", fact.at, fact.order, inferred=True)] if fact in ends else []
-        yield from [fact, *release] if fact.type == "evicted" else [*release, fact]
+        # No condition will end a reservation that only an Event told of.
+        elif reservation and reservation.hearsay and fact.type in ("requeued", "pending"):
+            yield eviction or fact
+            reservation = None
+    if reservation and reservation.hearsay:
+        yield eviction or facts[-1]
 
 
 def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
@@ -130,15 +134,12 @@ def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
     reason = ending.outcome.capitalize()
     message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
     finished = next((fact for fact in facts if fact.type == "finished"), None)
-    if (
-        finished
-        and finished.reason in ("OwnerNotFound", "JobFinished")
-        and ending.at <= finished.order + _SAME_STEP
-    ):
-        if finished.reason == "OwnerNotFound":
-            finished.message = message
-        finished.reason = reason
-    elif not finished and facts and facts[-1].type == "deleted" and ending.at <= facts[-1].order:
+    if finished:
+        if finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
+            if finished.reason == "OwnerNotFound":
+                finished.message = message
+            finished.reason = reason
+    elif facts and facts[-1].type == "deleted" and ending.at <= facts[-1].order:
         at = max(ending.at, facts[-2].at)
         facts.insert(-1, Fact("finished", at, max(at, facts[-2].order), True, reason, message))
 
@@ -161,12 +162,14 @@ def _plausible(facts: list[Fact]) -> Iterator[Fact]:
         yield fact
 
 
-def outcome_of(finished: Fact) -> str:
-    if finished.reason == "JobFinished":
-        return {"Job finished successfully": "succeeded", "Job failed": "failed"}.get(
-            finished.message, "finished"
-        )
-    return _OUTCOMES.get(finished.reason, "finished")
+def outcome_of(end: Fact) -> str:
+    """`end` is the Workload's `finished` fact, or else its `deleted`."""
+    if end.type == "deleted":
+        # It went while nobody watched, and may well have finished first.
+        return "unknown" if end.not_before else "withdrawn"
+    if end.reason == "JobFinished":
+        return _OLD_OUTCOMES.get(end.message, "finished")
+    return _OUTCOMES.get(end.reason, "finished")
 
 
 def is_pod_group(workload: Workload) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from history.dossier import Dossier, Lifetime, distribute, mentioned_by
+from history.kinds import KUEUE_GROUP, group_of
 from history.objects import Ref
 from history.observations import Event, Pruning, Span, identity, name_identity
 from history.quiet import Standing, is_quiet
@@ -13,8 +14,10 @@ from store import bulk
 from store.dossiers import Archive
 from store.journal import Entry
 
-# Of other kinds, an object that only Events tell of gets no row.
-_KNOWN_BY_EVENTS = ("Workload", "Pod")
+
+def known_by_events(ref: Ref) -> bool:
+    """Whether an object that only Events tell of gets a row. Kubernetes has a kind named Workload too."""
+    return ref.kind == "Pod" or (ref.kind == "Workload" and group_of(ref.api_version) in ("", KUEUE_GROUP))
 
 
 class Dossiers:
@@ -33,12 +36,12 @@ class Dossiers:
             if not isinstance(seen, Event):
                 refs[who] = entry.about
                 continue
-            if entry.about.kind in _KNOWN_BY_EVENTS:
+            if known_by_events(entry.about):
                 refs.setdefault(who, entry.about)
             if mentioned := mentioned_by(seen):
                 archive.fresh_mentions[identity(mentioned)].append(entry.observation)
                 if mentioned.uid:
-                    refs.setdefault(mentioned.uid, mentioned)
+                    refs.setdefault(identity(mentioned), mentioned)
                 else:
                     created.append(mentioned)
         self._look_up(refs)
@@ -54,16 +57,16 @@ class Dossiers:
                  WHERE o.uid = ANY(%(uids)s::text[]) AND o.cluster = %(cluster)s"""
         if uids := [who for who in identities if who not in self.known]:
             rows = bulk.execute(self.archive.connection, sql, uids=uids, cluster=self.archive.cluster)
-            stored = {row.uid: row for row in rows}
-            self.known |= {who: row for who in uids if (row := stored.get(bulk.storable(who)))}
+            self.known |= {row.uid: row for row in rows}
 
     def _is_quiet(self, who: str) -> bool:
         row = self.known.get(who)
         if row is None or not row.resolved or who in self.archive.fresh_mentions:
             return False
-        standing = Standing(
-            row.gist, row.gist_version, *((row.cause, row.state_since) if row.state == "pending" else ())
-        )
+        if row.state == "pending":
+            standing = Standing(row.gist, row.gist_version, row.cause, row.state_since)
+        else:
+            standing = Standing(row.gist, row.gist_version)
         return all(is_quiet(observation, row.kind, standing) for observation in self.archive.fresh[who])
 
     def _unseen_workloads(self, refs: list[Ref]) -> dict[str, Ref]:
@@ -90,7 +93,7 @@ class Dossiers:
         archive.fetch_mentions(bearers)
         for who, ref in bearers.items():
             own: Dossier[Any] = Dossier(archive.about(who), archive.mentions(who))
-            if own.versions or (own.exists and ref.kind in _KNOWN_BY_EVENTS):
+            if own.versions or (own.exists and known_by_events(ref)):
                 after[name_identity(ref)][who] = own.lifetime(who)
         lifetimes: dict[str, list[Lifetime]] = {name: list(lives.values()) for name, lives in after.items()}
         for name, ref in shared.items():

@@ -1,6 +1,7 @@
 """Projects `events`: the newest entry of each Event."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -11,23 +12,24 @@ from store import bulk, codec, schema
 from store.journal import Entry
 
 
+def event_key(cluster: str, event: Event) -> int:
+    return fingerprint(f"{cluster} {event.uid}")
+
+
 def project_events(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
     newest: dict[int, tuple[int, Event]] = {}
     for entry in entries:
         event = entry.observation.object
         if isinstance(event, Event):
-            key = fingerprint(f"{cluster} {event.uid}")
-            if key not in newest or (event.count, event.last_at) > (
-                newest[key][1].count,
-                newest[key][1].last_at,
-            ):
+            key = event_key(cluster, event)
+            if key not in newest or _progress(event) > _progress(newest[key][1]):
                 newest[key] = entry.seq, event
     if not newest:
         return
     outdated = []
     sql = "SELECT id, count, last_at FROM events WHERE id = ANY(%(ids)s::bigint[])"
     for key, count, last_at in bulk.execute(connection, sql, ids=newest):
-        if (newest[key][1].count, newest[key][1].last_at) > (count, last_at):
+        if _progress(newest[key][1]) > (count, last_at):
             outdated.append(key)
         else:
             del newest[key]
@@ -40,6 +42,10 @@ def project_events(connection: Connection, cluster: str, entries: Sequence[Entry
         texts = cluster, about.kind, about.namespace, about.name, event.reason, _node(event)
         rows.append((key, seq, mentions, event.first_at, event.last_at, event.count, *texts))
     bulk.copy_checked(connection, schema.events, rows)
+
+
+def _progress(event: Event) -> tuple[int, datetime]:
+    return event.count, event.last_at
 
 
 def _node(event: Event) -> str:

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from history.links import Candidate, choose_workload
+from history.links import Candidate, PodTimes, choose_workload
 from history.workload.life import is_pod_group
 from store import bulk, schema
 from store.projections.objects import Changes
 
 # Longer than any real chain. It also ends a loop of owner references.
 _DEEPEST = 6
+# The columns of `pods` that a Workload's projections read.
+_READ_BY_WORKLOADS = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at")
 
 
 class _Pod(NamedTuple):
@@ -21,38 +22,26 @@ class _Pod(NamedTuple):
     namespace: str
     workload_name: str | None
     owner_uid: str | None
-    created_at: datetime
-    deleted_at: datetime | None
-    workload_uid: str | None = None
+    workload_uid: str | None
+    times: PodTimes
 
 
 def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[str]:
     """Writes the batch's Pods. Returns the Workloads whose Pods are no longer as they were."""
-    former = {
-        row.uid: row
-        for row in bulk.delete(connection, cluster, changes.outdated_pods, schema.pods.c.uid, returning=True)
-    }
+    removed = bulk.delete(connection, cluster, changes.outdated_pods, schema.pods.c.uid, returning=True)
+    former = {row.uid: row for row in removed}
     fresh = []
     for uid, row in changes.pods.items():
         about = changes.objects[uid]
-        fresh.append(
-            _Pod(
-                uid,
-                row["namespace"],
-                row["workload_name"],
-                about["owner_uid"],
-                row["created_at"],
-                about["deleted_at"],
-            )
-        )
+        times = PodTimes(row["created_at"], row["scheduled_at"], about["deleted_at"])
+        fresh.append(_Pod(uid, row["namespace"], row["workload_name"], about["owner_uid"], None, times))
     affected = _affected_pods(connection, cluster, changes)
     links = _link(connection, cluster, fresh + affected, changes)
     stale: set[str | None] = set()
     for uid, row in changes.pods.items():
         row["workload_uid"] = links[uid]
         old = former.pop(uid, None)
-        read = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at")
-        if any(row[name] != getattr(old, name, None) for name in read):
+        if any(row[name] != getattr(old, name, None) for name in _READ_BY_WORKLOADS):
             stale |= {links[uid], old.workload_uid if old else None}
     stale |= {old.workload_uid for old in former.values()}
     bulk.copy_rows(connection, schema.pods, list(changes.pods.values()))
@@ -78,7 +67,7 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
         if row["kind"] == "Workload":
             names.add(row["name"])
             roots.add(row["owner_uid"])
-        elif row["owner_uid"] and row["kind"] != "Pod":
+        elif row["owner_uid"]:
             roots.add(uid)
     if not roots:
         return []
@@ -93,29 +82,35 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
                UNION SELECT uid FROM pods
                      WHERE workload_name = ANY(%(names)s::text[]) AND cluster = %(cluster)s
            )
-           SELECT uid, p.namespace, workload_name, owner_uid, p.created_at, deleted_at, workload_uid
+           SELECT uid, p.namespace, workload_name, owner_uid, workload_uid,
+                  p.created_at, scheduled_at, deleted_at
            FROM wanted JOIN pods p USING (uid) JOIN objects USING (uid, cluster)
            WHERE cluster = %(cluster)s""",
         cluster=cluster,
         roots=roots - {None},
         names=names,
     )
-    return [_Pod(*row) for row in rows]
+    return [_Pod._make([*row[:-3], PodTimes(*row[-3:])]) for row in rows]
+
+
+def _owners(
+    connection: Connection, cluster: str, pods: list[_Pod], changes: Changes
+) -> dict[str, str | None]:
+    """The owner of each Pod, and of everything above it."""
+    sql = "SELECT uid, owner_uid FROM objects WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+    owners = {pod.uid: pod.owner_uid for pod in pods}
+    while wanted := {uid for uid in owners.values() if uid and uid not in owners}:
+        for uid in wanted:
+            owners[uid] = changes.objects[uid]["owner_uid"] if uid in changes.objects else None
+        if stored := wanted - changes.objects.keys():
+            owners.update(bulk.execute(connection, sql, uids=stored, cluster=cluster))
+    return owners
 
 
 def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Changes) -> dict[str, str | None]:
     if not pods:
         return {}
-    owners: dict[str, str | None] = {pod.uid: pod.owner_uid for pod in pods}
-    for _ in range(_DEEPEST):
-        wanted = {uid for uid in owners.values() if uid and uid not in owners}
-        owners |= {
-            uid: changes.objects[uid]["owner_uid"] if uid in changes.objects else None for uid in wanted
-        }
-        if stored := wanted - changes.objects.keys():
-            sql = """SELECT uid, owner_uid FROM objects
-                     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
-            owners.update(bulk.execute(connection, sql, uids=stored, cluster=cluster))
+    owners = _owners(connection, cluster, pods, changes)
     rows = bulk.execute(
         connection,
         """SELECT uid, o.namespace, name, owner_uid, o.created_at, deleted_at, pod_group
@@ -143,10 +138,7 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
 
     return {
         pod.uid: choose_workload(
-            pod.created_at,
-            pod.deleted_at,
-            named.get((pod.namespace, pod.workload_name), []),
-            up_the_chain(pod),
+            pod.times, named.get((pod.namespace, pod.workload_name), []), up_the_chain(pod)
         )
         for pod in pods
     }

@@ -13,11 +13,12 @@ from history.links import owner_ending, workload_name_of
 from history.objects import KUEUE, Config, Owner, Pod
 from history.pod import PodLife
 from history.quantities import pod_requests
-from history.quiet import standing_of
+from history.quiet import UNSETTLED, standing_of
 from history.revisions import revisions_of
+from history.times import NEVER
 from history.workload.life import Ending, workload_owner
 from store import bulk, schema
-from store.projections.dossiers import Dossiers
+from store.projections.dossiers import Dossiers, known_by_events
 
 Row = dict[str, Any]
 
@@ -48,43 +49,29 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
     revisions: list[Row] = []
     for who, dossier in dossiers.stale.items():
         old = dossiers.known.get(who)
-        if old and old.kind in ("Pod", "Workload"):
-            (changes.outdated_pods if old.kind == "Pod" else changes.outdated_workloads).append(who)
-        if not dossier.exists or not (dossier.versions or dossier.ref.kind in ("Pod", "Workload")):
+        if old and old.kind == "Pod":
+            changes.outdated_pods.append(who)
+        elif old and old.kind == "Workload":
+            changes.outdated_workloads.append(who)
+        if not dossier.versions and not (dossier.exists and known_by_events(dossier.ref)):
             continue
-        ref = dossier.ref
+        row = changes.objects[who] = _object_row(cluster, who, dossier)
         state = dossier.versions[-1].state if dossier.versions else None
-        ending: Ending | None = None
         if isinstance(state, Owner):
-            ending = owner_ending(dossier)
+            _set_ending(row, owner_ending(dossier))
         elif isinstance(state, Config):
-            named = {
-                "cluster": cluster,
-                "uid": who,
-                "kind": ref.kind,
-                "namespace": ref.namespace,
-                "name": ref.name,
-            }
+            named = {key: row[key] for key in ("cluster", "uid", "kind", "namespace", "name")}
             revisions += [asdict(revision) | named for revision in revisions_of(dossier)]
-        elif ref.kind == "Pod":
+        elif row["kind"] == "Pod":
             life = PodLife(dossier)
-            ending = life.ending
+            _set_ending(row, life.ending)
+            if life.awaits_confirmation:
+                row["gist"] = UNSETTLED.gist
             changes.pods[who] = _pod_row(cluster, who, dossier, life)
-            evictions += eviction_rows(cluster, who, ref.namespace, life.facts)
+            evictions += eviction_rows(cluster, who, row["namespace"], life.facts)
         else:
             changes.workloads[who] = dossier
-        row = changes.objects[who] = _object_row(cluster, who, dossier, ending)
-        if not old or (old.created_at, old.deleted_at, old.owner_uid) != (
-            row["created_at"],
-            row["deleted_at"],
-            row["owner_uid"],
-        ):
-            changes.moved.add(who)
-            if ref.kind == "LocalQueue" and (not old or old.created_at != row["created_at"]):
-                since = changes.new_queues.get(ref.namespace, dossier.created_at)
-                changes.new_queues[ref.namespace] = min(since, dossier.created_at)
-        if ((old.outcome, old.ended_at) if old else (None, None)) != (row["outcome"], row["ended_at"]):
-            changes.ended.add(who)
+        _note_consequences(changes, row, old)
     outdated = [who for who in dossiers.stale if who in dossiers.known]
     bulk.delete(connection, cluster, outdated, schema.objects.c.uid, schema.revisions.c.uid)
     bulk.delete(connection, cluster, changes.outdated_pods, schema.evictions.c.victim_uid)
@@ -94,7 +81,27 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
     return changes
 
 
-def _object_row(cluster: str, who: str, dossier: Dossier[Any], ending: Ending | None) -> Row:
+def _set_ending(row: Row, ending: Ending | None) -> None:
+    if ending:
+        row["outcome"], row["ended_at"] = ending
+
+
+def _note_consequences(changes: Changes, row: Row, old: Any) -> None:
+    """What an object's new row means for its neighbours. `old` is its former row, if it had one."""
+
+    def changed(*columns: str) -> bool:
+        return any(row[column] != getattr(old, column, None) for column in columns)
+
+    if changed("created_at", "deleted_at", "owner_uid", "resolved"):
+        changes.moved.add(row["uid"])
+    if changed("outcome", "ended_at"):
+        changes.ended.add(row["uid"])
+    if row["kind"] == "LocalQueue" and changed("created_at"):
+        times = [row["created_at"], changes.new_queues.get(row["namespace"], NEVER)]
+        changes.new_queues[row["namespace"]] = min(*times, old.created_at if old else NEVER)
+
+
+def _object_row(cluster: str, who: str, dossier: Dossier[Any]) -> Row:
     ref, standing = dossier.ref, standing_of(dossier)
     owner = workload_owner(dossier) if ref.kind == "Workload" else dossier.owner
     state = dossier.versions[-1].state if dossier.versions else None
@@ -110,8 +117,8 @@ def _object_row(cluster: str, who: str, dossier: Dossier[Any], ending: Ending | 
         "resolved": state is not None,
         "created_at": dossier.created_at,
         "deleted_at": dossier.deletion.at if dossier.deletion else None,
-        "ended_at": ending.at if ending else None,
-        "outcome": ending.outcome if ending else None,
+        "ended_at": None,
+        "outcome": None,
         "gist": standing.gist,
         "gist_version": standing.gist_version,
         "owner_uid": owner.uid if owner else None,
@@ -144,16 +151,10 @@ def _pod_row(cluster: str, who: str, dossier: Dossier[Pod], life: PodLife) -> Ro
 
 
 def eviction_rows(cluster: str, victim: str, namespace: str, facts: list[Fact]) -> list[Row]:
-    return [
-        asdict(fact.eviction)
-        | {
-            "cluster": cluster,
-            "victim_uid": victim,
-            "namespace": namespace,
-            "at": fact.at,
-            "actor": fact.actor,
-        }
-        | {"reason": fact.reason, "message": fact.message, "inferred": fact.inferred}
-        for fact in facts
-        if fact.eviction
-    ]
+    rows = []
+    for fact in facts:
+        if fact.eviction:
+            whose = {"cluster": cluster, "victim_uid": victim, "namespace": namespace}
+            told = {name: getattr(fact, name) for name in ("at", "actor", "reason", "message", "inferred")}
+            rows.append(asdict(fact.eviction) | whose | told)
+    return rows

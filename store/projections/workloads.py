@@ -10,8 +10,9 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
 
 from history.dossier import Dossier
-from history.objects import Ref, Workload
-from history.quantities import total_requests
+from history.objects import OwnerReference, Ref, Workload
+from history.quantities import mirrors_a_variant, total_requests
+from history.workload.flavors import usable_flavors
 from history.workload.intervals import Intervals, PodRun, QueueBinding
 from history.workload.life import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
 from store import bulk, schema
@@ -40,11 +41,12 @@ def _outdated_by_neighbours(
     connection: Connection, cluster: str, changes: Changes, relinked: set[str]
 ) -> dict[str, Ref]:
     elastic_owners = {
-        changes.objects[uid]["owner_uid"]
-        for uid, dossier in changes.workloads.items()
-        if dossier.versions and is_elastic(dossier.versions[-1].state)
+        changes.objects[uid]["owner_uid"] for uid, dossier in changes.workloads.items() if _is_slice(dossier)
     }
-    uids, owners = relinked - changes.workloads.keys(), (changes.ended | elastic_owners) - {None}
+    uids = relinked - changes.workloads.keys()
+    # Under concurrent admission, a Workload owns the variants that hold the quota for its Pods.
+    parents = {uid for uid in relinked if uid not in changes.workloads or _is_parent(changes.workloads[uid])}
+    owners = (changes.ended | elastic_owners | parents) - {None}
     if not (uids or owners or changes.new_queues):
         return {}
     rows = bulk.execute(
@@ -74,24 +76,31 @@ def _outdated_by_neighbours(
     }
 
 
+def _is_slice(dossier: Dossier[Workload]) -> bool:
+    return bool(dossier.versions) and is_elastic(dossier.versions[-1].state)
+
+
+def _is_parent(dossier: Dossier[Workload]) -> bool:
+    return bool(dossier.versions) and mirrors_a_variant(dossier.versions[-1].state)
+
+
 def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Workload]]) -> None:
     if not dossiers:
         return
-    owners = {uid: owner.uid for uid, dossier in dossiers.items() if (owner := workload_owner(dossier))}
-    elastic = {uid for uid, each in dossiers.items() if each.versions and is_elastic(each.versions[-1].state)}
-    endings = owner_endings(connection, cluster, set(owners.values()))
-    pods = _pod_runs(
-        connection, cluster, list(dossiers), {uid: owners[uid] for uid in elastic if uid in owners}
-    )
+    owners = {uid: owner for uid, dossier in dossiers.items() if (owner := workload_owner(dossier))}
+    elastic = {uid for uid, dossier in dossiers.items() if _is_slice(dossier)}
+    endings = owner_endings(connection, cluster, {owner.uid for owner in owners.values()})
+    pods = _pod_runs(connection, cluster, list(dossiers), owners, elastic)
     bindings = _queue_bindings(connection, cluster, {dossier.ref.namespace for dossier in dossiers.values()})
     rows: dict[Table, list[Row]] = defaultdict(list)
     for uid, dossier in dossiers.items():
         namespace = dossier.ref.namespace
-        facts = workload_facts(dossier, endings.get(owners.get(uid, "")))
+        facts = workload_facts(dossier, endings.get(owners[uid].uid) if uid in owners else None)
         row = _unseen_workload_row(cluster, uid, dossier)
         if dossier.versions:
             life = Intervals(facts, pods[uid], bindings[namespace], elastic=uid in elastic)
             row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
+            row["usable_flavors"] = usable_flavors(facts)
             own = {"cluster": cluster, "workload_uid": uid}
             parts: list[Sequence[Struct]] = [life.attempts, life.phases, life.waits, life.charges]
             for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
@@ -115,6 +124,8 @@ def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> 
         "state": "unknown",
         "state_since": dossier.created_at,
         "attempt_count": 0,
+        "pod_count": 0,
+        "usable_flavors": [],
         "elastic": False,
         "pod_group": False,
         "requests": {},
@@ -124,18 +135,19 @@ def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> 
 
 
 def _summary(workload: Workload, life: Intervals) -> Row:
-    last = life.phases[-1] if life.phases else None
+    last = life.last_phase
     return {
-        "state": life.final_state or life.phases[-1].state,
-        "state_since": life.ended_at or life.phases[-1].started_at,
-        "cause": last.cause if last and not life.ended_at else "",
-        "cluster_queue": last.cluster_queue if last else "",
+        "state": life.final_state or last.state,
+        "state_since": life.ended_at or last.started_at,
+        "cause": "" if life.ended_at else last.cause,
+        "cluster_queue": last.cluster_queue,
         "ended_at": life.ended_at,
         "outcome": life.outcome,
         "attempt_count": len(life.attempts),
         "priority": workload.spec.priority,
         "priority_class": workload.spec.priority_class,
         "local_queue": workload.spec.queue_name,
+        "pod_count": min(max(0, sum(each.count for each in workload.spec.pod_sets)), 2**31 - 1),
         "pod_group": is_pod_group(workload),
         "requests": total_requests(workload),
     }
@@ -150,13 +162,20 @@ def owner_endings(connection: Connection, cluster: str, uids: set[str]) -> dict[
 
 
 def _pod_runs(
-    connection: Connection, cluster: str, uids: list[str], elastic_owners: dict[str, str]
+    connection: Connection,
+    cluster: str,
+    uids: list[str],
+    owners: dict[str, OwnerReference],
+    elastic: set[str],
 ) -> dict[str, list[PodRun]]:
-    """The slices of an elastic job share its Pods."""
+    """The slices of an elastic job share its Pods, and a variant has those of its parent."""
+    slices = [uid for uid in elastic if uid in owners]
+    parents = {uid: owner.uid for uid, owner in owners.items() if owner.kind == "Workload"}
     rows: list[Any] = bulk.execute(
         connection,
         """WITH sources (wanted, uid) AS (
-               SELECT uid, uid COLLATE "C" FROM unnest(%(uids)s::text[]) AS uid
+               SELECT wanted, uid COLLATE "C"
+               FROM unnest(%(uids)s::text[], %(holders)s::text[]) AS own (wanted, uid)
                UNION SELECT wanted, uid
                      FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
                      JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
@@ -165,8 +184,9 @@ def _pod_runs(
            FROM sources JOIN pods ON workload_uid = sources.uid WHERE cluster = %(cluster)s""",
         cluster=cluster,
         uids=uids,
-        slices=list(elastic_owners),
-        owners=list(elastic_owners.values()),
+        holders=[parents.get(uid, uid) for uid in uids],
+        slices=slices,
+        owners=[owners[uid].uid for uid in slices],
     )
     runs = defaultdict(list)
     for uid, *run in rows:

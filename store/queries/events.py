@@ -21,7 +21,8 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     statement = select(events.c.cluster, events.c.node, body.scalar_subquery().label("body"))
     wanted = {name: getattr(query, name) for name in ("namespace", "name", "kind", "node", "reason")}
     statement = statement.where(
-        reader.visible(events, "Event"), *(events.c[name] == value for name, value in wanted.items() if value)
+        reader.visible(events, "Event", query.namespace),
+        *(events.c[name] == value for name, value in wanted.items() if value),
     )
     if query.since:
         statement = statement.where(events.c.last_at >= query.since)
@@ -52,8 +53,8 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
             reason=event.reason,
             message=event.message,
             reporter=event.reporter,
-            object=_reference(reader, row.cluster, event.regarding, known),
-            related=_reference(reader, row.cluster, event.related, known) if event.related else None,
+            object=_reference(reader, row.cluster, event.regarding, event, known),
+            related=_reference(reader, row.cluster, event.related, event, known) if event.related else None,
             node=row.node or None,
             source="log" if source == "log" else "event",
         )
@@ -62,7 +63,9 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     return Page(items, cursor, reader.coverage(("Event",), query.since, query.until))
 
 
-def _reference(reader: Reader, cluster: str, ref: Ref, known: dict[Key, Reference]) -> Reference:
+def _reference(
+    reader: Reader, cluster: str, ref: Ref, event: Event, known: dict[Key, Reference]
+) -> Reference:
     named = Reference(
         cluster=cluster,
         uid=ref.uid or None,
@@ -71,4 +74,6 @@ def _reference(reader: Reader, cluster: str, ref: Ref, known: dict[Key, Referenc
         name=ref.name,
         resolution="named",
     )
-    return known.get((cluster, ref.uid)) or shown(reader, named)
+    found = known.get((cluster, ref.uid)) or shown(reader, named, event.first_at)
+    # Whoever may read the Event learns from it the names in its own namespace.
+    return named if found.resolution == "hidden" and ref.namespace == event.regarding.namespace else found

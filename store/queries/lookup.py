@@ -1,6 +1,6 @@
 """From what a user types to the Workload, Pod or job that they mean."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ from history.answers.lives import Lookup
 from history.errors import NotFoundError
 from history.kinds import KINDS, SETTINGS
 from history.questions.lives import LookupQuery
+from history.times import NEVER
 from store.queries.reader import Reader, among
-from store.queries.references import descendants, pods_of, references, same_object
+from store.queries.references import descendants, pods_of, references, same_object, slices_of
 from store.schema import objects, pods, workloads
 
 _NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
@@ -46,20 +47,13 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
         things = [each for each in things if each.created_at <= query.at] or things
     by_name: dict[tuple[str, ...], list[_Thing]] = defaultdict(list)
     for thing in things:
-        by_name[thing[2:]].append(thing)
-    as_pod = _names_kind(query.name.rpartition("/")[0], "Pod")
+        by_name[thing.cluster, thing.kind, thing.namespace, thing.name].append(thing)
     meanings: list[list[_Thing]] = []
     for lives in list(by_name.values())[:_MOST_LISTED]:
-        subjects = {
-            each
-            for thing in lives[:_MOST_LISTED]
-            for each in ([thing] if as_pod else _subjects(reader, thing))
-        }
-        newest = sorted(
-            subjects, key=lambda each: (not query.at or each.created_at <= query.at, each), reverse=True
-        )
-        if newest and all(newest[0] != each[0] for each in meanings):
-            meanings.append(newest[:_MOST_LISTED])
+        subjects = _stories(reader, query, lives[:_MOST_LISTED])
+        # A job and its only Pod can share a name, and mean the same Workload.
+        if subjects and all(subjects[0] != each[0] for each in meanings):
+            meanings.append(subjects[:_MOST_LISTED])
     if not meanings:
         where = f"in namespace {query.namespace}" if query.namespace else "in any namespace"
         raise NotFoundError(f"no Workload, job or Pod named {query.name!r} is on record {where}")
@@ -67,6 +61,13 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
     known = references(reader, ((each.cluster, each.uid) for each in wanted))
     found = [known[each.cluster, each.uid] for each in wanted]
     return Lookup(found[0], found[1:], []) if len(meanings) == 1 else Lookup(None, [], found)
+
+
+def _stories(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_Thing]:
+    """The subjects that the lives of one name stand for. The first is the newest, as of `at`."""
+    wants_the_pod = lives[0].kind == "Pod" and _names_kind(query.name.rpartition("/")[0], "Pod")
+    subjects = set(lives) if wants_the_pod else {each for life in lives for each in _subjects(reader, life)}
+    return sorted(subjects, key=lambda each: (each.created_at <= (query.at or NEVER), each), reverse=True)
 
 
 def parties(reader: Reader, text: str) -> set[str]:
@@ -139,9 +140,21 @@ def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
     )
     uids = [*family, *filter(None, reader.connection.scalars(linked.distinct()))]
     rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))
-    if found := [_thing(row) for row in rows if row.kind == "Workload"]:
-        return found
+    # The variants of a concurrent admission are their parent's business.
+    if found := [row for row in rows if row.kind == "Workload" and row.owner_kind != "Workload"]:
+        return _without_older_slices(reader, found)
     if thing.kind == "Pod" or any(row.uid == thing.uid for row in rows):
         return [thing]
     # A Deployment or CronJob outside Kueue: the nearest thing on record is what it owns.
     return [_thing(row) for row in rows if row.owner_uid == thing.uid]
+
+
+def _without_older_slices(reader: Reader, rows: list[Any]) -> list[_Thing]:
+    """The slices of an elastic job are one life, and the timeline of any of them tells all of it."""
+    things = {row.uid: _thing(row) for row in rows}
+    owners = Counter(row.owner_uid for row in rows if row.owner_uid)
+    for row in rows:
+        if row.uid in things and owners[row.owner_uid] > 1:
+            for older in slices_of(reader, row)[:-1]:
+                things.pop(older, None)
+    return list(things.values())

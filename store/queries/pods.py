@@ -21,13 +21,13 @@ def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
     statement = (
         select(pods)
         .join(objects, same_object(pods, objects))
-        .where(reader.visible(pods, "Pod"), *_filters(query))
+        .where(reader.visible(pods, "Pod", query.namespace), *_filters(reader, query))
     )
     rows, cursor = newest_first(reader, statement, query, pods.c.created_at, pods.c.uid, pods.c.cluster)
     return Page(_summaries(reader, rows), cursor, reader.coverage(("Pod",), query.since, query.until))
 
 
-def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
+def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
     for column, value in (
         (pods.c.namespace, query.namespace),
         (objects.c.name, query.name),
@@ -40,6 +40,7 @@ def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
         yield overlaps(pods, query.since, query.until, "created_at")
     if query.reason:
         about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
+        about_it.append(reader.visible(events, "Event", query.namespace))
         yield or_(
             exists().where(*about_it, events.c.reason == query.reason),
             exists().where(same_object(evictions, pods, "victim_uid"), evictions.c.reason == query.reason),

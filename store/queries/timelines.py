@@ -41,10 +41,10 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     sees_events = reader.access.allows(cluster, "Event", subject.namespace)
 
     def strand(life: Life) -> Strand:
-        near = [
-            each for each in life.dossier.events if each.times[-1] >= start - _NEAR and each.at <= end + _NEAR
-        ]
-        return Strand(life.reference, life.facts, near if sees_events else [])
+        events = life.dossier.events if sees_events else []
+        if life.reference.kind not in ("Workload", "Pod"):
+            events = [each for each in events if each.times[-1] >= start - _NEAR and each.at <= end + _NEAR]
+        return Strand(life.reference, life.facts, events)
 
     main = [strand(life) for life in family.main]
     others = [strand(life) for life in family.owners + family.pods]
@@ -67,13 +67,12 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     last = first + query.limit
     ended_at = max(_ended_at(life) for life in family.main)
     until = min(query.until or NEVER, ended_at)
+    since = min(max(start, query.since or start), until)
     kinds = LIFE_KINDS if subject.kind == "Workload" else ("Pod", "Event")
     return Timeline(
         entries[first:last],
         encode_cursor(last) if last < len(entries) else None,
-        reader.coverage(
-            kinds, min(max(start, query.since or start), until), None if until == NEVER else until, cluster
-        ),
+        reader.coverage(kinds, since, None if until == NEVER else until, cluster),
         next(life.reference for life in family.main if life.reference.uid == subject.uid),
     )
 
@@ -89,14 +88,8 @@ def _evictions_of_its_workload(reader: Reader, pod: Row[Any], facts: list[Fact])
     """Kueue stops a Job's Pod by having it deleted, which leaves no reason on the Pod."""
     uid = reader.connection.scalar(select(pods.c.workload_uid).filter_by(uid=pod.uid, cluster=pod.cluster))
     end = min((fact.order for fact in facts if fact.type in ("ended", "deleted")), default=NEVER)
-    return [
-        Strand(
-            life.reference,
-            [
-                fact
-                for fact in life.facts
-                if fact.eviction and pod.created_at <= fact.order and fact.at <= end
-            ],
-        )
-        for life in (lives(reader, pod.cluster, [uid]) if uid else [])
-    ]
+    strands = []
+    for life in lives(reader, pod.cluster, [uid] if uid else []):
+        during = [fact for fact in life.facts if pod.created_at <= fact.order and fact.at <= end]
+        strands.append(Strand(life.reference, [fact for fact in during if fact.eviction]))
+    return strands

@@ -47,7 +47,9 @@ def _summaries_select() -> Select[Any]:
 
 
 def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummary]:
-    statement = _summaries_select().where(reader.visible(workloads, "Workload"), *_filters(reader, query))
+    statement = _summaries_select().where(
+        reader.visible(workloads, "Workload", query.namespace), *_filters(reader, query)
+    )
     if query.label_selector:
         statement = statement.outerjoin(_owners, same_object(objects, _owners, "owner_uid"))
     state: ColumnElement[Any] = workloads.c.state
