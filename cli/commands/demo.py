@@ -52,7 +52,7 @@ def demo(listen: str | None, auth: str | None) -> None:
         tempfile.TemporaryDirectory(prefix="kueue-history-demo-") as folder,
         Storage(data_dir=Path(folder), durable=False).open() as database,
     ):
-        for path in sorted(_RECORDING.glob("watch*.xz")):
+        for path in sorted(_RECORDING.glob("*.xz")):
             import_file(database, "default", path, Rules())
         service = Service(database)
         task = Listening(auth=auth).task(listener, service, Watching())

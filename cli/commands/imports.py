@@ -1,23 +1,151 @@
 """`import`: history from files."""
 
-from pathlib import Path
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
 
 import click
+import msgspec
 
 from cli import options
+from cli.progress import progress_bar
 from cli.rules import rules_options
 from cli.storage import Storage, storage_options
+from cli.terminal import note, say
+from history.errors import HistoryError, UnavailableError
+from history.tabular import to_csv
 from history.trimming import Rules
-from ingest.files import import_file
+from ingest.files import Damage, Import, RefusedFileError
+from store.database import Database
+
+_STANDARD_INPUT = "-"
+_MOST_LISTED = 100
+_INTERRUPTED = 130
+_COUNTS = ("new", "known", "skipped", "damaged")
+
+
+class _Outcome(msgspec.Struct):
+    file: str
+    new: int = 0
+    known: int = 0
+    skipped: int = 0
+    damaged: int = 0
+    # Why it was not read, or not to its end.
+    error: str | None = None
+    damage: list[dict[str, int | str]] = []
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False))
 @options.cluster("The cluster that the files come from.")
+@options.output
 @rules_options
 @storage_options
-def import_files(files: tuple[Path, ...], cluster: str, rules: Rules, storage: Storage) -> None:
-    """Read watch streams."""
+def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules, storage: Storage) -> None:
+    """Read history from files, in any order. Importing one again adds nothing.
+
+    \b
+    A FILE may be plain, gzip, xz or bzip2, and - is standard input. It may hold:
+      kubectl get ... -o json, or -o yaml
+      kubectl get ... --watch --output-watch-events -o json
+      Kueue's controller log
+      the API server's audit log
+      what kueue-history export wrote
+
+    A damaged record is reported and left out, and the exit status is then 1.
+    """
+    outcomes: list[_Outcome] = []
+    status = 0
     with storage.open(create=True) as database:
-        for path in files:
-            import_file(database, cluster, path, rules)
+        for name in files:
+            outcome = _Outcome("standard input" if name == _STANDARD_INPUT else name)
+            outcomes.append(outcome)
+            try:
+                _import(database, cluster, rules, name, outcome)
+            except KeyboardInterrupt:
+                status = _fail(outcome, "interrupted. Import it again to add the rest.", _INTERRUPTED)
+                break
+            except HistoryError as error:
+                status = max(status, _fail(outcome, str(error), error.exit_code))
+                if isinstance(error, UnavailableError):
+                    break
+    _show(outcomes, output)
+    sys.exit(status or int(any(outcome.damaged for outcome in outcomes)))
+
+
+def _import(database: Database, cluster: str, rules: Rules, name: str, outcome: _Outcome) -> None:
+    def report(damage: Damage) -> None:
+        if len(outcome.damage) < _MOST_LISTED:
+            outcome.damage.append(damage._asdict())
+            note(f"{outcome.file}:{damage.line}: {damage.reason}")
+
+    job = Import(database, cluster, rules, report)
+    try:
+        with _opened(name) as (file, size), progress_bar(outcome.file, size) as advance:
+            job.read(file, advance)
+    finally:
+        outcome.new, outcome.known = job.new, job.known
+        outcome.skipped, outcome.damaged = job.skipped, job.damaged
+    for remark in _remarks(job):
+        note(f"{outcome.file}: {remark}")
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[tuple[io.BufferedIOBase, int | None]]:
+    """With its size, unless it is a pipe."""
+    try:
+        file = click.open_file(name, "rb")
+    except IsADirectoryError:
+        raise RefusedFileError("is a folder. Name the files in it.") from None
+    except OSError as error:
+        raise RefusedFileError(f"cannot be opened: {error.strerror}.") from None
+    with file:
+        yield (
+            cast("io.BufferedIOBase", file),
+            None if name == _STANDARD_INPUT else os.stat(name).st_size or None,
+        )
+
+
+def _remarks(job: Import) -> Iterator[str]:
+    if job.damaged > _MOST_LISTED:
+        yield f"{job.damaged - _MOST_LISTED:,} more damaged records are not listed."
+    if job.uncovered_kinds:
+        yield f"namespaces were left out, so it adds no coverage of {', '.join(job.uncovered_kinds)}."
+    if job.new or job.known or job.damaged:
+        return
+    if job.format == "empty":
+        yield "is empty."
+    elif job.format == "log":
+        yield "no line tells of an Event or a preemption. Kueue logs those at --zap-log-level=3."
+    else:
+        yield "holds nothing of a kind and namespace that is recorded."
+
+
+def _fail(outcome: _Outcome, error: str, status: int) -> int:
+    outcome.error = error
+    note(f"Error: {outcome.file}: {error}")
+    return status
+
+
+def _show(outcomes: list[_Outcome], output: str) -> None:
+    totals = {count: sum(getattr(outcome, count) for outcome in outcomes) for count in _COUNTS}
+    if output == "json":
+        click.echo(json.dumps(totals | {"files": msgspec.to_builtins(outcomes)}, indent=2))
+    elif output == "csv":
+        columns = ("file", *_COUNTS, "error")
+        rows = ([getattr(outcome, column) for column in columns] for outcome in outcomes)
+        click.echo(to_csv(columns, rows).encode(errors="backslashreplace"), nl=False)
+    else:
+        if len(outcomes) > 1:
+            for outcome in outcomes:
+                say(f"{outcome.file}: {_in_words(*(getattr(outcome, count) for count in _COUNTS))}")
+        say(f"Imported {_in_words(**totals)}.")
+
+
+def _in_words(new: int, known: int, skipped: int, damaged: int) -> str:
+    counts = f"{new:,} new, {known:,} already known, {skipped:,} skipped"
+    return counts + (f", {damaged:,} damaged" if damaged else "")

@@ -1,0 +1,79 @@
+"""Commits a file's observations in batches, on a thread, while the next batch is being read."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from history.errors import HistoryError
+from history.observations import Observation
+from store.database import Database
+from store.recorder import record
+from store.streams import is_refusal_of_data
+
+_BATCH_OBSERVATIONS = 10_000
+_BATCH_BYTES = 64 * 2**20
+# Finding each takes a dozen transactions, and so many are no accident of a few records.
+_MOST_REJECTIONS = 20
+
+
+class Rejection(NamedTuple):
+    line: int
+    observation: Observation
+    cause: Exception
+
+
+class Batches:
+    def __init__(self, database: Database, cluster: str, reject: Callable[[Rejection], None]) -> None:
+        self.new = self.known = 0
+        self._database, self._cluster, self._reject = database, cluster, reject
+        self._batch: list[tuple[int, Observation]] = []
+        self._bytes = self._rejected = 0
+        self._thread = ThreadPoolExecutor(1, "import")
+        self._writing: Future[list[Rejection]] | None = None
+
+    def add(self, line: int, observation: Observation, size: int) -> None:
+        self._batch.append((line, observation))
+        self._bytes += size
+        if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
+            self._start_writing()
+
+    def flush(self) -> None:
+        self._start_writing()
+        self._wait()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _start_writing(self) -> None:
+        self._wait()
+        if self._batch:
+            self._writing = self._thread.submit(self._write, self._batch)
+            self._batch, self._bytes = [], 0
+
+    def _wait(self) -> None:
+        if self._writing:
+            rejections = self._writing.result()
+            self._writing = None
+            for rejection in rejections:
+                self._reject(rejection)
+
+    def _write(self, batch: Sequence[tuple[int, Observation]]) -> list[Rejection]:
+        """Halves a batch that fails for its content, until only the observation to blame is left out."""
+        try:
+            tally = record(self._database, self._cluster, [observation for _, observation in batch])
+        except Exception as error:
+            if isinstance(error, HistoryError) and not is_refusal_of_data(error):
+                raise
+            if len(batch) == 1:
+                self._rejected += 1
+                if self._rejected > _MOST_REJECTIONS:
+                    raise HistoryError(
+                        f"too many records could not be stored ({type(error).__name__}), "
+                        f"the last on line {batch[0][0]}"
+                    ) from error
+                return [Rejection(*batch[0], error)]
+        else:
+            self.new, self.known = self.new + tally.new, self.known + tally.known
+            return []
+        half = len(batch) // 2
+        return self._write(batch[:half]) + self._write(batch[half:])

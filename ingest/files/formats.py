@@ -1,0 +1,70 @@
+"""Tells a file's format from its first lines, and refuses those that cannot be used."""
+
+import re
+from typing import Literal
+
+from ingest.files.log_records import log_record
+from ingest.files.records import Record
+from ingest.files.source import RefusedFileError
+from ingest.files.window import Window, as_bytes
+
+Format = Literal["json", "yaml", "log", "export", "empty"]
+
+ADVICE = (
+    "Import the output of `kubectl get workloads,jobs,pods,events,clusterqueues,localqueues -A -o json`, "
+    "of `kubectl logs -n kueue-system deploy/kueue-controller-manager`, or an audit log."
+)
+
+# A file can begin with warnings, a stack trace or the end of a line that was cut.
+_PATIENCE = 2**20
+_LONGEST_LINE = 2**16
+_EXPORT = re.compile(r'\s*\{\s*"kueueHistoryExport"\s*:\s*([0-9]+)')
+_JSON = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[\[\]{]|$)')
+_YAML = re.compile(r"---(?:\s|$)|(?:- |  )?(?:apiVersion|kind|items):(?:\s|$)")
+_AS_JSON = "Run `kubectl get` with `-o json`, as in `kubectl get workloads,jobs,pods,events -A -o json`."
+_ARCHIVES = {
+    r"^PK\x03\x04": "is a zip archive. Unpack it with `unzip`, and import the files in it.",
+    r"(?s)^.{257}ustar": "is a tar archive. Unpack it with `tar -xf`, and import the files in it.",
+    r"^\x28\xb5\x2f\xfd": "is compressed with zstd. Use `zstd -dc FILE | kueue-history import -`.",
+}
+_TEXTS = {
+    r"(?m)^(?:NAMESPACE|NAME|LAST SEEN|EVENT)(?:\s|$)": f"is a table from kubectl. {_AS_JSON}",
+    r"(?m)^Name:  ": f"is the output of `kubectl describe`. {_AS_JSON}",
+}
+
+
+def format_of(window: Window) -> Format:
+    """Leaves the window where it was."""
+    _refuse_any(_ARCHIVES, window.peek(0, window.line_size(limit=_LONGEST_LINE)))
+    offset, blank = 0, True
+    while offset < _PATIENCE and (size := window.line_size(offset, _LONGEST_LINE)):
+        line = window.peek(offset, size)
+        if found := _format_of_line(line.lstrip() if blank else line):
+            return found
+        offset, blank = offset + size, blank and line.isspace()
+    if blank and not window.peek(offset):
+        return "empty"
+    _refuse_any(_TEXTS, window.peek(0, offset))
+    raise RefusedFileError(f"is not JSON, YAML or a log that is known. {ADVICE}")
+
+
+def _format_of_line(line: str) -> Format | None:
+    if export := _EXPORT.match(line):
+        if export[1] != "1":
+            raise RefusedFileError("is an export from a newer release. Upgrade kueue-history.")
+        return "export"
+    is_json = _JSON.match(line)
+    record = log_record(1, as_bytes(line))
+    if isinstance(record, Record) and (
+        record.envelope.is_log_line or (record.envelope.audit_id and not is_json)
+    ):
+        return "log"
+    if is_json:
+        return "log" if line.startswith('{"level":') and '"ts":' in line else "json"
+    return "yaml" if _YAML.match(line) else None
+
+
+def _refuse_any(refusals: dict[str, str], start: str) -> None:
+    for pattern, refusal in refusals.items():
+        if re.search(pattern, start):
+            raise RefusedFileError(refusal)

@@ -1,0 +1,169 @@
+"""Imports one file: cuts it into records, interprets them, commits them and keeps count."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from history.chain import TamperingError
+from history.errors import HistoryError
+from history.observations import Observation, Span
+from history.trimming import Rules, Trimmer
+from ingest.exports import read_export
+from ingest.files.batches import Batches, Rejection
+from ingest.files.formats import ADVICE, format_of
+from ingest.files.interpreter import ForeignRecordError, Interpreter
+from ingest.files.json_records import json_records
+from ingest.files.lists import with_kinds
+from ingest.files.log_records import log_records
+from ingest.files.records import Damage, DamagedRecordError, Noise, Piece, Record
+from ingest.files.source import BrokenStreamError, RefusedFileError, utf8_chunks
+from ingest.files.window import Window
+from ingest.files.yaml_records import yaml_records
+from store.database import Database
+from store.recorder import record
+
+_CUTTERS: dict[str, Callable[[Window], Iterator[Piece]]] = {
+    "json": json_records,
+    "yaml": yaml_records,
+    "log": log_records,
+}
+# A file that begins with this many records of no known sort is itself of another sort.
+_MOST_FOREIGN = 100
+
+
+class Import:
+    """Its counts say what was committed, even after `read` has raised."""
+
+    def __init__(
+        self, database: Database, cluster: str, rules: Rules, report: Callable[[Damage], None]
+    ) -> None:
+        self.skipped = self.damaged = 0
+        self.format = ""
+        self._database, self._cluster, self._report = database, cluster, report
+        self._trimmer = Trimmer(rules)
+        self._interpreter = Interpreter(self._trimmer)
+        self._batches = Batches(database, cluster, self._rejected)
+        self._exported_spans: list[Observation] = []
+        # Until a record is recognised: those that were not.
+        self._foreign: list[Damage] | None = []
+
+    @property
+    def new(self) -> int:
+        return self._batches.new
+
+    @property
+    def known(self) -> int:
+        return self._batches.known
+
+    @property
+    def uncovered_kinds(self) -> list[str]:
+        return sorted(self._interpreter.watched.partial_kinds)
+
+    def read(self, file: io.BufferedIOBase, advance: Callable[[int], None] = lambda _: None) -> None:
+        """Raises RefusedFileError for a file of another sort.
+
+        On Ctrl-C, or where an export's chain breaks, it commits what it has read and then raises.
+        """
+        with closing(self._batches), closing(utf8_chunks(file, advance)) as chunks:
+            window = Window(chunks)
+            try:
+                self._read(window)
+            except BrokenStreamError as error:
+                self._damage(Damage(window.line, str(error)))
+            except (KeyboardInterrupt, TamperingError):
+                self._commit()
+                raise
+            self._commit()
+
+    def _read(self, window: Window) -> None:
+        self.format = format_of(window)
+        if self.format == "export":
+            self._read_export(window)
+        elif self.format != "empty":
+            for piece in with_kinds(_CUTTERS[self.format](window)):
+                if isinstance(piece, Record):
+                    self._read_record(piece)
+                elif isinstance(piece, Noise):
+                    self.skipped += 1
+                else:
+                    self._damage(piece)
+        if self._foreign:
+            raise _foreign_file()
+
+    def _read_export(self, window: Window) -> None:
+        for observation in read_export((line for _, line in window.lines()), self._trimmer):
+            if isinstance(observation.object, Span):
+                self._exported_spans.append(observation)
+            else:
+                self._batches.add(window.line - 1, observation, 0)
+
+    def _read_record(self, piece: Record) -> None:
+        try:
+            observations = self._interpreter.observations(piece)
+        except ForeignRecordError as error:
+            self._read_foreign(Damage(piece.line, str(error)))
+            return
+        except DamagedRecordError as error:
+            self._recognised()
+            self._damage(Damage(piece.line, str(error)))
+            return
+        self._recognised()
+        self.skipped += not observations
+        for observation in observations:
+            self._batches.add(piece.line, observation, len(piece.text))
+
+    def _read_foreign(self, damage: Damage) -> None:
+        if self.format == "log":
+            self.skipped += 1
+        elif self._foreign is None:
+            self._damage(damage)
+        elif len(self._foreign) < _MOST_FOREIGN:
+            self._foreign.append(damage)
+        else:
+            raise _foreign_file()
+
+    def _recognised(self) -> None:
+        if self._foreign is not None:
+            for damage in self._foreign:
+                self.damaged += 1
+                self._report(damage)
+            self._foreign = None
+
+    def _damage(self, damage: Damage) -> None:
+        self.damaged += 1
+        self._interpreter.note_loss()
+        self._report(damage)
+
+    def _rejected(self, rejection: Rejection) -> None:
+        self.damaged += 1
+        at = rejection.observation.observed_at
+        self._interpreter.watched.lose(at, at)
+        # The error's own text could quote the record.
+        damage = Damage(rejection.line, f"the record could not be stored ({type(rejection.cause).__name__})")
+        try:
+            self._report(damage)
+        except HistoryError as error:
+            raise error from rejection.cause
+
+    def _commit(self) -> None:
+        self._batches.flush()
+        # Last, so that no time is vouched for before its changes are in.
+        if spans := self._exported_spans or self._interpreter.watched.spans():
+            record(self._database, self._cluster, spans)
+
+
+def _foreign_file() -> RefusedFileError:
+    return RefusedFileError(f"holds no Kubernetes object, watch event or line of a known log. {ADVICE}")
+
+
+def import_file(database: Database, cluster: str, path: Path, rules: Rules) -> Import:
+    """For a file that should be sound: the first damage raises."""
+
+    def stop(damage: Damage) -> None:
+        raise HistoryError(f"{path}:{damage.line}: {damage.reason}")
+
+    job = Import(database, cluster, rules, stop)
+    with path.open("rb") as file:
+        job.read(file)
+    return job

@@ -1,0 +1,104 @@
+"""Records: the pieces that a file of any format is cut into, each as JSON."""
+
+import re
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw, field
+
+from history.objects import Kept
+
+T = TypeVar("T")
+
+LARGEST_RECORD = 16 * 2**20
+DEEPEST_RECORD = 200
+TOO_LARGE = "the record is larger than 16 MiB"
+TOO_DEEP = f"the record is nested more than {DEEPEST_RECORD} deep"
+
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
+_STRING = re.compile(b'"[^"]*"?')
+
+
+class DamagedRecordError(ValueError):
+    """The text never quotes the record, which may hold secrets."""
+
+
+class Envelope(Kept):
+    """The top-level fields that tell one sort of record from another."""
+
+    kind: Any = ""
+    api_version: Any = ""
+    type: Any = ""
+    object: Raw = Raw()
+    observed_at: Raw = Raw()
+    items: Raw = Raw()
+    audit_id: Raw = field(default=Raw(), name="auditID")
+    msg: Raw = Raw()
+    ts: Raw = Raw()
+
+    @property
+    def is_log_line(self) -> bool:
+        return bool(self.msg and self.ts)
+
+
+class Record(NamedTuple):
+    line: int
+    text: bytes
+    envelope: Envelope
+
+
+class Damage(NamedTuple):
+    line: int
+    reason: str
+
+
+class Noise(NamedTuple):
+    """A line of a log that is not a record, such as one of a stack trace."""
+
+    line: int
+
+
+class ListEdge(NamedTuple):
+    """Comes before a List's items and after them, with what has been read so far of its own fields."""
+
+    api_version: Any
+    kind: Any
+    is_end: bool
+
+
+Piece = Record | Damage | Noise | ListEdge
+
+_ENVELOPE = msgspec.json.Decoder(Envelope)
+
+
+def decode(decoder: "msgspec.json.Decoder[T]", text: bytes | Raw) -> T:
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError as error:
+        raise DamagedRecordError(f"a field is not valid: {error}") from None
+    except msgspec.DecodeError:
+        raise DamagedRecordError("the record is not valid JSON, or is cut short") from None
+    except UnicodeDecodeError:
+        raise DamagedRecordError("the record is not valid UTF-8") from None
+
+
+def record_of(line: int, text: bytes) -> Record | Damage:
+    if len(text) > LARGEST_RECORD and len(text.rstrip()) > LARGEST_RECORD:
+        return Damage(line, TOO_LARGE)
+    if _too_deep(text):
+        return Damage(line, TOO_DEEP)
+    try:
+        return Record(line, text, decode(_ENVELOPE, text))
+    except DamagedRecordError as error:
+        return Damage(line, str(error))
+
+
+def _too_deep(text: bytes) -> bool:
+    """Every step runs in C, and few records have brackets enough to need more than the first."""
+    if text.translate(_STEPS, _NOT_STRUCTURE).count(1) <= DEEPEST_RECORD:
+        return False
+    structure = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
+    steps = _STRING.sub(b"", structure.replace(b'""', b""))
+    return max(accumulate(memoryview(steps).cast("b")), default=0) > DEEPEST_RECORD

@@ -1,0 +1,122 @@
+"""Cuts YAML into records: documents, and the items of a List or of a top-level sequence.
+
+Indentation alone shows where each ends. So libyaml gets one record at a time, which bounds memory and
+keeps damage to the record that it is in.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from ingest.files.records import (
+    LARGEST_RECORD,
+    TOO_LARGE,
+    Damage,
+    DamagedRecordError,
+    ListEdge,
+    Piece,
+    Record,
+    record_of,
+)
+from ingest.files.window import Window
+from ingest.files.yaml_to_json import yaml_to_json
+
+_SEPARATOR = re.compile(rb"(?:---|\.\.\.)(?:\s|$)|%YAML ")
+_BLANK = re.compile(rb"\s*(?:#|$)")
+_DASH = re.compile(rb"( *)-(?:\s|$)")
+_KEY = re.compile(rb"(\w{1,64}):(?:\s|$)")
+_ITEMS = re.compile(rb"items:\s*(?:#|$)")
+# Files that were joined have no separator, but these come twice.
+_ONCE_EACH = (b"apiVersion", b"kind", b"items", b"metadata", b"object", b"type")
+
+
+class _Lines:
+    """The text of one record."""
+
+    def __init__(self, first: int) -> None:
+        self.first, self._text = first, bytearray()
+
+    def add(self, line: bytes) -> None:
+        if len(self._text) <= LARGEST_RECORD:
+            self._text += line
+
+    def record(self) -> Record | Damage:
+        if len(self._text) > LARGEST_RECORD:
+            return Damage(self.first, TOO_LARGE)
+        try:
+            return record_of(self.first, yaml_to_json(bytes(self._text)))
+        except DamagedRecordError as error:
+            return Damage(self.first, str(error))
+
+
+class _Document:
+    def __init__(self, first: int) -> None:
+        self.keys: set[bytes] = set()
+        self._own = _Lines(first)
+        self._item: _Lines | None = None
+        self._indent: int | None = None
+        self._is_list = self._has_fields = False
+        self._expects_items = True
+
+    def add(self, number: int, line: bytes) -> Iterator[Piece]:
+        dash = _DASH.match(line) if self._expects_items else None
+        if dash and self._indent in (None, len(dash[1])):
+            if self._item:
+                yield self._item.record()
+            self._item, self._indent = _Lines(number), len(dash[1])
+            self._item.add(line.replace(b"-", b" ", 1))
+        elif self._item and not _KEY.match(line):
+            self._item.add(line)
+        elif _BLANK.match(line):
+            self._own.add(line)
+        else:
+            yield from self._add_own(line)
+
+    def _add_own(self, line: bytes) -> Iterator[Piece]:
+        if self._item:
+            yield self._item.record()
+            self._item = None
+        self._expects_items = bool(_ITEMS.match(line))
+        if self._expects_items:
+            self._is_list = True
+            yield _edge(self._own.record(), is_end=False)
+        else:
+            self._has_fields = True
+            self._own.add(line)
+
+    def end(self) -> Iterator[Piece]:
+        own = self._own.record()
+        if self._item and self._is_list and b"kind" not in self.keys:
+            # YAML that is cut short is still valid, but kubectl writes the kind after the items.
+            yield Damage(self._item.first, "the List ends here without its kind, so it is cut short")
+        elif self._item:
+            yield self._item.record()
+        if self._has_fields and (isinstance(own, Damage) or not self._is_list):
+            yield own
+        if self._is_list:
+            yield _edge(own, is_end=True)
+
+
+def _edge(own: Record | Damage, *, is_end: bool) -> ListEdge:
+    if isinstance(own, Damage):
+        return ListEdge("", "", is_end)
+    return ListEdge(own.envelope.api_version, own.envelope.kind, is_end)
+
+
+def yaml_records(window: Window) -> Iterator[Piece]:
+    document = _Document(1)
+    for number, text in window.lines():
+        line = text.removeprefix(codecs.BOM_UTF8)
+        if _SEPARATOR.match(line):
+            yield from document.end()
+            rest = line[3:] if line.startswith(b"---") and not _BLANK.match(line, 3) else b""
+            document = _Document(number if rest else number + 1)
+            yield from document.add(number, rest)
+            continue
+        if (key := _KEY.match(line)) and key[1] in _ONCE_EACH:
+            if key[1] in document.keys:
+                yield from document.end()
+                document = _Document(number)
+            document.keys.add(key[1])
+        yield from document.add(number, line)
+    yield from document.end()
