@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import wraps
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
 import msgspec
@@ -22,6 +22,9 @@ from history.questions import lives
 from history.questions.common import MOST_ITEMS, A, Q, Question
 from history.tabular import items_to_csv
 from history.times import parse_zone
+
+if TYPE_CHECKING:
+    from cli.remote import Remote
 
 P = TypeVar("P", bound=Page[Any])
 
@@ -144,17 +147,28 @@ def time_zone(name: str | None) -> tzinfo:
 @dataclass(frozen=True)
 class Server:
     server: str | None
+    server_ca: str | None
     token: str | None
     kubeconfig: str | None
     context: str | None
+
+    def remote(self) -> "Remote":
+        from cli.remote import Remote
+
+        return Remote(self.server or "", self._token, self.server_ca)
+
+    def _token(self) -> str:
+        if self.token:
+            return self.token
+        from cli.credentials import kubeconfig_token
+
+        return kubeconfig_token(self.kubeconfig, self.context)
 
 
 @contextmanager
 def _asker(storage: Storage, server: Server) -> Iterator[Asker]:
     if server.server:
-        from cli.remote import Remote
-
-        yield Remote(server.server, server.token)
+        yield server.remote()
     else:
         from store.queries.catalog import History
 
@@ -191,7 +205,10 @@ def asking(default_cluster: str | None = "default") -> options.Decorator:
             "remote",
             Server,
             option("--server", metavar="URL", help="Ask a running server instead of the database."),
-            option("--token", help="For --server. By default the kubeconfig's credentials."),
+            option("--server-ca", metavar="FILE", help="The authority of the server's certificate, as PEM."),
+            option(
+                "--token", help="For a server that asks for one. By default the kubeconfig's credentials."
+            ),
             options.kubeconfig,
         ),
         _in_session,

@@ -16,25 +16,30 @@ from store.queries.references import Key, references, same_object, shown
 from store.schema import evictions, pods, workloads
 
 
-def select_evictions(reader: Reader, *, any_victim: bool = False) -> Select[Any]:
+def select_evictions(
+    reader: Reader, *, any_victim: bool = False, namespace: str | None = None
+) -> Select[Any]:
     """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
     statement = select(evictions, pods.c.workload_uid).outerjoin(
         pods, same_object(evictions, pods, "victim_uid")
     )
+    if any_victim:
+        return statement
     by_kueue = evictions.c.by == "kueue"
     visible = or_(
-        and_(by_kueue, reader.visible(evictions, "Workload")),
-        and_(~by_kueue, reader.visible(evictions, "Pod")),
+        and_(by_kueue, reader.visible(evictions, "Workload", namespace)),
+        and_(~by_kueue, reader.visible(evictions, "Pod", namespace)),
     )
-    return statement if any_victim else statement.where(visible)
+    return statement.where(visible)
 
 
 def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
-    return _page(reader, query, select_evictions(reader))
+    return _page(reader, query, select_evictions(reader, namespace=query.namespace))
 
 
 def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
-    return _page(reader, query, select_evictions(reader).where(evictions.c.preemption))
+    statement = select_evictions(reader, namespace=query.namespace)
+    return _page(reader, query, statement.where(evictions.c.preemption))
 
 
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
@@ -81,7 +86,7 @@ def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
     unrestricted = [
         each
         for each in reader.clusters
-        if all(reader.access.namespaces(each, kind) is None for kind in ("Workload", "Pod"))
+        if all(reader.access.everywhere(each, kind) for kind in ("Workload", "Pod"))
     ]
     return and_(among(evictions.c.cluster, unrestricted), or_(evictions.c.preemptor_uid == text, named))
 
@@ -90,10 +95,14 @@ def evictions_where(
     reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
 ) -> list[Eviction]:
     """All that match, oldest first."""
-    statement = select_evictions(reader, any_victim=any_victim).where(
-        evictions.c.cluster == cluster, condition
-    )
-    return describe(reader, reader.rows(statement.order_by(evictions.c.at, evictions.c.id)))
+    statement = select_evictions(reader, any_victim=True).where(evictions.c.cluster == cluster, condition)
+    rows = [
+        row
+        for row in reader.rows(statement.order_by(evictions.c.at, evictions.c.id))
+        if any_victim
+        or reader.sees(cluster, "Workload" if row.by == "kueue" else "Pod", row.namespace, row.at)
+    ]
+    return describe(reader, rows)
 
 
 def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
@@ -150,6 +159,7 @@ def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Re
             name=row.preemptor_name,
             resolution="named" if row.preemptor_name else "unknown",
         ),
+        row.at,
     )
     queue = row.preemptor_path.rpartition("/")[2] if row.preemptor_path else preemptor.cluster_queue
     priority = preemptor.priority if row.preemptor_priority is None else row.preemptor_priority
