@@ -1,12 +1,11 @@
 """`import`: history from files."""
 
-import io
 import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
+from typing import BinaryIO, cast
 
 import click
 import msgspec
@@ -95,7 +94,7 @@ def _import(database: Database, cluster: str, rules: Rules, name: str, outcome: 
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[tuple[io.BufferedIOBase, int | None]]:
+def _opened(name: str) -> Iterator[tuple[BinaryIO, int | None]]:
     """With its size, unless it is a pipe."""
     try:
         file = click.open_file(name, "rb")
@@ -105,7 +104,7 @@ def _opened(name: str) -> Iterator[tuple[io.BufferedIOBase, int | None]]:
         raise RefusedFileError(f"cannot be opened: {error.strerror}.") from None
     with file:
         yield (
-            cast("io.BufferedIOBase", file),
+            cast("BinaryIO", file),
             None if name == _STANDARD_INPUT else os.stat(name).st_size or None,
         )
 

@@ -3,9 +3,9 @@
 import re
 from typing import Literal
 
+from ingest.files.decoding import RefusedFileError
 from ingest.files.log_records import log_record
 from ingest.files.records import Record
-from ingest.files.source import RefusedFileError
 from ingest.files.window import Window, as_bytes
 
 Format = Literal["json", "yaml", "log", "export", "empty"]

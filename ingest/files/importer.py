@@ -1,9 +1,9 @@
 """Imports one file: cuts it into records, interprets them, commits them and keeps count."""
 
-import io
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 from history.chain import TamperingError
 from history.errors import HistoryError
@@ -11,13 +11,14 @@ from history.observations import Observation, Span
 from history.trimming import Rules, Trimmer
 from ingest.exports import read_export
 from ingest.files.batches import Batches, Rejection
+from ingest.files.decoding import BrokenStreamError, RefusedFileError, utf8_chunks
+from ingest.files.dumps import DumpClock
 from ingest.files.formats import ADVICE, format_of
 from ingest.files.interpreter import ForeignRecordError, Interpreter
 from ingest.files.json_records import json_records
 from ingest.files.lists import with_kinds
 from ingest.files.log_records import log_records
-from ingest.files.records import Damage, DamagedRecordError, Noise, Piece, Record
-from ingest.files.source import BrokenStreamError, RefusedFileError, utf8_chunks
+from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Piece, Record
 from ingest.files.window import Window
 from ingest.files.yaml_records import yaml_records
 from store.database import Database
@@ -44,6 +45,7 @@ class Import:
         self._trimmer = Trimmer(rules)
         self._interpreter = Interpreter(self._trimmer)
         self._batches = Batches(database, cluster, self._rejected)
+        self._dump_clock = DumpClock(self._batches.add)
         self._exported_spans: list[Observation] = []
         # Until a record is recognised: those that were not.
         self._foreign: list[Damage] | None = []
@@ -60,7 +62,7 @@ class Import:
     def uncovered_kinds(self) -> list[str]:
         return sorted(self._interpreter.watched.partial_kinds)
 
-    def read(self, file: io.BufferedIOBase, advance: Callable[[int], None] = lambda _: None) -> None:
+    def read(self, file: BinaryIO, advance: Callable[[int], None] = lambda _: None) -> None:
         """Raises RefusedFileError for a file of another sort.
 
         On Ctrl-C, or where an export's chain breaks, it commits what it has read and then raises.
@@ -84,6 +86,8 @@ class Import:
             for piece in with_kinds(_CUTTERS[self.format](window)):
                 if isinstance(piece, Record):
                     self._read_record(piece)
+                elif isinstance(piece, ListEdge):
+                    self._dump_clock.pass_edge(in_list=not piece.is_end)
                 elif isinstance(piece, Noise):
                     self.skipped += 1
                 else:
@@ -111,7 +115,7 @@ class Import:
         self._recognised()
         self.skipped += not observations
         for observation in observations:
-            self._batches.add(piece.line, observation, len(piece.text))
+            self._dump_clock.add(piece.line, observation, len(piece.text))
 
     def _read_foreign(self, damage: Damage) -> None:
         if self.format == "log":
@@ -147,6 +151,7 @@ class Import:
             raise error from rejection.cause
 
     def _commit(self) -> None:
+        self._dump_clock.pass_edge(in_list=False)
         self._batches.flush()
         # Last, so that no time is vouched for before its changes are in.
         if spans := self._exported_spans or self._interpreter.watched.spans():

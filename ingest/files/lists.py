@@ -8,14 +8,14 @@ from typing import IO
 import msgspec
 from msgspec import Raw
 
-from ingest.files.records import Damage, ListEdge, Noise, Piece, Record, record_of
+from ingest.files.records import Damage, ListEdge, Piece, Record, record_of
 
 _HELD_IN_MEMORY = 16 * 2**20
 _LINE_AND_SIZE = struct.Struct("QQ")
 _items_of = msgspec.json.Decoder(list[Raw]).decode
 
 
-def with_kinds(pieces: Iterable[Piece]) -> Iterator[Record | Damage | Noise]:
+def with_kinds(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """Where a List's kind follows its items, they wait in a temporary file that has no name."""
     within: ListEdge | None = None
     with SpooledTemporaryFile(_HELD_IN_MEMORY) as waiting:
@@ -24,6 +24,7 @@ def with_kinds(pieces: Iterable[Piece]) -> Iterator[Record | Damage | Noise]:
                 within = None if piece.is_end else piece
                 if piece.is_end:
                     yield from _release(waiting, piece)
+                yield piece
             elif not isinstance(piece, Record):
                 yield piece
             elif piece.envelope.items and bytes(piece.envelope.items).startswith(b"["):

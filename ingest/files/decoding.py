@@ -10,9 +10,10 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from history.errors import HistoryError
+from ingest.files.window import Window
 
 _CHUNK = 2**17
 _LONGEST_MAGIC = 6
@@ -27,15 +28,15 @@ class RefusedFileError(HistoryError):
     """Nothing in the file can be used. The text follows the file's name."""
 
 
-class BrokenStreamError(Exception):
+class BrokenStreamError(HistoryError):
     """Nothing after this point can be read."""
 
 
 class _Counted(io.RawIOBase):
     """Reports progress, and lets us see the magic bytes even of a pipe that gives them one at a time."""
 
-    def __init__(self, file: io.BufferedIOBase, advance: Callable[[int], None]) -> None:
-        self._file, self._advance = file, advance
+    def __init__(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
+        self._file, self._advance = cast("io.BufferedIOBase", file), advance
         self.unread = file.read(_LONGEST_MAGIC)
 
     def readable(self) -> bool:
@@ -49,7 +50,12 @@ class _Counted(io.RawIOBase):
         return len(data)
 
 
-def utf8_chunks(file: io.BufferedIOBase, advance: Callable[[int], None]) -> Generator[bytes, None, None]:
+def decoded_lines(file: BinaryIO) -> Iterator[bytes]:
+    """Without their ends."""
+    return (line.rstrip(b"\r\n") for _, line in Window(utf8_chunks(file, lambda _: None)).lines())
+
+
+def utf8_chunks(file: BinaryIO, advance: Callable[[int], None]) -> Generator[bytes, None, None]:
     """`advance` is told how many more of the file's own bytes were read."""
     try:
         counted = _Counted(file, advance)
