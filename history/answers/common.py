@@ -42,10 +42,10 @@ class Reference(Wire, kw_only=True):
         thing = "workload" if self.kind == "Workload" else self.kind
         if self.resolution == "hidden":
             return f"a {thing} in another namespace"
-        if not self.name:
-            return f"an unrecorded {thing}" + (f" (UID {self.uid})" if self.uid else "")
         job = self.owner if self.kind == "Workload" and self.owner and self.owner.name else self
-        return f"{self.namespace}/{job.name}" if self.namespace else self.name
+        if not job.name:
+            return f"an unrecorded {thing}" + (f" (UID {self.uid})" if self.uid else "")
+        return f"{self.namespace}/{job.name}" if self.namespace else job.name
 
 
 class Gap(Wire):

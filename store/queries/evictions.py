@@ -6,14 +6,14 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or_, select
 
-from history.answers.common import Page, Reference
+from history.answers.common import JobOwner, Page, Reference
 from history.answers.lives import Eviction
 from history.questions.lives import EvictionsQuery
 from store.queries.lookup import parties
 from store.queries.paging import newest_first
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import Key, references, same_object, shown
-from store.schema import evictions, pods, workloads
+from store.schema import evictions, objects, pods, workloads
 
 
 def select_evictions(
@@ -109,7 +109,7 @@ def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
     uids = (
         (row.cluster, uid)
         for row in rows
-        for uid in (row.victim_uid, row.preemptor_uid, row.workload_uid)
+        for uid in (row.victim_uid, row.preemptor_uid, row.preemptor_job_uid, row.workload_uid)
         if uid
     )
     known = references(reader, uids)
@@ -137,6 +137,11 @@ def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
     ]
 
 
+def _api_version(reader: Reader, job: Reference) -> str:
+    statement = select(objects.c.api_version).filter_by(uid=job.uid, cluster=job.cluster)
+    return reader.connection.scalar(statement) or ""
+
+
 def _victim(row: Row[Any], known: dict[Key, Reference]) -> Reference:
     """With its queue and priority as they were then."""
     victim, workload = known[row.cluster, row.victim_uid], known.get((row.cluster, row.workload_uid))
@@ -161,6 +166,11 @@ def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Re
         ),
         row.at,
     )
+    job = known.get((row.cluster, row.preemptor_job_uid))
+    if job and job.name and not preemptor.owner and preemptor.resolution in ("named", "unknown"):
+        # Its Workload was missed, but the message gives the UID of its job too.
+        owner = JobOwner(_api_version(reader, job), job.kind, job.name, row.preemptor_job_uid)
+        preemptor = replace(preemptor, namespace=job.namespace, owner=owner, resolution="named")
     queue = row.preemptor_path.rpartition("/")[2] if row.preemptor_path else preemptor.cluster_queue
     priority = preemptor.priority if row.preemptor_priority is None else row.preemptor_priority
     return replace(preemptor, cluster_queue=queue, priority=priority)

@@ -42,3 +42,12 @@ def record_batches(recorded, batches):
     for batch in batches:
         record(recorded.database, "default", batch)
     return recorded
+
+
+def in_any_order(new_history, lines):
+    """Records the lines at once, then one by one forward and backward. Returns the history if all agree."""
+    recorded = new_history().load_lines(lines)
+    expected, one_by_one = projections(recorded), in_batches(observations_of(recorded), 1)
+    for batches in (one_by_one, one_by_one[::-1]):
+        assert projections(record_batches(new_history(), batches)) == expected
+    return recorded
