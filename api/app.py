@@ -7,7 +7,9 @@ from litestar.types import ControllerRouterHandler
 from api import problems
 from api.access.gate import gate
 from api.access.sign_in import sign_in_router
+from api.feed import journal_stream
 from api.health import healthz, readyz
+from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
 from api.service import Service
@@ -15,10 +17,10 @@ from api.service import Service
 
 def create_app(service: Service, *, answers: bool = True) -> Litestar:
     """Without `answers` it has only what a watcher's Pod needs."""
-    handlers: list[ControllerRouterHandler] = [healthz, readyz]
+    handlers: list[ControllerRouterHandler] = [healthz, readyz, metrics if answers else health_metrics]
     if answers:
         handlers.append(sign_in_router())
-        handlers += [question_router(), openapi_json]
+        handlers += [question_router(), journal_stream, openapi_json]
     return Litestar(
         handlers,
         state=State({"service": service}),

@@ -1,6 +1,7 @@
 """What every handler works with."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -18,12 +19,23 @@ from store.queries.catalog import History
 AnyRequest = Request[Any, Any, Any]
 
 
+class WatcherStats(Protocol):
+    leader: bool
+    batches: int
+    batch_seconds: float
+    changes_recorded: int
+    malformed_objects: int
+    relists: int
+    buffered: int
+    errors: Counter[tuple[str, str]]
+
+
 class WatcherHealth(Protocol):
     @property
     def ready(self) -> bool: ...
 
     @property
-    def stats(self) -> Any: ...
+    def stats(self) -> WatcherStats: ...
 
 
 @dataclass

@@ -27,11 +27,15 @@ COMMANDS = {
     },
     "Audit": {
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
+        "verify": ("verify:verify", "Check that the record has not been altered."),
+        "checkpoint": ("archive:checkpoint", "Write the head of the hash chain, for an auditor to keep."),
+        "export": ("archive:export", "Write a window of the journal that verifies by itself."),
     },
     "Operate": {
         "status": ("status:status", "Show coverage, lag and gaps."),
         "migrate": ("maintenance:migrate", "Create or upgrade the database's schema."),
         "rebuild": ("maintenance:rebuild", "Recreate everything that is derived from the journal."),
+        "prune": ("archive:prune", "Remove old history."),
     },
 }
 

@@ -15,7 +15,7 @@ from tzlocal import get_localzone
 from cli import options
 from cli.options import Command, option, together
 from cli.storage import Storage, storage_options
-from cli.terminal import note
+from cli.terminal import note, print_json
 from history.answers.common import Coverage, Page, Reference
 from history.errors import UsageError
 from history.questions import lives
@@ -100,7 +100,7 @@ class Session:
 
     def show(self, answer: A, as_table: Callable[["Session", A], None], as_csv: Callable[[A], str]) -> None:
         if self.output == "json":
-            click.echo(_harmless(msgspec.json.format(msgspec.json.encode(answer)).decode()).encode())
+            print_json(answer)
             return
         if self.output == "csv":
             click.echo(as_csv(answer).encode(), nl=False)
@@ -124,11 +124,6 @@ class Session:
             note(f"  {self.time(gap.start)} to {self.time(gap.end)}  {', '.join(gap.kinds)}: {reason}")
         if len(coverage.gaps) > _GAPS_SHOWN:
             note(f"  and in {len(coverage.gaps) - _GAPS_SHOWN} earlier gaps, which -o json lists")
-
-
-def _harmless(json_text: str) -> str:
-    """JSON may hold the C1 controls as they are, and some terminals obey them."""
-    return json_text.translate({code: f"\\u{code:04x}" for code in range(127, 160)})
 
 
 def time_zone(name: str | None) -> tzinfo:

@@ -28,6 +28,15 @@ def note(text: str) -> None:
     click.secho(printable(text), err=True, fg="yellow")
 
 
+def print_json(value: object, indent: int = 2) -> None:
+    # Imported here, since --help needs this module and must be quick.
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    # JSON may hold the C1 controls as they are, and some terminals obey them.
+    click.echo(text.translate({code: f"\\u{code:04x}" for code in range(127, 160)}).encode())
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
     """Columns as kubectl prints them. The last one wraps, and an empty one is left out."""
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]

@@ -1,18 +1,21 @@
 """`timeline`: one life, oldest first."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import click
 
 from cli import options
 from cli.commands.lists import abridged, state_of
+from cli.follow import follow
 from cli.options import option
 from cli.session import Session, asking
-from cli.terminal import say, table
+from cli.terminal import print_json, printable, say, table
 from history.answers.common import Reference
 from history.answers.lives import Entry, Timeline, WorkloadDetail
 from history.quantities import format_amounts
 from history.questions import lives
+from history.tabular import items_to_csv
 from history.times import format_duration
 
 
@@ -22,6 +25,7 @@ from history.times import format_duration
 @options.window
 @option("--at", metavar="TIME", help="Of several lives of the name, take the one of this moment.")
 @option("--all", "routine", is_flag=True, help="In a table, show routine Events too.")
+@option("-f", "--follow", "following", is_flag=True, help="Keep printing new entries, until it is deleted.")
 @asking()
 def timeline(
     session: Session,
@@ -31,6 +35,7 @@ def timeline(
     until: str | None,
     at: str | None,
     routine: bool,
+    following: bool,
 ) -> None:
     """Show the whole life of a job or Pod.
 
@@ -38,7 +43,10 @@ def timeline(
     """
     subject = session.find(name, namespace, at)
     which = {"uid": subject.uid, "cluster": subject.cluster}
-    life = session.pages(lives.timeline_question(subject.kind), 0, since=since, until=until, **which)
+    read = partial(session.pages, lives.timeline_question(subject.kind), 0, since=since, until=until, **which)
+    if following:
+        _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
+        return
 
     def as_table(session: Session, life: Timeline) -> None:
         workload = session.ask(lives.WORKLOAD, **which) if subject.kind == "Workload" else None
@@ -48,7 +56,22 @@ def timeline(
             say()
             _attempts_table(session, workload)
 
-    session.show_page(life, Entry, as_table)
+    session.show_page(read(), Entry, as_table)
+
+
+def _print_as_they_come(
+    session: Session, subject: Reference, entries: Iterable[Entry], routine: bool
+) -> None:
+    """With -o json, one entry a line."""
+    for index, entry in enumerate(entries):
+        if session.output == "json":
+            print_json(entry, indent=-1)
+        elif session.output == "csv":
+            text = items_to_csv(Entry, [entry])
+            click.echo(text.partition("\n")[2] if index else text, nl=False)
+        elif routine or not entry.routine:
+            at, what, detail = entry_row(session, subject, entry)
+            click.echo(printable(f"{at}  {what:18}  {detail}".rstrip()))
 
 
 def _heading(subject: Reference, workload: WorkloadDetail | None) -> None:

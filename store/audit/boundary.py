@@ -97,14 +97,16 @@ class Boundary:
 
     def _note_whole(self, rows: Sequence[Any]) -> None:
         uids = {row.uid for row in rows if row.kind not in _CONFIG_KINDS}
-        sql = "SELECT preemptor_uid FROM evictions WHERE preemptor_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+        sql = """SELECT preemptor_uid FROM evictions
+                 WHERE preemptor_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
         preemptors = {uid for (uid,) in self._rows(sql, uids=uids)}
         self._whole |= {codec.subject_key(self._cluster, uid) for uid in uids - preemptors}
 
     def _still_spoken_of(self, rows: Sequence[Any]) -> Iterator[str]:
         """Those that are gone, but have a later entry, such as an Event that trails the deletion."""
         keys = {codec.subject_key(self._cluster, row.uid): row.uid for row in rows}
-        sql = """SELECT subject FROM journal WHERE subject = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s
+        sql = """SELECT subject FROM journal
+                 WHERE subject = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s
                  UNION SELECT mentions FROM events JOIN journal USING (cluster, seq)
                        WHERE mentions = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s"""
         yield from (keys[key] for (key,) in self._rows(sql, keys=keys))

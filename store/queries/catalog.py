@@ -6,8 +6,10 @@ from typing import Any
 from history.access import Access
 from history.questions import lives
 from history.questions.common import A, Q, Question
+from history.questions.feed import JOURNAL
 from store.database import Database
 from store.queries import events, evictions, lookup, pods, status, timelines, workloads
+from store.queries.feed import read_journal
 from store.queries.hiding import check_namespace, hide
 from store.queries.reader import Reader
 
@@ -24,6 +26,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     lives.PREEMPTIONS: evictions.list_preemptions,
     lives.LOOKUP: lookup.look_up,
     lives.STATUS: status.get_status,
+    JOURNAL: read_journal,
 }
 
 

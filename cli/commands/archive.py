@@ -1,0 +1,119 @@
+"""`checkpoint`, `export` and `prune`."""
+
+import gzip
+import lzma
+import os
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from cli import options
+from cli.options import option
+from cli.progress import progress_bar
+from cli.session import time_zone
+from cli.storage import Storage, storage_options
+from cli.terminal import say
+from history.checkpoints import write_checkpoint
+from history.errors import HistoryError, UsageError
+from history.questions.common import WindowQuery
+from history.times import parse_time
+from store.audit.export import export as export_lines
+from store.audit.prune import prune as prune_cluster
+from store.journal import heads
+
+_file = click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+
+
+@click.command()
+@_file
+@options.cluster("By default, every cluster.", default=None)
+@storage_options
+def checkpoint(file: Path, cluster: str | None, storage: Storage) -> None:
+    """Print the head of the journal's hash chain, or append it to FILE.
+
+    Keep it where the database's administrators cannot change it, and give it to `verify --checkpoint`.
+    """
+    with storage.open() as database, database.reading() as connection:
+        line = write_checkpoint(heads(connection, cluster), datetime.now(UTC))
+    try:
+        with click.open_file(file, "ab") as output:
+            output.write(line)
+    except OSError as error:
+        raise HistoryError(f"cannot write {file}: {error.strerror}") from None
+
+
+@click.command()
+@_file
+@options.window
+@options.timezone
+@options.cluster("The cluster to export.")
+@storage_options
+def export(
+    file: Path, since: str | None, until: str | None, timezone: str | None, cluster: str, storage: Storage
+) -> None:
+    """Print a window of the journal, or write it to FILE (.gz and .xz are compressed).
+
+    `verify FILE` checks it with no database, and `import FILE` reads it.
+    """
+    window = WindowQuery(
+        since=None if since is None else _time("--since", since, timezone),
+        until=None if until is None else _time("--until", until, timezone, end_of_day=True),
+    )
+    with storage.open() as database:
+        with database.reading() as connection:
+            length = heads(connection, cluster)[cluster].seq
+        with progress_bar(f"Exporting {cluster}", length) as advance:
+            lines = export_lines(database, cluster, window.since, window.until, advance)
+            if str(file) == "-":
+                sys.stdout.buffer.writelines(lines)
+            else:
+                _write_new(file, lines)
+
+
+def _write_new(file: Path, lines: Iterable[bytes]) -> None:
+    """An earlier export of that name stays until this one is whole."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}") if file.is_file() or not file.exists() else file
+    compress = {".gz": gzip.open, ".xz": lzma.open}.get(file.suffix, open)
+    try:
+        with compress(partial, "wb") as output:  # type: ignore[operator]
+            output.writelines(lines)
+        partial.replace(file)
+    except OSError as error:
+        raise HistoryError(f"cannot write {file}: {error.strerror}") from None
+    finally:
+        if partial != file:
+            partial.unlink(missing_ok=True)
+
+
+@click.command()
+@option(
+    "--before", metavar="TIME", required=True, help="RFC 3339, a date (its start) or an age such as 400d."
+)
+@option("--dry-run", is_flag=True, help="Only say how much would go.")
+@options.timezone
+@options.cluster("The cluster to prune.")
+@option("--all-clusters", is_flag=True, help="Prune every recorded cluster.")
+@storage_options
+def prune(
+    before: str, dry_run: bool, timezone: str | None, cluster: str, all_clusters: bool, storage: Storage
+) -> None:
+    """Remove the history of objects that were gone by a moment, and record that it was removed."""
+    moment = _time("--before", before, timezone)
+    with storage.open() as database:
+        with database.reading() as connection:
+            names = heads(connection, None if all_clusters else cluster)
+        for name in names:
+            with progress_bar(f"Pruning {name}", None) as advance:
+                pruned = prune_cluster(database, name, moment, advance, dry_run=dry_run)
+            what = f"{pruned.entries:,} entries and {pruned.objects:,} objects of cluster {name}"
+            say(f"{'Would remove' if dry_run else 'Removed'} {what} from before {moment:%Y-%m-%dT%H:%M:%SZ}.")
+
+
+def _time(flag: str, text: str, zone: str | None, *, end_of_day: bool = False) -> datetime:
+    try:
+        return parse_time(text, datetime.now(UTC), time_zone(zone), end_of_day=end_of_day)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None

@@ -1,0 +1,157 @@
+"""Each panel's SQL, with Grafana's macros expanded, as the read-only role."""
+
+import json
+import re
+import uuid
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+
+import psycopg
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from psycopg import sql
+from psycopg.rows import dict_row
+
+from history.quantities import parse_quantity
+from history.questions import lives
+from tests.support.histories import truth
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+GPU = "nvidia.com/gpu"
+
+
+class Grafana:
+    def __init__(self, recorded, connection):
+        self.recorded, self.connection = recorded, connection
+        extent = self.query("SELECT * FROM reporting.clusters")[0]
+        self.window = (
+            extent["first_at"] - timedelta(minutes=1),
+            extent["recorded_until"] + timedelta(minutes=1),
+        )
+
+    def query(self, text):
+        return self.connection.execute(text).fetchall()
+
+    def render(self, name, window=None, **chosen):
+        """The rows of every panel, by title. A variable takes its first value, or all, unless it is chosen."""
+        dashboard, values = json.loads((DEPLOY / "grafana" / f"{name}.json").read_text()), {}
+        for variable in dashboard["templating"]["list"]:
+            if variable["type"] == "query":
+                rows = self.query(expand(variable["query"], values, window or self.window))
+                offered = [row.get("__value", next(iter(row.values()))) for row in rows]
+                picked = [chosen[variable["name"]]] if variable["name"] in chosen else offered
+                assert set(picked) <= set(offered)
+                values[variable["name"]] = picked if variable.get("multi") else picked[:1]
+        return {
+            panel["title"]: self.query(expand(panel["targets"][0]["rawSql"], values, window or self.window))
+            for panel in dashboard["panels"]
+        }
+
+
+def expand(text, values, window):
+    since, until = (f"'{moment.isoformat()}'" for moment in window)
+    text = re.sub(r"\$__timeFilter\((\w+)\)", rf"\1 BETWEEN {since} AND {until}", text)
+    text = re.sub(r"\$__timeGroup\((\w+), \$__interval\)", r"floor(extract(epoch from \1)/1)*1", text)
+    text = text.replace("$__timeFrom()", since).replace("$__timeTo()", until)
+    return re.sub(r"\$\{(\w+):sqlstring\}", lambda found: ",".join(map(sql.quote, values[found[1]])), text)
+
+
+@pytest.fixture(scope="module")
+def grafana(recording):
+    opened = []
+
+    def connect(name):
+        recorded, role = recording(name), f"reader_{uuid.uuid4().hex}"
+        connection = psycopg.connect(recorded.url, row_factory=dict_row)
+        opened.append(connection)
+        # Never committed, so the role is gone with the connection.
+        connection.execute((DEPLOY / "read-only-role.sql").read_text().replace("kueue_history_reader", role))
+        connection.execute(f"SET ROLE {role}")
+        return Grafana(recorded, connection)
+
+    yield {name: connect(name) for name in ("stories-0.19", "busy-0.19")}
+    for connection in opened:
+        connection.close()
+
+
+def test_the_workload_dashboard_shows_a_preempted_job(grafana):
+    stories = grafana["stories-0.19"]
+    panels = stories.render("workload", namespace="research", workload=stories.recorded.find("train").uid)
+    assert len(panels) == 4
+    assert [(row["job"], row["outcome"], row["cluster_queue"]) for row in panels["Workload"]] == [
+        ("train", "succeeded", "shared")
+    ]
+    states = [row["state"] for row in panels["State"] if row["state"] != "admitted"]
+    assert (
+        " ".join(states).replace("pending pending", "pending")
+        == "pending running evicted pending running finished"
+    )
+    assert [(row["number"], row["ending"]) for row in panels["Attempts"]] == [
+        (1, "evicted"),
+        (2, "succeeded"),
+    ]
+    assert [row["preemptor"] for row in panels["Evictions"]] == ["prod/hotfix"]
+
+
+def test_the_queues_dashboard_agrees_with_kueues_own_account(grafana):
+    busy, account = grafana["busy-0.19"], truth("busy-0.19")
+    panels = busy.render("queues")
+    assert len(panels) == 6
+    hours = {row["cluster_queue"]: row["hours"] * 3600 for row in panels["Resource-hours"]}
+    assert hours == pytest.approx(account["reservedGpuSeconds"], rel=0.04)
+
+    expected = Counter()
+    for row in account["counters"]["kueue_preempted_workloads_total"]:
+        expected[row["preempting_cluster_queue"], row["reason"]] += row["count"]
+    found = Counter()
+    for row in panels["Who preempts whom"]:
+        found[row["preemptor_queue"], row["preemption_reason"]] += row["preemptions"]
+    assert found == expected
+    assert sum(row["value"] for row in panels["Preemptions by reason"]) == len(account["preemptions"])
+    assert len([row for row in panels["Latest preemptions"] if row["victim"] and row["preemptor"]]) == len(
+        account["preemptions"]
+    )
+
+    levels = panels["Quota held against nominal quota"]
+    nominal = [row["value"] for row in levels if row["metric"] == "speech nominal"]
+    assert nominal[-1] == nominal[0] / 2
+    used = [row for row in levels if row["metric"] == "speech used"]
+    area = sum(
+        row["value"] * float(later["time"] - row["time"]) for row, later in zip(used, used[1:], strict=False)
+    )
+    assert area == pytest.approx(hours["speech"], rel=0.04)
+
+
+def test_a_window_starts_and_ends_with_what_was_waiting_then(grafana):
+    busy = grafana["busy-0.19"]
+    middle = (busy.window[0] + (busy.window[1] - busy.window[0]) / 2).replace(microsecond=999_999)
+    window = middle, middle + timedelta(seconds=20)
+    rows = busy.render("queues", window)["Waiting workloads"]
+    first = {row["metric"]: row["value"] for row in rows if row["time"] == rows[0]["time"]}
+    last = {row["metric"]: row["value"] for row in rows}
+    for shown, at in zip((first, last), window, strict=True):
+        waiting = Counter(
+            each.cluster_queue for each in busy.recorded.items(lives.WORKLOADS, at=at, state="pending")
+        )
+        assert +Counter(shown) == waiting != Counter()
+
+
+@pytest.mark.parametrize(
+    "statement", ["SELECT * FROM journal", "SELECT * FROM evictions", "DELETE FROM reporting.attempts"]
+)
+def test_the_role_can_only_read_the_views(grafana, statement):
+    connection = grafana["stories-0.19"].connection
+    with pytest.raises(psycopg.errors.InsufficientPrivilege), connection.transaction():
+        connection.execute(statement)
+
+
+@settings(max_examples=60)
+@given(
+    st.decimals(0, 10**6, places=2),
+    st.sampled_from(["", "n", "u", "m", "k", "M", "E", "Ki", "Gi", "Ei", "e3", "E-2"]),
+)
+def test_sql_reads_a_quantity_as_the_program_does(grafana, number, suffix):
+    [row] = grafana["stories-0.19"].query(f"SELECT reporting.quantity('{number}{suffix}')")
+    assert row["quantity"] == pytest.approx(parse_quantity(f"{number}{suffix}"))
