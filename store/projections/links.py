@@ -71,21 +71,25 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
             roots.add(uid)
     if not roots:
         return []
+    # OFFSET 0 keeps each step a lookup by key. Without statistics the planner would read whole indexes.
     rows = bulk.execute(
         connection,
         """WITH RECURSIVE below (uid) AS (
                SELECT unnest(%(roots)s::text[]) COLLATE "C"
-               UNION SELECT o.uid FROM below
-                     JOIN objects o ON o.owner_uid = below.uid AND cluster = %(cluster)s
+               UNION SELECT o.uid FROM below, LATERAL (
+                   SELECT uid, cluster FROM objects WHERE owner_uid = below.uid OFFSET 0
+               ) o WHERE cluster = %(cluster)s
            ), wanted AS (
                SELECT uid FROM below
-               UNION SELECT uid FROM pods
-                     WHERE workload_name = ANY(%(names)s::text[]) AND cluster = %(cluster)s
+               UNION SELECT p.uid FROM unnest(%(names)s::text[]) AS name, LATERAL (
+                   SELECT uid, cluster FROM pods WHERE workload_name = name OFFSET 0
+               ) p WHERE cluster = %(cluster)s
            )
-           SELECT uid, p.namespace, workload_name, owner_uid, workload_uid,
+           SELECT p.uid, p.namespace, workload_name, owner_uid, workload_uid,
                   p.created_at, scheduled_at, deleted_at
-           FROM wanted JOIN pods p USING (uid) JOIN objects USING (uid, cluster)
-           WHERE cluster = %(cluster)s""",
+           FROM wanted,
+               LATERAL (SELECT * FROM pods WHERE uid = wanted.uid AND cluster = %(cluster)s OFFSET 0) p,
+               LATERAL (SELECT * FROM objects WHERE uid = p.uid AND cluster = p.cluster OFFSET 0) o""",
         cluster=cluster,
         roots=roots - {None},
         names=names,
