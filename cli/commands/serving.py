@@ -6,7 +6,8 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import timedelta
+from functools import cached_property, partial
 from pathlib import Path
 
 import click
@@ -19,6 +20,7 @@ from api.tls import Certificate
 from cli import options
 from cli.logs import Logs, log_options
 from cli.options import Decorator, gathered, option, together
+from cli.retention import keep_pruning, retention_option
 from cli.rules import rules_options
 from cli.storage import Storage, storage_options
 from history.addresses import is_loopback
@@ -39,6 +41,7 @@ class Watching:
     cluster: str = "default"
     kubeconfig: str | None = None
     context: str | None = None
+    retention: timedelta | None = None
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,11 @@ def _listening_options(default: str | None, help_text: str) -> Decorator:
 _serving_options = _listening_options(DEFAULT_ADDRESS, "Where to serve.")
 _watching_options = together(
     gathered(
-        "watching", Watching, options.cluster("The name to record this cluster under."), options.kubeconfig
+        "watching",
+        Watching,
+        options.cluster("The name to record this cluster under."),
+        options.kubeconfig,
+        retention_option,
     ),
     rules_options,
 )
@@ -179,6 +186,12 @@ def _watch(
     watcher = Watcher(database, watching.cluster, rules, watching.kubeconfig, watching.context)
     service = Service(database, watcher=watcher)
     tasks: list[Task] = [watcher.run]
+    if watching.retention:
+        tasks.append(
+            partial(
+                keep_pruning, database, watching.cluster, watching.retention, lambda: watcher.stats.leader
+            )
+        )
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)

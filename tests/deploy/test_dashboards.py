@@ -5,6 +5,7 @@ import re
 import uuid
 from collections import Counter
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import psycopg
@@ -35,7 +36,7 @@ class Grafana:
         return self.connection.execute(text).fetchall()
 
     def render(self, name, window=None, **chosen):
-        """The rows of every panel, by title. A variable takes its first value, or all, unless it is chosen."""
+        """Every panel's rows, by title. A variable that is not chosen takes its first value, or all."""
         dashboard, values = json.loads((DEPLOY / "grafana" / f"{name}.json").read_text()), {}
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":
@@ -118,9 +119,7 @@ def test_the_queues_dashboard_agrees_with_kueues_own_account(grafana):
     nominal = [row["value"] for row in levels if row["metric"] == "speech nominal"]
     assert nominal[-1] == nominal[0] / 2
     used = [row for row in levels if row["metric"] == "speech used"]
-    area = sum(
-        row["value"] * float(later["time"] - row["time"]) for row, later in zip(used, used[1:], strict=False)
-    )
+    area = sum(row["value"] * float(later["time"] - row["time"]) for row, later in pairwise(used))
     assert area == pytest.approx(hours["speech"], rel=0.04)
 
 
