@@ -189,9 +189,10 @@ def _versions(observations: list[Observation]) -> list[Version[Any]]:
         watched = each.source == "watch"
         if watched and each.type == "ADDED":
             watched = not versions and not _was_there_already(state, each.observed_at)
-        versions.append(
-            Version(state, each.observed_at, watched, each.source == "dump", each.type == "DELETED")
-        )
+        dumped = each.source == "dump"
+        # A dump's time is only a lower bound, and the version before it gives another.
+        at = max(each.observed_at, versions[-1].observed_at) if dumped and versions else each.observed_at
+        versions.append(Version(state, at, watched, dumped, each.type == "DELETED"))
     return versions
 
 

@@ -1,7 +1,7 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -189,12 +189,14 @@ class Trimmer:
     def _state(self, kind: Kind, raw: bytes | Raw) -> State | None:
         if kind.shape == "workload":
             workload = decode(raw, Workload)
+            workload.kind = kind.name
             for pod_set in workload.spec.pod_sets:
                 self._trim_metadata(pod_set.template.metadata)
                 _trim_volumes(pod_set.template.spec)
             return workload
         if kind.shape == "pod":
             pod = decode(raw, Pod)
+            pod.kind = kind.name
             _trim_volumes(pod.spec)
             return pod
         if kind.shape == "owner":
@@ -255,12 +257,15 @@ def newest_own_time(seen: State | Event) -> datetime:
     times = [seen.metadata.creation_timestamp, *(each.last_transition_time for each in conditions)]
     if isinstance(seen, Config):
         times.append(seen.written_at)
+    if due := plausible(seen.metadata.deletion_timestamp):
+        # It is the end of the grace period, which may be still to come.
+        times.append(due - timedelta(seconds=seen.metadata.deletion_grace_period_seconds))
     return max(filter(None, map(plausible, times)), default=EPOCH).astimezone(UTC)
 
 
 def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
     if paths == ("spec",):
-        return dict(whole.get("spec", {}))
+        return msgspec.convert(whole.get("spec", {}), dict[str, Any])
     picked = {}
     for path in paths:
         parent, _, key = path.rpartition(".")
