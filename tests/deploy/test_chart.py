@@ -229,6 +229,7 @@ def test_the_prometheus_rule_holds_the_alerts(plane, releases):
     [
         ({"record": {"onlyNamespace": ["a"]}}, "onlyNamespace"),
         ({"retention": "90"}, "retention"),
+        ({"retention": "0d"}, "retention"),
         ({"record": {"extraKinds": [{"kind": "A", "group": "b.io"}]}}, "resource"),
         ({"rbac": {"perNamespace": True}, "record": {"onlyNamespaces": ["team-*"]}}, "exact names"),
         ({"rbac": {"perNamespace": True}}, "exact names"),
