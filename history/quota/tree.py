@@ -150,7 +150,20 @@ class QuotaTree:
     def kept_units(self, node: QuotaNode, slot: Slot) -> int:
         return self._kept.get((node, slot), 0)
 
-    def lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
+    def share(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
+        """Thousandths of what its parent can lend that it borrows, in its dominant resource, by weight."""
+        if node.parent is None:
+            return 0.0
+        borrowed: dict[str, int] = defaultdict(int)
+        for slot, used in used_units.items():
+            borrowed[slot[1]] += max(0, used - self.total_units(node, slot))
+        lendable = self._lendable_units(node.parent)
+        ratios = [1000 * units / lendable[name] for name, units in borrowed.items() if lendable.get(name)]
+        if not any(ratios):
+            return 0.0
+        return max(ratios) / node.weight if node.weight > 0 else inf
+
+    def _lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
         """By resource, what a child's borrowing is measured against."""
         if cohort not in self._lendable:
             lendable: dict[str, int] = defaultdict(int)
@@ -234,20 +247,6 @@ class Balance:
             available += max(0, kept - used)
         return available, limit
 
-    def borrowing_ratio(self, node: QuotaNode) -> float:
-        """Thousandths of what its parent can lend that it borrows, in the resource where that is most."""
-        if node.parent is None:
-            return 0.0
-        borrowed: dict[str, int] = defaultdict(int)
-        for slot, used in self._used[node].items():
-            borrowed[slot[1]] += max(0, used - self.tree.total_units(node, slot))
-        lendable = self.tree.lendable_units(node.parent)
-        ratios = (1000 * units / lendable[name] for name, units in borrowed.items() if lendable.get(name))
-        return max(ratios, default=0.0)
-
     def share(self, node: QuotaNode) -> float:
         """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
-        ratio = self.borrowing_ratio(node)
-        if ratio == 0:
-            return 0.0
-        return ratio / node.weight if node.weight > 0 else inf
+        return self.tree.share(node, self._used[node])

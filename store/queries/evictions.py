@@ -8,12 +8,17 @@ from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or
 
 from history.answers.common import JobOwner, Page, Reference
 from history.answers.lives import Eviction
+from history.audit.verdict import Judgement
 from history.questions.lives import EvictionsQuery
 from store.queries.lookup import parties
-from store.queries.paging import newest_first
+from store.queries.paging import encode_cursor, newest_first
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import Key, references, same_object, shown
+from store.queries.verdicts import BY_KUEUE_PREEMPTION, judgements_of
 from store.schema import evictions, objects, pods, workloads
+
+_ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
+_LARGEST_BATCH = 5000
 
 
 def select_evictions(
@@ -44,8 +49,34 @@ def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
 
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
     statement = statement.where(*_filters(reader, query))
-    rows, cursor = newest_first(reader, statement, query, evictions.c.at, evictions.c.id, evictions.c.cluster)
-    return Page(describe(reader, rows), cursor, reader.coverage(LIFE_KINDS, query.since, query.until))
+    if query.verdict:
+        rows, judgements, cursor = _with_verdict(reader, query, statement)
+    else:
+        rows, cursor = newest_first(reader, statement, query, *_ORDER)
+        judgements = judgements_of(reader, rows)
+    coverage = reader.coverage(LIFE_KINDS, query.since, query.until)
+    return Page(describe(reader, rows, judgements), cursor, coverage)
+
+
+def _with_verdict(
+    reader: Reader, query: EvictionsQuery, statement: Select[Any]
+) -> tuple[Sequence[Row[Any]], list[Judgement | None], str | None]:
+    """Verdicts are not stored, so this judges batch after batch until it has one more than a page."""
+    statement = statement.where(BY_KUEUE_PREEMPTION)
+    rows: list[Row[Any]] = []
+    judgements: list[Judgement | None] = []
+    batch = replace(query, limit=2 * query.limit)
+    while True:
+        candidates, cursor = newest_first(reader, statement, batch, *_ORDER)
+        for row, judgement in zip(candidates, judgements_of(reader, candidates), strict=True):
+            if judgement and judgement.verdict == query.verdict:
+                if len(rows) == query.limit:
+                    return rows, judgements, encode_cursor(rows[-1][-len(_ORDER) :])
+                rows.append(row)
+                judgements.append(judgement)
+        if cursor is None:
+            return rows, judgements, None
+        batch = replace(batch, cursor=cursor, limit=min(4 * batch.limit, _LARGEST_BATCH))
 
 
 def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
@@ -92,9 +123,14 @@ def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
 
 
 def evictions_where(
-    reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
+    reader: Reader,
+    cluster: str,
+    condition: ColumnElement[bool],
+    *,
+    any_victim: bool = False,
+    verdicts: bool = False,
 ) -> list[Eviction]:
-    """All that match, oldest first."""
+    """All that match, oldest first. `verdicts` cost several more queries."""
     statement = select_evictions(reader, any_victim=True).where(evictions.c.cluster == cluster, condition)
     rows = [
         row
@@ -102,10 +138,13 @@ def evictions_where(
         if any_victim
         or reader.sees(cluster, "Workload" if row.by == "kueue" else "Pod", row.namespace, row.at)
     ]
-    return describe(reader, rows)
+    return describe(reader, rows, judgements_of(reader, rows) if verdicts else ())
 
 
-def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
+def describe(
+    reader: Reader, rows: Sequence[Row[Any]], judgements: Sequence[Judgement | None] = ()
+) -> list[Eviction]:
+    """`judgements`, if given, go with the rows one to one."""
     uids = (
         (row.cluster, uid)
         for row in rows
@@ -113,7 +152,7 @@ def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
         if uid
     )
     known = references(reader, uids)
-    return [
+    described = [
         Eviction(
             id=row.id,
             cluster=row.cluster,
@@ -135,6 +174,12 @@ def describe(reader: Reader, rows: Sequence[Row[Any]]) -> list[Eviction]:
         )
         for row in rows
     ]
+    for eviction, judgement in zip(described, judgements, strict=False):
+        if judgement:
+            eviction.verdict = judgement.verdict
+            in_full = reader.access.everywhere(eviction.cluster, "ClusterQueue")
+            eviction.checks = judgement.checks(in_full=in_full)
+    return described
 
 
 def _api_version(reader: Reader, job: Reference) -> str:

@@ -1,0 +1,1 @@
+"""Judges whether Kueue's own rules allowed each of its preemptions."""
