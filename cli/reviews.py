@@ -26,7 +26,7 @@ class _Api:
 
     async def identity(self) -> str | None:
         try:
-            namespace = await self._cluster.get("/api/v1/namespaces/kube-system", dict[str, Any])
+            namespace = await self._cluster.get("/api/v1/namespaces/kube-system", dict[str, Any], None, 10)
         except ApiError as error:
             if error.code != HTTPStatus.FORBIDDEN:
                 raise

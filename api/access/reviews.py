@@ -15,6 +15,8 @@ from history.errors import HistoryError, UnauthenticatedError, UnavailableError
 
 # How long a token or a right outlives its withdrawal.
 TRUST_SECONDS = 30
+# How soon a new namespace is noticed, and how often an open stream looks at its rights again.
+RECHECK_SECONDS = 5
 # Up to this many namespaces, every one is reviewed as often as a right that is held.
 _FEW_NAMESPACES = 100
 # Beyond that, the ones where a caller had no right are reviewed this many times less often.
@@ -64,20 +66,14 @@ class _Survey(NamedTuple):
 class Reviews:
     """For the cluster recorded as `cluster`. `find_namespaces` gives those that have history there."""
 
-    def __init__(
-        self,
-        api: ClusterApi,
-        cluster: str,
-        find_namespaces: Callable[[], frozenset[str]],
-        seconds: float = TRUST_SECONDS,
-    ) -> None:
-        self.cluster, self.seconds = cluster, seconds
+    def __init__(self, api: ClusterApi, cluster: str, find_namespaces: Callable[[], frozenset[str]]) -> None:
+        self.cluster = cluster
         self._api, self._find_namespaces = api, find_namespaces
-        self._users = BriefCache[User](seconds, 10_000)
-        self._decisions = BriefCache[bool](seconds, 100_000)
-        self._surveys = BriefCache[_Survey](seconds * _SURVEY_FACTOR, 5_000)
-        self._namespaces = BriefCache[frozenset[str]](seconds / 6, 1)
-        self._identity = BriefCache[str | None](seconds, 1)
+        self._users = BriefCache[User](TRUST_SECONDS, 10_000)
+        self._decisions = BriefCache[bool](TRUST_SECONDS, 100_000)
+        self._surveys = BriefCache[_Survey](TRUST_SECONDS * _SURVEY_FACTOR, 5_000)
+        self._namespaces = BriefCache[frozenset[str]](RECHECK_SECONDS, 1)
+        self._identity = BriefCache[str | None](TRUST_SECONDS, 1)
         self._last_namespaces: frozenset[str] = frozenset()
         # Apart, so that a flood of bad tokens does not hold up callers who are already known.
         self._token_slots = asyncio.Semaphore(_MOST_AT_ONCE)

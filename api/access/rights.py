@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from api.access.reviews import AUDIT, Reviews, Right
+from api.access.reviews import AUDIT, RECHECK_SECONDS, Reviews, Right
 from history.access import Access
 from history.errors import HistoryError, UnavailableError
 from history.kinds import KINDS, SETTINGS
@@ -84,7 +84,7 @@ class CallerAccess(Access):
             return await review(*arguments)
 
         if time.monotonic() >= self._known_until:
-            self._known, self._known_until = {}, time.monotonic() + self._reviews.seconds / 6
+            self._known, self._known_until = {}, time.monotonic() + RECHECK_SECONDS
         known, key = self._known, (review, *arguments)
         if key not in known:
             try:

@@ -1,0 +1,247 @@
+"""Who gets in, with real tokens and a real API server."""
+
+import re
+from collections import Counter
+
+import pytest
+from litestar import get
+from litestar.testing import TestClient
+
+from api.access.reviews import TRUST_SECONDS
+from api.app import create_app
+from api.service import AnyRequest, Service, history_for
+from history.questions import lives
+from ingest.watch.client import Cluster
+from store.leadership import claim_name
+from tests.support.access import REVIEWER, SCRAPER, Callers, guarded, listing
+from tests.support.builders import Scene
+
+WORKLOADS = "/api/v1/workloads"
+BROWSER = {"Accept": "text/html,*/*"}
+
+
+def with_later_routes(service):
+    """Routes whose author gave access control no thought."""
+
+    @get(["/later", "/static/later", "/metrics"], sync_to_thread=True)
+    def later(request: AnyRequest) -> list[str]:
+        return [
+            each.cluster for each in history_for(request).ask(lives.STATUS, lives.STATUS.query()).clusters
+        ]
+
+    app = create_app(service)
+    if "/metrics" in app.route_handler_method_map:
+        later.paths.remove("/metrics")
+    app.register(later)
+    return app
+
+
+@pytest.fixture(scope="module")
+def server(recording, callers):
+    with guarded(
+        recording("stories-0.19").database, callers.kubeconfig, app_factory=with_later_routes
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+def client(server):
+    yield server
+    server.cookies.clear()
+
+
+@pytest.fixture
+def reviews(monkeypatch):
+    """Counts the reviews that reach the API server, by kind."""
+    counts, post = Counter(), Cluster.post
+
+    async def counting(self, path, body):
+        counts[body["kind"]] += 1
+        return await post(self, path, body)
+
+    monkeypatch.setattr(Cluster, "post", counting)
+    return counts
+
+
+def namespaces_in(response):
+    assert response.status_code == 200, response.text
+    return {each["namespace"] for each in response.json()["items"]}
+
+
+def test_every_route_but_the_probes_and_the_form_needs_a_token(client, recording):
+    app = with_later_routes(Service(recording("stories-0.19").database))
+    paths = {re.sub(r"\{.*?\}", "x", route.path) for route in app.routes if "GET" in route.methods}
+    assert {WORKLOADS, "/later", "/metrics", "/schema/openapi.json"} < paths
+    for path in paths - {"/healthz", "/readyz", "/sign-in"}:
+        for headers in ({}, {"Authorization": "Bearer nonsense"}):
+            response = client.get(path, headers=headers)
+            if not path.startswith("/static/"):
+                assert response.status_code == 401, path
+                assert response.headers["www-authenticate"].startswith("Bearer")
+    assert [client.get(path).text for path in ("/healthz", "/readyz")] == ["ok\n", "ok\n"]
+
+
+def test_an_open_route_can_read_no_history(client, callers):
+    assert client.get("/static/later").json() == []
+    assert client.get("/later", headers=callers.auditor.headers).json() == ["default"]
+
+
+def test_a_caller_sees_the_namespaces_where_they_may_list_workloads(client, callers):
+    caller = callers.new(listing("Workload"), "research")
+    callers.plane.grant(caller.account, listing("Workload"), "twice")
+    callers.plane.grant(caller.account, [rule | {"verbs": ["get"]} for rule in listing("Workload")], "prod")
+    assert namespaces_in(client.get(WORKLOADS, headers=caller.headers)) == {"research", "twice"}
+    assert client.get(WORKLOADS, params={"namespace": "prod"}, headers=caller.headers).status_code == 403
+    assert namespaces_in(client.get(WORKLOADS, headers=callers.new().headers)) == set()
+
+
+def test_the_auditor_role_opens_all_history_and_nothing_in_the_cluster(client, callers):
+    assert len(namespaces_in(client.get(WORKLOADS, headers=callers.auditor.headers))) > 20
+    with callers.plane.client_for(callers.auditor.token) as cluster:
+        assert cluster.get("/api/v1/namespaces/default/pods").status_code == 403
+
+
+def test_metrics_need_their_own_right_or_the_auditor_role(client, callers):
+    scraper = callers.new([SCRAPER])
+    for caller, status in ((scraper, 200), (callers.auditor, 200), (callers.tenant("research"), 403)):
+        assert client.get("/metrics", headers=caller.headers).status_code == status
+    assert namespaces_in(client.get(WORKLOADS, headers=scraper.headers)) == set()
+
+
+@pytest.mark.parametrize("kind", ["Workload", "Pod", "Event"])
+def test_each_kind_needs_its_own_right(client, callers, kind):
+    headers = callers.tenant("node-level", kind).headers
+    found = {
+        path: client.get(f"/api/v1/{path}", headers=headers).json()["items"]
+        for path in ("workloads", "pods", "events", "preemptions")
+    }
+    # The scheduler preempted a Pod there, and Kueue nothing.
+    wanted = {"Workload": ["workloads"], "Pod": ["pods", "preemptions"], "Event": ["events"]}[kind]
+    assert [path for path, items in found.items() if items] == wanted
+    for workload in found["workloads"]:
+        timeline = client.get(f"{WORKLOADS}/{workload['uid']}/timeline", headers=headers).json()["items"]
+        assert {entry["object"]["kind"] for entry in timeline} == {"Workload"}
+        assert "event" not in {entry["type"] for entry in timeline}
+    assert all(pod["workload"]["resolution"] == "hidden" for pod in found["pods"])
+    assert all(event["object"]["name"] and not event["object"]["owner"] for event in found["events"])
+    assert not client.get("/api/v1/pods?reason=Scheduled", headers=headers).json()["items"]
+
+
+def test_a_withdrawn_right_stops_working_soon(client, callers, pass_time):
+    caller = callers.new(listing("Workload"), "research")
+    assert namespaces_in(client.get(WORKLOADS, headers=caller.headers)) == {"research"}
+    callers.withdraw(caller, listing("Workload")[0], "research")
+    pass_time(TRUST_SECONDS)
+    assert namespaces_in(client.get(WORKLOADS, headers=caller.headers)) == set()
+
+
+def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, pass_time):
+    scene = Scene()
+    for number in range(150):
+        scene.workload(None, name="work", namespace=f"many-{number}")
+    caller = callers.new(listing("Workload"), "many-7")
+    with guarded(new_history().load_lines(scene.lines()).database, callers.kubeconfig) as client:
+
+        def cost_of(query, expected=("many-7",)):
+            reviews.clear()
+            assert namespaces_in(client.get(WORKLOADS + query, headers=caller.headers)) == set(expected)
+            return reviews.total()
+
+        assert cost_of("?namespace=many-7") <= 5
+        assert cost_of("") == 150
+        assert cost_of("") == 0
+        pass_time(TRUST_SECONDS)
+        assert cost_of("") <= 5
+        callers.withdraw(caller, listing("Workload")[0], "many-7")
+        pass_time(TRUST_SECONDS)
+        assert cost_of("", expected=()) <= 5
+
+
+def test_without_the_api_server_nobody_gets_in(recording, control_plane, pass_time):
+    callers = Callers(control_plane)
+    with guarded(recording("stories-0.19").database, callers.kubeconfig) as client:
+        assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 200
+        control_plane.stop_apiserver()
+        pass_time(TRUST_SECONDS)
+        response = client.get(WORKLOADS, headers=callers.auditor.headers)
+        assert (response.status_code, response.headers["retry-after"]) == (503, "5")
+        assert str(control_plane.port) not in response.text
+        assert client.get("/healthz").status_code == 200
+
+
+def test_a_server_that_may_not_review_lets_nobody_in(recording, callers, tmp_path):
+    kubeconfig = callers.plane.kubeconfig(tmp_path / "kubeconfig", callers.new(REVIEWER[:1]).token)
+    with guarded(recording("stories-0.19").database, kubeconfig) as client:
+        assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 503
+
+
+def test_a_name_that_another_cluster_claims_later_is_closed(new_history, callers):
+    database = new_history().database
+    with guarded(database, callers.kubeconfig) as client:
+        assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 200
+        claim_name(database, "default", "another-kube-system")
+        response = client.get(WORKLOADS, headers=callers.auditor.headers)
+        assert response.status_code == 503
+        assert "different cluster" in response.text
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-Access-Token", "X-Auth-Request-Access-Token"])
+def test_a_proxy_can_pass_a_token_but_not_just_a_name(client, callers, header):
+    headers = {"Authorization": "Basic YWRtaW46", "X-Forwarded-User": "admin"}
+    assert client.get(WORKLOADS, headers=headers).status_code == 401
+    headers[header] = callers.tenant("research").token
+    assert namespaces_in(client.get(WORKLOADS, headers=headers)) == {"research"}
+
+
+def test_a_browser_signs_in_returns_to_its_page_and_signs_out(client, callers):
+    form = client.get("/later?a=%3Cb%3E", headers=BROWSER)
+    assert (form.status_code, form.headers["content-type"]) == (401, "text/html; charset=utf-8")
+    [wanted] = re.findall(r'name="next" value="([^"]*)"', form.text)
+    origin = {"Origin": str(client.base_url).rstrip("/")}
+    refused = client.post("/sign-in", data={"token": "nonsense", "next": wanted}, headers=origin)
+    assert refused.status_code == 401
+    assert "nonsense" not in refused.text
+    assert not client.cookies
+    token = callers.tenant("research").token
+    accepted = client.post("/sign-in", data={"token": f"{token}\n", "next": wanted}, headers=origin)
+    assert (accepted.status_code, accepted.headers["location"]) == (303, "/later?a=%3Cb%3E")
+    assert {"httponly", "samesite=lax"} <= set(accepted.headers["set-cookie"].lower().split("; "))
+    assert namespaces_in(client.get(WORKLOADS)) == {"research"}
+    assert client.post("/sign-out", headers=origin).status_code == 303
+    assert client.get(WORKLOADS).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    ["//other.example", "https://other.example", "/\\other.example", "/\t/other.example", "/a\r\nb: c"],
+)
+def test_signing_in_leads_to_no_other_site(client, callers, wanted):
+    response = client.post("/sign-in", data={"token": callers.auditor.token, "next": wanted})
+    assert response.headers["location"] == "/"
+
+
+@pytest.mark.parametrize("path", ["/sign-in", "/sign-out"])
+@pytest.mark.parametrize(
+    "headers", [{"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}]
+)
+def test_another_site_cannot_sign_a_browser_in_or_out(client, callers, path, headers):
+    response = client.post(path, data={"token": callers.auditor.token}, headers=headers)
+    assert response.status_code == 403
+    assert "set-cookie" not in response.headers
+
+
+@pytest.mark.parametrize(
+    ("token", "status"), [("", 401), ("x" * 5000, 400), ("x" * 100_000, 413), ("\0é", 401)]
+)
+def test_a_form_without_a_usable_token_is_refused(client, token, status):
+    assert client.post("/sign-in", data={"token": token}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [("localhost:1", 200), ("[::1]:1", 200), ("other.example", 400), ("127.0.0.1.other.example", 400)],
+)
+def test_without_auth_only_loopback_names_are_answered(recording, host, status):
+    for any_host in (False, True):
+        with TestClient(create_app(Service(recording("stories-0.19").database, any_host=any_host))) as client:
+            assert client.get(WORKLOADS, headers={"Host": host}).status_code == (200 if any_host else status)
