@@ -22,6 +22,7 @@ COMMANDS = {
     "Ask": {
         "ls": ("lists:ls", "List workloads."),
         "timeline": ("timeline:timeline", "Show the whole life of a job or Pod."),
+        "why": ("why:why", "Explain why a job or Pod waited, was evicted or failed."),
         "evictions": ("lists:evictions", "List evictions and Pod disruptions."),
         "preemptions": ("lists:preemptions", "List who preempted whom."),
     },

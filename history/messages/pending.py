@@ -42,7 +42,8 @@ _NAME = r"[^\s,;]{1,320}"
 _AMOUNT = r"-?[0-9][0-9.]{0,40}(?:e[0-9]{1,2}|[A-Za-z]{1,2})?"
 _IN_FLAVOR = rf"for (?P<resource>{_NAME}) in flavor (?P<flavor>{_NAME})"
 _POD_SET = re.compile(rf"couldn't assign flavors to pod set ({_NAME}): ")
-_TAIL = re.compile(r"\. (?:Pending the (?:preemption|migration) of|Preempting) [0-9]+ workload\(s\)")
+_TAIL = re.compile(r"\. (?:Pending the (?:preemption|migration) of|Preempting) ([0-9]{1,9}) workload\(s\)")
+_QUEUE = re.compile(rf"(LocalQueue|ClusterQueue) ({_NAME}) ")
 
 # Reasons contain the separators themselves, so each is searched for rather than split off.
 _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
@@ -63,7 +64,7 @@ _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
     ("no-flavor", rf"resource (?P<resource>{_NAME}) unavailable in ClusterQueue"),
     ("no-flavor", rf"flavor (?P<flavor>{_NAME}) (?:not found|doesn't match node affinity)"),
     ("no-flavor", rf"untolerated taint .{{1,700}}? in flavor (?P<flavor>{_NAME})"),
-    ("no-flavor", rf"skipping flavor (?P<flavor>{_NAME}) due to \w+ annotation"),
+    ("no-flavor", rf"skipping flavor (?P<flavor>{_NAME}) due to \w{{1,80}} annotation"),
     (
         "no-flavor",
         r'Flavor "(?P<flavor>[^"]{1,320})" (?:does not support TopologyAwareScheduling|supports only '
@@ -72,7 +73,7 @@ _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
     (
         "topology",
         r'topology "[^"]{1,320}" (?:allows to fit only|doesn\'t allow to fit any of) [^.,;]{1,80}'
-        r"(?:\. Total nodes: [0-9]+; excluded: [^;]{1,700})?",
+        r"(?:\. Total nodes: [0-9]{1,9}; excluded: [^;]{1,700})?",
     ),
     ("topology", rf"no topology domains at level: {_NAME}"),
 )
@@ -125,6 +126,18 @@ def parse_obstacles(message: str) -> list[Obstacle]:
         for cause, pattern in _OBSTACLES:
             obstacles += [_obstacle(cause, pod_set, match) for match in pattern.finditer(reasons)]
     return obstacles
+
+
+def parse_victim_count(message: str) -> int | None:
+    """How many Workloads it is waiting to have preempted."""
+    match = _TAIL.search(message)
+    return int(match[1]) if match else None
+
+
+def parse_queue_trouble(message: str) -> tuple[str, str] | None:
+    """The kind and the name of the queue that a message is about."""
+    match = _QUEUE.match(message)
+    return (match[1], match[2]) if match else None
 
 
 def _obstacle(cause: WaitCause, pod_set: str, match: re.Match[str]) -> Obstacle:

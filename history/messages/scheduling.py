@@ -110,3 +110,30 @@ def _refusal(nodes: int | None, text: str) -> Refusal:
                 kind, nodes, text, "=".join(filter(None, (parts.get("detail"), parts.get("value"))))
             )
     return Refusal(UNKNOWN, nodes, text)
+
+
+class QuotaRefusal(NamedTuple):
+    """The API server's refusal of a Pod for a ResourceQuota. Each figure is text, as in `requests.cpu=2`."""
+
+    name: str
+    requested: str = ""
+    used: str = ""
+    limited: str = ""
+    # The requests or limits that the quota demands of every container.
+    unspecified: str = ""
+
+
+_QUOTA_REFUSAL = re.compile(
+    r"exceeded quota: (?P<name>[^\s,]{1,320})"
+    r"(?:, requested: (?P<requested>\S{1,700}), used: (?P<used>\S{1,700}), limited: (?P<limited>\S{1,700}))?"
+    r"|failed quota: (?P<strict>[^\s:]{1,320}): must specify (?P<unspecified>.{1,700})"
+)
+
+
+def parse_quota_refusal(message: str) -> QuotaRefusal | None:
+    match = _QUOTA_REFUSAL.search(message[:LONGEST])
+    if not match:
+        return None
+    parts = match.groupdict("")
+    strict = parts.pop("strict")
+    return QuotaRefusal(**parts | {"name": parts["name"] or strict})

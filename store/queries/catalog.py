@@ -7,11 +7,14 @@ from history.access import Access
 from history.questions import lives
 from history.questions.common import A, Q, Question
 from history.questions.feed import JOURNAL
+from history.questions.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
 from store.database import Database
 from store.queries import events, evictions, lookup, pods, status, timelines, workloads
 from store.queries.feed import read_journal
 from store.queries.hiding import check_namespace, hide
 from store.queries.reader import Reader
+from store.queries.reports import answerers as reports
+from store.queries.why import explanations
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     lives.WORKLOADS: workloads.list_workloads,
@@ -21,11 +24,15 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     lives.POD: pods.get_pod,
     lives.POD_TIMELINE: timelines.pod_timeline,
     lives.OWNER_TIMELINE: timelines.owner_timeline,
+    WORKLOAD_WHY: explanations.workload_why,
+    POD_WHY: explanations.pod_why,
+    OWNER_WHY: explanations.owner_why,
     lives.EVENTS: events.list_events,
     lives.EVICTIONS: evictions.list_evictions,
     lives.PREEMPTIONS: evictions.list_preemptions,
     lives.LOOKUP: lookup.look_up,
     lives.STATUS: status.get_status,
+    **reports.ANSWERERS,
     JOURNAL: read_journal,
 }
 

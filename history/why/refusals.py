@@ -1,0 +1,302 @@
+"""One reason of the scheduler's, with what its message leaves out: which taint, which zone, how much room."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from history.answers.why import Cause
+from history.messages.scheduling import Refusal, Unschedulable
+from history.objects import Pod, PodSpec
+from history.quantities import format_quantity, pod_requests
+from history.quota.specs import text
+from history.why import nodes
+from history.why.findings import Inquiry, When
+from history.why.records import Setting
+from history.why.words import amount, counted, listed, resource_name
+
+_LATE_BINDING = (
+    "Give the StorageClass volumeBindingMode: WaitForFirstConsumer, so that a new volume follows its Pod."
+)
+# What the nodes were, or what is wrong with the Pod; and what to do.
+_PLAIN = {
+    "too-many-pods": ("{be} at the limit of Pods per node", "Add nodes, or raise the kubelet's maxPods."),
+    "cordoned": ("{be} cordoned", "Wait for the maintenance to end, or have them uncordoned."),
+    "node-features": ("{be} without a feature that it needs", "Use newer nodes, or drop that need."),
+    "host-port": ("{have} its hostPort taken", "Drop the hostPort, or choose another."),
+    "pod-affinity": (
+        "{be} ruled out by Pod affinity",
+        "Start the Pods that it must be near, or make the affinity preferred rather than required.",
+    ),
+    "pod-anti-affinity": (
+        "{be} ruled out by Pod anti-affinity",
+        "Add nodes, or make the anti-affinity preferred rather than required.",
+    ),
+    "topology-spread": (
+        "{be} ruled out by its topology spread constraints",
+        "Raise maxSkew, or set whenUnsatisfiable to ScheduleAnyway.",
+    ),
+    "no-volume": (
+        "{have} no volume to give its claim",
+        "Create a matching PersistentVolume, or ask for less.",
+    ),
+    "volume-limit": ("{be} at the limit of attached volumes", "Use fewer volumes, or add nodes."),
+    "volume-in-use": ("{be} ruled out because its volume is in use", "Stop the Pod that has the volume."),
+    "device-claim": (
+        "{be} unable to give the devices that it claims",
+        "Check its ResourceClaims and their DeviceClass, or wait for devices to come free.",
+    ),
+}
+_NO_COUNT = {
+    "unbound-claim": (
+        "its PersistentVolumeClaim {be} not bound",
+        f"See from the claim's Events why no volume was made for it. {_LATE_BINDING}",
+    ),
+    "missing-claim": (
+        "its PersistentVolumeClaim {detail} {be} missing",
+        "Create the claim, or correct its name.",
+    ),
+    "no-nodes": ("the cluster {have} no nodes", "Add a node, or see why the autoscaler does not."),
+}
+
+
+class Reason(NamedTuple):
+    cause: Cause
+    # As in "3 were short of memory".
+    clause: str
+    # Something that the summary must say, since it makes the other reasons beside the point.
+    decisive: str = ""
+
+
+class _Volume(NamedTuple):
+    evidence: str
+    terms: nodes.Terms
+    binding_mode: str
+
+
+class Placement:
+    """A Pod and the Nodes of the moment when it was refused."""
+
+    def __init__(self, inquiry: Inquiry, when: When, pod: Pod | None, told: Unschedulable) -> None:
+        self.records, self.when, self.pod = inquiry.records, when, pod
+        self.spec = pod.spec if pod else PodSpec()
+        self.requests = {name: value for name, value in pod_requests(self.spec).items() if value}
+        self.terms = nodes.pod_terms(self.spec)
+        self.nodes = list(self.records.nodes(when.at)) if pod and told.counted_nodes else []
+        # Only then can it be said what no node had.
+        self.complete = bool(self.nodes) and len(self.nodes) == told.total_nodes
+        if not pod:
+            inquiry.admit("The Pod itself is not on record, so only the scheduler's words are known.")
+        elif told.counted_nodes and not self.nodes:
+            inquiry.admit(
+                "No Nodes are on record for that time, so their taints and their room are not known."
+            )
+        elif told.counted_nodes and not self.complete:
+            inquiry.admit(
+                f"The scheduler counted {counted(told.total_nodes or 0, 'node')}, but the record has "
+                f"{len(self.nodes):,} for that time. What is said of taints and room is about those."
+            )
+
+    def reason(self, refusal: Refusal) -> Reason:
+        match refusal.kind:
+            case "insufficient-resource":
+                return self._no_room(refusal)
+            case "taint":
+                return self._tainted(refusal)
+            case "node-affinity":
+                return self._unselected(refusal)
+            case "volume-affinity":
+                return self._away_from_volume(refusal)
+        about_volumes = refusal.kind in ("no-volume", "unbound-claim", "missing-claim")
+        evidence = [each.evidence for each in self._volumes] if about_volumes else []
+        if refusal.kind == "cordoned":
+            names = [each.name for each in self.nodes if nodes.is_cordoned(each, self.spec)]
+            evidence = [f"Cordoned: {listed(names)}."] if names else []
+        words = _NO_COUNT if refusal.nodes is None else _PLAIN
+        if refusal.kind in words:
+            return self._reason(refusal, words[refusal.kind][0], evidence, words[refusal.kind][1])
+        advice = _PLAIN.get(refusal.kind, ("", "Ask whoever runs the scheduler or its plugins."))[1]
+        what = 'it said "{text}"' if refusal.nodes is None else '{be} ruled out for "{text}"'
+        return self._reason(refusal, what, evidence, advice)
+
+    def _reason(
+        self, refusal: Refusal, what: str, evidence: list[str], advice: str, **figures: Any
+    ) -> Reason:
+        """`what` is a template of ours. Names from the cluster go in through `refusal.detail`."""
+        when, one = self.when, refusal.nodes in (1, None)
+        what = what.format(
+            be=when.be if one else when.tense("are", "were"),
+            have=when.have if one else when.tense("have", "had"),
+            do=when.tense("does" if one else "do", "did"),
+            detail=refusal.detail,
+            text=refusal.text[:300],
+        )
+        if refusal.nodes is None:
+            clause, summary = what, f"The scheduler could not place it: {what}."
+        else:
+            clause, summary = f"{refusal.nodes:,} {what}", f"{counted(refusal.nodes, 'node')} {what}."
+        return Reason(
+            when.cause(refusal.kind, summary, evidence, advice, nodes=refusal.nodes, **figures), clause
+        )
+
+    @cached_property
+    def _volumes(self) -> list[_Volume]:
+        found = []
+        metadata, at = self.pod.metadata if self.pod else None, self.when.at
+        for each in self.spec.volumes:
+            if not metadata or not (each.persistent_volume_claim or each.ephemeral):
+                continue
+            own = each.persistent_volume_claim
+            name = own.claim_name if own else f"{metadata.name}-{each.name}"
+            claim = self.records.setting("PersistentVolumeClaim", name, at, metadata.namespace)
+            if not claim:
+                found.append(_Volume(f"Claim {name} is not on record for that time.", [], ""))
+                continue
+            volume_name, class_name = text(claim.spec, "volumeName"), text(claim.spec, "storageClassName")
+            volume = self.records.setting("PersistentVolume", volume_name, at)
+            storage = self.records.setting("StorageClass", class_name, at)
+            terms = nodes.volume_terms(volume) if volume else []
+            mode = text(storage.spec, "volumeBindingMode", default="Immediate") if storage else ""
+            evidence = f"Claim {name} {self.when.be} "
+            evidence += f"bound to volume {volume_name}" if volume_name else "not bound"
+            evidence += f", which needs a node with {nodes.describe(terms)}." if terms else "."
+            if mode:
+                evidence += f" Its StorageClass, {class_name}, has the binding mode {mode}."
+            found.append(_Volume(evidence, terms, mode))
+        return found
+
+    def _room(self, node: Setting, resource: str) -> float:
+        return nodes.room(node, resource, self.records.reserved(self.when.at))
+
+    def _lacks(self, node: Setting) -> list[str]:
+        return [name for name, request in self.requests.items() if self._room(node, name) < request]
+
+    def _open(self, node: Setting) -> bool:
+        return not nodes.is_cordoned(node, self.spec) and not nodes.untolerated(node, self.spec)
+
+    def _near_volumes(self, node: Setting) -> bool:
+        return all(nodes.meets(node, each.terms) for each in self._volumes)
+
+    def _no_room(self, refusal: Refusal) -> Reason:
+        resource, when = refusal.detail, self.when
+        request, name = self.requests.get(resource), resource_name(resource)
+        allowed = [each for each in self.nodes if self._open(each) and nodes.meets(each, self.terms)]
+        short = [each for each in allowed if resource in self._lacks(each)]
+        evidence = [f"The Pod requests {amount(resource, request)}."] if request else []
+        advice, decisive, figures = f"Request less {name}, wait for Pods to finish, or add nodes.", "", {}
+        if request and short:
+            best = max(short, key=lambda each: self._room(each, resource))
+            most = self._room(best, resource)
+            figures = {"available": most, "short": round(request - most, 6)}
+            evidence.append(
+                f"The most unreserved on any of these nodes {when.be} {format_quantity(resource, most)}, of "
+                f"{format_quantity(resource, nodes.allocatable(best, resource))} on {best.name}. That counts "
+                "what Pods request, not what they use."
+            )
+            only = [each for each in short if self._lacks(each) == [resource] and self._near_volumes(each)]
+            enough = max((self._room(each, resource) for each in only), default=0.0)
+            largest = max(nodes.allocatable(each, resource) for each in short)
+            less = f"Request at most {amount(resource, enough)}" if enough else f"Request less {name}"
+            if largest >= request:
+                advice = f"{less}, wait for Pods to finish, or add nodes."
+                if (spread := sum(self._room(each, resource) for each in short)) >= request:
+                    evidence.append(
+                        f"Together they {when.tense('have', 'had')} {amount(resource, spread)} free."
+                    )
+            else:
+                advice = f"{less}, or add larger nodes. These would be too small even if they were empty."
+                if self.complete and len(short) == len(allowed):
+                    decisive = (
+                        f"It requests {amount(resource, request)}, and the largest node that it may use "
+                        f"{when.have} {format_quantity(resource, largest)}."
+                    )
+        elif request and self.nodes:
+            evidence.append(
+                "The recorded Pods leave enough room, so some Pods must be missing from the record."
+            )
+        refusal = refusal._replace(detail=name)
+        reason = self._reason(
+            refusal,
+            "{be} short of {detail}",
+            evidence,
+            advice,
+            resource=resource,
+            requested=request,
+            **figures,
+        )
+        return reason._replace(decisive=decisive)
+
+    def _tainted(self, refusal: Refusal) -> Reason:
+        # The scheduler reports only a node's first taint, and a cordon before any.
+        tainted = [
+            (node, taints[0])
+            for node in self.nodes
+            if not nodes.is_cordoned(node, self.spec)
+            and (taints := nodes.untolerated(node, self.spec))
+            and refusal.detail in ("", taints[0].name)
+        ]
+        counts = Counter(taint for _, taint in tainted).most_common(10)
+        names = [refusal.detail] if refusal.detail else list(dict.fromkeys(each.name for each, _ in counts))
+        evidence = [
+            f"Taint {taint} {self.when.be} on {listed([node.name for node, its in tainted if its == taint])}."
+            for taint, _ in counts
+        ]
+        suited = [
+            each for each in tainted if nodes.meets(each[0], self.terms) and self._near_volumes(each[0])
+        ]
+        roomy = [each for each in suited if not self._lacks(each[0])]
+        wanted = list(dict.fromkeys(taint.name for _, taint in roomy or suited)) or names
+        advice = (
+            f"If it is meant for these nodes, add a toleration for {listed(wanted) or 'their taint'}, together "
+            "with node affinity for them: a toleration allows them, but does not steer the Pod there."
+        )
+        if roomy:
+            evidence.append(f"There {self.when.be} room for it on {len(roomy):,} of them.")
+        elif suited:
+            evidence.append(f"None of them {self.when.have} room for it either.")
+        elif tainted:
+            advice = "A toleration alone will not help: its selector or its volume rules these nodes out too."
+        what = "{have} an untolerated taint"
+        if names:
+            what = "{have} the untolerated taint" + "s" * (len(names) > 1) + " {detail}"
+        taints_named = [str(each) for each, _ in counts] or names
+        return self._reason(
+            refusal._replace(detail=listed(names)), what, evidence, advice, taints=taints_named
+        )
+
+    def _unselected(self, refusal: Refusal) -> Reason:
+        wanted = nodes.describe(self.terms)
+        evidence = [f"It needs a node with {wanted}."] if wanted else []
+        matching = [each.name for each in self.nodes if nodes.meets(each, self.terms)]
+        advice, decisive = "If it could run on these nodes too, loosen its nodeSelector or node affinity.", ""
+        if wanted and matching:
+            evidence.append(f"Only {listed(matching)} matched.")
+        elif wanted and self.complete:
+            unmet = [rule for term in self.terms for rule in term if not any(map(rule.holds_for, self.nodes))]
+            absent = nodes.describe([unmet]) if unmet and len(self.terms) == 1 else wanted
+            decisive = f"No node {self.when.have} {absent}, which it asks for."
+            evidence.append(decisive)
+            for rule in unmet:
+                if values := sorted(
+                    {each.labels[rule.key] for each in self.nodes if rule.key in each.labels}
+                ):
+                    evidence.append(f"The nodes' values of {rule.key}: {listed(values, most=8)}.")
+            advice = (
+                "Correct the nodeSelector or node affinity, or add such nodes. Kueue also adds the nodeLabels "
+                "of a job's flavor to its selector."
+            )
+        reason = self._reason(refusal, "{do} not match its node selector or affinity", evidence, advice)
+        return reason._replace(decisive=decisive)
+
+    def _away_from_volume(self, refusal: Refusal) -> Reason:
+        bound = [each for each in self._volumes if each.terms]
+        advice = "The Pod must run where its volume is: make room there, or use a new volume."
+        if not bound or any(each.binding_mode != "WaitForFirstConsumer" for each in bound):
+            advice += f" {_LATE_BINDING}"
+        rules = [rule for each in bound for term in each.terms for rule in term]
+        what = "{be} out of reach of its volume"
+        if len(rules) == 1 and rules[0].key.endswith("/zone") and rules[0].operator == "In":
+            what, refusal = (
+                "{be} outside its volume's zone ({detail})",
+                refusal._replace(detail=", ".join(rules[0].values)),
+            )
+        return self._reason(refusal, what, [each.evidence for each in bound or self._volumes], advice)

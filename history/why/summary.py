@@ -1,0 +1,51 @@
+"""From findings to the answer: which of them the few sentences tell, and in what order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from history.answers.why import Waited
+from history.why.findings import Finding
+from history.why.words import led_by, sentences
+
+# Beyond this many characters, the summary takes no further finding from the past.
+_ENOUGH = 420
+
+
+class Account(NamedTuple):
+    """An explanation, but for what the store adds."""
+
+    stage: str
+    state: str
+    status: str
+    # What explains the status: those that still apply, or those that ended it.
+    leading: list[Finding] = []
+    # The others, the most telling first.
+    earlier: list[Finding] = []
+    waited: list[Waited] = []
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.leading + self.earlier
+
+    @property
+    def summary(self) -> str:
+        now = sentences(self.status, *(each.headline for each in self.leading[:3]))
+        told: list[Finding] = []
+        for finding in self.earlier:
+            room = len(now) + sum(len(each.headline) for each in told) < _ENOUGH
+            if finding.headline and (room or not told):
+                told.append(finding)
+        past = [each.headline for each in sorted(told, key=lambda each: each.began_at)]
+        if past and (self.leading or self.stage != "ended"):
+            past[0] = led_by("Earlier,", past[0])
+        return sentences(now, *past)
+
+
+def waited(spells: Iterable[tuple[str, str, float]]) -> list[Waited]:
+    """Adds up (stage, cause, seconds)."""
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for stage, cause, seconds in spells:
+        totals[stage, cause] += seconds
+    rows = [Waited(*key, round(seconds, 3)) for key, seconds in totals.items() if seconds >= 0.001]
+    return sorted(rows, key=lambda each: (-each.seconds, each.cause))

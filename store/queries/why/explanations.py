@@ -1,0 +1,252 @@
+"""Answers the three "why" questions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Row, Table, select
+
+from history.answers.common import Reference
+from history.answers.lives import Eviction
+from history.answers.why import Explanation
+from history.questions.why import WhyQuery
+from history.times import NEVER, SECOND
+from history.why.evictions import MOST_EXPLAINED
+from history.why.findings import Inquiry
+from history.why.records import Disruption, Pods, PodSpan, Queued, Story
+from history.why.summary import Account
+from history.why.unqueued import explain_owner, explain_pod
+from history.why.words import between
+from history.why.workload import explain_workload
+from history.workload.intervals import Attempt, Charge, Phase
+from store import schema
+from store.queries.evictions import describe, select_evictions
+from store.queries.reader import LIFE_KINDS, Reader, among
+from store.queries.references import descendants, find_object, slices_of
+from store.queries.verdicts import judgements_of
+from store.queries.why.records import StoredRecords
+from store.schema import evictions, objects, pods
+
+T = TypeVar("T", bound=Struct)
+
+_MOST_EVICTIONS = 100
+_MOST_OWNERS = 50
+
+
+def workload_why(reader: Reader, query: WhyQuery) -> Explanation:
+    return _Gathering(reader, query, find_object(reader, query.uid, "Workload")).explain()
+
+
+def pod_why(reader: Reader, query: WhyQuery) -> Explanation:
+    return _Gathering(reader, query, find_object(reader, query.uid, "Pod")).explain()
+
+
+def owner_why(reader: Reader, query: WhyQuery) -> Explanation:
+    """If the job had a Workload by then, that is what is explained."""
+    owner = find_object(reader, query.uid, None)
+    own = reader.rows(
+        select(objects).where(
+            objects.c.owner_uid == owner.uid, objects.c.cluster == owner.cluster, objects.c.kind == "Workload"
+        )
+    )
+    made = [each for each in own if each.created_at <= (query.at or NEVER)]
+    return _Gathering(reader, query, max(made, key=lambda each: each.created_at, default=owner)).explain()
+
+
+class _Gathering:
+    def __init__(self, reader: Reader, query: WhyQuery, subject: Row[Any]) -> None:
+        self.reader, self.subject, self.cluster, self.asked_at = reader, subject, subject.cluster, query.at
+        self.at = min(query.at or NEVER, max(reader.horizon(self.cluster), subject.created_at))
+        self.records = StoredRecords(reader, self.cluster, self.at)
+        self.inquiry = Inquiry(self.records, self.at)
+        self.sees_pods = reader.access.allows(self.cluster, "Pod", subject.namespace)
+        self.evictions: list[Eviction] = []
+        self.eviction_count = 0
+
+    def explain(self) -> Explanation:
+        subject = self.subject
+        if subject.created_at > self.at:
+            reference = self.records.references([subject.uid])[subject.uid]
+            what = "did not exist yet" if subject.resolved else "had not been heard of yet"
+            return self._answer(reference, Account("unknown", "not-created", f"{reference.label} {what}."))
+        if subject.kind == "Workload":
+            story, account = self._workload()
+        elif subject.kind == "Pod":
+            story, account = self._pod()
+        else:
+            story, account = self._owner()
+        return self._answer(story.reference, account)
+
+    def _workload(self) -> tuple[Story[Any], Account]:
+        subject = self.subject
+        makers = []
+        if subject.owner_uid and subject.owner_kind != "Pod":
+            makers = [subject.owner_uid]
+            if subject.owner_kind != "Job":
+                below = descendants(self.reader, self.cluster, makers)
+                makers += [each.uid for each in below if each.kind not in ("Pod", "Workload")]
+        story, *owners = self.records.stories([subject.uid, *makers[:_MOST_OWNERS]])
+        rows = self._pod_rows(among(pods.c.workload_uid, slices_of(self.reader, subject)))
+        queued = self._queued(story)
+        return story, explain_workload(self.inquiry, queued, self._pods(rows, owners))
+
+    def _pod(self) -> tuple[Story[Any], Account]:
+        rows = self._pod_rows(pods.c.uid == self.subject.uid)
+        story, *workload = self.records.stories(filter(None, [self.subject.uid, rows[0].workload_uid]))
+        queued = self._queued(workload[0]) if workload and workload[0].created_at <= self.at else None
+        during = [
+            each for each in self.evictions if rows[0].created_at <= each.at <= (rows[0].ended_at or NEVER)
+        ]
+        self.evictions, self.eviction_count = during, len(during)
+        return story, explain_pod(self.inquiry, story, self._pods(rows, []), queued)
+
+    def _owner(self) -> tuple[Story[Any], Account]:
+        below = descendants(self.reader, self.cluster, [self.subject.uid])
+        makers = [each.uid for each in below if each.kind not in ("Pod", "Workload")]
+        owners = self.records.stories([self.subject.uid, *makers[:_MOST_OWNERS]])
+        rows = self._pod_rows(among(pods.c.uid, [each.uid for each in below if each.kind == "Pod"]))
+        return owners[0], explain_owner(self.inquiry, owners[0], self._pods(rows, owners))
+
+    def _so_far(self, moment: datetime | None) -> datetime | None:
+        return moment if moment and moment <= self.at else None
+
+    def _pod_rows(self, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+        if not self.sees_pods:
+            self.inquiry.admit(
+                "You may not see Pods in this namespace, so what happened to them is left out."
+            )
+            return []
+        times = (
+            pods.c.created_at,
+            pods.c.unschedulable_at,
+            pods.c.scheduled_at,
+            pods.c.running_at,
+            pods.c.ended_at,
+        )
+        statement = select(pods.c.uid, *times, pods.c.state, pods.c.workload_uid).where(
+            which, pods.c.cluster == self.cluster
+        )
+        rows = [each for each in self.reader.rows(statement) if each.created_at <= self.at]
+        return sorted(rows, key=lambda each: (each.created_at, each.uid))
+
+    def _pods(self, rows: Sequence[Row[Any]], owners: list[Story[Any]]) -> Pods:
+        spans = []
+        for row in rows:
+            uid, created_at, state = row.uid, row.created_at, row.state
+            times = row.unschedulable_at, row.scheduled_at, row.running_at, row.ended_at
+            refused, scheduled, running, ended = map(self._so_far, times)
+            spans.append(
+                PodSpan(
+                    uid, created_at, refused, scheduled, running, ended, bool(ended) and state == "failed"
+                )
+            )
+        stopped = self._eviction_rows([each.uid for each in spans])
+        counts = Counter((each.by, each.reason) for each in stopped)
+        latest = {(each.by, each.reason): each.id for each in stopped}
+        recent = {each.id for each in stopped[-_MOST_EVICTIONS:]} | set(latest.values())
+        described = {each.id: each for each in self._describe([row for row in stopped if row.id in recent])}
+        self.evictions += described.values()
+        disruptions = [Disruption(described[id_], counts[key]) for key, id_ in latest.items()]
+        return Pods(spans, owners, disruptions, self.sees_pods)
+
+    def _eviction_rows(self, victims: list[str]) -> Sequence[Row[Any]]:
+        if not victims:
+            return []
+        statement = select_evictions(self.reader).where(
+            among(evictions.c.victim_uid, victims), evictions.c.cluster == self.cluster
+        )
+        rows = [each for each in self.reader.rows(statement) if each.at <= self.at]
+        self.eviction_count += len(rows)
+        return sorted(rows, key=lambda each: (each.at, each.attempt or 0, each.id))
+
+    def _describe(self, rows: Sequence[Row[Any]]) -> list[Eviction]:
+        described = describe(self.reader, rows, judgements_of(self.reader, rows)) if rows else []
+        for each in described:
+            each.victim = self.records.as_then(each.victim)
+            each.workload = each.workload and self.records.as_then(each.workload)
+            each.preemptor = each.preemptor and self.records.as_then(each.preemptor)
+        return described
+
+    def _queued(self, story: Story[Any]) -> Queued:
+        uid = story.reference.uid or ""
+        rows = self._eviction_rows([uid])
+        own = self._describe(rows[-_MOST_EVICTIONS:])
+        for row, eviction in zip(rows[-MOST_EXPLAINED:], own[-MOST_EXPLAINED:], strict=True):
+            if eviction.preemptor and row.preemptor_uid and row.preemptor_priority is None:
+                for priority in self.records.priorities([row.preemptor_uid], row.at).values():
+                    eviction.preemptor = replace(eviction.preemptor, priority=priority)
+        self.evictions += own
+        phases = self._parts(schema.phases, Phase, uid, "started_at")
+        attempts = self._parts(schema.attempts, Attempt, uid, "reserved_at")
+        charges = self._parts(schema.charges, Charge, uid, "started_at")
+        if state := story.asked(self.at):
+            queue = phases[-1].cluster_queue if phases else story.reference.cluster_queue
+            story.reference = replace(
+                story.reference, priority=state.spec.priority, cluster_queue=queue or None
+            )
+        elsewhere = bool(state and state.status.cluster_name)
+        pods_known = not elsewhere and self.records.watched(
+            "Pod", attempts[-1].reserved_at if attempts else self.at
+        )
+        return Queued(
+            story, phases, attempts, charges, own, sum(each.preemption for each in rows), pods_known
+        )
+
+    def _parts(self, table: Table, shape: type[T], uid: str, start: str) -> list[T]:
+        """Those that had begun, without the times that were still to come."""
+        columns = [table.c[name] for name in shape.__struct_fields__]
+        statement = select(*columns).filter_by(workload_uid=uid, cluster=self.cluster)
+        rows = [each for each in self.reader.rows(statement) if getattr(each, start) <= self.at]
+        rows.sort(key=lambda each: (getattr(each, start), each.ended_at or NEVER))
+        return [
+            shape(*(self._so_far(each) if isinstance(each, datetime) else each for each in row))
+            for row in rows
+        ]
+
+    def _answer(self, subject: Reference, account: Account) -> Explanation:
+        kinds = ("Pod", "Event") if subject.kind == "Pod" else LIFE_KINDS
+        causes = [cause for each in account.findings for cause in each.causes]
+        until = self.asked_at
+        if account.stage == "ended":
+            until = min(self._ended_at(), self.at)
+        elif (
+            self.asked_at
+            and self.asked_at - self.at >= SECOND
+            and not self.records.watched(kinds[0], self.asked_at)
+        ):
+            self.inquiry.admit(
+                f"The record ends {between(self.at, min(self.asked_at, max(self.reader.now, self.at)))} before the time asked about. This is how things stood then."
+            )
+        coverage = self.reader.coverage(kinds, min(self.subject.created_at, self.at), until, self.cluster)
+        if any(each.start < self.at for each in coverage.gaps):
+            self.inquiry.admit("Part of its life was not watched, so waits and evictions may be missing.")
+        if not self.reader.access.allows(self.cluster, "Event", self.subject.namespace):
+            self.inquiry.admit(
+                "You may not see Events in this namespace, so what only they tell is left out."
+            )
+        return Explanation(
+            subject=subject,
+            at=self.at,
+            stage=account.stage,
+            state=account.state,
+            summary=account.summary,
+            causes=causes,
+            scheduling=next((each.scheduling for each in account.findings if each.scheduling), None),
+            waited=account.waited,
+            evictions=sorted(self.evictions, key=lambda each: each.at)[-_MOST_EVICTIONS:],
+            eviction_count=self.eviction_count,
+            unknowns=self.inquiry.unknowns,
+            coverage=coverage,
+        )
+
+    def _ended_at(self) -> datetime:
+        subject = self.subject
+        table = {"Workload": schema.workloads, "Pod": pods}.get(subject.kind, objects)
+        ended_at = self.reader.connection.scalar(
+            select(table.c.ended_at).filter_by(uid=subject.uid, cluster=self.cluster)
+        )
+        moment: datetime = ended_at or subject.deleted_at or self.at
+        return moment
