@@ -184,10 +184,12 @@ workloads = Table(
     metadata,
     *_columns(Time, "created_at", "ended_at?", "state_since"),
     *_columns(BigInteger, "priority?"),
-    *_columns(Integer, "attempt_count", "eviction_count"),
+    *_columns(Integer, "attempt_count", "eviction_count", "pod_count"),
     *_columns(Boolean, "elastic", "pod_group"),
     *_columns(String, "cluster", "uid", "namespace", "state", "cause", "outcome?"),
     *_columns(String, "local_queue", "cluster_queue", "priority_class"),
+    # See history.workload.flavors.
+    *_columns(ARRAY(String), "usable_flavors"),
     *_columns(JSONB, "requests"),
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "created_at"),

@@ -1,5 +1,6 @@
 """`report`, and what its commands share."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from importlib import import_module
@@ -11,8 +12,8 @@ from click.core import ParameterSource
 from cli import options
 from cli.options import option, together
 from cli.session import Session
-from cli.terminal import say
-from history.answers.reports import Report, Row
+from cli.terminal import say, table
+from history.answers.reports import Report, Row, Starvation
 from history.errors import UsageError
 from history.questions.common import A, Question
 from history.questions.reports import ReportQuery
@@ -20,9 +21,20 @@ from history.reports.steps import Step
 from history.times import parse_zone
 
 # Each is the command of that name in the module report_NAME.
-REPORTS: tuple[str, ...] = ()
+REPORTS = (
+    "usage",
+    "waits",
+    "fairness",
+    "starvation",
+)
 
 _STEP_FORMATS = {"hour": "%Y-%m-%d %H:%M %Z", "day": "%Y-%m-%d", "month": "%Y-%m"}
+# The other columns of a group are too much for a table.
+_NOT_IN_TABLES = ("from", "to", "resource", "workloadUid", "ownerKind", "ownerName")
+
+flavor_option = option("--flavor", metavar="NAME", help="Only this ResourceFlavor.")
+resource_option = option("--resource", metavar="NAME", help="Only this resource, such as nvidia.com/gpu.")
+cohort_option = option("--cohort", metavar="NAME", help="Only the queues in or below this cohort.")
 
 
 class _Reports(click.Group):
@@ -69,7 +81,7 @@ def _zone_name(session: Session) -> str | None:
         return None
 
 
-def say_window(session: Session, title: str, answer: Report) -> None:
+def say_window(session: Session, title: str, answer: Report | Starvation) -> None:
     """The line above a table, so that a printed report says what it covers."""
     coverage = "fully watched" if answer.coverage.complete else "NOT fully watched"
     window = f"{session.time(answer.since)} to {session.time(answer.until)} ({session.zone})"
@@ -82,3 +94,45 @@ def step_name(session: Session, answer: Report, row: Row) -> str | None:
         return None
     start = datetime.fromisoformat(row["from"]).astimezone(session.zone)
     return (start.replace(minute=0) if answer.step == "hour" else start).strftime(_STEP_FORMATS[answer.step])
+
+
+class GroupColumns:
+    """The columns that a table begins with: the step, and whatever precedes the report's first figure."""
+
+    def __init__(self, session: Session, answer: Report, first_figure: str) -> None:
+        self._session, self._answer = session, answer
+        self._fields = [
+            name for name in answer.columns[: answer.columns.index(first_figure)] if name != "resource"
+        ]
+        hidden = (*_NOT_IN_TABLES, "cluster") if session.cluster else _NOT_IN_TABLES
+        self._shown = [name for name in self._fields if name not in hidden]
+        self.headers = [(answer.step or "").upper(), *map(_header, self._shown)]
+
+    def key(self, row: Row) -> tuple[Any, ...]:
+        return tuple(row[name] for name in self._fields)
+
+    def cells(self, row: Row) -> list[str | None]:
+        named = row | {"workload": row.get("ownerName") or row.get("workload")}
+        return [
+            step_name(self._session, self._answer, row),
+            *(named[name] or "(none)" for name in self._shown),
+        ]
+
+
+def _header(name: str) -> str:
+    return name if ":" in name else re.sub("(?=[A-Z])", " ", name).upper()
+
+
+def figures_table(
+    headers: Sequence[str],
+    names: Sequence[Sequence[str | None]],
+    figures: Sequence[tuple[str, Sequence[str]]],
+) -> None:
+    """`names` are rows, and `figures` are columns with their headers. Figures line up on the right."""
+    columns = []
+    for header, cells in figures:
+        if any(cells):
+            width = max(map(len, (header, *cells)))
+            columns.append([(cell or "-").rjust(width) for cell in (header, *cells)])
+    figure_headers, *rows = zip(*columns, strict=True)
+    table([*headers, *figure_headers], ([*lead, *row] for lead, row in zip(names, rows, strict=True)))

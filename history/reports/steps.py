@@ -48,10 +48,14 @@ def cut(since: datetime, until: datetime, step: Step | None, zone: tzinfo) -> St
     """The first and the last step end at the window's edges. With no `step`, there is one."""
     edges = [since]
     if step:
-        check_rows((until - since) // _SHORTEST_USUAL[step])
+        check_steps(since, until, step)
         while (edge := _next_edge(edges[-1], step, zone)) < until:
             edges.append(edge)
     return Steps([*edges, until])
+
+
+def check_steps(since: datetime, until: datetime, step: Step) -> None:
+    check_rows((until - since) // _SHORTEST_USUAL[step])
 
 
 def check_rows(count: int) -> None:

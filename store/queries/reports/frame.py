@@ -9,12 +9,14 @@ from sqlalchemy import ARRAY, ColumnElement, Integer, func, literal
 from history.answers.reports import Report, Row, stamp
 from history.questions.reports import ReportQuery
 from history.reports.steps import check_rows, cut
-from history.times import EPOCH, TICK, Period
+from history.times import EPOCH, SECOND, TICK, Period
 from store import schema
 from store.queries.reader import Reader
 
 
-def recorded_window(reader: Reader, since: datetime | None, until: datetime | None) -> Period | None:
+def recorded_window(
+    reader: Reader, since: datetime | None, until: datetime | None, earliest: datetime | None = None
+) -> Period | None:
     """An open side reaches as far as the record does, and nothing is counted past the record's end."""
     records = [record for record in reader.records.values() if record.horizon]
     if not records:
@@ -22,18 +24,24 @@ def recorded_window(reader: Reader, since: datetime | None, until: datetime | No
     # A window leaves out its end, and the last observation belongs inside.
     end = max(reader.horizon(record.cluster) for record in records) + TICK
     end = min(until or end, end)
-    first = min(max(record.first_at or end, record.pruned_before or EPOCH) for record in records)
+    first = min(
+        max(min(record.first_at or end, earliest or end), record.pruned_before or EPOCH) for record in records
+    )
     start = since or min(first, end)
     return start, max(start, end)
 
 
 class Frame:
-    """Make it after `Reader.require`."""
+    """Make it after `Reader.require`. `earliest` is the oldest fact, which can predate the recording."""
 
-    def __init__(self, reader: Reader, query: ReportQuery) -> None:
+    def __init__(self, reader: Reader, query: ReportQuery, earliest: datetime | None = None) -> None:
         self.reader, self.query = reader, query
-        self.window = recorded_window(reader, query.since, query.until)
+        self.window = recorded_window(reader, query.since, query.until, earliest)
         self.steps = cut(*(self.window or (EPOCH, EPOCH)), query.step, query.zone)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.steps.since == self.steps.until
 
     def step_of(self, moment: ColumnElement[datetime]) -> ColumnElement[int]:
         """As `Steps.index`, in SQL."""
@@ -52,6 +60,8 @@ class Frame:
         """`columns` follow the period's, and `kinds` are those whose gaps matter."""
         check_rows(len(items))
         query = self.query
+        began = min((each.first_at for each in self.reader.records.values() if each.first_at), default=EPOCH)
+        since = query.since or (self.steps.since if self.steps.since <= began - SECOND else None)
         return Report(
             since=self.window[0] if self.window else query.since,
             until=self.window[1] if self.window else query.until,
@@ -60,5 +70,5 @@ class Frame:
             timezone=query.timezone or "UTC",
             columns=[*self.period(0), *columns],
             items=items,
-            coverage=self.reader.coverage(kinds, query.since, query.until),
+            coverage=self.reader.coverage(kinds, since, query.until),
         )

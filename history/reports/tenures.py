@@ -1,0 +1,92 @@
+"""Where each ClusterQueue and cohort stood in the tree, and with what spec, all through a window."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from history.quota.specs import Spec
+from history.quota.tree import QuotaNode
+
+QUEUE, COHORT = "ClusterQueue", "Cohort"
+
+# The names of cohorts, from the root down.
+Lineage = tuple[str, ...]
+
+
+class Edit(NamedTuple):
+    """A revision, with its times in microseconds."""
+
+    kind: str
+    name: str
+    start: int
+    end: int
+    spec: Spec
+    # Kueue admits nothing to a ClusterQueue whose Active condition is False.
+    inactive: bool = False
+
+
+class Tenure(NamedTuple):
+    start: int
+    end: int
+    # It stands alone, for its spec. It is implicit where no object is on record.
+    node: QuotaNode
+    admits: bool = False
+
+
+class Place(NamedTuple):
+    """A queue that moves to another cohort has two places, one after the other."""
+
+    kind: str
+    name: str
+    cohorts: Lineage = ()
+
+    @property
+    def parent(self) -> "Place | None":
+        return Place(COHORT, self.cohorts[-1], self.cohorts[:-1]) if self.cohorts else None
+
+    def is_within(self, kind: str, name: str) -> bool:
+        return (self.kind, self.name) == (kind, name) or (kind == COHORT and name in self.cohorts)
+
+
+def place_all(
+    edits: Iterable[Edit], queues: Iterable[str], since: int, until: int
+) -> dict[Place, list[Tenure]]:
+    """`edits` are oldest first. Each name, those in `queues` too, has one tenure at every moment."""
+    by_name: dict[tuple[str, str], list[Edit]] = defaultdict(list, {(QUEUE, name): [] for name in queues})
+    for edit in edits:
+        by_name[edit.kind, edit.name].append(edit)
+    lives = {key: list(_life(*key, own, since, until)) for key, own in by_name.items()}
+    for name in {tenure.node.parent_name for life in lives.values() for tenure in life} - {""}:
+        lives.setdefault((COHORT, name), list(_life(COHORT, name, [], since, until)))
+
+    def lineages(name: str, start: int, end: int, below: Lineage) -> Iterator[tuple[int, int, Lineage]]:
+        """Nothing is lent where cohorts form a cycle, so whatever is in or below one stands alone."""
+        if not name or name in below:
+            yield start, end, () if name else below
+            return
+        for each in lives[COHORT, name]:
+            if each.start < end and start < each.end:
+                overlap = max(start, each.start), min(end, each.end)
+                yield from lineages(each.node.parent_name, *overlap, (name, *below))
+
+    places = defaultdict(list)
+    for (kind, name), life in lives.items():
+        for tenure in life:
+            for start, end, cohorts in lineages(tenure.node.parent_name, tenure.start, tenure.end, ()):
+                places[Place(kind, name, cohorts)].append(tenure._replace(start=start, end=end))
+    return dict(places)
+
+
+def _life(kind: str, name: str, edits: list[Edit], since: int, until: int) -> Iterator[Tenure]:
+    reached = since
+    for edit, following in zip(edits, [*edits[1:], None], strict=False):
+        # An object whose deletion was missed is gone once another has its name.
+        start, end = max(edit.start, reached), min(edit.end, following.start if following else until, until)
+        if start < end:
+            if reached < start:
+                yield Tenure(reached, start, QuotaNode(kind, name, None))
+            node = QuotaNode(kind, name, edit.spec)
+            yield Tenure(start, end, node, node.stop_policy == "None" and not edit.inactive)
+            reached = end
+    if reached < until:
+        yield Tenure(reached, until, QuotaNode(kind, name, None))

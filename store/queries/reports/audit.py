@@ -1,0 +1,131 @@
+"""One cluster's accounts and starvation over a window: what the fairness and starvation reports share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+
+import msgspec
+import numpy as np
+from sqlalchemy import BigInteger, ColumnElement, Text, cast, func, select
+
+from history.questions.reports import FairnessQuery, StarvationQuery
+from history.quota.specs import to_units
+from history.reports import starvation
+from history.reports.ledger import Account, open_accounts
+from history.reports.levels import PER_SECOND, Level, Times, micros, times_of, union
+from history.reports.starvation import Episode, Need, Waiter
+from history.reports.tenures import COHORT, QUEUE, Place, Tenure
+from history.times import TICK
+from store import schema
+from store.queries.reader import Reader, among
+from store.queries.references import same_object
+from store.queries.reports.books import charges_during, places_during
+from store.schema import phases, workloads
+
+# An episode that a window's edge cuts short still counts, so the books reach a little past the edges.
+_MARGIN = starvation.SHORTEST * TICK
+
+
+class Audit:
+    """The accounts' steps are the window's that lie within the record, with a margin on either side."""
+
+    def __init__(
+        self, reader: Reader, cluster: str, edges: Sequence[datetime], query: FairnessQuery | StarvationQuery
+    ) -> None:
+        """The window must begin before the cluster's record ends."""
+        self.reader, self.cluster, self._query = reader, cluster, query
+        horizon = reader.horizon(cluster)
+        self.edges: Times = union(times_of(edges).clip(max=micros(horizon)))
+        # The last margin is empty if the record ends there.
+        self._since, self._until = edges[0] - _MARGIN, min(edges[-1] + _MARGIN, horizon)
+        self._wider = union(times_of([self._since, self._until]), self.edges)
+        charges = charges_during(reader, cluster, self._since, self._until)
+        places = places_during(reader, cluster, self._since, self._until, {queue for queue, _ in charges})
+        # By ClusterQueue, in order, wherever it stood.
+        self.tenures: dict[str, list[Tenure]] = defaultdict(list)
+        for place, tenures in places.items():
+            if place.kind == QUEUE:
+                self.tenures[place.name] = sorted([*self.tenures[place.name], *tenures])
+        self._queues: dict[Place, list[Account]] = defaultdict(list)
+        for account in open_accounts(places, charges, self._wider):
+            if account.place.kind == QUEUE and self._is_chosen(account.place):
+                self._queues[account.place].append(account)
+        self.accounts = [each for own in self._queues.values() for each in own if self._is_shown(each)]
+        # Picks the window's steps from what an account gives by step.
+        self.steps = slice(1, len(self.edges))
+
+    def _is_chosen(self, place: Place) -> bool:
+        cohort, queue = self._query.cohort, self._query.cluster_queue
+        return queue in (None, place.name) and (cohort is None or place.is_within(COHORT, cohort))
+
+    def _is_shown(self, account: Account) -> bool:
+        flavor, resource = account.slot
+        return self._query.flavor in (None, flavor) and self._query.resource in (None, resource)
+
+    def episodes(self) -> Iterator[Episode]:
+        """Those that touch the window. They are not yet cut at its edges."""
+        exposed = {each.place for each in self.accounts if each.root.has_borrowers}
+        if not exposed:
+            return
+        waiters, watched = self._waiters({place.name for place in exposed}), self._watched()
+        for place in sorted(exposed):
+            for episode in starvation.find_episodes(self._queues[place], waiters[place.name], watched):
+                inside = episode.start < self.edges[-1] and episode.end > self.edges[0]
+                if inside and self._is_shown(episode.account):
+                    yield episode
+
+    def _watched(self) -> Level:
+        gaps = self.reader.records[self.cluster].gaps(["Workload"], self._since, self._until, self.reader.now)
+        starts, ends = times_of(gap.start for gap in gaps), times_of(gap.end for gap in gaps)
+        missed = Level.of_periods(self._wider[[0, -1]], starts, ends)
+        return Level(missed.times, (missed.values == 0).astype(np.float64))
+
+    def _waiters(self, queues: set[str]) -> dict[str, list[Waiter]]:
+        statement = (
+            select(
+                phases.c.cluster_queue,
+                _micros(phases.c.started_at),
+                _micros(func.least(phases.c.ended_at, self._until)),
+                phases.c.cause,
+                phases.c.workload_uid,
+                func.coalesce(workloads.c.priority, 0),
+                _micros(workloads.c.created_at),
+                cast(workloads.c.requests, Text),
+                workloads.c.pod_count,
+                func.array_to_string(workloads.c.usable_flavors, " "),
+            )
+            .join_from(phases, workloads, same_object(phases, workloads, "workload_uid"))
+            .where(
+                schema.overlaps(phases, self._since, self._until),
+                phases.c.cluster == self.cluster,
+                phases.c.state == "pending",
+                phases.c.cause.not_in(starvation.CAUSES_OUT_OF_LINE),
+                among(phases.c.cluster_queue, queues),
+            )
+        )
+        need_of, waiters = cache(_need), defaultdict(list)
+        for queue, start, end, cause, uid, priority, created_at, *need in self.reader.connection.execute(
+            statement
+        ):
+            waiters[queue].append(Waiter(start, end, cause, uid, priority, created_at, need_of(*need)))
+        return waiters
+
+
+def _micros(time: ColumnElement[datetime]) -> ColumnElement[int]:
+    return cast(func.date_part("epoch", time) * PER_SECOND, BigInteger)
+
+
+def _need(requests: str, pod_count: int, flavors: str) -> Need:
+    amounts = msgspec.json.decode(requests, type=dict[str, float]) | {"pods": pod_count}
+    return Need(
+        {name: to_units(name, amount) for name, amount in amounts.items()}, frozenset(flavors.split())
+    )
+
+
+def audits(
+    reader: Reader, edges: Sequence[datetime], query: FairnessQuery | StarvationQuery
+) -> Iterator[Audit]:
+    for cluster in reader.clusters:
+        if edges[0] < min(edges[-1], reader.horizon(cluster)):
+            yield Audit(reader, cluster, edges, query)

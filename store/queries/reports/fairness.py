@@ -1,0 +1,87 @@
+"""The fairness report."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import pairwise
+
+from history.answers.reports import Fairness, QuotaChange
+from history.questions.reports import FairnessQuery
+from history.reports.fairness import FIGURES, Member, figures_by_step
+from history.reports.levels import moment_of, times_of
+from history.reports.starvation import Episode
+from history.reports.steps import check_rows
+from store.queries.reader import Reader
+from store.queries.reports.audit import Audit, audits
+from store.queries.reports.books import RIGHTS, kinds_that_matter
+from store.queries.reports.frame import Frame
+from store.queries.reports.groups import columns_of, in_order
+from store.queries.reports.starvation import describe
+
+_EPISODES_SHOWN = 100
+
+
+def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
+    reader.require(*RIGHTS)
+    frame = Frame(reader, query)
+    columns = [*columns_of(query.groups), "resource"]
+    groups: dict[tuple[str | None, ...], list[Member]] = defaultdict(list)
+    episodes: list[tuple[Audit, Episode]] = []
+    changes: list[QuotaChange] = []
+    for audit in audits(reader, frame.steps.edges, query):
+        starved = defaultdict(list)
+        for episode in audit.episodes():
+            starved[episode.account].append(episode)
+            episodes.append((audit, episode))
+        for account in audit.accounts:
+            keys = {
+                "cluster": audit.cluster,
+                "cohort": account.place.cohorts[-1] if account.place.cohorts else None,
+                "clusterQueue": account.place.name,
+                "flavor": account.slot[0],
+                "resource": account.slot[1],
+            }
+            groups[tuple(keys[name] for name in columns)].append(
+                Member(account, audit.steps, starved[account])
+            )
+        changes += _quota_changes(audit)
+    rows, edges = [], times_of(frame.steps.edges)
+    for key in sorted(groups, key=in_order):
+        for step, figures in figures_by_step(groups[key], edges):
+            rows.append((step, frame.period(step) | dict(zip(columns, key, strict=True)) | figures))
+        check_rows(len(rows))
+    items = [row for _, row in sorted(rows, key=lambda each: each[0])]
+    report = frame.report([*columns, *FIGURES], items, kinds_that_matter(reader))
+    longest = nlargest(_EPISODES_SHOWN, episodes, key=lambda each: _length(*each))
+    return Fairness(
+        **{name: getattr(report, name) for name in report.__struct_fields__},
+        episode_count=len(episodes),
+        episodes=describe(reader, longest),
+        quota_changes=sorted(
+            changes, key=lambda each: (each.at, each.cluster_queue, each.flavor, each.resource)
+        ),
+    )
+
+
+def _length(audit: Audit, episode: Episode) -> int:
+    return min(episode.end, int(audit.edges[-1])) - max(episode.start, int(audit.edges[0]))
+
+
+def _quota_changes(audit: Audit) -> Iterator[QuotaChange]:
+    """Making or deleting a queue is not one."""
+    shown = {(account.place.name, account.slot) for account in audit.accounts}
+    for queue, (flavor, resource) in shown:
+        for earlier, later in pairwise(audit.tenures[queue]):
+            before, after = (each.node.quotas.get((flavor, resource)) for each in (earlier, later))
+            amounts = before.nominal if before else None, after.nominal if after else None
+            edited = amounts[0] != amounts[1] and not (earlier.node.implicit or later.node.implicit)
+            if edited and audit.edges[0] <= later.start < audit.edges[-1]:
+                yield QuotaChange(
+                    at=moment_of(later.start),
+                    cluster=audit.cluster,
+                    cluster_queue=queue,
+                    flavor=flavor,
+                    resource=resource,
+                    before=amounts[0],
+                    after=amounts[1],
+                )

@@ -1,0 +1,31 @@
+"""Brings many rows from Postgres as one string of bytes, ten times quicker than as Python objects."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, LargeBinary, func, literal
+
+from history.reports.levels import Times, Values, micros
+
+_POSTGRES_EPOCH = micros(datetime(2000, 1, 1, tzinfo=UTC))
+
+
+def packed(*times: ColumnElement[Any], amount: ColumnElement[Any]) -> ColumnElement[bytes]:
+    """An aggregate. No value may be null."""
+    fields = [*(func.timestamptz_send(each) for each in times), func.float8send(amount)]
+    row = reduce(func.byteacat, fields)
+    return func.string_agg(row, literal(b"", LargeBinary), type_=LargeBinary)
+
+
+def unpack(strings: Iterable[bytes], time_count: int) -> tuple[list[Times], Values]:
+    rows = np.frombuffer(b"".join(strings), [("times", ">i8", (time_count,)), ("amount", ">f8")])
+    times = [rows["times"][:, index].astype(np.int64) + _POSTGRES_EPOCH for index in range(time_count)]
+    return times, rows["amount"].astype(np.float64)
+
+
+def row_counts(strings: Iterable[bytes], time_count: int) -> NDArray[np.intp]:
+    return np.array([len(each) // (8 * time_count + 8) for each in strings], np.intp)
