@@ -81,7 +81,7 @@ def _document(window: Window) -> Iterator[Piece]:
         if is_list:
             yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=True)
         raise
-    if window.peek(offset + 1) == "," and "\n" in window.peek(0, offset):
+    if window.peek(offset + 1) == "," and window.peek(_past_blanks(window, offset + 2)) == '"':
         # It lost an opening brace, so it ends early.
         raise DamagedRecordError(_INVALID)
     line, text = window.line, window.take(offset + 1)

@@ -30,9 +30,10 @@ def yaml_to_json(text: bytes) -> bytes:
     try:
         for event in yaml.parse(text, _PARSER):
             writer.write(event)
-    except (yaml.YAMLError, UnicodeError):
-        # The parser's own message can quote the text.
-        raise DamagedRecordError("the record is not valid YAML") from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        # The parser's own message can quote the text. It looks ahead, so it may meet its own limit first.
+        too_deep = "nesting depth" in str(getattr(error, "problem", ""))
+        raise DamagedRecordError(TOO_DEEP if too_deep else "the record is not valid YAML") from None
     return bytes(writer.json)
 
 

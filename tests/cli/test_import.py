@@ -1,0 +1,118 @@
+"""`import`, as its user sees it."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from history.questions import lives
+from tests.support.builders import Scene
+from tests.support.commands import run
+from tests.support.files import as_lines
+from tests.support.histories import CANARY
+from tests.support.snapshots import projections
+
+
+@pytest.fixture
+def lines():
+    scene = Scene()
+    for number in range(3):
+        scene.workload(None, number, name=f"job-{number}")
+    scene.thing("Secret", "password", 4, spec={"data": CANARY})
+    return as_lines(scene.lines())
+
+
+@pytest.fixture
+def importing(database_url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments, **options: run("import", *arguments, "--database-url", database_url, **options)
+
+
+def test_it_ends_with_counts_and_a_second_import_adds_nothing(importing, lines):
+    assert (
+        importing("-", input=gzip.compress(lines)).output == "Imported 3 new, 0 already known, 1 skipped.\n"
+    )
+    assert importing("-", input=lines).output == "Imported 0 new, 3 already known, 1 skipped.\n"
+
+
+def test_damage_is_reported_by_file_and_line_and_never_quoted(importing, lines, tmp_path):
+    (tmp_path / "watch.jsonl").write_bytes(lines + f'\n{{"env": "{CANARY}\n'.encode() + lines)
+    result = importing("watch.jsonl", "-o", "json", exit_code=1)
+    assert result.stderr == "watch.jsonl:6: the record is not valid JSON\n"
+    answer = json.loads(result.stdout)
+    assert [answer[count] for count in ("new", "known", "skipped", "damaged")] == [3, 3, 2, 1]
+    assert answer["files"][0]["damage"] == [{"line": 6, "reason": "the record is not valid JSON"}]
+    assert CANARY not in result.output
+
+
+def test_a_flood_of_damage_is_counted_but_not_listed(importing, lines):
+    result = importing("-", input=lines + b"oops\n" * 250, exit_code=1)
+    assert result.stderr.splitlines()[100:] == ["standard input: 150 more damaged records are not listed."]
+    assert result.stdout == "Imported 3 new, 0 already known, 1 skipped, 250 damaged.\n"
+
+
+def test_files_that_cannot_be_used_do_not_stop_the_others(importing, lines, tmp_path):
+    (tmp_path / "table.txt").write_text("NAME   QUEUE\njob-a  main\n")
+    (tmp_path / "good").write_bytes(lines)
+    result = importing("missing\x1b[2J", ".", "table.txt", "good", "-o", "csv", exit_code=1)
+    missing, folder, table = result.stderr.splitlines()
+    assert missing == "Error: missing\\x1b[2J: cannot be opened: No such file or directory."
+    assert "is a folder" in folder
+    assert "-o json" in table
+    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert [(row["new"], bool(row["error"])) for row in rows] == [("0", True)] * 3 + [("3", False)]
+
+
+@pytest.mark.parametrize(
+    ("data", "remark"),
+    [
+        (b"", "is empty"),
+        (b'{"level":"info","ts":"2026-03-01T12:00:00Z","msg":"Starting"}\n', "--zap-log-level=3"),
+        (b"apiVersion: v1\nkind: Secret\n", "nothing of a kind and namespace that is recorded"),
+    ],
+)
+def test_a_file_that_adds_nothing_says_why(importing, data, remark):
+    assert remark in importing("-", input=data).stderr
+
+
+def test_an_export_restores_the_history_and_an_altered_one_is_a_finding(new_history, lines, tmp_path):
+    source, copy, other = new_history().load_lines([lines]), new_history(), new_history()
+    export = tmp_path / "export.jsonl"
+    run("export", export, "--database-url", source.url)
+    assert "3 new" in run("import", export, "--database-url", copy.url).stdout
+    assert projections(copy) == projections(source)
+    export.write_bytes(export.read_bytes().replace(b"job-2", b"job-9"))
+    assert "altered" in run("import", export, "--database-url", other.url, exit_code=3).stderr
+    assert sorted(each.name for each in other.items(lives.WORKLOADS)) == ["job-0", "job-1"]
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history, lines):
+    recorded, (screen, terminal) = new_history(), pty.openpty()
+    command = [sys.executable, "-m", "cli", "import", "-", "--database-url", recorded.url]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **pipes) as process:
+        os.close(terminal)
+        # The report of the last line shows that the others have been read.
+        process.stdin.write(lines + b"oops\n{\n")
+        process.stdin.flush()
+        shown = b""
+        while b"not valid JSON" not in shown:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        with suppress(OSError):
+            while more := os.read(screen, 4096):
+                shown += more
+        os.close(screen)
+        assert process.stdout.read() == b"Imported 3 new, 0 already known, 1 skipped, 1 damaged.\n"
+    assert process.returncode == 130
+    assert "\N{BOX DRAWINGS HEAVY HORIZONTAL}".encode() in shown
+    assert b"interrupted" in shown
+    assert len(recorded.items(lives.WORKLOADS)) == 3
