@@ -25,6 +25,8 @@ COMMANDS = {
         "why": ("why:why", "Explain why a job or Pod waited, was evicted or failed."),
         "evictions": ("lists:evictions", "List evictions and Pod disruptions."),
         "preemptions": ("lists:preemptions", "List who preempted whom."),
+        "queues": ("queues:queues", "Show quota and usage, now or at any time."),
+        "changes": ("queues:changes", "List edits to queues, quotas and settings."),
     },
     "Audit": {
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),

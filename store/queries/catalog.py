@@ -7,11 +7,15 @@ from history.access import Access
 from history.questions import lives
 from history.questions.common import A, Q, Question
 from history.questions.feed import JOURNAL
+from history.questions.preemptions import PREEMPTION_REPORT
+from history.questions.queues import CONFIG_CHANGES
 from history.questions.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
 from store.database import Database
-from store.queries import events, evictions, lookup, pods, status, timelines, workloads
+from store.queries import events, evictions, lookup, pods, queues, status, timelines, workloads
+from store.queries.config_changes import list_config_changes
 from store.queries.feed import read_journal
 from store.queries.hiding import check_namespace, hide
+from store.queries.preemption_report import report_preemptions
 from store.queries.reader import Reader
 from store.queries.reports import answerers as reports
 from store.queries.why import explanations
@@ -32,7 +36,10 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     lives.PREEMPTIONS: evictions.list_preemptions,
     lives.LOOKUP: lookup.look_up,
     lives.STATUS: status.get_status,
+    **queues.ANSWERERS,
+    CONFIG_CHANGES: list_config_changes,
     **reports.ANSWERERS,
+    PREEMPTION_REPORT: report_preemptions,
     JOURNAL: read_journal,
 }
 

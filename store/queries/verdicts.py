@@ -157,5 +157,8 @@ def _first_seen(reader: Reader, cluster: str, revisions: Sequence[Row[Any]]) -> 
     }
     if not uids:
         return {}
-    statement = select(journal.c.subject, func.min(journal.c.observed_at)).where(journal.c.subject.in_(uids))
-    return {uids[row[0]]: row[1].timestamp() for row in reader.rows(statement.group_by(journal.c.subject))}
+    first = func.min(journal.c.observed_at).label("at")
+    statement = (
+        select(journal.c.subject, first).where(journal.c.subject.in_(uids)).group_by(journal.c.subject)
+    )
+    return {uids[row.subject]: row.at.timestamp() for row in reader.rows(statement)}
