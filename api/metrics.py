@@ -120,8 +120,9 @@ def _of_workloads(signs: Signs) -> Iterator[Metric]:
         ("cluster", "victim_queue"),
         signs.repeats,
     )
-    text = "1 while a queue waits for its own nominal quota and others borrow it."
-    yield _gauge("queue_starved", text, ("cluster", "cluster_queue"), signs.starved)
+    text = "Present while a queue waits for its own nominal quota and others borrow it."
+    starved = [(*each, 1) for each in set(signs.starved)]
+    yield _gauge("queue_starved", text, ("cluster", "cluster_queue", "flavor", "resource"), starved)
     labels_of_pods = "cluster", "pod_namespace"
     counts = [(*each[:2], each.pods) for each in signs.unschedulable]
     yield _gauge("unschedulable_pods", "Pods that the scheduler cannot place.", labels_of_pods, counts)

@@ -23,9 +23,12 @@ _log = structlog.get_logger()
 
 def _age(context: click.Context, parameter: click.Parameter, text: str | None) -> timedelta | None:
     try:
-        return None if text is None else parse_age(text)
+        age = None if text is None else parse_age(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+    if age == timedelta():
+        raise click.BadParameter("0 would keep nothing; leave it out to keep everything")
+    return age
 
 
 retention_option = option(

@@ -14,7 +14,7 @@ from history.dossier import distribute, mentioned_by
 from history.kinds import KINDS, KUEUE_GROUP, SETTINGS
 from history.objects import Ref
 from history.observations import Event, Observation, Pruning, Span, identity, name_identity, subject_of
-from store import bulk, codec
+from store import bulk, codec, journal
 from store.dossiers import Archive
 from store.journal import StoredEntry
 from store.schema import objects
@@ -34,10 +34,6 @@ _NEIGHBOURS = """
     UNION SELECT workload_uid FROM given JOIN pods USING (uid) WHERE cluster = %(cluster)s
     UNION SELECT pods.uid FROM given JOIN pods ON workload_uid = given.uid WHERE cluster = %(cluster)s
     UNION SELECT preemptor_uid FROM given JOIN evictions ON victim_uid = uid WHERE cluster = %(cluster)s
-    -- A preemptor that is known only from Events is made of what they say about its victims.
-    UNION SELECT victim_uid FROM given JOIN objects o USING (uid)
-          JOIN evictions e ON (preemptor_uid, e.cluster) = (uid, o.cluster)
-          WHERE o.cluster = %(cluster)s AND NOT resolved
     UNION SELECT slice.uid FROM given JOIN workloads USING (uid) JOIN objects own USING (uid, cluster)
           JOIN objects slice ON (slice.owner_uid, slice.cluster) = (own.owner_uid, own.cluster)
           WHERE own.cluster = %(cluster)s AND elastic AND slice.kind = 'Workload'"""
@@ -94,6 +90,19 @@ class Boundary:
         while wanted := set(uids) - self._needed:
             self._needed |= wanted
             uids = [uid for (uid,) in self._rows(_NEIGHBOURS, uids=wanted) if uid]
+            uids += self._linked_by_events(wanted)
+
+    def _linked_by_events(self, uids: set[str]) -> list[str]:
+        """A victim needs the Events that name it. A preemptor that only Events tell of is made of them."""
+        mentions = journal.mentioning(
+            self._connection, [codec.subject_key(self._cluster, uid) for uid in uids]
+        )
+        preemptors = self._bearers([each for own in mentions.values() for each in own if _victim_named(each)])
+        sql = """SELECT uid, kind, namespace, name FROM objects
+                 WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND NOT resolved"""
+        unseen = [who for uid, *name in self._rows(sql, uids=uids) for who in (uid, Ref(*name))]
+        told = journal.about(self._connection, [codec.subject_key(self._cluster, who) for who in unseen])
+        return [*preemptors, *filter(None, (_victim_named(each) for own in told.values() for each in own))]
 
     def _note_whole(self, rows: Sequence[Any]) -> None:
         uids = {row.uid for row in rows if row.kind not in _CONFIG_KINDS}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from store import bulk
 from store.queries.catalog import History
 from store.queries.reader import Reader
+from store.queries.reports.starvation import StarvedQueue, starved_now
 
 _RECENT = timedelta(hours=1)
 
@@ -50,8 +51,7 @@ class Signs:
     preemptions: list[PreemptionCount] = field(default_factory=list)
     # By cluster and victim's queue: how often its most preempted Workload was, recently.
     repeats: list[tuple[str, str, int]] = field(default_factory=list)
-    # By cluster and queue.
-    starved: list[tuple[str, str, bool]] = field(default_factory=list)
+    starved: list[StarvedQueue] = field(default_factory=list)
     unschedulable: list[Unschedulable] = field(default_factory=list)
 
 
@@ -60,6 +60,7 @@ def read_signs(history: History) -> Signs:
     with history.database.reading(history.time_limit) as connection:
         reader = Reader(connection, history.access, None)
         reader.require("Workload", "Pod", "ClusterQueue")
+        signs.starved = starved_now(reader)
         for cluster in reader.clusters:
             until = reader.horizon(cluster)
             scope = {"cluster": cluster, "since": until - _RECENT, "until": until}

@@ -15,7 +15,7 @@ from tests.support.snapshots import projections, timelines
 STORIES = RECORDINGS / "stories-0.19"
 # prod/hotfix is gone, and research/train, which it preempted, is not.
 BETWEEN = datetime(2026, 12, 25, 10, 54, 35, tzinfo=UTC)
-LATER = datetime(2026, 12, 25, 10, 55, 20, tzinfo=UTC)
+LATER = datetime(2026, 12, 25, 10, 55, 21, 500_000, tzinfo=UTC)
 
 
 def names(recorded):
@@ -145,11 +145,11 @@ def test_an_export_of_a_pruned_journal_verifies_and_imports(new_history, tmp_pat
         (lambda lines: lines[:40] + lines[41:], "missing"),
         (lambda lines: lines[:-1], "missing"),
         (lambda lines: [*lines[:40], lines[40][:30] + b"\n", *lines[41:]], "line 41"),
-        (lambda lines: [lines[0].replace(b"10:55:20", b"10:55:40"), *lines[1:]], "in the window"),
+        (lambda lines: [lines[0].replace(b"10:55:21", b"10:55:40"), *lines[1:]], "in the window"),
     ],
 )
 def test_a_forged_export_neither_verifies_nor_imports(exported, forge, fault, database_url, tmp_path):
     forged = tmp_path / "forged.jsonl"
     forged.write_bytes(b"".join(forge(exported.read_bytes().splitlines(keepends=True))))
     assert fault in run("verify", forged, exit_code=3).stdout
-    assert fault in run("import", forged, "--database-url", database_url, exit_code=1).stderr
+    assert fault in run("import", forged, "--database-url", database_url, exit_code=3).stderr
