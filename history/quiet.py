@@ -6,6 +6,7 @@ quadratic. The gist of a state is all that projections read of it. A state is qu
 that the object has had since an earlier version.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from history.objects import Config, Owner, Pod, State, Workload
 from history.observations import STATES, Event, Observation, fingerprint, version_of
 from history.pod import disruption_told_by
 from history.workload.evictions import tells_of_eviction
+from history.workload.flavors import tells_nothing_new
 from history.workload.life import ADMISSION_EVENTS, is_pending_event
 
 _encode = msgspec.json.Encoder().encode
@@ -28,9 +30,10 @@ class Standing(NamedTuple):
 
     gist: int
     gist_version: int
-    # For a Workload that is pending: why, and since when.
+    # For a Workload that is pending: why, since when, and the flavors that it can use.
     cause: str | None = None
     cause_since: datetime | None = None
+    usable_flavors: Sequence[str] = ()
 
 
 # No state has this gist, so none is quiet.
@@ -97,4 +100,6 @@ def is_quiet(observation: Observation, kind: str, standing: Standing) -> bool:
 def _same_cause(reason: str, message: str, at: datetime, standing: Standing) -> bool:
     if standing.cause_since is None or at < standing.cause_since:
         return False
-    return wait_cause(reason, message) in (None, standing.cause)
+    if wait_cause(reason, message) not in (None, standing.cause):
+        return False
+    return tells_nothing_new(message, standing.usable_flavors)

@@ -1,7 +1,7 @@
 """The flavors that a Workload can use, going by what Kueue did and said."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from history.facts import Fact
@@ -26,6 +26,12 @@ def usable_flavors(facts: Iterable[Fact]) -> list[str]:
                 # Pod sets that went to different flavors may not be able to share one.
                 (usable if len(flavors) == 1 else barred).update(flavors)
     return sorted(usable - barred)
+
+
+def tells_nothing_new(message: str, usable: Sequence[str]) -> bool:
+    """Whether this pending message would leave `usable_flavors` as it is."""
+    short, refused = _flavors_named(message)
+    return short.issubset(usable) and refused.isdisjoint(usable)
 
 
 @lru_cache(maxsize=4096)

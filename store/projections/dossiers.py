@@ -51,7 +51,8 @@ class Dossiers:
 
     def _look_up(self, identities: Collection[str]) -> None:
         sql = """SELECT o.uid, kind, o.namespace, name, resolved, gist, gist_version, o.created_at,
-                        deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since
+                        deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since,
+                        usable_flavors
                  FROM objects o LEFT JOIN workloads w
                       ON kind = 'Workload' AND (w.uid, w.cluster) = (o.uid, o.cluster)
                  WHERE o.uid = ANY(%(uids)s::text[]) AND o.cluster = %(cluster)s"""
@@ -64,7 +65,7 @@ class Dossiers:
         if row is None or not row.resolved or who in self.archive.fresh_mentions:
             return False
         if row.state == "pending":
-            standing = Standing(row.gist, row.gist_version, row.cause, row.state_since)
+            standing = Standing(row.gist, row.gist_version, row.cause, row.state_since, row.usable_flavors)
         else:
             standing = Standing(row.gist, row.gist_version)
         return all(is_quiet(observation, row.kind, standing) for observation in self.archive.fresh[who])

@@ -19,8 +19,11 @@ from history.times import NEVER
 from history.workload.life import Ending, workload_owner
 from store import bulk, schema
 from store.projections.dossiers import Dossiers, known_by_events
+from store.projections.faults import journal_only_on_fault
 
 Row = dict[str, Any]
+
+_UNKNOWN_LIFE = PodLife(Dossier([]))
 
 
 @dataclass
@@ -63,7 +66,9 @@ def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) ->
             named = {key: row[key] for key in ("cluster", "uid", "kind", "namespace", "name")}
             revisions += [asdict(revision) | named for revision in revisions_of(dossier)]
         elif row["kind"] == "Pod":
-            life = PodLife(dossier)
+            life = _UNKNOWN_LIFE
+            with journal_only_on_fault(cluster, who):
+                life = PodLife(dossier)
             _set_ending(row, life.ending)
             if life.awaits_confirmation:
                 row["gist"] = UNSETTLED.gist

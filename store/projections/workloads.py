@@ -17,6 +17,7 @@ from history.workload.intervals import Intervals, PodRun, QueueBinding
 from history.workload.life import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
 from store import bulk, schema
 from store.projections.dossiers import Dossiers
+from store.projections.faults import journal_only_on_fault
 from store.projections.objects import Changes, Row, eviction_rows
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
@@ -94,23 +95,22 @@ def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Wor
     bindings = _queue_bindings(connection, cluster, {dossier.ref.namespace for dossier in dossiers.values()})
     rows: dict[Table, list[Row]] = defaultdict(list)
     for uid, dossier in dossiers.items():
-        namespace = dossier.ref.namespace
-        facts = workload_facts(dossier, endings.get(owners[uid].uid) if uid in owners else None)
         row = _unseen_workload_row(cluster, uid, dossier)
-        if dossier.versions:
-            life = Intervals(facts, pods[uid], bindings[namespace], elastic=uid in elastic)
-            row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
-            row["usable_flavors"] = usable_flavors(facts)
-            own = {"cluster": cluster, "workload_uid": uid}
-            parts: list[Sequence[Struct]] = [life.attempts, life.phases, life.waits, life.charges]
-            for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
-                rows[table] += [asdict(each) | own for each in part]
-        evictions = eviction_rows(cluster, uid, namespace, facts)
-        for eviction in evictions:
-            eviction["cluster_queue"] = eviction["cluster_queue"] or row["cluster_queue"] or None
-        row["eviction_count"] = len(evictions)
-        rows[schema.evictions] += evictions
         rows[schema.workloads].append(row)
+        with journal_only_on_fault(cluster, uid):
+            facts = workload_facts(dossier, endings.get(owners[uid].uid) if uid in owners else None)
+            if dossier.versions:
+                life = Intervals(facts, pods[uid], bindings[row["namespace"]], elastic=uid in elastic)
+                row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
+                row["usable_flavors"] = usable_flavors(facts)
+                own = {"cluster": cluster, "workload_uid": uid}
+                parts: list[Sequence[Struct]] = [life.attempts, life.phases, life.waits, life.charges]
+                for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
+                    rows[table] += [asdict(each) | own for each in part]
+            for eviction in eviction_rows(cluster, uid, row["namespace"], facts):
+                eviction["cluster_queue"] = eviction["cluster_queue"] or row["cluster_queue"] or None
+                rows[schema.evictions].append(eviction)
+                row["eviction_count"] += 1
     for table, table_rows in rows.items():
         bulk.copy_rows(connection, table, table_rows)
 
@@ -124,6 +124,7 @@ def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> 
         "state": "unknown",
         "state_since": dossier.created_at,
         "attempt_count": 0,
+        "eviction_count": 0,
         "pod_count": 0,
         "usable_flavors": [],
         "elastic": False,

@@ -33,15 +33,8 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     found = [
         (row, cast("Event", each.object), each.source) for row, each in zip(rows, observations, strict=True)
     ]
-    known = references(
-        reader,
-        (
-            (row.cluster, ref.uid)
-            for row, event, _ in found
-            for ref in (event.regarding, event.related)
-            if ref and ref.uid
-        ),
-    )
+    named = [(row.cluster, ref) for row, event, _ in found for ref in (event.regarding, event.related)]
+    known = references(reader, ((cluster, ref.uid) for cluster, ref in named if ref and ref.uid))
     items = [
         EventSummary(
             cluster=row.cluster,

@@ -1,10 +1,11 @@
 """From what a user types to the Workload, Pod or job that they mean."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, or_, select
+from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
 from history.answers.lives import Lookup
 from history.errors import NotFoundError
@@ -91,6 +92,7 @@ def _things(reader: Reader, text: str) -> list[_Thing]:
                 objects.c.owner_name == name,
                 objects.c.uid == text,
                 objects.c.owner_uid == text,
+                of_deployment(name),
             ),
             or_(
                 and_(is_pod, reader.visible(objects, "Pod")),
@@ -100,19 +102,37 @@ def _things(reader: Reader, text: str) -> list[_Thing]:
         )
         .order_by(objects.c.created_at.desc())
     )
-    things = {
-        (row.cluster, row.owner_uid): _Thing(
-            row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name
-        )
-        for row in rows
-        if name == row.owner_name or text == row.owner_uid
-    }
-    things |= {(row.cluster, row.uid): _thing(row) for row in rows if name == row.name or text == row.uid}
-    found = list(things.values())
+    found = _named_in(rows, name, text)
     if not prefix:
         return found
     by_kind = [each for each in found if each.uid == text or _names_kind(prefix, each.kind)]
     return by_kind or [each for each in found if each.namespace == prefix]
+
+
+def of_deployment(name: str) -> ColumnElement[bool]:
+    """Objects owned by a ReplicaSet that is named as this Deployment names them: with a hash after it."""
+    owner = objects.c.owner_name
+    # The range is for the index. A full stop is the character after the hyphen.
+    in_range = and_(owner > f"{name}-", owner < f"{name}.")
+    is_hash = func.substr(owner, len(name) + 2).regexp_match("^[bcdfghjklmnpqrstvwxz24-9]{6,10}$")
+    return and_(in_range, objects.c.owner_kind == "ReplicaSet", is_hash)
+
+
+def _named_in(rows: Sequence[Row[Any]], name: str, uid: str) -> list[_Thing]:
+    """`rows` are newest first, so an owner takes the time of the oldest thing that it owns."""
+    things: dict[tuple[str, str], _Thing] = {}
+    deployed = {(row.cluster, row.namespace) for row in rows if row.owner_kind == "Deployment"}
+    for row in rows:
+        owner = _Thing(
+            row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name
+        )
+        if owner.name == name or owner.uid == uid:
+            things[row.cluster, owner.uid] = owner
+        elif row.name != name and row.uid != uid and (row.cluster, row.namespace) not in deployed:
+            # No ReplicaSet is on record to lead to the Deployment, so the ReplicaSet's UID stands for it.
+            things[row.cluster, owner.uid] = owner._replace(kind="Deployment", name=name)
+    things |= {(row.cluster, row.uid): _thing(row) for row in rows if row.name == name or row.uid == uid}
+    return list(things.values())
 
 
 def _thing(row: Any) -> _Thing:

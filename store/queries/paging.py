@@ -42,15 +42,15 @@ def newest_first(
     if query.cursor:
         shape: Any = tuple[(Instant, *(each.type.python_type for each in ties))]  # type: ignore[misc]
         last = decode_cursor(query.cursor, shape)
-        if not EPOCH <= last[0] <= NEVER or any(
-            isinstance(each, int) and each.bit_length() > 63 for each in last
-        ):
+        too_wide = any(isinstance(each, int) and each.bit_length() > 63 for each in last)
+        if too_wide or not EPOCH <= last[0] <= NEVER:
             raise UsageError("cursor: out of range")
         bounds = [literal(value) for value in last]
         statement = statement.where(time <= last[0], tuple_(*keys) < tuple_(*bounds))
     labelled = [key.label(f"key{index}") for index, key in enumerate(keys)]
-    rows = reader.rows(
-        statement.add_columns(*labelled).order_by(*(key.desc() for key in keys)).limit(query.limit + 1)
-    )
-    more = len(rows) > query.limit
-    return rows[: query.limit], encode_cursor(rows[query.limit - 1][-len(keys) :]) if more else None
+    statement = statement.add_columns(*labelled).order_by(*(key.desc() for key in keys))
+    rows = reader.rows(statement.limit(query.limit + 1))
+    if len(rows) <= query.limit:
+        return rows, None
+    page = rows[: query.limit]
+    return page, encode_cursor(page[-1][-len(keys) :])

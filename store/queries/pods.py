@@ -48,16 +48,12 @@ def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
 
 
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:
-    known = references(
-        reader, ((row.cluster, uid) for row in rows for uid in (row.uid, row.workload_uid) if uid)
-    )
+    uids = [(row.cluster, uid) for row in rows for uid in (row.uid, row.workload_uid) if uid]
+    known = references(reader, uids)
     summaries = []
     for row in rows:
-        fields: dict[str, Any] = (
-            asdict(known[row.cluster, row.uid])
-            | row._asdict()
-            | {"workload": known.get((row.cluster, row.workload_uid))}
-        )
+        fields: dict[str, Any] = asdict(known[row.cluster, row.uid]) | row._asdict()
+        fields["workload"] = known.get((row.cluster, row.workload_uid))
         summaries.append(PodSummary(**{name: fields[name] for name in PodSummary.__struct_fields__}))
     return summaries
 
@@ -66,10 +62,9 @@ def get_pod(reader: Reader, query: ObjectQuery) -> PodDetail:
     found = find_object(reader, query.uid, "Pod")
     [pod] = _summaries(reader, reader.rows(select(pods).filter_by(uid=found.uid, cluster=found.cluster)))
     [dossier] = reader.archive(pod.cluster).dossiers({pod.uid: Ref("Pod", pod.namespace, pod.name)}).values()
+    conditions = dossier.versions[-1].state.status.conditions if dossier.versions else []
     return PodDetail(
         **asdict(pod),
-        conditions=condition_summaries(dossier.versions[-1].state.status.conditions)
-        if dossier.versions
-        else [],
+        conditions=condition_summaries(conditions),
         coverage=reader.coverage(("Pod", "Event"), pod.created_at, pod.ended_at, pod.cluster),
     )

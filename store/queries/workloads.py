@@ -10,13 +10,10 @@ from sqlalchemy import (
     Row,
     Select,
     and_,
-    case,
     exists,
-    false,
     func,
     or_,
     select,
-    union,
 )
 
 from history.answers.common import Page
@@ -31,7 +28,8 @@ from history.answers.lives import (
 from history.objects import Condition, Ref, Workload
 from history.quantities import pod_set_requests
 from history.questions.lives import ObjectQuery, WorkloadsQuery
-from history.selectors import parse_selector
+from history.selectors import Requirement, parse_selector
+from store.queries.lookup import of_deployment
 from store.queries.paging import newest_first
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import descendants, find_object, references, same_object, slices_of
@@ -58,7 +56,7 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
             phases, and_(same_object(phases, workloads, "workload_uid"), _holds_at(query.at))
         )
         # Past its last phase it is as it ended. One that is known only from Events has no phases.
-        state = case((phases.c.state.is_(None), workloads.c.state), else_=phases.c.state)
+        state = func.coalesce(phases.c.state, workloads.c.state)
         statement = statement.add_columns(
             phases.c.state.label("state_then"),
             phases.c.cause.label("cause_then"),
@@ -105,29 +103,26 @@ def _filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bo
     if query.until:
         yield workloads.c.created_at <= query.until
     for requirement in parse_selector(query.label_selector or ""):
-        value = func.coalesce(
-            objects.c.labels[requirement.key].astext, _owners.c.labels[requirement.key].astext
-        )
-        met = (
-            value.is_not(None)
-            if requirement.values is None
-            else func.coalesce(among(value, requirement.values), false())
-        )
-        yield ~met if requirement.negated else met
+        yield _meets(requirement)
+
+
+def _meets(requirement: Requirement) -> ColumnElement[bool]:
+    """A Workload's own label wins over its owner's."""
+    value = func.coalesce(objects.c.labels[requirement.key].astext, _owners.c.labels[requirement.key].astext)
+    met: ColumnElement[bool] = value.is_not(None)
+    if requirement.values is not None:
+        met = and_(met, among(value, requirement.values))
+    return ~met if requirement.negated else met
 
 
 def _workloads_named(reader: Reader, name: str) -> set[str]:
     """Those that bear the name, or have it anywhere up their chain of owners."""
-    columns = objects.c.cluster, objects.c.uid, objects.c.kind
-    rows = reader.rows(
-        union(*(select(*columns).where(column == name) for column in (objects.c.name, objects.c.owner_name)))
-    )
+    named = or_(objects.c.name == name, objects.c.owner_name == name, of_deployment(name))
+    rows = reader.rows(select(objects.c.cluster, objects.c.uid, objects.c.kind).where(named))
     found = {row.uid for row in rows if row.kind == "Workload"}
     for cluster in reader.clusters:
-        below = descendants(
-            reader, cluster, (row.uid for row in rows if row.cluster == cluster and row.kind != "Workload")
-        )
-        found |= {row.uid for row in below if row.kind == "Workload"}
+        owners = [row.uid for row in rows if row.cluster == cluster and row.kind != "Workload"]
+        found |= {row.uid for row in descendants(reader, cluster, owners) if row.kind == "Workload"}
     return found
 
 
@@ -159,15 +154,8 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
     [row] = reader.rows(_summaries_select().where(workloads.c.uid == uid, workloads.c.cluster == cluster))
     [dossier] = reader.archive(cluster).dossiers({uid: Ref("Workload", found.namespace, found.name)}).values()
     state: Workload | None = dossier.versions[-1].state if dossier.versions else None
-    tried = [
-        Attempt(
-            **{name: getattr(each, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"},
-            wait_seconds=((each.admitted_at or each.reserved_at) - each.queued_at).total_seconds(),
-        )
-        for each in reader.rows(
-            select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number)
-        )
-    ]
+    statement = select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number)
+    tried = [_attempt(each) for each in reader.rows(statement)]
     lived = reader.rows(
         select(phases).filter_by(workload_uid=uid, cluster=cluster).order_by(phases.c.started_at)
     )
@@ -189,6 +177,12 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
         slices=[slices[key] for key in siblings],
         coverage=reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster),
     )
+
+
+def _attempt(row: Row[Any]) -> Attempt:
+    waited = (row.admitted_at or row.reserved_at) - row.queued_at
+    stored = {name: getattr(row, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"}
+    return Attempt(**stored, wait_seconds=waited.total_seconds())
 
 
 def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:

@@ -9,7 +9,9 @@ from tests.support.snapshots import in_any_order
 
 
 def with_gap(new_history, scene, since, until):
-    return in_any_order(new_history, scene.lines(until=since) + scene.listed(until) + scene.lines(since=until))
+    return in_any_order(
+        new_history, scene.lines(until=since) + scene.listed(until) + scene.lines(since=until)
+    )
 
 
 def told(recorded):
@@ -98,7 +100,12 @@ def test_a_workload_that_vanished_has_an_inferred_deletion_and_no_known_outcome(
     absence = Absence(Ref("Workload", "team", workload.name, workload.uid), moment(50))
     record(recorded.database, "default", [Observation("list", moment(300), absence)])
     last = recorded.timeline("job")[-1]
-    assert (last.type, last.inferred, seconds(last.not_before), seconds(last.at)) == ("deleted", True, 50, 300)
+    assert (last.type, last.inferred, seconds(last.not_before), seconds(last.at)) == (
+        "deleted",
+        True,
+        50,
+        300,
+    )
     detail = recorded.workload("job")
     assert (detail.state, detail.outcome, detail.attempts[0].ending) == ("deleted", "unknown", "unknown")
 
@@ -112,9 +119,13 @@ def test_a_workload_that_only_events_tell_of_is_named(new_history):
     scene, unseen = Scene(), Scene()
     victim, preemptor = rivals(unseen)
     scene.event(unseen.job("victim"), 0, "CreatedWorkload", f"Created Workload: team/{victim.name}")
-    scene.event(victim, 1, "QuotaReserved", "Quota reserved in ClusterQueue main, wait time since queued was 1s")
+    scene.event(
+        victim, 1, "QuotaReserved", "Quota reserved in ClusterQueue main, wait time since queued was 1s"
+    )
     scene.event(victim, 9, "Preempted", preemption_message(preemptor))
-    scene.event(preemptor, 9, "PreemptedWorkload", f"Preempted workload team/{victim.name} (UID: {victim.uid})")
+    scene.event(
+        preemptor, 9, "PreemptedWorkload", f"Preempted workload team/{victim.name} (UID: {victim.uid})"
+    )
     [found] = in_any_order(new_history, scene.lines()).items(lives.EVICTIONS)
     assert (found.victim.label, found.victim.resolution) == ("team/victim", "named")
     assert (found.preemptor.name, found.preemptor.resolution) == (preemptor.name, "named")

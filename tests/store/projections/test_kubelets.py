@@ -1,6 +1,7 @@
 """What real kubelets, and other releases of Kueue, send that the recordings lack."""
 
 from history.questions import lives
+from store import schema
 from tests.support.builders import NO_QUOTA, Scene, seconds, stamp
 from tests.support.snapshots import in_any_order
 
@@ -59,7 +60,10 @@ def test_the_kubelet_evicts_in_several_ways_but_a_refusal_is_a_failure(new_histo
         "shutdown": ("Terminated", "Pod was terminated in response to imminent node shutdown."),
         "critical": ("Preempting", "Preempted in order to admit critical pod"),
         "refused": ("Evicted", "Pod was rejected: The node had condition: [DiskPressure]. "),
-        "lost-gpu": ("UnexpectedAdmissionError", "Pod was rejected: Allocate failed due to no healthy devices"),
+        "lost-gpu": (
+            "UnexpectedAdmissionError",
+            "Pod was rejected: Allocate failed due to no healthy devices",
+        ),
     }
     for name, (reason, message) in endings.items():
         pod = scene.pod(name, 0).schedule(1)
@@ -69,7 +73,10 @@ def test_the_kubelet_evicts_in_several_ways_but_a_refusal_is_a_failure(new_histo
     recorded = in_any_order(new_history, scene.lines())
     assert causes(recorded) == dict.fromkeys(("storage", "shutdown", "critical"), "kubelet")
     assert [each.victim.name for each in recorded.items(lives.PREEMPTIONS)] == ["critical"]
-    assert {each.name for each in recorded.items(lives.PODS) if each.state == "failed"} == {"refused", "lost-gpu"}
+    assert {each.name for each in recorded.items(lives.PODS) if each.state == "failed"} == {
+        "refused",
+        "lost-gpu",
+    }
 
 
 def test_a_disruption_that_was_not_carried_out_is_no_eviction(new_history):
@@ -96,7 +103,9 @@ def test_draining_a_finished_pod_evicts_nothing(new_history):
 
 def test_an_event_without_a_uid_goes_to_the_pod_that_bore_the_name_not_to_its_replacement(new_history):
     scene = Scene()
-    first = scene.pod("db-0", 0).schedule(1).run(2).disrupt(10.1, "DeletionByTaintManager", TAINT).delete(10.4)
+    first = (
+        scene.pod("db-0", 0).schedule(1).run(2).disrupt(10.1, "DeletionByTaintManager", TAINT).delete(10.4)
+    )
     scene.pod("db-0", 10.6).schedule(11).run(12)
     event = Scene().event(first, 10.1, "TaintManagerEviction", "Marking for deletion Pod team/db-0")
     del event.body["involvedObject"]["uid"]
@@ -129,6 +138,13 @@ def test_each_text_of_an_aggregated_event_keeps_its_own_time(new_history):
     assert [each.count for each in recorded.timeline("job") if each.type == "pending"] == [2, None]
 
 
+def test_a_wait_that_changes_only_its_flavors_is_projected_again(new_history):
+    scene = Scene()
+    scene.workload(scene.job("job"), 0).wait(1).wait(10, NO_QUOTA.replace("default", "spot"))
+    with in_any_order(new_history, scene.lines()).database.reading() as connection:
+        assert connection.execute(schema.workloads.select()).one().usable_flavors == ["default", "spot"]
+
+
 def test_kueue_0_6_requeues_and_finishes_without_saying_so(new_history):
     scene = Scene()
     _, workload = admitted_job(scene)
@@ -156,7 +172,11 @@ def test_a_ray_job_that_fails_and_then_succeeds_has_succeeded(new_history):
     scene = Scene()
     job = scene.job("job", 0, "RayJob")
     scene.workload(job, 0).admit(1).finish(31, "OwnerNotFound", "").delete(32)
-    for at, state, result in [(10, "Retrying", "FAILED"), (20, "Running", "RUNNING"), (30, "Complete", "SUCCEEDED")]:
+    for at, state, result in [
+        (10, "Retrying", "FAILED"),
+        (20, "Running", "RUNNING"),
+        (30, "Complete", "SUCCEEDED"),
+    ]:
         job.status.update(jobDeploymentStatus=state, jobStatus=result)
         job.write(at)
     assert in_any_order(new_history, scene.lines()).workload("job").outcome == "succeeded"

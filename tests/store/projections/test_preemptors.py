@@ -49,7 +49,9 @@ def test_every_release_of_kueue_links_as_far_as_its_message_allows(new_history):
     preemptor = scene.workload(job, 5, priority=80).admit(8, "prod").delete(9)
     for name, (condition, reason, event) in FORMS.items():
         victim = scene.workload(scene.job(name), 0).admit(1)
-        message, event = (each.format(uid=preemptor.uid, job=job.uid) for each in (condition, event or condition))
+        message, event = (
+            each.format(uid=preemptor.uid, job=job.uid) for each in (condition, event or condition)
+        )
         if reason is not None:
             victim.set(6, "Preempted", True, reason, message)
         victim.set(6, "Evicted", True, "Preempted", message).write(6)

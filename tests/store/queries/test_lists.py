@@ -1,0 +1,141 @@
+"""The filters and the paging of lists."""
+
+import pytest
+
+from history.errors import UsageError
+from history.questions import lives
+from store.queries.paging import encode_cursor
+from tests.support.builders import Scene, moment
+
+
+@pytest.fixture
+def stories(recording):
+    return recording("stories-0.19")
+
+
+@pytest.fixture
+def small(new_history):
+    scene = Scene()
+    scene.local_queue()
+    early = scene.job("early", 0, labels={"team": "vision", "tier": "gold"})
+    workload = scene.workload(early, 0).wait(1).admit(10)
+    scene.pod("early-0", 11, owner=early).schedule(11, "n1").run(12).exit(20).delete(30)
+    workload.finish(20).delete(30)
+    scene.workload(scene.job("late", 40, namespace="other"), 40, labels={"team": "speech"}).admit(41, "spare")
+    scene.workload(None, 50, name="bare_100%").wait(51)
+    return new_history().load_lines(scene.lines())
+
+
+def names(items):
+    return [(each.owner or each).name for each in items]
+
+
+def test_workloads_are_filtered_newest_first(small):
+    early = small.find("early")
+    for filters, expected in [
+        ({}, ["bare_100%", "late", "early"]),
+        ({"namespace": "other"}, ["late"]),
+        ({"name": "early"}, ["early"]),
+        ({"name": early.name}, ["early"]),
+        ({"search": "_100%"}, ["bare_100%"]),
+        ({"search": "%"}, ["bare_100%"]),
+        ({"owner_uid": early.owner.uid}, ["early"]),
+        ({"cluster_queue": "main"}, ["bare_100%", "early"]),
+        ({"node": "n1"}, ["early"]),
+        ({"state": "admitted"}, ["late"]),
+        ({"since": moment(25)}, ["bare_100%", "late"]),
+        ({"until": moment(45)}, ["late", "early"]),
+        ({"since": moment(15), "until": moment(16)}, ["early"]),
+        ({"label_selector": "team=vision,tier"}, ["early"]),
+        ({"label_selector": "team!=vision"}, ["bare_100%", "late"]),
+        ({"label_selector": "team in (vision, speech)"}, ["late", "early"]),
+        ({"label_selector": "!team"}, ["bare_100%"]),
+    ]:
+        assert names(small.items(lives.WORKLOADS, **filters)) == expected, filters
+
+
+def test_at_gives_the_states_of_that_moment(small):
+    def states(at, **filters):
+        return [
+            (each.state, each.cause, each.outcome)
+            for each in small.items(lives.WORKLOADS, at=moment(at), **filters)
+        ]
+
+    assert [states(at) for at in (-1, 5, 10, 12, 25, 35)] == [
+        [],
+        [("pending", "quota", None)],
+        [("admitted", None, None)],
+        [("running", None, None)],
+        [("finished", None, "succeeded")],
+        [],
+    ]
+    assert (len(states(15, state="running")), states(15, state="finished")) == (1, [])
+
+
+def test_pods_events_and_evictions_are_filtered(stories):
+    def count(question, **filters):
+        return len(stories.items(question, **filters))
+
+    assert names(stories.items(lives.PODS, reason="EvictionByEvictionAPI")) == ["drained"]
+    assert {each.namespace for each in stories.items(lives.PODS, node="contested")} == {
+        "node-level",
+        "platform",
+    }
+    assert count(lives.PODS, name="inference", namespace="serving", reason="FailedScheduling") == 1
+    refusals = stories.items(lives.EVENTS, name="inference", kind="Pod", reason="FailedScheduling")
+    assert sum(each.count for each in refusals) == 4
+    assert count(lives.EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at) == 1
+    assert count(lives.EVENTS, node="contested", reason="Preempted") == 1
+    assert count(lives.PREEMPTIONS, preemptor="many/big") == 3
+    assert count(lives.PREEMPTIONS, victim="twice/victim") == 2
+    assert count(lives.PREEMPTIONS, victim="displaced", by="scheduler", node="contested") == 1
+    assert count(lives.PREEMPTIONS, reason="InCohortReclamation", cluster_queue="borrower") == 1
+    assert count(lives.EVICTIONS, namespace="trouble", cluster_queue="trouble") == 4
+    assert count(lives.EVICTIONS, victim="nobody") == count(lives.EVICTIONS, preemptor="nobody") == 0
+
+
+def paged(recorded, question, limit, **filters):
+    page = recorded.ask(question, limit=limit, **filters)
+    yield from page.items
+    while page.next_cursor:
+        page = recorded.ask(question, limit=limit, cursor=page.next_cursor, **filters)
+        assert page.items
+        yield from page.items
+
+
+@pytest.mark.parametrize("question", [lives.WORKLOADS, lives.PODS, lives.EVENTS, lives.EVICTIONS])
+def test_pages_add_up_to_the_whole(stories, question):
+    whole = stories.items(question)
+    assert list(paged(stories, question, len(whole) // 7)) == whole
+
+
+def test_a_timeline_pages_and_takes_a_window(stories):
+    uid = stories.find("twice/victim").uid
+    whole = stories.items(lives.WORKLOAD_TIMELINE, uid=uid)
+    assert list(paged(stories, lives.WORKLOAD_TIMELINE, 7, uid=uid)) == whole
+    at = next(each.at for each in whole if each.type == "evicted")
+    instant = stories.items(lives.WORKLOAD_TIMELINE, uid=uid, since=at, until=at)
+    assert [each.type for each in instant if not each.routine] == ["preempted", "evicted"]
+
+
+def test_a_new_row_shifts_no_page(small):
+    first = small.ask(lives.WORKLOADS, limit=1)
+    scene = Scene()
+    scene.workload(None, 60, name="newest")
+    small.load_lines(scene.lines())
+    assert names(small.ask(lives.WORKLOADS, cursor=first.next_cursor).items) == ["late", "early"]
+
+
+@pytest.mark.parametrize(
+    "cursor",
+    [
+        "?",
+        "é",
+        *map(encode_cursor, [-1, [moment(0), 2**70], [moment(0), "\0", ""], ["0001-01-01T00:00:00Z", 1]]),
+    ],
+)
+def test_a_cursor_that_was_never_given_is_refused(stories, cursor):
+    timeline = {"uid": stories.find("train").uid}
+    for question, more in [(lives.WORKLOADS, {}), (lives.EVENTS, {}), (lives.WORKLOAD_TIMELINE, timeline)]:
+        with pytest.raises(UsageError, match="cursor"):
+            stories.ask(question, cursor=cursor, **more)

@@ -1,0 +1,106 @@
+"""Nothing that an object holds stops the recording, or loses the rest of its batch."""
+
+import json
+import random
+from datetime import datetime
+
+import pytest
+from structlog.testing import capture_logs
+
+from history.observations import Observation
+from history.questions import lives
+from history.trimming import MalformedObjectError, Rules, Trimmer
+from store.rebuild import rebuild
+from store.recorder import record
+from tests.support.builders import Scene, moment
+from tests.support.damage import ODD_TIMES, ODD_VALUES, damaged
+from tests.support.histories import STORIES, watch_lines
+from tests.support.snapshots import in_batches, observations_of, projections, record_batches, timelines
+
+
+def damaged_observations(name, chance):
+    trimmer = Trimmer(Rules())
+    for line in watch_lines(name):
+        whole = json.loads(line)
+        api_version = whole["object"]["apiVersion"]
+        kind = trimmer.kind_of(api_version, whole["object"]["kind"])
+        while chance.random() < 0.6:
+            line = damaged(line, chance)
+        try:
+            seen = kind and trimmer.trim(kind, api_version, json.dumps(json.loads(line)["object"]).encode())
+        except MalformedObjectError:
+            continue
+        at = chance.choice(ODD_TIMES) if chance.random() < 0.004 else whole["observedAt"]
+        if seen:
+            yield Observation("watch", datetime.fromisoformat(at), seen, whole["type"])
+
+
+def test_a_recording_with_damage_all_over_is_recorded_and_can_be_asked_about(new_history):
+    observations = list(damaged_observations(STORIES[1], random.Random(7)))
+    with capture_logs() as logs:
+        recorded = record_batches(new_history(), in_batches(observations, 200))
+    assert logs == []
+    assert len(observations_of(recorded)) > len(watch_lines(STORIES[1])) / 2
+    assert len(timelines(recorded)) > 40
+    for question in (lives.WORKLOADS, lives.PODS, lives.EVENTS, lives.EVICTIONS):
+        assert recorded.items(question, since=moment(0))
+
+
+@pytest.mark.parametrize("text", [each for each in ODD_VALUES if each and isinstance(each, str)], ids=len)
+def test_text_that_postgres_refuses_is_still_recorded(new_history, text):
+    scene = Scene()
+    job = scene.job("job", labels={text: text})
+    workload = scene.workload(job, 0, queue=text).wait(1, text).admit(2, text, text)
+    workload.preempt(3, message=f"Preempted to accommodate a workload (UID: {text}) due to {text}")
+    pod = scene.pod("pod", 2, owner=job, annotations={"kueue.x-k8s.io/workload": text}).schedule(2, text)
+    event = scene.event(pod, 3, text, text)
+    event.body["involvedObject"].update(uid=text, name=text)
+    event.metadata["uid"] = "another"
+    event.write(4)
+    lines = [json.dumps(line).encode() + b"\n" for line in scene.lines()]
+    recorded = new_history().load_lines(lines)
+    shown = text.replace("\0", "\N{SYMBOL FOR NULL}").replace("\ud800", "\N{REPLACEMENT CHARACTER}")
+    assert len(observations_of(recorded)) > len(lines)
+    assert recorded.workload("job").local_queue == shown
+    assert recorded.items(lives.EVICTIONS)[0].message.endswith(shown)
+    # The journal keeps a NUL as it came.
+    assert recorded.items(lives.EVENTS)[0].message == text.replace("\ud800", "\N{REPLACEMENT CHARACTER}")
+
+
+def test_a_grace_period_of_ages_is_no_trouble(new_history):
+    scene = Scene()
+    pod = scene.pod("pod").schedule(1).run(2)
+    pod.metadata.update(deletionTimestamp="9999-01-01T00:00:00Z", deletionGracePeriodSeconds=2**62)
+    pod.exit(5, 143)
+    with capture_logs() as logs:
+        [found] = new_history().load_lines(scene.lines()).items(lives.PODS)
+    assert (found.state, logs) == ("deleted", [])
+
+
+def test_a_fault_in_our_own_code_leaves_one_object_unknown_until_a_rebuild(new_history, monkeypatch):
+    scene = Scene()
+    scene.workload(scene.job("job"), 0).admit(1)
+    scene.pod("bystander").schedule(1)
+    monkeypatch.setattr("store.projections.workloads.workload_facts", lambda *_: {}["a secret"])
+    with capture_logs() as logs:
+        recorded = new_history().load_lines(scene.lines())
+    [complaint] = [each for each in logs if each["log_level"] == "error"]
+    assert complaint["uid"] == recorded.find("job").uid
+    assert "secret" not in str(complaint)
+    assert (recorded.workload("job").state, recorded.items(lives.PODS)[0].state) == ("unknown", "scheduled")
+    monkeypatch.undo()
+    rebuild(recorded.database, "default")
+    assert recorded.workload("job").state == "admitted"
+
+
+def test_a_batch_commits_with_its_cursor_or_not_at_all(new_history, recording):
+    def lose_the_lease(connection):
+        raise TimeoutError
+
+    recorded, batch = new_history(), observations_of(recording(STORIES[1]))[:300]
+    with pytest.raises(TimeoutError):
+        record(recorded.database, "default", batch, lose_the_lease)
+    assert not observations_of(recorded)
+    assert not any(projections(recorded).values())
+    assert record(recorded.database, "default", batch + batch) == (300, 300)
+    assert record(recorded.database, "default", batch) == (0, 300)
