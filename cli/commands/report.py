@@ -26,6 +26,7 @@ REPORTS = (
     "waits",
     "fairness",
     "starvation",
+    "preemptions",
 )
 
 _STEP_FORMATS = {"hour": "%Y-%m-%d %H:%M %Z", "day": "%Y-%m-%d", "month": "%Y-%m"}
