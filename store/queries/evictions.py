@@ -123,14 +123,9 @@ def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
 
 
 def evictions_where(
-    reader: Reader,
-    cluster: str,
-    condition: ColumnElement[bool],
-    *,
-    any_victim: bool = False,
-    verdicts: bool = False,
+    reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
 ) -> list[Eviction]:
-    """All that match, oldest first. `verdicts` cost several more queries."""
+    """All that match, oldest first, without verdicts."""
     statement = select_evictions(reader, any_victim=True).where(evictions.c.cluster == cluster, condition)
     rows = [
         row
@@ -138,7 +133,7 @@ def evictions_where(
         if any_victim
         or reader.sees(cluster, "Workload" if row.by == "kueue" else "Pod", row.namespace, row.at)
     ]
-    return describe(reader, rows, judgements_of(reader, rows) if verdicts else ())
+    return describe(reader, rows)
 
 
 def describe(
