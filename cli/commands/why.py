@@ -1,5 +1,7 @@
 """`why`: a few sentences, then the evidence, then what to do."""
 
+from itertools import groupby
+
 import click
 
 from cli import options
@@ -9,7 +11,6 @@ from history.answers.why import Cause, Explanation
 from history.questions.why import why_question
 from history.tabular import to_csv
 from history.times import format_duration
-from history.why.words import quoted
 
 _EVICTIONS_SHOWN = 10
 _CSV_COLUMNS = ("kind", "stage", "current", "at", "resource", "flavor", "short", "nodes", "summary", "advice")
@@ -44,11 +45,8 @@ def _as_text(session: Session, answer: Explanation) -> None:
         say(f"Waited: {', '.join(spells)}")
     if answer.causes:
         _heading("Evidence")
-    for index, cause in enumerate(answer.causes):
-        before = answer.causes[index - 1] if index else None
-        if not before or (before.at, before.stage) != (cause.at, cause.stage):
-            say(_period(session, cause), indent=2)
-        _evidence(cause)
+    for _, causes in groupby(answer.causes, key=lambda each: (each.at, each.stage)):
+        _evidence(session, list(causes))
     if answer.eviction_count > sum(each.interruption is not None for each in answer.causes):
         _evictions(session, answer)
     if answer.unknowns:
@@ -69,12 +67,16 @@ def _period(session: Session, cause: Cause) -> str:
     return f"Since {session.time(cause.since or cause.at)}" if cause.current else session.time(cause.at)
 
 
-def _evidence(cause: Cause) -> None:
-    say(cause.summary, indent=4)
-    for line in cause.evidence:
-        say(line, indent=6)
-    if cause.message and cause.message not in cause.summary and cause.kind != "preempted":
-        say(quoted("The cluster", cause.message), indent=6)
+def _evidence(session: Session, causes: list[Cause]) -> None:
+    """Of one moment."""
+    say(_period(session, causes[0]), indent=2)
+    for cause in causes:
+        say(cause.summary, indent=4)
+        for line in cause.evidence:
+            say(line, indent=6)
+    for cause in causes:
+        if cause.message and cause.message not in cause.summary and cause.kind != "preempted":
+            say(f"Message: {cause.message}", indent=4)
 
 
 def _evictions(session: Session, answer: Explanation) -> None:
@@ -103,6 +105,6 @@ def _advice(answer: Explanation) -> None:
     )
     advice = list(dict.fromkeys(each.advice for each in (current + roots if current else answer.causes)))
     if advice:
-        _heading("What to do" if current else "To avoid this next time")
+        _heading("What to do" if current else "For next time")
     for each in advice:
         say(f"- {each}", indent=2)

@@ -58,8 +58,9 @@ _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
     ),
     (
         "exceeds-quota",
-        rf"insufficient quota {_IN_FLAVOR}, previously considered podsets requests \((?P<earlier>{_AMOUNT})\) "
-        rf"\+ current podset request \((?P<request>{_AMOUNT})\) > maximum capacity \((?P<capacity>{_AMOUNT})\)",
+        rf"insufficient quota {_IN_FLAVOR}, previously considered podsets requests "
+        rf"\((?P<earlier>{_AMOUNT})\) \+ current podset request \((?P<request>{_AMOUNT})\) "
+        rf"> maximum capacity \((?P<capacity>{_AMOUNT})\)",
     ),
     ("no-flavor", rf"resource (?P<resource>{_NAME}) unavailable in ClusterQueue"),
     ("no-flavor", rf"flavor (?P<flavor>{_NAME}) (?:not found|doesn't match node affinity)"),

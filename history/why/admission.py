@@ -17,7 +17,7 @@ from history.quota.specs import text
 from history.times import EPOCH
 from history.why.findings import Finding, Inquiry, When
 from history.why.quota import shortages
-from history.why.records import Queued, Setting
+from history.why.records import Queued, Setting, Story
 from history.why.words import between, counted, led_by, listed, quoted, resource_name, sentences
 from history.workload.intervals import Phase
 
@@ -50,15 +50,24 @@ def explain_wait(inquiry: Inquiry, queued: Queued, phase: Phase, when: When) -> 
     return _Wait(inquiry, queued, phase, when).explain()
 
 
+def missing_pods(story: Story[Workload], when: When) -> Cause | None:
+    state = story.seen(when.at)
+    waiting = by_type(state.status.conditions).get("WaitingForReplacementPods") if state else None
+    # A StatefulSet or a LeaderWorkerSet replaces its own.
+    if not waiting or not waiting.holds or story.reference.owner:
+        return None
+    return when.cause(
+        "missing-pods",
+        f"It is a group of plain Pods, and those that were stopped "
+        f"{when.tense('have', 'had')} not been replaced.",
+        [f"Its WaitingForReplacementPods condition {when.be} True."],
+        "Nothing recreates plain Pods: create them again, or delete the Workload.",
+    )
+
+
 class _Wait:
     def __init__(self, inquiry: Inquiry, queued: Queued, phase: Phase, when: When) -> None:
-        self.inquiry, self.records, self.queued, self.phase, self.when = (
-            inquiry,
-            inquiry.records,
-            queued,
-            phase,
-            when,
-        )
+        self.inquiry, self.records, self.phase, self.when = inquiry, inquiry.records, phase, when
         self.story = queued.story
         self.workload: Workload | None = self.story.asked(when.at)
         self.said = self._last_word()
@@ -87,8 +96,11 @@ class _Wait:
         if self.phase.cause == "backoff":
             return Finding.of(self._backoff())
         finding = self._find()
-        for cause in finding.causes:
-            cause.message = self.message or None
+        finding.causes[0].message = self.message or None
+        if missing := missing_pods(self.story, self.when):
+            if finding.causes[0].kind == "unevaluated":
+                return Finding.of(missing)
+            return Finding(sentences(finding.headline, missing.summary), [*finding.causes, missing])
         return finding
 
     def _find(self) -> Finding:
@@ -117,7 +129,7 @@ class _Wait:
             return Finding.of(
                 self.when.cause(kind, summary, [], "Compare its request with its queue's quota.")
             )
-        return Finding.of(self._missing_pods() or self._unevaluated())
+        return Finding.of(self._unevaluated())
 
     def _queue_trouble(self, kind: str | None) -> Cause | None:
         """The record decides where it can, since Kueue's message may be stale or name no queue."""
@@ -197,7 +209,7 @@ class _Wait:
             summary = f"Pod set {obstacle.pod_set} does not tolerate the taint of flavor {obstacle.flavor}."
             advice = "To use that flavor, add a toleration for its taint to the Pod template."
         elif obstacle.text.endswith("node affinity"):
-            summary = f"The node selector or affinity of pod set {obstacle.pod_set} rules out flavor {obstacle.flavor}."
+            summary = f"The node selector of pod set {obstacle.pod_set} rules out flavor {obstacle.flavor}."
             advice = "To use that flavor, make the selector agree with its nodeLabels."
         else:
             summary = f"Flavor {obstacle.flavor} cannot take pod set {obstacle.pod_set}: {obstacle.text}."
@@ -222,7 +234,7 @@ class _Wait:
             "preemption",
             f"It {self.when.be} waiting for {whom} that it preempted to stop and give up quota.",
             [],
-            "Nothing is needed, unless their Pods are slow to stop: check their terminationGracePeriodSeconds.",
+            "Nothing is needed. Their terminationGracePeriodSeconds bounds how long that takes.",
         )
         if others:
             cause.holders, cause.holder_count = others[0].holders, others[0].holder_count
@@ -290,18 +302,6 @@ class _Wait:
             f"Kueue {self.when.be} making it wait before another try." + left * self.when.current,
             evidence,
             "Fix what caused the eviction, or the next try will end the same way.",
-        )
-
-    def _missing_pods(self) -> Cause | None:
-        state = self.story.seen(self.when.at)
-        waiting = by_type(state.status.conditions).get("WaitingForReplacementPods") if state else None
-        if not waiting or not waiting.holds:
-            return None
-        return self.when.cause(
-            "missing-pods",
-            f"It is a group of plain Pods, and {self.when.be} waiting for those that were stopped to be replaced.",
-            [f"Its WaitingForReplacementPods condition {self.when.be} True."],
-            "Nothing recreates plain Pods: create them again, or delete the Workload.",
         )
 
     def _unevaluated(self) -> Cause:

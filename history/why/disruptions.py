@@ -52,8 +52,7 @@ def explain_disruption(inquiry: Inquiry, disruption: Disruption, story: Story[Po
         kind, summary = "scheduler-preemption", _preempted(eviction, eviction.preemptor.label, who, where)
         evidence = aftermath_of(inquiry, eviction, interruption)
         advice = sentences(
-            "This goes by the Pod's PriorityClass, not by Kueue's quota or its WorkloadPriorityClass: give the "
-            "Pod a higher one.",
+            "Give the Pod a higher PriorityClass. Kueue's quota and WorkloadPriorityClass do not count here.",
             ask_who(eviction.preemptor),
         )
         message = None if ask_who(eviction.preemptor) else message

@@ -8,9 +8,15 @@ from history.answers.why import Cause, Interruption
 from history.messages.eviction import PREEMPTED, reason_family
 from history.times import NEVER, SECOND, format_duration
 from history.why.findings import Finding, Inquiry, When
-from history.why.preemption import explain_preemption, explain_repetition, work_lost
+from history.why.preemption import (
+    earlier_preemptions,
+    explain_preemption,
+    explain_repetition,
+    knock_on,
+    work_lost,
+)
 from history.why.records import Queued
-from history.why.words import between, sentences, times
+from history.why.words import between, quoted, sentences, times
 
 # The others are in the answer's list of evictions.
 MOST_EXPLAINED = 3
@@ -28,7 +34,7 @@ _EVICTIONS = {
     ),
     "AdmissionCheck": (
         "admission-check-retry",
-        "an admission check said Retry",
+        "{check} said Retry",
         "Kueue tries again by itself. If it recurs, read the check's message.",
     ),
     "ClusterQueueStopped": ("cluster-queue-stopped", "its ClusterQueue was stopped", _RESTART),
@@ -61,7 +67,7 @@ _DEACTIVATIONS = {
     ),
     "AdmissionCheck": (
         "admission-check-rejected",
-        "An admission check rejected it.",
+        "Kueue stopped it because {check} rejected it.",
         f"Fix what the check's message names, then submit it again or {_REACTIVATE}.",
     ),
 }
@@ -99,17 +105,12 @@ def explain_evictions(inquiry: Inquiry, queued: Queued, state: str) -> list[Find
 
 
 def _headline(queued: Queued, eviction: Eviction, cause: Cause) -> str:
-    alike = sum(each.reason == eviction.reason for each in queued.evictions)
+    interruption = cause.interruption or Interruption(eviction_id=eviction.id)
+    lost = work_lost(interruption) if interruption.run_seconds else ""
     if eviction.reason == PREEMPTED:
-        alike = queued.preemption_count
-    interruption = cause.interruption
-    headline = sentences(
-        cause.summary, work_lost(interruption) if interruption and interruption.run_seconds else ""
-    )
-    if alike > 1:
-        what = "preempted" if eviction.reason == PREEMPTED else "evicted in this way"
-        headline = f"{headline} It has been {what} {times(alike)}."
-    return headline
+        return sentences(cause.summary, lost, knock_on(interruption), earlier_preemptions(queued))
+    before = sum(each.reason == eviction.reason for each in queued.evictions) - 1
+    return sentences(cause.summary, lost, f"The same had happened {times(before)} before." * bool(before))
 
 
 def _stage(queued: Queued, eviction: Eviction) -> str:
@@ -149,10 +150,11 @@ def _explain(
         kind, what, advice = _EVICTIONS.get(eviction.reason, unknown)
         if actor := _who_stopped(inquiry, queued, eviction):
             what += f" by {actor}"
-        summary = f"Kueue evicted it because {what}."
+        check, said = _check(queued, "Retry", eviction.at) if kind == "admission-check-retry" else ("", "")
+        summary = sentences(f"Kueue evicted it because {what.replace('{check}', check)}.", said)
         if eviction.reason == "Unknown":
             summary = "Kueue evicted it, for a reason that is not on record."
-        cause = when.cause(kind, summary, _check_messages(queued, eviction.at), advice)
+        cause = when.cause(kind, summary, [], advice)
     cause.message, cause.interruption = eviction.message or None, interruption
     if when.stage != "admission":
         cause.evidence += filter(None, [work_lost(interruption)])
@@ -171,13 +173,13 @@ def _who_stopped(inquiry: Inquiry, queued: Queued, eviction: Eviction) -> str | 
     return queue.actor if queue and queue.spec.get("stopPolicy") == "HoldAndDrain" else None
 
 
-def _check_messages(queued: Queued, at: datetime) -> list[str]:
-    return [
-        f"{fact.message}."
-        for fact in queued.story.facts
-        if fact.reason in ("AdmissionCheckRetry", "AdmissionCheckRejected")
-        and abs(fact.at - at) <= _SAME_STEP
-    ]
+def _check(queued: Queued, state: str, at: datetime) -> tuple[str, str]:
+    """Which admission check was last in this state, and what it said."""
+    for version in reversed(queued.story.versions):
+        for check in version.state.status.admission_checks if version.observed_at <= at + _SAME_STEP else ():
+            if check.state == state:
+                return f"admission check {check.name}", quoted("The check", check.message)
+    return "an admission check", ""
 
 
 def _deactivation(queued: Queued, reason: str, message: str, when: When) -> Cause:
@@ -186,9 +188,9 @@ def _deactivation(queued: Queued, reason: str, message: str, when: When) -> Caus
             workload = queued.story.asked(when.at)
             seconds = workload.spec.maximum_execution_time_seconds if workload else None
             limit = f" of {format_duration(seconds)}" if seconds else ""
-            checks = _check_messages(queued, when.at)
-            summary = sentences(summary.format(limit=limit), *checks[:1])
-            return when.cause(kind, summary, checks[1:], advice, message=message or None)
+            check, said = _check(queued, "Rejected", when.at)
+            summary = sentences(summary.format(limit=limit, check=check), said)
+            return when.cause(kind, summary, [], advice, message=message or None)
     near = [
         each for each in queued.story.facts if each.type == "deactivated" and each.at <= when.at + _SAME_STEP
     ]

@@ -29,7 +29,7 @@ _STAY_WITHIN = (
 _ADVICE = {
     "InClusterQueue": "Use a higher priority class if the job merits one, or checkpoint often.",
     "InCohortReclamation": f"A higher priority may not protect it. {_STAY_WITHIN}",
-    "InCohortReclaimWhileBorrowing": f"{_STAY_WITHIN} A higher priority also protects it from other borrowers.",
+    "InCohortReclaimWhileBorrowing": f"{_STAY_WITHIN} A higher priority protects it from other borrowers.",
     "InCohortFairSharing": f"{_STAY_WITHIN} An administrator can raise the queue's fair sharing weight.",
 }
 
@@ -41,11 +41,29 @@ def work_lost(interruption: Interruption) -> str:
         return "No Pod had started running."
     held = interruption.resource_seconds
     gpu, cpu = sum(value for name, value in held.items() if is_gpu(name)), held.get("cpu", 0.0)
-    seconds, unit = (gpu, "GPU") if gpu else (cpu, "CPU")
-    cost = f"{seconds / 3600:,.1f} {unit}-hours" if seconds >= 3600 else f"{seconds:,.0f} {unit}-seconds"
-    return f"That interrupted {format_duration(interruption.run_seconds)} of running" + (
-        f" ({cost})." if seconds >= 2 else "."
+    cost = ""
+    if gpu >= 1:
+        cost = f" ({gpu / 3600:,.1f} GPU-hours)" if gpu >= 3600 else f" ({counted(round(gpu), 'GPU-second')})"
+    elif cpu >= 3600:
+        cost = f" ({cpu / 3600:,.1f} CPU-hours)"
+    return f"That interrupted {format_duration(interruption.run_seconds)} of running{cost}."
+
+
+def knock_on(interruption: Interruption) -> str:
+    """What a summary says of the aftermath: only what is out of the ordinary."""
+    others = labels(interruption.other_victims, interruption.other_victim_count)
+    label = interruption.preemptor.label if interruption.preemptor else ""
+    return sentences(
+        f"The same preemption displaced {others}." if others else "",
+        f"Later {label} was itself preempted." if interruption.preemptor_outcome == "preempted" else "",
     )
+
+
+def earlier_preemptions(queued: Queued) -> str:
+    if queued.preemption_count >= _AGAIN_AND_AGAIN:
+        return f"It keeps being preempted: {times(queued.preemption_count)} so far."
+    preemptors = [each.preemptor for each in queued.evictions if each.preemptor]
+    return f"It had been preempted once before, by {preemptors[0].label}." if len(preemptors) == 2 else ""
 
 
 def aftermath_of(inquiry: Inquiry, eviction: Eviction, interruption: Interruption) -> list[str]:

@@ -30,7 +30,8 @@ def shortage_told(when: When, told: Obstacle, queue: str) -> Cause:
         summary = f"Kueue said that it asks for more {resource_name(resource)} than {where} can ever give"
         if told.request is not None and told.capacity is not None:
             short = told.request - told.capacity
-            summary += f": {format_quantity(resource, told.request)} against {format_quantity(resource, told.capacity)}"
+            asked, most = format_quantity(resource, told.request), format_quantity(resource, told.capacity)
+            summary += f": {asked} against {most}"
         summary, advice = summary + ".", "Ask for less, or have an administrator raise the quota."
     figures = {"resource": resource, "flavor": told.flavor, "short": short, "requested": told.request}
     return when.cause(told.cause, summary, [], advice, **figures)
@@ -54,7 +55,10 @@ def shortages(
         return None
     # A flavor is as bad as its worst resource, and the best flavor tells how the wait can end.
     hopeless = {each.flavor for each in causes if each.kind == "exceeds-quota"}
-    causes.sort(key=lambda each: (each.flavor in hopeless, each.kind == "quota"))
+    # Resources of different groups have different flavors, and it needs one from each group.
+    possible = {resource for flavor, resource in queue.quotas if flavor not in hopeless} if queue else set()
+    doomed = {each.flavor for each in causes if queue and each.resource not in possible}
+    causes.sort(key=lambda each: (each.flavor not in doomed, each.flavor in hopeless, each.kind == "quota"))
     best = causes[0]
     besides = [resource_name(each.resource or "") for each in causes[1:] if each.flavor == best.flavor]
     flavors = list(dict.fromkeys(each.flavor or "" for each in causes if each.flavor != best.flavor))
@@ -62,7 +66,9 @@ def shortages(
         best.summary,
         f"It {when.be} short of {listed(besides)} too." if besides else "",
         f"There {when.be} not enough in {listed(flavors)} either." if flavors else "",
-        "It will fit when others finish." if when.current and best.kind == "quota" else "",
+        "The job will fit when others finish."
+        if when.current and best.kind == "quota" and best.quota
+        else "",
     )
     return Finding(headline, causes)
 
@@ -101,13 +107,10 @@ class _Reckoning:
             self.inquiry.admit("Workloads were not being watched then, so who held the quota is not certain.")
             return [self._as_told(slot) for slot in self.told]
         short = [slot for slot in self.queue.quotas if self._short(slot)] if self.watched else []
-        if obstacles:
-            named = {flavor for flavor, _ in self.told}
-            short = [slot for slot in short if slot[0] in named]
-        else:
-            # Which flavors suit it is not known, so it is surely short only if it is short in all.
-            full = {flavor for flavor, _ in short}
-            short = [slot for slot in short if full.issuperset(self.flavors[slot[1]])]
+        # Whether a flavor suits it is known only if Kueue tried it. That is moot if all of them are full.
+        tried, full = {flavor for flavor, _ in self.told}, {flavor for flavor, _ in short}
+        short = [slot for slot in short if slot[0] in tried or full.issuperset(self.flavors[slot[1]])]
+        short = [slot for slot in short if slot[0] not in {each.flavor for each in obstacles} - tried]
         unconfirmed = [slot for slot in self.told if all(slot[0] != flavor for flavor, _ in short)]
         return [self._shortage(slot) for slot in short] + [self._as_told(slot) for slot in unconfirmed]
 
@@ -266,7 +269,8 @@ class _Reckoning:
         if figures.lent and self._entitled(figures, request):
             never = self.queue.policy.reclaim_within_cohort == NEVER_PREEMPT
             return (
-                f"Other queues {when.tense('have', 'had')} borrowed {format_quantity(resource, figures.lent)} "
+                f"Other queues {when.tense('have', 'had')} borrowed "
+                f"{format_quantity(resource, figures.lent)} "
                 f"of its queue's own {amount(resource, figures.nominal)}"
                 + (", and its queue never reclaims." if never else ".")
             )
@@ -318,9 +322,9 @@ class _Reckoning:
 
     def _advice(self, slot: Slot, figures: QuotaFigures, request: float, free: float) -> str:
         policy = self.queue.policy
-        wait = "Wait for others to finish" + (
-            f", or ask for at most {amount(slot[1], free)}." if free else "."
-        )
+        wait = self.when.tense("Wait for others to finish.", "Such a wait ends when others finish.")
+        if free:
+            wait += f" There {self.when.be} quota for a request of up to {amount(slot[1], free)}."
         if figures.lent and self._entitled(figures, request):
             if policy.reclaim_within_cohort == NEVER_PREEMPT:
                 return (

@@ -158,6 +158,9 @@ class Records(Protocol):
 
     def quota(self, moment: datetime) -> tuple[Balance, Sequence[Held]]: ...
 
+    def held_throughout(self, uids: Sequence[str], since: datetime, until: datetime) -> bool:
+        """Whether each of these Workloads had one reservation for the whole of that time."""
+
     def references(self, uids: Iterable[str]) -> Mapping[str, Reference]: ...
 
     def head_of(self, cluster_queue: str, moment: datetime) -> str | None:

@@ -20,7 +20,6 @@ _LATE_BINDING = (
 # What the nodes were, or what is wrong with the Pod; and what to do.
 _PLAIN = {
     "too-many-pods": ("{be} at the limit of Pods per node", "Add nodes, or raise the kubelet's maxPods."),
-    "cordoned": ("{be} cordoned", "Wait for the maintenance to end, or have them uncordoned."),
     "node-features": ("{be} without a feature that it needs", "Use newer nodes, or drop that need."),
     "host-port": ("{have} its hostPort taken", "Drop the hostPort, or choose another."),
     "pod-affinity": (
@@ -77,7 +76,8 @@ class Placement:
     """A Pod and the Nodes of the moment when it was refused."""
 
     def __init__(self, inquiry: Inquiry, when: When, pod: Pod | None, told: Unschedulable) -> None:
-        self.records, self.when, self.pod = inquiry.records, when, pod
+        self.inquiry, self.records, self.when, self.pod = inquiry, inquiry.records, when, pod
+        self.told = told
         self.spec = pod.spec if pod else PodSpec()
         self.requests = {name: value for name, value in pod_requests(self.spec).items() if value}
         self.terms = nodes.pod_terms(self.spec)
@@ -102,15 +102,14 @@ class Placement:
                 return self._no_room(refusal)
             case "taint":
                 return self._tainted(refusal)
+            case "cordoned":
+                return self._cordoned(refusal)
             case "node-affinity":
                 return self._unselected(refusal)
             case "volume-affinity":
                 return self._away_from_volume(refusal)
         about_volumes = refusal.kind in ("no-volume", "unbound-claim", "missing-claim")
         evidence = [each.evidence for each in self._volumes] if about_volumes else []
-        if refusal.kind == "cordoned":
-            names = [each.name for each in self.nodes if nodes.is_cordoned(each, self.spec)]
-            evidence = [f"Cordoned: {listed(names)}."] if names else []
         words = _NO_COUNT if refusal.nodes is None else _PLAIN
         if refusal.kind in words:
             return self._reason(refusal, words[refusal.kind][0], evidence, words[refusal.kind][1])
@@ -149,7 +148,11 @@ class Placement:
             name = own.claim_name if own else f"{metadata.name}-{each.name}"
             claim = self.records.setting("PersistentVolumeClaim", name, at, metadata.namespace)
             if not claim:
-                found.append(_Volume(f"Claim {name} is not on record for that time.", [], ""))
+                found.append(_Volume(f"It uses the claim {name}.", [], ""))
+                if any("volume" in each.kind for each in self.told.refusals):
+                    self.inquiry.admit(
+                        f"Claim {name} is not on record, so where its volume lies is not known."
+                    )
                 continue
             volume_name, class_name = text(claim.spec, "volumeName"), text(claim.spec, "storageClassName")
             volume = self.records.setting("PersistentVolume", volume_name, at)
@@ -203,16 +206,14 @@ class Placement:
                         f"Together they {when.tense('have', 'had')} {amount(resource, spread)} free."
                     )
             else:
-                advice = f"{less}, or add larger nodes. These would be too small even if they were empty."
+                advice = f"{less}, or add larger nodes. Waiting will not free enough."
                 if self.complete and len(short) == len(allowed):
                     decisive = (
                         f"It requests {amount(resource, request)}, and the largest node that it may use "
                         f"{when.have} {format_quantity(resource, largest)}."
                     )
         elif request and self.nodes:
-            evidence.append(
-                "The recorded Pods leave enough room, so some Pods must be missing from the record."
-            )
+            evidence.append("The record shows enough room, so some Pods must be missing from it.")
         refusal = refusal._replace(detail=name)
         reason = self._reason(
             refusal,
@@ -246,15 +247,15 @@ class Placement:
         roomy = [each for each in suited if not self._lacks(each[0])]
         wanted = list(dict.fromkeys(taint.name for _, taint in roomy or suited)) or names
         advice = (
-            f"If it is meant for these nodes, add a toleration for {listed(wanted) or 'their taint'}, together "
-            "with node affinity for them: a toleration allows them, but does not steer the Pod there."
+            f"If it is meant for the tainted nodes, add a toleration for {listed(wanted) or 'their taint'}, "
+            "together with node affinity for them: a toleration allows them, but does not steer it there."
         )
         if roomy:
             evidence.append(f"There {self.when.be} room for it on {len(roomy):,} of them.")
         elif suited:
             evidence.append(f"None of them {self.when.have} room for it either.")
         elif tainted:
-            advice = "A toleration alone will not help: its selector or its volume rules these nodes out too."
+            advice = "A toleration alone will not help: its selector or its volume rules out the tainted nodes too."
         what = "{have} an untolerated taint"
         if names:
             what = "{have} the untolerated taint" + "s" * (len(names) > 1) + " {detail}"
@@ -262,6 +263,14 @@ class Placement:
         return self._reason(
             refusal._replace(detail=listed(names)), what, evidence, advice, taints=taints_named
         )
+
+    def _cordoned(self, refusal: Refusal) -> Reason:
+        cordoned = [each for each in self.nodes if nodes.is_cordoned(each, self.spec)]
+        evidence = [f"Cordoned: {listed([each.name for each in cordoned])}."] if cordoned else []
+        advice = "Wait for the maintenance to end, or have the nodes uncordoned."
+        if cordoned and not any(nodes.meets(each, self.terms) for each in cordoned):
+            advice = "Uncordoning will not help: its selector rules those nodes out too."
+        return self._reason(refusal, "{be} cordoned", evidence, advice)
 
     def _unselected(self, refusal: Refusal) -> Reason:
         wanted = nodes.describe(self.terms)
@@ -273,16 +282,16 @@ class Placement:
         elif wanted and self.complete:
             unmet = [rule for term in self.terms for rule in term if not any(map(rule.holds_for, self.nodes))]
             absent = nodes.describe([unmet]) if unmet and len(self.terms) == 1 else wanted
-            decisive = f"No node {self.when.have} {absent}, which it asks for."
-            evidence.append(decisive)
+            decisive = f"It asks for a node with {absent}, and there {self.when.be} none."
+            evidence = [decisive] if absent == wanted else [*evidence, f"No node {self.when.have} {absent}."]
             for rule in unmet:
                 if values := sorted(
                     {each.labels[rule.key] for each in self.nodes if rule.key in each.labels}
                 ):
                     evidence.append(f"The nodes' values of {rule.key}: {listed(values, most=8)}.")
             advice = (
-                "Correct the nodeSelector or node affinity, or add such nodes. Kueue also adds the nodeLabels "
-                "of a job's flavor to its selector."
+                "Correct the nodeSelector or node affinity, or add such nodes. Note that Kueue adds the "
+                "nodeLabels of a job's flavor to its selector."
             )
         reason = self._reason(refusal, "{do} not match its node selector or affinity", evidence, advice)
         return reason._replace(decisive=decisive)

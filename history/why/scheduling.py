@@ -8,7 +8,7 @@ from history.objects import Pod
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Heard, Story
 from history.why.refusals import Placement
-from history.why.words import between, counted, listed, quoted, sentences, times
+from history.why.words import between, counted, listed, quoted, sentences
 
 _AUTOSCALER_REASONS = ("TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp", "Nominated")
 _MOST_REASONS = 50
@@ -61,17 +61,13 @@ def explain_refusal(
     if until:
         lead = f"For {between(since, until)} the scheduler found no node for {who}"
     if scheduling.attempts > 1:
-        lead += f", trying {times(scheduling.attempts)}"
-    clauses = listed([each.clause for each in reasons], most=6)
-    why = (
-        f". Of {counted(told.total_nodes or 0, 'node')}, {clauses}."
-        if told.counted_nodes
-        else f": {clauses}."
-    )
+        lead += f", in {scheduling.attempts:,} tries"
+    clauses = listed([each.clause for each in reasons], most=6, last=", and ")
     headline = sentences(
-        lead + why,
+        f"{lead}." if told.counted_nodes else f"{lead}: {clauses}.",
+        *[each.decisive for each in reasons if each.decisive][:2],
+        f"Of {counted(told.total_nodes or 0, 'node')}, {clauses}." if told.counted_nodes else "",
         _accounting(told),
-        *[each.decisive for each in reasons][:3],
         f"It {when.be} nominated to node {nominated.node}." if nominated else "",
     )
     return Finding(headline, causes, scheduling)

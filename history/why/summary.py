@@ -28,18 +28,23 @@ class Account(NamedTuple):
     def findings(self) -> list[Finding]:
         return self.leading + self.earlier
 
-    @property
-    def summary(self) -> str:
-        now = sentences(self.status, *(each.headline for each in self.leading[:3]))
+    def summary(self, label: str) -> str:
+        """`label` names the subject, where "it" could be taken for whatever was named last."""
+        now = [each.headline for each in self.leading[:3] if each.headline]
         told: list[Finding] = []
         for finding in self.earlier:
-            room = len(now) + sum(len(each.headline) for each in told) < _ENOUGH
+            room = sum(map(len, (self.status, *now, *(each.headline for each in told)))) < _ENOUGH
             if finding.headline and (room or not told):
                 told.append(finding)
-        past = [each.headline for each in sorted(told, key=lambda each: each.began_at)]
-        if past and (self.leading or self.stage != "ended"):
-            past[0] = led_by("Earlier,", past[0])
-        return sentences(now, *past)
+        text = sentences(self.status, *now)
+        for index, finding in enumerate(sorted(told, key=lambda each: each.began_at)):
+            headline, last = finding.headline, text.rpartition(". ")[2]
+            if headline.startswith("It ") and "/" in last and not last.startswith(("It ", label, "Pod ")):
+                headline = label + headline.removeprefix("It")
+            if index == 0 and (now or self.stage != "ended"):
+                headline = led_by("Earlier,", headline)
+            text = sentences(text, headline)
+        return text
 
 
 def waited(spells: Iterable[tuple[str, str, float]]) -> list[Waited]:

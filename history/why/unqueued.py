@@ -39,8 +39,11 @@ def explain_pod(inquiry: Inquiry, story: Story[Pod], pods: Pods, queued: Queued 
     if queued:
         stops += _evictions_in_its_life(inquiry, queued, span)
     if queued and gated:
-        holdups += earlier_waits(inquiry, queued)
-        admission = list(admission_spells(queued, inquiry.at))
+        gate_held = [
+            each for each in queued.phases if each.started_at < (span.scheduled_at or span.ended_at or NEVER)
+        ]
+        holdups += earlier_waits(inquiry, queued._replace(phases=gate_held))
+        admission = list(admission_spells(queued._replace(phases=gate_held), inquiry.at))
         spells = admission + [each for each in spells if each[1] != "unscheduled"]
     leading = stops if state in _FINAL else [each for each in holdups + stops if each.current]
     earlier = [each for each in stops + holdups if all(each is not lead for lead in leading)]
@@ -75,8 +78,14 @@ def _evictions_in_its_life(inquiry: Inquiry, queued: Queued, span: PodSpan) -> l
     """Kueue stops a Job's Pod by having it deleted, which leaves no reason on the Pod."""
     during = [each for each in queued.evictions if span.created_at <= each.at <= (span.ended_at or NEVER)]
     own = queued._replace(evictions=during[:1], preemption_count=0)
+    workload = queued.story.reference
+    lead = (
+        ""
+        if workload.owner and workload.owner.uid == span.uid
+        else f"Its workload, {workload.label}, was evicted."
+    )
     return [
-        each._replace(headline=f"Its workload, {queued.story.reference.label}, was evicted. {each.headline}")
+        each._replace(headline=sentences(lead, each.headline))
         for each in explain_evictions(inquiry, own, "" if span.ended_at else "evicted")
     ]
 
@@ -172,9 +181,9 @@ def _no_workload(inquiry: Inquiry, story: Story[Owner], job: Owner | None, *, cu
     return Finding.of(
         when.cause(
             "workload-not-created",
-            f"It names LocalQueue {queue}, but there is no sign that Kueue made a Workload for it, or why not.",
+            f"It names LocalQueue {queue}, but there is no sign that Kueue has taken it up.",
             [],
-            f"Check that Kueue's controller is running, that its integrations include {story.reference.kind}, and "
-            "that managedJobsNamespaceSelector covers the namespace. Its log has any error.",
+            f"Check that Kueue's controller is running, that its integrations include {story.reference.kind}"
+            ", and that managedJobsNamespaceSelector covers the namespace. Its log has any error.",
         )
     )

@@ -34,12 +34,12 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def listed(items: Sequence[str], total: int = 0, most: int = 3) -> str:
+def listed(items: Sequence[str], total: int = 0, most: int = 3, last: str = " and ") -> str:
     """As in "a, b and 4 more". `total` counts items that the caller has already left out."""
     shown = list(items[:most])
     if (rest := max(total, len(items)) - len(shown)) > 0:
         shown.append(f"{rest:,} more")
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+    return last.join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
 def labels(references: Iterable[Reference], total: int) -> str:

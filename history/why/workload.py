@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from history.messages.pending import wait_cause
+from history.quantities import format_quantity
 from history.times import SECOND, Period
-from history.why.admission import explain_wait
+from history.why.admission import explain_wait, missing_pods
 from history.why.evictions import explain_evictions
 from history.why.findings import Finding, Inquiry, When
 from history.why.pods import PodInquiry
 from history.why.records import Pods, Queued
 from history.why.startup import explain_creation
 from history.why.summary import Account, waited
-from history.why.words import between, counted, quoted, sentences
+from history.why.words import amount, between, is_gpu, led_by, quoted, sentences
 from history.workload.intervals import Phase
 from history.workload.life import outcome_of
 
@@ -56,14 +57,25 @@ def earlier_waits(inquiry: Inquiry, queued: Queued) -> list[Finding]:
         finding = explain_wait(
             inquiry, queued, phase, When("admission", False, start + length / 2, start, end)
         )
-        kind = finding.causes[0].kind
-        if kind != "unevaluated" or length >= _WORTH_A_WORD:
-            # A backoff only follows from an eviction, which says more.
-            lead = f"It waited {between(start, end)} for admission."
-            findings.append(
-                finding._replace(headline="" if kind == "backoff" else f"{lead} {finding.headline}")
-            )
+        if finding.causes[0].kind != "unevaluated" or length >= _WORTH_A_WORD:
+            findings.append(finding._replace(headline=_told_afterwards(inquiry, queued, finding, start, end)))
     return findings
+
+
+def _told_afterwards(inquiry: Inquiry, queued: Queued, wait: Finding, start: datetime, end: datetime) -> str:
+    cause, lead = wait.causes[0], f"It waited {between(start, end)}"
+    if cause.kind == "backoff":
+        # It only follows from an eviction, which says more.
+        return ""
+    if cause.kind == "preemption":
+        return wait.headline.replace("It was waiting", lead, 1)
+    again = any(each.admitted_at and each.admitted_at <= start for each in queued.attempts)
+    lead += " to be admitted again." if again else " for admission."
+    # Quota changes hands a moment after a wait begins, and a moment before it ends.
+    margin = (end - start) / 4
+    holders = [each.workload.uid for each in cause.holders if each.workload.uid]
+    steady = not holders or inquiry.records.held_throughout(holders, start + margin, end - margin)
+    return f"{lead} {wait.headline if steady else led_by('Halfway through,', wait.headline)}"
 
 
 def admission_spells(queued: Queued, at: datetime) -> Iterator[tuple[str, str, float]]:
@@ -98,7 +110,7 @@ class _WorkloadInquiry:
         wait = None if self.end else current_wait(inquiry, queued)
         waits = earlier_waits(inquiry, queued) if self.phase else self._wait_by_hearsay()
         leading = [each for each in [wait, *evictions, *holdups, *mishaps] if each and each.current]
-        if self.state == "admitted" and not leading:
+        if self.state == "admitted" and not leading and not of_pods.live:
             leading = self._no_pods()
         if self.failed:
             leading = self._failure(mishaps)
@@ -141,10 +153,9 @@ class _WorkloadInquiry:
         if self.end:
             outcome = outcome_of(self.end) if self.end.type == "finished" else "withdrawn"
             if outcome in _ENDINGS:
-                return sentences(f"{label} {_ENDINGS[outcome]}.", smooth, self._given_back())
+                return sentences(f"{label} {_ENDINGS[outcome]}.", self._given_back() or smooth)
             actor = f" by {self.end.actor}" if self.end.actor else ""
-            waiting = self.phase and self.phase.state in _WAITING
-            return f"{label} was deleted{actor} {'while it waited' if waiting else 'before it finished'}."
+            return f"{label} was deleted{actor} {self._deleted_when()}."
         if self.state in _WAITING:
             return f"{label} has waited {between(self._wait_began(), at)} for Kueue to admit it."
         if self.state == "evicted":
@@ -154,12 +165,18 @@ class _WorkloadInquiry:
         if self.state == "unknown" or not attempt:
             return f"Where {label} stood is not on record."
         if stage == "running":
-            return sentences(f"{label} is running.", smooth, self._given_back())
+            return sentences(f"{label} is running.", self._given_back() or smooth)
         admitted = f"Kueue admitted {label} {between(attempt.admitted_at or attempt.reserved_at, at)} ago"
         if stage == "unknown":
             return f"{admitted}. Whether its Pods are running is not on record."
         pods = "some of its Pods are" if self.state == "running" else "its Pods are"
-        return f"{admitted}, so Kueue's quota is not what holds it, but {pods} not running."
+        return f"{admitted}, but {pods} not running. Kueue's quota is not the problem."
+
+    def _deleted_when(self) -> str:
+        owner = self.story.reference.owner
+        if owner and owner.kind == "Pod" and self.queued.evictions:
+            return "on its eviction: Kueue does not requeue a single Pod"
+        return "while it waited" if self.phase and self.phase.state in _WAITING else "before it finished"
 
     def _wait_began(self) -> datetime:
         began = self.inquiry.at
@@ -170,13 +187,20 @@ class _WorkloadInquiry:
         return began
 
     def _given_back(self) -> str:
-        counts = [
-            sum(each.count for each in version.state.status.reclaimable_pods)
-            for version in self.story.versions
-        ]
-        if not any(counts):
-            return ""
-        return f"It gave back the quota of {counted(max(counts), 'Pod')} early, as Pods finished."
+        since = self.attempt.reserved_at if self.attempt else self.inquiry.at
+        held: dict[str, list[float]] = {}
+        for each in self.queued.charges:
+            if each.started_at >= since:
+                held.setdefault(each.resource, []).append(each.amount)
+        shrunk = any(each.state.status.reclaimable_pods for each in self.story.versions)
+        for resource in sorted(held, key=lambda each: (not is_gpu(each), each)) if shrunk else ():
+            first, last = held[resource][0], held[resource][-1]
+            if last < first:
+                return (
+                    f"It gave quota back as its Pods finished, from {amount(resource, first)} down to "
+                    f"{format_quantity(resource, last)}."
+                )
+        return ""
 
     def _no_pods(self) -> list[Finding]:
         state = self.story.seen(self.inquiry.at)
@@ -185,15 +209,14 @@ class _WorkloadInquiry:
         if not self.queued.pods_known or not self.pods.visible or not self.phase:
             return []
         when = When("scheduling", True, self.inquiry.at, self.phase.started_at)
-        owner = self.story.reference.owner
-        advice = (
-            f"If this lasts, check the controller of its {owner.kind}."
-            if owner
-            else "Nothing will create them."
-        )
-        if self.pods.spans and not owner:
-            advice = "Nothing recreates plain Pods: create them again, or delete the Workload."
-        return [Finding.of(when.cause("no-pods", "It has no Pod at the moment.", [], advice))]
+        if missing := missing_pods(self.story, when):
+            return [Finding.of(missing)]
+        if owner := self.story.reference.owner:
+            summary = f"Its {owner.kind} has no Pod at the moment."
+            advice = f"If this lasts, check that the {owner.kind}'s controller is running."
+        else:
+            summary, advice = "It has no Pod, and no job to create one.", "Create its Pods, or delete it."
+        return [Finding.of(when.cause("no-pods", summary, [], advice))]
 
     def _failure(self, mishaps: list[Finding]) -> list[Finding]:
         """What happened to its Pods in the last attempt, or else what Kueue was told."""
@@ -217,9 +240,9 @@ class _WorkloadInquiry:
             if each.count is not None and each.count < wanted.get(each.name, 0):
                 cause = When("admission", False, reserved.at).cause(
                     "partial-admission",
-                    f"Kueue admitted {each.count} of its {wanted[each.name]} Pods, all that there was quota for.",
+                    f"Kueue admitted {each.count} of its {wanted[each.name]} Pods, as many as fitted.",
                     [f"Pod set {each.name} allows partial admission."],
-                    "To wait for all of them instead, remove the kueue.x-k8s.io/job-min-parallelism annotation.",
+                    "To wait for all of them, remove the annotation kueue.x-k8s.io/job-min-parallelism.",
                 )
                 return [Finding.of(cause)]
         return []
@@ -247,12 +270,11 @@ class _WorkloadInquiry:
             yield "scheduling", "unschedulable", (end - start).total_seconds()
         for phase in self.queued.phases if self.queued.pods_known else ():
             start, end = phase.started_at, phase.ended_at or at
-            # After its last Pod has run, a job is only winding up.
-            ran = any(
-                each.running_at and each.running_at <= start <= (each.ended_at or at)
-                for each in self.queued.attempts
-            )
-            if phase.state == "admitted" and not ran:
+            # Between two Pods, or after the last, a job is no longer starting.
+            runs = [
+                (each.running_at, each.ended_at or at) for each in self.queued.attempts if each.running_at
+            ]
+            if phase.state == "admitted" and not any(since <= start <= until for since, until in runs):
                 refused = sum(
                     (max(timedelta(), min(end, to) - max(start, since)) for since, to in unschedulable),
                     timedelta(),

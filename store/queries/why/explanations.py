@@ -19,7 +19,6 @@ from history.why.findings import Inquiry
 from history.why.records import Disruption, Pods, PodSpan, Queued, Story
 from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
-from history.why.words import between
 from history.why.workload import explain_workload
 from history.workload.intervals import Attempt, Charge, Phase
 from store import schema
@@ -217,9 +216,7 @@ class _Gathering:
             and self.asked_at - self.at >= SECOND
             and not self.records.watched(kinds[0], self.asked_at)
         ):
-            self.inquiry.admit(
-                f"The record ends {between(self.at, min(self.asked_at, max(self.reader.now, self.at)))} before the time asked about. This is how things stood then."
-            )
+            self.inquiry.admit("The record ends before the time asked about. This is how things stood then.")
         coverage = self.reader.coverage(kinds, min(self.subject.created_at, self.at), until, self.cluster)
         if any(each.start < self.at for each in coverage.gaps):
             self.inquiry.admit("Part of its life was not watched, so waits and evictions may be missing.")
@@ -232,7 +229,7 @@ class _Gathering:
             at=self.at,
             stage=account.stage,
             state=account.state,
-            summary=account.summary,
+            summary=account.summary(subject.label),
             causes=causes,
             scheduling=next((each.scheduling for each in account.findings if each.scheduling), None),
             waited=account.waited,

@@ -18,10 +18,10 @@ from store import schema
 from store.queries.configs import revisions_at
 from store.queries.lives import lives
 from store.queries.quota import QuotaState, quota_at
-from store.queries.reader import Reader
+from store.queries.reader import Reader, among
 from store.queries.references import references, same_object
 from store.queries.why.aftermath import aftermath_of
-from store.schema import evictions, phases, pods, workloads
+from store.schema import attempts, evictions, phases, pods, workloads
 
 # Kueue sets these aside, so they block no one.
 _OUT_OF_LINE = ("backoff", "missing-queue", "stopped-queue", "gated")
@@ -93,6 +93,15 @@ class StoredRecords:
         if moment not in self._quotas:
             self._quotas[moment] = quota_at(self.reader, self.cluster, moment)
         return self._quotas[moment].balance, self._quotas[moment].holdings
+
+    def held_throughout(self, uids: Sequence[str], since: datetime, until: datetime) -> bool:
+        statement = select(attempts.c.workload_uid).where(
+            among(attempts.c.workload_uid, uids),
+            attempts.c.cluster == self.cluster,
+            attempts.c.reserved_at <= since,
+            or_(attempts.c.ended_at.is_(None), attempts.c.ended_at >= until),
+        )
+        return set(self.reader.connection.scalars(statement)) == set(uids)
 
     def references(self, uids: Iterable[str]) -> Mapping[str, Reference]:
         known = references(self.reader, ((self.cluster, uid) for uid in uids))
