@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select, update
 
 from history.errors import HistoryError
 from store import bulk
-from store.database import Database, translated_errors
+from store.database import REVISION, Database, SchemaError, translated_errors
 from store.journal import lock_head
 from store.schema import clusters
 
@@ -46,12 +46,14 @@ class Term:
 
     def fence(self, connection: Connection) -> None:
         """Call it with the cluster's write lock held."""
-        sql = """SELECT head_seq, set_config('application_name', %(holder)s, false)
-                 FROM leases JOIN clusters ON name = cluster
+        sql = """SELECT head_seq, version_num, set_config('application_name', %(holder)s, false)
+                 FROM leases JOIN clusters ON name = cluster, alembic_version
                  WHERE cluster = %(cluster)s AND holder = %(holder)s"""
         rows = bulk.execute(connection, sql, cluster=self.cluster, holder=self.holder)
         if not rows:
             raise DeposedError("another watcher has taken over")
+        if rows[0].version_num != REVISION:
+            raise SchemaError("another release has migrated the database; upgrade this watcher")
         if rows[0].head_seq < self._head_seq:
             raise DeposedError("the database has lost commits, as after a failover")
         self._head_seq = rows[0].head_seq

@@ -14,7 +14,7 @@ from history.errors import HistoryError
 from history.observations import Observation
 from ingest.watch.pace import Backoff, wait_for
 from ingest.watch.stats import Stats
-from store.database import Database
+from store.database import Database, SchemaError
 from store.leadership import DeposedError, Term
 from store.recorder import record
 from store.streams import Position, is_refusal_of_data, save_positions
@@ -24,8 +24,8 @@ log = structlog.get_logger()
 # With this much in hand besides the batch being written, the streams stop reading.
 _BATCH_CHANGES = 5000
 _BATCH_BYTES = 48 * 2**20
-# So that a watched change never waits long behind a list.
-_LISTED_IN_A_BATCH = 1000
+# Lists fill a batch only up to about this much work, so that no watched change waits long behind them.
+_FILLED_BATCH_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 1
 _BEHIND_SECONDS = 2
 _SHORTEST_TURN_SECONDS = 0.05
@@ -53,6 +53,7 @@ class Writer:
         self._pages: deque[_Page] = deque()
         self._work, self._room = asyncio.Event(), asyncio.Event()
         self._room.set()
+        self._fill = 0.0
         self._finishing = False
         self._saved: dict[str, Position] = {}
         self._heartbeat_at = self._behind_until = 0.0
@@ -112,8 +113,12 @@ class Writer:
 
     def _take(self) -> tuple[list[Observation], list[_Page]]:
         batch, self._changes, self._bytes = self._changes, [], 0
-        pages, limit = [], len(batch) + _LISTED_IN_A_BATCH
-        while self._pages and len(batch) < limit:
+        pages: list[_Page] = []
+        while self._pages:
+            fits = len(batch) + len(self._pages[0].observations) <= self._fill
+            # One page always goes, or a busy watch would starve the lists.
+            if not fits and any(page.observations for page in pages):
+                break
             pages.append(self._pages.popleft())
             batch += pages[-1].observations
         if not self._room.is_set():
@@ -137,6 +142,8 @@ class Writer:
             try:
                 rejections = await loop.run_in_executor(self._thread, self._write, batch, positions)
                 break
+            except SchemaError:
+                raise
             except HistoryError as error:
                 self.healthy = False
                 self._stats.errors["", "database"] += 1
@@ -147,8 +154,10 @@ class Writer:
             log.info("writing again")
         self.healthy = True
         if batch:
+            seconds = time.monotonic() - began
+            self._fill = min(_BATCH_CHANGES, len(batch) * _FILLED_BATCH_SECONDS / seconds)
             self._stats.batches += 1
-            self._stats.batch_seconds += time.monotonic() - began
+            self._stats.batch_seconds += seconds
         return rejections
 
     def _write(self, batch: list[Observation], positions: list[Position]) -> list[Rejection]:

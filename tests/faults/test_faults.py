@@ -143,6 +143,7 @@ def freeze_with_the_write_lock(leader, recorded):
                 return True
         leader.process.send_signal(signal.SIGCONT)
         time.sleep(random.uniform(0, 0.05))
+        return False
 
     wait_for(frozen_in_a_batch, "the leader to be caught in a batch")
 
