@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from history.chain import Head, digest, next_link
+from history.decoding import convert
 from history.objects import Ref
 from history.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.times import EPOCH, LATEST
@@ -36,7 +38,12 @@ def record(
         head = lock_head(connection, cluster)
         if within:
             within(connection)
-        new = append(connection, cluster, head, observations)
+        try:
+            new = append(connection, cluster, head, observations)
+        except UnicodeEncodeError:
+            # A lone surrogate, which is met while the entries are encoded and so before any is written.
+            mended = [convert(msgspec.to_builtins(each), Observation) for each in observations]
+            new = append(connection, cluster, head, mended)
     return Tally(new, len(observations) - new)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
@@ -17,22 +18,26 @@ from tests.support.damage import ODD_TIMES, ODD_VALUES, damaged
 from tests.support.histories import STORIES, watch_lines
 from tests.support.snapshots import in_batches, observations_of, projections, record_batches, timelines
 
+TRIMMER = Trimmer(Rules())
+
+
+def observed(line, body=None):
+    """`body` takes the place of the line's object, whose kind it keeps, as it would on a watch."""
+    api_version = line["object"]["apiVersion"]
+    kind = TRIMMER.kind_of(api_version, line["object"]["kind"])
+    seen = TRIMMER.trim(kind, api_version, json.dumps(body or line["object"]).encode())
+    return Observation("watch", datetime.fromisoformat(line["observedAt"]), seen, line["type"])
+
 
 def damaged_observations(name, chance):
-    trimmer = Trimmer(Rules())
-    for line in watch_lines(name):
-        whole = json.loads(line)
-        api_version = whole["object"]["apiVersion"]
-        kind = trimmer.kind_of(api_version, whole["object"]["kind"])
+    for text in watch_lines(name):
+        line = json.loads(text)
         while chance.random() < 0.6:
-            line = damaged(line, chance)
-        try:
-            seen = kind and trimmer.trim(kind, api_version, json.dumps(json.loads(line)["object"]).encode())
-        except MalformedObjectError:
-            continue
-        at = chance.choice(ODD_TIMES) if chance.random() < 0.004 else whole["observedAt"]
-        if seen:
-            yield Observation("watch", datetime.fromisoformat(at), seen, whole["type"])
+            text = damaged(text, chance)
+        if chance.random() < 0.004:
+            line["observedAt"] = chance.choice(ODD_TIMES)
+        with suppress(MalformedObjectError):
+            yield observed(line, json.loads(text)["object"])
 
 
 def test_a_recording_with_damage_all_over_is_recorded_and_can_be_asked_about(new_history):
@@ -57,14 +62,23 @@ def test_text_that_postgres_refuses_is_still_recorded(new_history, text):
     event.body["involvedObject"].update(uid=text, name=text)
     event.metadata["uid"] = "another"
     event.write(4)
-    lines = [json.dumps(line).encode() + b"\n" for line in scene.lines()]
-    recorded = new_history().load_lines(lines)
+    recorded = record_batches(new_history(), [list(map(observed, scene.lines()))])
     shown = text.replace("\0", "\N{SYMBOL FOR NULL}").replace("\ud800", "\N{REPLACEMENT CHARACTER}")
-    assert len(observations_of(recorded)) > len(lines)
+    assert len(observations_of(recorded)) == len(scene.lines())
     assert recorded.workload("job").local_queue == shown
     assert recorded.items(lives.EVICTIONS)[0].message.endswith(shown)
     # The journal keeps a NUL as it came.
     assert recorded.items(lives.EVENTS)[0].message == text.replace("\ud800", "\N{REPLACEMENT CHARACTER}")
+
+
+def test_a_lone_surrogate_from_any_source_loses_nothing(new_history):
+    scene = Scene()
+    scene.event(scene.pod("pod"), 1, "Odd", "text")
+    pod, event = map(observed, scene.lines())
+    event.object.message = "half \ud83d a face"
+    recorded = record_batches(new_history(), [[pod, event]])
+    assert recorded.timeline("pod")[-1].message == "half \N{REPLACEMENT CHARACTER} a face"
+    assert observations_of(recorded)[0] == pod
 
 
 def test_a_grace_period_of_ages_is_no_trouble(new_history):
