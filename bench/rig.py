@@ -1,0 +1,83 @@
+"""What every part of the benchmark works with: one Postgres, real commands, and a way to report."""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any, NamedTuple
+
+import psycopg
+
+from tests.support.postgres import scratch_database
+
+PROGRAM = (sys.executable, "-m", "cli")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+@dataclass
+class Rig:
+    server_url: str
+    folder: Path
+    # 1 is the full size.
+    scale: float
+
+    def scaled(self, amount: int) -> int:
+        return max(1, round(amount * self.scale))
+
+    @contextmanager
+    def database(self) -> Iterator[str]:
+        """A new one, with the schema."""
+        with scratch_database(self.server_url) as url:
+            command("migrate", "--database-url", url)
+            yield url
+
+
+def report(what: str, figure: str) -> None:
+    print(f"| {what} | {figure} |", flush=True)
+
+
+def query(url: str, statement: str, *parameters: Any) -> list[Any]:
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement.encode(), parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+def memory_mib(pid: int, field: str) -> float:
+    """`VmHWM` is the peak and `VmRSS` the present. getrusage would count the parent's too."""
+    found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def command(*arguments: object, feed: Iterable[bytes] = ()) -> Cost:
+    """Runs `kueue-history` to its end, from start-up on."""
+    peaks, ended = [0.0], Event()
+
+    def sample() -> None:
+        with suppress(OSError):
+            while not ended.wait(0.05):
+                peaks.append(memory_mib(process.pid, "VmHWM"))
+
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [*PROGRAM, *map(str, arguments)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as process:
+        Thread(target=sample, daemon=True).start()
+        assert process.stdin
+        process.stdin.writelines(feed)
+    ended.set()
+    if process.returncode:
+        raise SystemExit(f"kueue-history {arguments[0]} exited with {process.returncode}")
+    return Cost(time.perf_counter() - began, max(peaks))
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    return sorted(values)[min(len(values) - 1, int(len(values) * share))]
