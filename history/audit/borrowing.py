@@ -114,15 +114,15 @@ class Contest:
             most = self._most(bounds)
             # Before 0.12, Kueue did not look at the cohorts above the victim.
             for node in self.victims if self.case.queues_stated and self._quotas_known else [queue]:
-                slots = [*node.slots, *(slot for name, slot in bounds.held if name == queue.name)]
-                if not any(self._borrows(node, slot, most) for slot in slots):
+                every_slot = [*node.slots, *(slot for _, slot in bounds.held)]
+                if not any(self._borrows(node, slot, most) for slot in every_slot):
                     evidence = (
                         f"{node.kind} {node.name} was within its quota of every resource, "
                         "even counting all that it held or had waiting around then."
                     )
                     return Finding(BORROWING, FAILED, evidence)
-        node = cohorts[-1] if slots else queue
-        return Finding(BORROWING, UNDETERMINED, f"{node.kind} {node.name} was not seen to borrow. {_UNSEEN}")
+        who = f"A cohort above ClusterQueue {queue.name}" if slots else f"ClusterQueue {queue.name}"
+        return Finding(BORROWING, UNDETERMINED, f"{who} was not seen to borrow. {_UNSEEN}")
 
     def check_within_quota(self) -> Finding:
         """To reclaim, the preemptor must fit the quota of its queue, or of a cohort up to its side."""

@@ -102,12 +102,16 @@ _BOUNDS = f"""
         GROUP BY cluster_queue, flavor, resource
     ) found"""
 
+# A victim is back in the queue a moment later, and must not count twice.
 _WAITING = f"""
     SELECT place, found.* FROM {_AROUND}, LATERAL (
         SELECT waiting.cluster_queue, key AS resource, sum(value::float8) AS amount
         FROM (SELECT DISTINCT workload_uid, cluster_queue FROM phases
               WHERE tstzrange(started_at, ended_at, '[]') && tstzrange(since, until, '[]')
-              AND state IN ('pending', 'unknown') AND cluster = %(cluster)s) waiting
+              AND state IN ('pending', 'unknown') AND cluster = %(cluster)s AND NOT EXISTS (
+                  SELECT FROM charges c WHERE (c.workload_uid, c.cluster) = (phases.workload_uid, %(cluster)s)
+                  AND e.at BETWEEN c.started_at AND coalesce(c.ended_at, 'infinity') OFFSET 0
+              )) waiting
         JOIN workloads ON (uid, cluster) = (workload_uid, %(cluster)s), jsonb_each_text(requests)
         GROUP BY 1, 2
     ) found"""

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
+from math import floor
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, and_, func, select
@@ -142,7 +143,8 @@ class _Past:
                 break
         throughout = frozenset(kind for kind, spans in self._spans.items() if spans.cover(since, at + LEAD))
         then = throughout.issuperset(AUDITED_KINDS) or all(
-            self._spans[kind].cover(at, at) or (kind in self._flowing and self._spans[kind].just_ended(at))
+            self._spans[kind].cover(floor(at), at)
+            or (kind in self._flowing and self._spans[kind].just_ended(at))
             for kind in AUDITED_KINDS
         )
         return Watched(then, throughout, self._all_namespaces)
