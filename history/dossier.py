@@ -24,7 +24,6 @@ class Version(NamedTuple, Generic[S]):
     observed_at: datetime
     # Seen as it happened. Otherwise it was found later, and changes before it may have been missed.
     watched: bool
-    dumped: bool
     deleted: bool
 
     def exact(self, stamp: datetime | None) -> datetime:
@@ -192,7 +191,7 @@ def _versions(observations: list[Observation]) -> list[Version[Any]]:
         dumped = each.source == "dump"
         # A dump's time is only a lower bound, and the version before it gives another.
         at = max(each.observed_at, versions[-1].observed_at) if dumped and versions else each.observed_at
-        versions.append(Version(state, at, watched, dumped, each.type == "DELETED"))
+        versions.append(Version(state, at, watched, each.type == "DELETED"))
     return versions
 
 
