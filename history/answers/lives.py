@@ -80,6 +80,14 @@ class PhaseSummary(Wire):
     ended_at: datetime | None
 
 
+class WorkloadPhases(Wire):
+    """What touches the window, oldest first. `evictedAt` has the times of Kueue's evictions."""
+
+    workload: Reference
+    phases: list[PhaseSummary]
+    evicted_at: list[datetime]
+
+
 class WorkloadDetail(WorkloadSummary):
     flavors: list[str]
     annotations: dict[str, str]
@@ -109,6 +117,8 @@ class PodSummary(Wire):
     priority: int | None
     requests: dict[str, float]
     created_at: datetime
+    # When the scheduler first refused it.
+    unschedulable_at: datetime | None
     scheduled_at: datetime | None
     running_at: datetime | None
     ended_at: datetime | None

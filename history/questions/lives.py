@@ -13,6 +13,7 @@ from history.answers.lives import (
     PodSummary,
     Timeline,
     WorkloadDetail,
+    WorkloadPhases,
     WorkloadSummary,
 )
 from history.answers.status import Status
@@ -40,7 +41,8 @@ class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
     name: Annotated[str | None, about("The Workload's name, or its owner's.")] = None
     search: Annotated[str | None, about("Any part of the Workload's name.")] = None
     owner_uid: Annotated[str | None, about("The UID of its job.")] = None
-    cluster_queue: ClusterQueue = None
+    cluster_queue: Annotated[str | None, about("A ClusterQueue's name, or several with commas.")] = None
+    local_queue: Annotated[str | None, about("A LocalQueue's name.")] = None
     node: Node = None
     state: WorkloadState | None = None
     label_selector: Annotated[str | None, about("As for kubectl, on its labels and its owner's.")] = None
@@ -93,6 +95,13 @@ class LookupQuery(Query, kw_only=True, frozen=True):
 
 WORKLOADS = Question(
     "listWorkloads", "/workloads", "Workloads, newest first", WorkloadsQuery, Page[WorkloadSummary]
+)
+WORKLOAD_PHASES = Question(
+    "listWorkloadPhases",
+    "/workload-phases",
+    "When each Workload waited, held quota and ran, newest first",
+    WorkloadsQuery,
+    Page[WorkloadPhases],
 )
 WORKLOAD = Question(
     "getWorkload", "/workloads/{uid}", "A Workload with its attempts", ObjectQuery, WorkloadDetail

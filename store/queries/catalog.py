@@ -15,6 +15,7 @@ from store.queries import events, evictions, lookup, pods, queues, status, timel
 from store.queries.config_changes import list_config_changes
 from store.queries.feed import read_journal
 from store.queries.hiding import check_namespace, hide
+from store.queries.phases import list_workload_phases
 from store.queries.preemption_report import report_preemptions
 from store.queries.reader import Reader
 from store.queries.reports import answerers as reports
@@ -22,6 +23,7 @@ from store.queries.why import explanations
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     lives.WORKLOADS: workloads.list_workloads,
+    lives.WORKLOAD_PHASES: list_workload_phases,
     lives.WORKLOAD: workloads.get_workload,
     lives.WORKLOAD_TIMELINE: timelines.workload_timeline,
     lives.PODS: pods.list_pods,

@@ -95,7 +95,9 @@ def _filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bo
     if query.owner_uid:
         yield objects.c.owner_uid == query.owner_uid
     if query.cluster_queue:
-        yield workloads.c.cluster_queue == query.cluster_queue
+        yield workloads.c.cluster_queue.in_(query.cluster_queue.split(","))
+    if query.local_queue:
+        yield workloads.c.local_queue == query.local_queue
     if query.node:
         yield exists().where(same_object(pods, workloads, "workload_uid"), pods.c.node == query.node)
     if query.since or query.until:
@@ -168,12 +170,7 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
         pod_sets=_pod_sets(state) if state else [],
         conditions=condition_summaries(state.status.conditions) if state else [],
         attempts=tried,
-        phases=[
-            PhaseSummary(
-                each.state, each.cause or None, each.cluster_queue or None, each.started_at, each.ended_at
-            )
-            for each in lived
-        ],
+        phases=[phase_summary(each) for each in lived],
         slices=[slices[key] for key in siblings],
         coverage=reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster),
     )
@@ -183,6 +180,10 @@ def _attempt(row: Row[Any]) -> Attempt:
     waited = (row.admitted_at or row.reserved_at) - row.queued_at
     stored = {name: getattr(row, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"}
     return Attempt(**stored, wait_seconds=waited.total_seconds())
+
+
+def phase_summary(row: Row[Any]) -> PhaseSummary:
+    return PhaseSummary(row.state, row.cause or None, row.cluster_queue or None, row.started_at, row.ended_at)
 
 
 def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:
