@@ -35,7 +35,7 @@ class Evicted(Struct, kw_only=True):
     flipped: bool = False
 
 
-class Fact(Struct, eq=False):
+class Fact(Struct, eq=False, gc=False):
     """`type` is a timeline entry's, or one that only shapes intervals, such as `released` or `resized`."""
 
     type: str

@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"(?<![\w-])-?[0-9][\w./]*")
 _Key = tuple[object, ...]
 
 
-class Step(Struct):
+class Step(Struct, gc=False):
     fact: Fact
     reference: Reference
     order: datetime

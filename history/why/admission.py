@@ -19,7 +19,7 @@ from history.why.findings import Finding, Inquiry, When
 from history.why.quota import shortages
 from history.why.records import Queued, Setting, Story
 from history.why.words import between, counted, led_by, listed, quoted, resource_name, sentences
-from history.workload.intervals import Phase
+from history.workload.rows import Phase
 
 # For causes that Kueue's own words explain: what they mean, and what to do.
 _PLAIN = {

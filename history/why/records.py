@@ -12,7 +12,7 @@ from history.objects import Owner, Pod, Workload
 from history.observations import Event
 from history.quantities import Amounts
 from history.quota.tree import Balance
-from history.workload.intervals import Attempt, Charge, Phase
+from history.workload.rows import Attempt, Charge, Phase
 
 
 class Heard(NamedTuple):

@@ -14,8 +14,8 @@ from history.why.records import Pods, Queued
 from history.why.startup import explain_creation
 from history.why.summary import Account, waited
 from history.why.words import amount, between, is_gpu, led_by, quoted, sentences
-from history.workload.intervals import Phase
 from history.workload.life import outcome_of
+from history.workload.rows import Phase
 
 _WAITING = ("pending", "quota-reserved")
 _MOST_WAITS = 3

@@ -1,6 +1,5 @@
 """From a Workload's facts to the intervals that reports read: attempts, phases, waits and charges."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -14,6 +13,8 @@ from history.objects import Workload
 from history.quantities import charged
 from history.times import NEVER, Period
 from history.workload.life import outcome_of
+from history.workload.rows import Attempt, Charge, Phase
+from history.workload.waits import waits_in
 
 # Kueue's first word on a Workload, if this prompt, also explains the moment before it.
 _FIRST_WORD = timedelta(seconds=2)
@@ -38,52 +39,6 @@ class QueueBinding(NamedTuple):
     created_at: datetime
     local_queue: str
     cluster_queue: str
-
-
-class Attempt(Struct):
-    number: int
-    cluster_queue: str
-    queued_at: datetime
-    reserved_at: datetime
-    inferred: bool
-    flavors: list[str]
-    nodes: list[str] = []
-    admitted_at: datetime | None = None
-    running_at: datetime | None = None
-    ended_at: datetime | None = None
-    # "evicted", or the Workload's outcome.
-    ending: str | None = None
-    reason: str = ""
-
-
-class Phase(Struct):
-    state: str
-    cause: str
-    cluster_queue: str
-    started_at: datetime
-    ended_at: datetime | None = None
-
-
-class Wait(Struct):
-    cluster_queue: str
-    started_at: datetime
-    ended_at: datetime | None
-    running_at: datetime | None
-    # "admitted", "waiting", "withdrawn", "deactivated" or "unknown".
-    outcome: str
-    # The cause that it spent longest on.
-    cause: str
-
-
-class Charge(Struct):
-    cluster_queue: str
-    flavor: str
-    resource: str
-    amount: float
-    started_at: datetime
-    ended_at: datetime | None
-    running_from: datetime | None
-    running_to: datetime | None
 
 
 class _Holding(Struct):
@@ -131,7 +86,7 @@ class Intervals:
         # A life that took no time has no phases, but still has a queue.
         self.last_phase = (self.phases or self._phases)[-1]
         self.charges = list(self._charges())
-        self.waits = list(self._waits())
+        self.waits = list(waits_in(self._phases, self.attempts, self.outcome))
 
     def _apply(self, fact: Fact) -> None:
         attempt, workload = self._attempt, fact.workload
@@ -277,9 +232,11 @@ class Intervals:
         ]
         attempt.nodes = sorted({pod.node for pod in placed if pod.node})
         ran = [(pod.running_at, pod.ended_at or NEVER) for pod in placed if pod.running_at]
-        runs: list[Period] = []
         # With no Pod on record, as on a MultiKueue manager, Kueue's own condition is the evidence.
-        for since, until in sorted(ran if placed else [each for each in self._ready if each[0] >= oldest]):
+        if not placed:
+            ran = [(since, until) for since, until in self._ready if since >= oldest]
+        runs: list[Period] = []
+        for since, until in sorted(ran):
             since, until = max(since, start), min(until, end)
             if runs and since <= runs[-1][1]:
                 runs[-1] = runs[-1][0], max(until, runs[-1][1])
@@ -313,25 +270,6 @@ class Intervals:
                 for (flavor, resource), amount in holding.amounts.items():
                     yield Charge(queue, flavor, resource, amount, since, _open(until), *running)
 
-    def _waits(self) -> Iterator[Wait]:
-        admissions = {each.admitted_at: each for each in self.attempts}
-        waiting: list[Phase] = []
-        admitted = False
-        last_word = {None: "waiting", "unknown": "unknown"}.get(self.outcome, "withdrawn")
-        for phase in [*self._phases, None]:
-            state = phase.state if phase else last_word
-            # Losing a reservation before admission, to a check that says Retry, does not end the wait.
-            admitted = state == "admitted" or (admitted and state == "evicted")
-            if phase and (state in ("pending", "quota-reserved") or (state == "evicted" and not admitted)):
-                waiting.append(phase)
-            elif waiting:
-                ended_at = waiting[-1].ended_at
-                attempt = admissions.get(ended_at) if admitted else None
-                running_at = attempt.running_at if attempt else None
-                queue = attempt.cluster_queue if attempt else waiting[-1].cluster_queue
-                yield Wait(queue, waiting[0].started_at, ended_at, running_at, state, _main_cause(waiting))
-                waiting = []
-
 
 def _within(periods: list[Period], start: datetime, end: datetime) -> list[Period]:
     return [
@@ -343,12 +281,3 @@ def _within(periods: list[Period], start: datetime, end: datetime) -> list[Perio
 
 def _open(end: datetime) -> datetime | None:
     return None if end == NEVER else end
-
-
-def _main_cause(phases: list[Phase]) -> str:
-    """The cause that took longest. For a wait that goes on, that is taken to be the present one."""
-    spent: dict[str, timedelta] = defaultdict(timedelta)
-    for phase in phases:
-        if phase.cause:
-            spent[phase.cause] += (phase.ended_at or NEVER) - phase.started_at
-    return max(spent, key=lambda cause: spent[cause], default="other")

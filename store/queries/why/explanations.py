@@ -20,7 +20,7 @@ from history.why.records import Disruption, Pods, PodSpan, Queued, Story
 from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
 from history.why.workload import explain_workload
-from history.workload.intervals import Attempt, Charge, Phase
+from history.workload.rows import Attempt, Charge, Phase
 from store import schema
 from store.queries.evictions import describe, select_evictions
 from store.queries.reader import LIFE_KINDS, Reader, among
