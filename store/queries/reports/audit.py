@@ -3,28 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache
+from typing import Any
 
-import msgspec
 import numpy as np
-from sqlalchemy import BigInteger, ColumnElement, Text, cast, func, select
+from sqlalchemy import Double, Row, cast, func, select
 
 from history.questions.reports import FairnessQuery, StarvationQuery
 from history.quota.specs import to_units
 from history.reports import starvation
 from history.reports.ledger import Account, open_accounts
-from history.reports.levels import PER_SECOND, Level, Times, micros, times_of, union
-from history.reports.starvation import Episode, Need, Waiter
+from history.reports.levels import Level, Times, micros, times_of, union
+from history.reports.starvation import Episode
 from history.reports.tenures import COHORT, QUEUE, Place, Tenure
+from history.reports.waiters import CAUSES_OUT_OF_LINE, Need, Waiters
 from history.times import TICK
 from store import schema
 from store.queries.reader import Reader, among
 from store.queries.references import same_object
 from store.queries.reports.books import charges_during, places_during
+from store.queries.reports.packing import packed, unpack
 from store.schema import phases, workloads
 
 # An episode that a window's edge cuts short still counts, so the books reach a little past the edges.
-_MARGIN = starvation.SHORTEST * TICK
+_MARGIN = starvation.SHORTEST_IF_RECLAIMING * TICK
 
 
 class Audit:
@@ -69,10 +70,10 @@ class Audit:
         if not exposed:
             return
         waiters, watched = self._waiters({place.name for place in exposed}), self._watched()
-        for place in sorted(exposed):
+        first, last = self.edges[[0, -1]].tolist()
+        for place in sorted(each for each in exposed if each.name in waiters):
             for episode in starvation.find_episodes(self._queues[place], waiters[place.name], watched):
-                inside = episode.start < self.edges[-1] and episode.end > self.edges[0]
-                if inside and self._is_shown(episode.account):
+                if episode.start < last and episode.end > first and self._is_shown(episode.account):
                     yield episode
 
     def _watched(self) -> Level:
@@ -81,46 +82,44 @@ class Audit:
         missed = Level.of_periods(self._wider[[0, -1]], starts, ends)
         return Level(missed.times, (missed.values == 0).astype(np.float64))
 
-    def _waiters(self, queues: set[str]) -> dict[str, list[Waiter]]:
+    def _waiters(self, queues: set[str]) -> dict[str, Waiters]:
+        need = phases.c.cause, workloads.c.requests, workloads.c.pod_count, workloads.c.usable_flavors
+        times = phases.c.started_at, func.least(phases.c.ended_at, self._until), workloads.c.created_at
         statement = (
             select(
                 phases.c.cluster_queue,
-                _micros(phases.c.started_at),
-                _micros(func.least(phases.c.ended_at, self._until)),
-                phases.c.cause,
-                phases.c.workload_uid,
-                func.coalesce(workloads.c.priority, 0),
-                _micros(workloads.c.created_at),
-                cast(workloads.c.requests, Text),
-                workloads.c.pod_count,
-                func.array_to_string(workloads.c.usable_flavors, " "),
+                *need,
+                func.array_agg(phases.c.workload_uid).label("uids"),
+                packed(*times, amount=cast(func.coalesce(workloads.c.priority, 0), Double)).label("string"),
             )
             .join_from(phases, workloads, same_object(phases, workloads, "workload_uid"))
             .where(
                 schema.overlaps(phases, self._since, self._until),
                 phases.c.cluster == self.cluster,
                 phases.c.state == "pending",
-                phases.c.cause.not_in(starvation.CAUSES_OUT_OF_LINE),
+                phases.c.cause.not_in(CAUSES_OUT_OF_LINE),
                 among(phases.c.cluster_queue, queues),
             )
+            .group_by(phases.c.cluster_queue, *need)
         )
-        need_of, waiters = cache(_need), defaultdict(list)
-        for queue, start, end, cause, uid, priority, created_at, *need in self.reader.connection.execute(
-            statement
-        ):
-            waiters[queue].append(Waiter(start, end, cause, uid, priority, created_at, need_of(*need)))
-        return waiters
+        by_queue = defaultdict(list)
+        for row in self.reader.rows(statement):
+            by_queue[row.cluster_queue].append(row)
+        return {queue: _in_columns(rows) for queue, rows in by_queue.items()}
 
 
-def _micros(time: ColumnElement[datetime]) -> ColumnElement[int]:
-    return cast(func.date_part("epoch", time) * PER_SECOND, BigInteger)
+def _in_columns(rows: list[Row[Any]]) -> Waiters:
+    (starts, ends, created_at), priorities = unpack((row.string for row in rows), 3)
+    need_of = np.repeat(np.arange(len(rows)), [len(row.uids) for row in rows])
+    uids = [uid for row in rows for uid in row.uids]
+    return Waiters([_need(row) for row in rows], need_of, uids, starts, ends, created_at, priorities)
 
 
-def _need(requests: str, pod_count: int, flavors: str) -> Need:
-    amounts = msgspec.json.decode(requests, type=dict[str, float]) | {"pods": pod_count}
-    return Need(
-        {name: to_units(name, amount) for name, amount in amounts.items()}, frozenset(flavors.split())
-    )
+def _need(row: Row[Any]) -> Need:
+    # A ClusterQueue may count Pods as a resource.
+    amounts = row.requests | {"pods": row.pod_count}
+    units = {name: to_units(name, amount) for name, amount in amounts.items()}
+    return Need(row.cause, units, frozenset(row.usable_flavors))
 
 
 def audits(

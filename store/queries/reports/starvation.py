@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from history.reports.ledger import Account
 from history.reports.levels import PER_SECOND, moment_of, union
 from history.reports.starvation import Episode, borrowing_from, explain
 from history.reports.steps import check_rows
+from history.times import TICK
 from store.queries.reader import Reader
 from store.queries.references import references
 from store.queries.reports.audit import Audit, audits
@@ -51,7 +51,7 @@ def starved_now(reader: Reader) -> list[StarvedQueue]:
     starved = []
     for cluster in reader.clusters:
         horizon = reader.horizon(cluster)
-        audit = Audit(reader, cluster, [horizon - timedelta(microseconds=1), horizon], StarvationQuery())
+        audit = Audit(reader, cluster, [horizon - TICK, horizon], StarvationQuery())
         starved += [
             StarvedQueue(cluster, each.account.place.name, *each.account.slot) for each in audit.episodes()
         ]
@@ -116,9 +116,9 @@ def _describe(audit: Audit, account: Account, episodes: list[Episode]) -> list[a
 def _workloads(cluster: str, episode: Episode, since: int, until: int) -> list[answers.StarvedWorkload]:
     resource = episode.account.slot[1]
     lengths: Counter[tuple[str, int]] = Counter()
-    for waiter, start, end in episode.waiters:
+    for uid, need, start, end in episode.starved():
         if start < until and end > since:
-            lengths[waiter.uid, waiter.need.units[resource]] += min(end, until) - max(start, since)
+            lengths[uid, need.units[resource]] += min(end, until) - max(start, since)
     return [
         answers.StarvedWorkload(
             Reference(cluster=cluster, uid=uid, kind="Workload", resolution="unknown"),

@@ -1,0 +1,103 @@
+"""A queue's pending Workloads, and when each would have been admitted had the quota been there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from history.quota.specs import NEVER_PREEMPT
+from history.reports.levels import PER_SECOND, Flags, Indices, Times, Values, union
+from history.reports.tenures import Tenure
+
+# Time for Kueue to take quota back, and for the victims to stop: twice a Pod's usual grace period.
+RECLAIM_ALLOWANCE = 60 * PER_SECOND
+# With any other cause a Workload is in its ClusterQueue's line, and may hold up a StrictFIFO queue.
+CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
+
+
+class Need(NamedTuple):
+    """Why Workloads wait, what they ask for in Kueue's units, and the flavors they are known to suit."""
+
+    cause: str
+    units: Mapping[str, int]
+    flavors: frozenset[str]
+
+
+class Waiters(NamedTuple):
+    """Pending phases, in columns. They may begin before the window."""
+
+    needs: Sequence[Need]
+    need_of: Indices
+    uids: Sequence[str]
+    starts: Times
+    ends: Times
+    created_at: Times
+    priorities: Values
+
+    def have_cause(self, *causes: str) -> Flags:
+        return np.array([need.cause in causes for need in self.needs], np.bool_)[self.need_of]
+
+
+class Turns(NamedTuple):
+    """Periods, each of one of the waiters."""
+
+    who: Indices
+    starts: Times
+    ends: Times
+
+    def where(self, chosen: Flags | Indices | slice) -> "Turns":
+        return Turns(self.who[chosen], self.starts[chosen], self.ends[chosen])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Turns"]) -> "Turns":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def reclaims(tenure: Tenure) -> bool:
+    return tenure.node.policy.reclaim_within_cohort != NEVER_PREEMPT
+
+
+def eligible_turns(waiters: Waiters, tenures: Sequence[Tenure]) -> Turns:
+    everyone = Turns(np.arange(len(waiters.uids)), waiters.starts, waiters.ends)
+    heads = _heads(waiters) if any(map(_is_strict, tenures)) else everyone
+    short_of_quota = waiters.have_cause("quota", "unevaluated", "preemption")
+    parts = []
+    for since, until, tenure in _regimes(tenures):
+        who, starts, ends = heads if _is_strict(tenure) else everyone
+        in_hand = waiters.have_cause("preemption", *(["unevaluated"] if reclaims(tenure) else []))
+        overdue = waiters.starts + RECLAIM_ALLOWANCE * in_hand
+        turns = Turns(who, np.maximum(starts, overdue[who]).clip(min=since), ends.clip(max=until))
+        parts.append(turns.where(short_of_quota[who] & (turns.starts < turns.ends)))
+    return Turns.joined(parts)
+
+
+def _is_strict(tenure: Tenure) -> bool:
+    return tenure.node.queueing_strategy == "StrictFIFO"
+
+
+def _regimes(tenures: Sequence[Tenure]) -> Iterator[tuple[int, int, Tenure]]:
+    for _, run in groupby(tenures, lambda each: (_is_strict(each), reclaims(each))):
+        alike = list(run)
+        yield alike[0].start, alike[-1].end, alike[0]
+
+
+def _heads(waiters: Waiters) -> Turns:
+    """Who was first in line, and when: the highest priority, then the oldest."""
+    # Kueue orders by whole seconds. Of equals, the head is one that it has spoken of.
+    keys = waiters.have_cause("unevaluated"), waiters.created_at // PER_SECOND, -waiters.priorities
+    ranked = np.lexsort((waiters.starts, *keys))
+    starts, ends = waiters.starts[ranked].tolist(), waiters.ends[ranked].tolist()
+    arrivals = np.argsort(starts)[::-1].tolist()
+    line: list[int] = []
+    turns = []
+    for start, end in pairwise(union(waiters.starts, waiters.ends).tolist()):
+        while arrivals and starts[arrivals[-1]] <= start:
+            heappush(line, arrivals.pop())
+        while line and ends[line[0]] <= start:
+            heappop(line)
+        if line:
+            turns.append((line[0], start, end))
+    ranks, firsts, lasts = np.array(turns, np.int64).reshape(-1, 3).T
+    return Turns(ranked[ranks], firsts, lasts)
