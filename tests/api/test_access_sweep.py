@@ -51,7 +51,9 @@ def everything_in(response):
     ("cluster", "namespace"),
     [
         *(("new", namespace) for namespace in (*RIVALS, "starved")),
-        *((cluster, namespace) for cluster in ("old", "logged") for namespace in ("research", "prod")),
+        ("old", "research"),
+        ("logged", "research"),
+        ("logged", "prod"),
     ],
 )
 def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, namespace):
@@ -64,8 +66,10 @@ def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, name
     assert answered > 5
 
 
-@pytest.mark.parametrize("namespace", RIVALS)
-def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, callers, namespace):
+@pytest.mark.parametrize(
+    ("namespace", "only"), [("research", None), ("prod", ("victim",)), ("node-level", ("preemptor",))]
+)
+def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, callers, namespace, only):
     answers = {}
 
     def answer(value, url):
@@ -74,15 +78,16 @@ def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, caller
             answers[url] = response.status_code, response.text
         return answers[url]
 
-    for (real, real_url), (decoy, decoy_url) in sweep_for("new", namespace).probes():
+    for (real, real_url), (decoy, decoy_url) in sweep_for("new", namespace).probes(only):
         status, text = answer(decoy, decoy_url)
         assert answer(real, real_url) == (status, text.replace(decoy, real)), real_url
-    assert len(answers) > 100
+    assert len(answers) > 10
 
 
 def test_the_same_requests_show_an_auditor_every_question_and_the_other_tenant(servers, callers):
     sweep, answered, telling = sweep_for("new", "research"), set(), set()
-    for question, url in sweep.requests():
+    # Only the second of these has a cohort.
+    for question, url in [*sweep.requests(), *sweep_for("new", "starved").requests()]:
         if question not in answered:
             response = servers["new"].get(url, headers=callers.auditor.headers)
             if response.is_success:

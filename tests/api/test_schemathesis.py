@@ -41,9 +41,9 @@ def schema(client, callers):
 def test_generated_requests_get_documented_answers(schema, client, callers, question):
     operation = schema[PREFIX + question.path]["GET"]
     valid, invalid = (operation.as_strategy(mode) for mode in schemathesis.GenerationMode)
-    real = list(Sweep("stories-0.19", "research", "prod/hotfix").bases(question))
+    real = list(Sweep("stories-0.19", "borrower", "lender/owner").bases(question))
     choices = strategies.tuples(
-        strategies.sampled_from([callers.auditor, callers.tenant("research")]),
+        strategies.sampled_from([callers.auditor, callers.tenant("borrower")]),
         strategies.sampled_from([*real, {}]),
         strategies.randoms(use_true_random=False),
     )

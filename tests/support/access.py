@@ -62,7 +62,12 @@ class Callers:
         wait_for(lambda: not self.plane.allows(caller.account, rule, namespace), "the role to lapse")
 
     def _tenant(self, namespace, *kinds):
-        return self.new(listing(*(kinds or ("Workload", "Pod", "Event", "LocalQueue"))), namespace)
+        """Unless `kinds` are given, with all that a tenant could have short of other tenants' objects."""
+        if kinds:
+            return self.new(listing(*kinds), namespace)
+        caller = self.new(listing(*(kind.name for kind in KINDS if kind.namespaced)), namespace)
+        self.plane.grant(caller.account, listing("ClusterQueue", "Cohort", "ResourceFlavor", "Node"))
+        return caller
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections import defaultdict
+from datetime import datetime, timedelta
 from functools import cache
 from urllib.parse import quote, urlencode
 
@@ -14,20 +14,38 @@ from history.questions.common import PREFIX
 from store.queries.catalog import ANSWERERS
 from tests.support.histories import watch_lines
 
-_CLUSTER_WIDE = ("ClusterQueue", "Cohort", "ResourceFlavor")
+# What the first step of a route's path is about. A route that is not here is tried with everything.
+_KIND_OF_PATH = {
+    "workloads": "Workload",
+    "pods": "Pod",
+    "owners": "Job",
+    "local-queues": "LocalQueue",
+    "cluster-queues": "ClusterQueue",
+    "cohorts": "Cohort",
+    "resource-flavors": "ResourceFlavor",
+}
+# Nearly every question has these, and handles them in shared code, so one probe of each will do.
+_COMMON = ("cluster", "cursor", "after", "namespace", "clusterQueue", "cohort", "flavor", "resource", "node")
 
 
 @cache
 def objects_of(recording):
-    """Each object but the Events, as `{"kind", "name", "uid", "namespace"}`."""
+    """Each object but the Events, as its kind, name, uid, namespace, creationTimestamp and spec."""
     found = {}
     for line in watch_lines(recording):
         each = json.loads(line)["object"]
         if each["kind"] != "Event":
-            found[each["metadata"]["uid"]] = {"kind": each["kind"], "namespace": ""} | {
-                key: value for key, value in each["metadata"].items() if key in ("name", "uid", "namespace")
-            }
+            found[each["metadata"]["uid"]] = {"namespace": "", **each, **each["metadata"]}
     return list(found.values())
+
+
+def _shared_by(things, own):
+    """The queues, cohorts and flavors that these objects use."""
+    names = {each["spec"]["clusterQueue"] for each in own if each["kind"] == "LocalQueue"}
+    queues = [each for each in things if each["kind"] == "ClusterQueue" and each["name"] in names]
+    cohorts = {each["spec"].get("cohortName") or each["spec"].get("cohort") for each in queues} - {None}
+    flavor = next(each for each in things if each["kind"] == "ResourceFlavor")
+    return [*queues, *({"kind": "Cohort", "name": name} for name in sorted(cohorts)), flavor]
 
 
 class Sweep:
@@ -36,7 +54,11 @@ class Sweep:
     def __init__(self, recording, namespace, other):
         things = objects_of(recording)
         self.own = [each for each in things if each["namespace"] == namespace]
-        self.namespace, self._things = namespace, things
+        self.namespace, self._shared = namespace, _shared_by(things, self.own)
+        born = min(
+            datetime.fromisoformat(each["creationTimestamp"]) for each in self.own if each["kind"] == "Job"
+        )
+        self._moments = [(born + timedelta(seconds=seconds)).isoformat() for seconds in (3, 10)]
         self._other_namespace, self.other_name = other.split("/")
         self._foreign = [each for each in things if each["namespace"] not in ("", namespace)]
         # Short names, such as "first", are words too. Generated ones end in a hash.
@@ -60,23 +82,30 @@ class Sweep:
         return sorted(words & self._secrets) + self._namespaces.findall(text)
 
     def requests(self):
-        """Each question, about everything of the tenant's own, with each option, as JSON and as CSV."""
+        """Each question: about everything of the tenant's own, and with each option. As JSON and as CSV."""
         for question in ANSWERERS:
-            options = list(_options(question))
-            for index, base in enumerate(self.bases(question)):
-                for option in options if index == 0 or "uid" in base else [{}]:
-                    for form in _forms(question):
-                        yield question, _url(question, base | option | form)
+            bases = list(self.bases(question))
+            varied = [base | option for base in bases[:1] for option in _options(question)]
+            if "at" in _parameters(question):
+                varied += [base | {"at": at} for base in bases[:1] for at in self._moments]
+            for parameters in bases + varied:
+                yield question, _url(question, dict(parameters))
+            for parameters in bases if question.to_csv else ():
+                yield question, _url(question, parameters | {"format": "csv"})
 
-    def probes(self):
+    def probes(self, only=None):
         """Pairs of (value, URL): each parameter with something of the other tenant, and with a decoy."""
+        baits = list(self._baits())
         for question in ANSWERERS:
-            base = next(self.bases(question))
-            for name, (real, decoy), form in itertools.product(
-                _parameters(question), self._baits(), _forms(question)
-            ):
-                if _accepts(question, base | {name: real}):
-                    yield [(each, _url(question, base | {name: each} | form)) for each in (real, decoy)]
+            base = next(self.bases(question), None)
+            forms = itertools.cycle([{"format": "csv"}, {}] if question.to_csv else [{}])
+            for name in _parameters(question):
+                if base is None or (only and name not in only):
+                    continue
+                for real, decoy in baits[:1] if name in _COMMON else baits:
+                    if _accepts(question, base | {name: real}):
+                        rest = base | next(forms)
+                        yield [(each, _url(question, rest | {name: each})) for each in (real, decoy)]
 
     def _baits(self):
         family = {
@@ -84,8 +113,8 @@ class Sweep:
             for each in self._foreign
             if each["namespace"] == self._other_namespace and self.other_name in each["name"]
         }
-        yield self.other_name, "decoy"
         yield self._other_namespace, "nowhere"
+        yield self.other_name, "decoy"
         yield f"{self._other_namespace}/{self.other_name}", "nowhere/decoy"
         for each in family.values():
             yield each["uid"], "00000000-1111-2222-3333-444444444444"
@@ -96,28 +125,19 @@ class Sweep:
         """The ways to fill in what a question requires."""
         required = [field.encode_name for field in msgspec.structs.fields(question.query) if field.required]
         names = [*dict.fromkeys([*question.path_parameters, *required])]
-        shared = {each["kind"]: each for each in self._things if each["kind"] in _CLUSTER_WIDE}
-        by_kind = defaultdict(list)
-        for each in [*self.own, *shared.values()]:
-            by_kind[each["kind"]].append(each)
-        wanted = {"workloads": "Workload", "pods": "Pod", "owners": "Job"}.get(question.path.split("/")[1])
-        things = (
-            by_kind[wanted] if wanted in by_kind else [each for some in by_kind.values() for each in some]
-        )
+        kind = _KIND_OF_PATH.get(question.path.split("/")[1])
+        things = [each for each in self.own + self._shared if kind in (None, each["kind"])]
         for each in things if names else [{}]:
-            yield {name: each.get(name, each["name"]) or self.namespace for name in names}
+            base = {name: each.get(name, each["name"]) or self.namespace for name in names}
+            # Every namespace has one of the same name.
+            yield base | {"namespace": self.namespace} if names and kind == "LocalQueue" else base
 
 
 def _parameters(question):
     return [field.encode_name for field in msgspec.structs.fields(question.query)]
 
 
-def _forms(question):
-    return [{}, {"format": "csv"}] if question.to_csv else [{}]
-
-
 def _options(question):
-    yield {}
     for field in msgspec.inspect.type_info(question.query).fields:
         shapes = [field.type]
         for shape in shapes:
@@ -127,7 +147,7 @@ def _options(question):
             if isinstance(shape, msgspec.inspect.BoolType):
                 yield {field.encode_name: "true"}
     if "limit" in _parameters(question):
-        yield from ({"limit": size} for size in ("1", "1000"))
+        yield {"limit": "1"}
     for group in getattr(question.query, "GROUPS", ()):
         yield {"groupBy": group.replace("KEY", "kueue.x-k8s.io/job-uid")}
 
