@@ -1,6 +1,6 @@
 """Says what each record is, and which observations it gives."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -58,7 +58,7 @@ class Interpreter:
         except OverflowError:
             raise DamagedRecordError("a time in it is out of range") from None
         for observation in found:
-            _check_time(observation.observed_at)
+            observation.observed_at = _checked(observation.observed_at)
         return found
 
     def _read(self, record: Record) -> list[Observation]:
@@ -83,7 +83,7 @@ class Interpreter:
 
     def _watch_event(self, envelope: Envelope) -> list[Observation]:
         change, head = envelope.type, decode(_HEAD, envelope.object)
-        at = _check_time(decode(_INSTANT, envelope.observed_at)) if envelope.observed_at else None
+        at = _checked(decode(_INSTANT, envelope.observed_at)) if envelope.observed_at else None
         if change == "ERROR":
             if head.code == _EXPIRED:
                 self.note_loss()
@@ -115,7 +115,7 @@ def _dumped(seen: State | Event, change: ChangeType) -> Observation:
     return Observation("dump", newest_own_time(seen), seen, change)
 
 
-def _check_time(moment: datetime) -> datetime:
+def _checked(moment: datetime) -> datetime:
     if not EPOCH < moment < NEVER:
         raise DamagedRecordError("its time is missing or out of range")
-    return moment
+    return moment.astimezone(UTC)

@@ -16,6 +16,7 @@ from ingest.files.records import (
     Damage,
     DamagedRecordError,
     ListEdge,
+    Noise,
     Piece,
     Record,
     record_of,
@@ -27,6 +28,8 @@ _scan = json.JSONDecoder(parse_int=len).raw_decode
 # Files that were joined can have a byte order mark between them.
 _BLANK = re.compile("[ \t\r\n\xef\xbb\xbf]*")
 _NEXT_DOCUMENT = re.compile(r"\n(?=[^\s\]}])")
+# From kubectl's standard error, or around output that was pasted into a report.
+_REMARK = re.compile("Warning: |```|# |// ")
 _LONGEST_QUICK_LINE = 2**16
 # The scanner blames the start of a token that is cut short, such as a surrogate pair's escapes.
 _LONGEST_TOKEN = 16
@@ -46,6 +49,9 @@ def json_records(window: Window) -> Iterator[Piece]:
             if isinstance(whole_line, Record):
                 window.take(size)
                 yield whole_line
+            elif _REMARK.match(window.text, window.at):
+                window.take(size)
+                yield Noise(line)
             else:
                 yield from _document(window)
         except DamagedRecordError as error:

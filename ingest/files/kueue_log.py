@@ -110,7 +110,7 @@ def _workload(named: Ref, uid: str | None = None) -> Ref:
 def _time(line: _Line) -> datetime:
     """In any of zap's encodings: RFC 3339, ISO 8601, or seconds, milliseconds or nanoseconds since 1970."""
     try:
-        if isinstance(line.ts, str) and "T" in line.ts:
+        if isinstance(line.ts, str) and ":" in line.ts:
             moment = datetime.fromisoformat(line.ts)
             if moment.tzinfo:
                 return moment.astimezone(UTC)

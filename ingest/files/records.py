@@ -55,7 +55,7 @@ class Damage(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """A line of a log that is not a record, such as one of a stack trace."""
+    """A line that was never meant as a record, such as one of a stack trace in a log."""
 
     line: int
 

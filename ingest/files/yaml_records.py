@@ -21,7 +21,7 @@ from ingest.files.records import (
 from ingest.files.window import Window
 from ingest.files.yaml_to_json import yaml_to_json
 
-_SEPARATOR = re.compile(rb"(?:---|\.\.\.)(?:\s|$)|%YAML ")
+_SEPARATOR = re.compile(rb"(?:---|\.\.\.)(?:\s|$)|%YAML |```")
 _BLANK = re.compile(rb"\s*(?:#|$)")
 _DASH = re.compile(rb"( *)-(?:\s|$)")
 _KEY = re.compile(rb"(\w{1,64}):(?:\s|$)")

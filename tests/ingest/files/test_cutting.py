@@ -65,6 +65,8 @@ SAVED = {
     ),
     "utf-16 with no bom": lambda data: data.decode().encode("utf-16-le"),
     "blank lines": lambda data: b"\n \n" + data + b"\n\n",
+    "pasted": lambda data: b"```\n" + data + b"```\n",
+    "with kubectl's warning": lambda data: b"Warning: This version is deprecated. Use v1beta2.\n" + data,
     "no last newline": bytes.rstrip,
 }
 

@@ -116,14 +116,16 @@ def test_the_canary_is_in_no_table(new_history, name):
 
 
 def steps(recorded):
-    """The two watches of the Events differ by milliseconds, so only the other entries keep time and order."""
-    return {
-        uid: (
-            [(each.at, each.type, each.message, each.inferred) for each in entries if each.type != "event"],
-            Counter((each.reason, each.object.kind) for each in entries if each.type == "event"),
-        )
-        for uid, entries in timelines(recorded).items()
-    }
+    """The two watches of the Events differ by milliseconds, which can change how repeats are folded."""
+    found = {}
+    for uid, entries in timelines(recorded).items():
+        story, events = found[uid] = [], Counter()
+        for each in entries:
+            if each.type == "event":
+                events[each.reason] += each.count or 1
+            else:
+                story.append((each.at.replace(microsecond=0), each.type, each.message, each.inferred))
+    return found
 
 
 def editors(recorded):
