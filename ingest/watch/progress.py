@@ -53,20 +53,25 @@ class Progress:
     def journal_span(self, longer_than: float = 0) -> None:
         """The next span starts where this one ends."""
         if self.start and self.confirmed - self.start > timedelta(seconds=longer_than):
-            self._journal_until(self.confirmed)
+            self._journal_span(self.start, self.confirmed)
             self.start = self.confirmed
 
     def break_off(self) -> None:
         """The stream cannot go on from its cursor. A gap lasts from here to the next list."""
-        self.journal_span()
+        # Even a span of no length goes in. Without it, a first gap would pass for a later start.
+        if self.start and self.confirmed >= self.start:
+            self._journal_span(self.start, self.confirmed)
         self.start, self.cursors, self.listed, self.vacant = None, {}, False, False
 
     def miss(self, at: datetime) -> None:
         """A change observed at this time could not be kept, which leaves a gap."""
         now = datetime.now(UTC)
         self._missed += 1
+        if self.start and self.confirmed >= self.start:
+            end = max(self.start, min(self.confirmed, at))
+            self._journal_span(self.start, end)
+            self.start = end + _SHORTEST_GAP
         if self.start:
-            self._journal_until(min(self.confirmed, at, now - _SHORTEST_GAP))
             self.start = max(self.start, now)
 
     def position(self) -> Position:
@@ -82,6 +87,5 @@ class Progress:
             self.confirmed if self.start else None,
         )
 
-    def _journal_until(self, end: datetime) -> None:
-        if self.start and end > self.start:
-            self._journal(Observation("self", datetime.now(UTC), Span([self.kind], self.start, end)))
+    def _journal_span(self, start: datetime, end: datetime) -> None:
+        self._journal(Observation("self", datetime.now(UTC), Span([self.kind], start, end)))

@@ -71,8 +71,15 @@ def holder(recorded):
         return connection.scalar(select(schema.leases.c.holder))
 
 
+def cursors(recorded):
+    streams = schema.streams.c
+    with recorded.database.reading() as connection:
+        rows = connection.execute(select(streams.kind, streams.cursors).where(streams.kind.in_(FLOWING)))
+        return {(row.kind, row.cursors.get("")) for row in rows}
+
+
 def wait_until_confirmed(recorded):
-    """Until then a span has no length, and a break after it would show as a later start, not a gap."""
+    """From then on, a gap that starts at the first list would be longer than it need be."""
     streams = schema.streams.c
     confirmed = select(func.count()).where(
         streams.kind.in_(FLOWING), streams.confirmed_at > streams.covered_from
@@ -97,7 +104,10 @@ def test_a_watcher_killed_at_random_moments_resumes_with_no_gap(plane, recorded,
     wait_for(lambda: is_following(recorded), "the first list")
     with Flow(plane, recorded) as flow:
         for _ in range(KILLS):
-            former = holder(recorded)
+            former, before = holder(recorded), cursors(recorded)
+            # Some die as they start. If all did, the API server would in the end forget their cursors.
+            if chance.random() < 0.7:
+                wait_for(lambda before=before: not before & cursors(recorded), "each stream to move")
             time.sleep(chance.uniform(0, 1))
             child.kill()
             child = command()
@@ -200,8 +210,10 @@ def test_commits_that_postgres_lost_are_asked_for_again(plane, recorded, watch, 
     with Flow(plane, recorded) as flow:
         with recorded.database.reading() as connection:
             backup = {table: connection.execute(select(table)).mappings().all() for table in tables}
-        flow.go_on(40)
+        flow.wait_until_recorded()
         with recorded.database.writing() as connection:
+            # As a restore does, this goes round the triggers that keep the journal append-only.
+            connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
             connection.exec_driver_sql("LOCK TABLE clusters IN EXCLUSIVE MODE")
             assert connection.scalar(select(func.count()).select_from(schema.journal)) > len(
                 backup[schema.journal]
@@ -261,7 +273,7 @@ def test_the_gap_after_a_silence_and_a_compaction_starts_before_the_silence(plan
 def test_a_restart_of_the_api_server_leaves_a_gap_and_inferred_deletions(plane, recorded, watch, proxy):
     watching = watch(recorded, proxy.kubeconfig).started()
     with Flow(plane, recorded) as flow:
-        wait_until_confirmed(recorded)
+        flow.wait_until_recorded()
         # So that changes are made before the watcher is back.
         proxy.refuse(502)
         flow.go_on(40)

@@ -61,10 +61,12 @@ class Flow:
         stored = Counter(
             (uid_of(each), _version(each)) for each in observations(self._recorded) if uid_of(each)
         )
-        assert [key for key, count in stored.items() if count > 1] == []
+        doubled = [key for key, count in stored.items() if count > 1]
+        assert not doubled, doubled[:5]
         lost = [write for write in self.writes if (write.uid, write.version) not in stored]
         found = gaps(self._recorded)
-        assert [write for write in lost if not _in_a_gap(write, found.get(write.kind, []))] == []
+        hidden = [write for write in lost if not _in_a_gap(write, found.get(write.kind, []))]
+        assert not hidden, (hidden[:5], found)
         deleted = {write.uid for write in self.writes if write.version == "deleted"}
         wait_for(lambda: not deleted & self._live(), "every deletion to be seen or inferred")
         return lost

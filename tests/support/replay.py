@@ -94,6 +94,10 @@ class _Player:
         return self.plane.create(obj)
 
     def _update(self, obj, before):
+        if obj["kind"] == "Event":
+            # One that has expired is created anew, as an Event recorder does.
+            self.plane.client.put(self.plane.path(obj), json=obj).raise_for_status()
+            return
         if obj["kind"] not in _MUTABLE:
             self.plane.replace(obj)
             return

@@ -23,9 +23,10 @@ def test_run_names_both_preemptors_after_the_events_expired_and_the_objects_are_
             wait_for(lambda: not left(plane, "events"), "the Events to expire")
             wait_for(lambda: sightings(recorded, last_pod)[-1].type == "DELETED", "the last deletion")
             assert left(plane, "pods") == left(plane, "workloads", "/apis/kueue.x-k8s.io/v1beta2") == []
-            preemptions = run_json("preemptions", "--server", url)["items"]
+            answer = run_json("preemptions", "--server", url)
 
-    assert run_json("preemptions", *database)["items"] == preemptions
+    preemptions = run_json("preemptions", *database)["items"]
+    assert preemptions == answer["items"]
     by_scheduler, by_kueue = preemptions
     assert (by_kueue["by"], by_kueue["preemptionReason"]) == ("kueue", "InClusterQueue")
     assert by_kueue["victim"]["owner"]["name"] == "train"
@@ -36,7 +37,7 @@ def test_run_names_both_preemptors_after_the_events_expired_and_the_objects_are_
     assert "prod/hotfix" in run("timeline", "train", *database).stdout
     assert "high/urgent" in run("timeline", "victim", *database).stdout
     assert gaps(recorded) == {}
-    assert run_json("preemptions", *database)["coverage"]["complete"]
+    assert answer["coverage"]["complete"]
     for secret in (CANARY, plane.token):
         assert secret not in log.read_text() + everything_in(recorded)
 
