@@ -1,0 +1,21 @@
+from history.questions import lives
+from tests.support.builders import Scene
+from tests.support.commands import run, serving
+from tests.support.control_plane import wait_for
+
+
+def test_a_watcher_prunes_by_the_configured_age(new_history, shared_control_plane, tmp_path):
+    scene = Scene()
+    scene.pod("long-gone").delete(10)
+    recorded = new_history().load_lines(scene.lines())
+    kubeconfig = shared_control_plane.kubeconfig(tmp_path / "kubeconfig")
+    database = "--database-url", recorded.url
+    assert recorded.items(lives.PODS, name="long-gone")
+    with serving(tmp_path / "log", "watch", *database, "--kubeconfig", kubeconfig, "--retention", "30d"):
+        wait_for(lambda: not recorded.items(lives.PODS, name="long-gone"), "the prune")
+    assert "2 entries from before" in run("verify", *database).stdout
+
+
+def test_a_retention_that_keeps_nothing_is_refused():
+    assert "keep nothing" in run("watch", "--retention", "0d", exit_code=2).stderr
+    assert "is not an age" in run("watch", "--retention", "forever", exit_code=2).stderr
