@@ -14,6 +14,7 @@ from ingest.files.records import (
     Damage,
     DamagedRecordError,
     ListEdge,
+    Noise,
     Piece,
     Record,
     record_of,
@@ -107,6 +108,10 @@ def yaml_records(window: Window) -> Iterator[Piece]:
     document = _Document(1)
     for number, text in window.lines():
         line = text.removeprefix(codecs.BOM_UTF8)
+        if line.startswith(b"Warning: "):
+            # From kubectl's standard error.
+            yield Noise(number)
+            continue
         if _SEPARATOR.match(line):
             yield from document.end()
             rest = line[3:] if line.startswith(b"---") and not _BLANK.match(line, 3) else b""
