@@ -105,7 +105,8 @@ class GroupColumns:
         self._fields = [
             name for name in answer.columns[: answer.columns.index(first_figure)] if name != "resource"
         ]
-        hidden = (*_NOT_IN_TABLES, "cluster") if session.cluster else _NOT_IN_TABLES
+        cluster_is_known = session.cluster and len(answer.group_by) > 1
+        hidden = (*_NOT_IN_TABLES, "cluster") if cluster_is_known else _NOT_IN_TABLES
         self._shown = [name for name in self._fields if name not in hidden]
         self.headers = [(answer.step or "").upper(), *map(_header, self._shown)]
 

@@ -32,14 +32,15 @@ def figures_by_step(members: Sequence[Member], edges: Times) -> Iterator[tuple[i
         account = member.account
         for name in ("nominal", "used", "borrowed", "weight", "declared"):
             sums.add(name, member, account.by_step(getattr(account, name)))
+        sums.add("on record", member, account.by_step(account.setting(lambda each: not each.node.implicit)))
         sums.add("lent", member, account.lent_by_step())
         if account.parent:
             sums.add("cohort weight", member, account.parent.weight_of_children)
             sums.add("cohort borrowed", member, account.parent.borrowed_by_children)
     nominal = _nominal(members, edges)
     figures = {
-        "nominalMin": nominal.lows(edges) / scale,
-        "nominalMax": nominal.peaks(edges) / scale,
+        "nominalMin": np.nan_to_num(nominal.lows(edges)) / scale,
+        "nominalMax": np.nan_to_num(nominal.peaks(edges)) / scale,
         **{f"{name}Seconds": sums[name] / scale for name in ("nominal", "used", "borrowed", "lent")},
         "weight": _ratio(sums["weight"], sums["declared"]),
         "weightShare": _ratio(sums["weight"], sums["cohort weight"]),
@@ -49,8 +50,8 @@ def figures_by_step(members: Sequence[Member], edges: Times) -> Iterator[tuple[i
     if len({member.account.place.name for member in members}) > 1:
         figures |= dict.fromkeys(("weight", "weightShare", "borrowingShare"), np.full(len(edges) - 1, np.nan))
     # A queue that is not on record may have had any quota.
-    for name in ("nominalSeconds", "borrowedSeconds", "lentSeconds", "starvedSeconds"):
-        figures[name] = np.where(sums["declared"] > 0, figures[name], np.nan)
+    for name in figures.keys() - {"usedSeconds"}:
+        figures[name] = np.where(sums["on record"] > 0, figures[name], np.nan)
     table = np.array([figures[name] for name in FIGURES]).T.round(9)
     cells = np.where(np.isnan(table), np.array(None), table)
     for step in np.flatnonzero(sums["declared"] + sums["used"]).tolist():

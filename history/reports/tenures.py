@@ -44,6 +44,10 @@ class Place(NamedTuple):
     def parent(self) -> "Place | None":
         return Place(COHORT, self.cohorts[-1], self.cohorts[:-1]) if self.cohorts else None
 
+    @property
+    def root(self) -> "Place":
+        return Place(COHORT, self.cohorts[0]) if self.cohorts else self
+
     def is_within(self, kind: str, name: str) -> bool:
         return (self.kind, self.name) == (kind, name) or (kind == COHORT and name in self.cohorts)
 

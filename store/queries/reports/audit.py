@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Double, Row, cast, func, select
 
+from history.errors import UsageError
 from history.questions.reports import FairnessQuery, StarvationQuery
 from history.quota.specs import to_units
 from history.reports import starvation
@@ -26,6 +27,7 @@ from store.schema import phases, workloads
 
 # An episode that a window's edge cuts short still counts, so the books reach a little past the edges.
 _MARGIN = starvation.SHORTEST_IF_RECLAIMING * TICK
+_MOST_ACCOUNT_STEPS = 5_000_000
 
 
 class Audit:
@@ -48,6 +50,9 @@ class Audit:
         for place, tenures in places.items():
             if place.kind == QUEUE:
                 self.tenures[place.name] = sorted([*self.tenures[place.name], *tenures])
+        roots = {place.root for place in places if place.kind == QUEUE and self._is_chosen(place)}
+        places = {place: tenures for place, tenures in places.items() if place.root in roots}
+        _check_size(places, len(self.edges))
         self._queues: dict[Place, list[Account]] = defaultdict(list)
         for account in open_accounts(places, charges, self._wider):
             if account.place.kind == QUEUE and self._is_chosen(account.place):
@@ -106,6 +111,15 @@ class Audit:
         for row in self.reader.rows(statement):
             by_queue[row.cluster_queue].append(row)
         return {queue: _in_columns(rows) for queue, rows in by_queue.items()}
+
+
+def _check_size(places: dict[Place, list[Tenure]], steps: int) -> None:
+    """A queue's figures depend on all of its cohort tree, so few rows can still take much memory."""
+    accounts = sum(max(len(each.node.quotas) for each in tenures) for tenures in places.values())
+    if accounts * steps > _MOST_ACCOUNT_STEPS:
+        raise UsageError(
+            f"{steps:,} steps are too many for {accounts:,} quotas: take a longer step or a shorter window"
+        )
 
 
 def _in_columns(rows: list[Row[Any]]) -> Waiters:

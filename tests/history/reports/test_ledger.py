@@ -1,0 +1,113 @@
+"""The arithmetic on arrays, against the plain arithmetic of one moment."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from history.quota.tree import QuotaTree
+from history.reports.ledger import Held, open_accounts
+from history.reports.levels import PER_SECOND
+from history.reports.tenures import COHORT, QUEUE, Edit, place_all
+from history.reports.usage import Cells, Periods
+from tests.support.accounts import GPU, groups
+
+END, SLOT, QUEUES = 12, ("default", GPU), "abcd"
+PARENTS = {"root": [""], "left": ["", "root"], "right": ["root", "left"]}
+
+amounts = st.integers(0, 6)
+quotas = st.fixed_dictionaries(
+    {"nominalQuota": amounts}, optional={"borrowingLimit": amounts, "lendingLimit": amounts}
+)
+periods = st.lists(st.integers(0, END), min_size=2, max_size=2, unique=True).map(sorted)
+
+
+@st.composite
+def edits(draw):
+    found = []
+    for name in (*PARENTS, *QUEUES):
+        turn = draw(st.integers(1, END - 1))
+        for start, end in ((0, turn), (turn, END)):
+            parent = draw(st.sampled_from(PARENTS.get(name, list(PARENTS))))
+            spec = {"parentName": parent, "resourceGroups": groups(default={GPU: draw(quotas)})}
+            found.append(Edit(COHORT if name in PARENTS else QUEUE, name, start, end, spec))
+    return found
+
+
+def accounts_of(edits, charges):
+    held = {
+        (queue, SLOT): Held(*np.array([(*period, units) for who, period, units in charges if who == queue]).T)
+        for queue, _, _ in charges
+    }
+    return open_accounts(place_all(edits, [], 0, END), held, np.arange(END + 1))
+
+
+@given(edits(), st.lists(st.tuples(st.sampled_from(QUEUES), periods, st.integers(1, 6)), max_size=10))
+def test_accounts_agree_with_the_tree_of_each_moment(edits, charges):
+    accounts = accounts_of(edits, charges)
+    for now in range(END):
+        specs = [
+            {each.name: each.spec for each in edits if each.kind == kind and each.start <= now < each.end}
+            for kind in (QUEUE, COHORT)
+        ]
+        tree = QuotaTree(*specs)
+        balance = tree.with_usage({})
+        for queue, (start, end), units in charges:
+            balance.add(queue, SLOT, units * (start <= now < end))
+        present = [each for each in accounts if each.declared[now]]
+        assert sorted(each.place.name for each in present) == sorted([*PARENTS, *QUEUES])
+        for account in present:
+            node = (tree.queues | tree.cohorts)[account.place.name]
+            assert "/".join(("", *account.place.cohorts, node.name)) == node.path
+            assert account.used[now] == balance.used(node, SLOT)
+            assert account.borrowed[now] == (balance.borrowed(node, SLOT) if node.parent else 0)
+            assert account.available(np.array([now]))[0] == balance.available(node, SLOT)
+            offered = min(balance.unused(node, SLOT), tree.subtree_quota(node, SLOT) - tree.kept(node, SLOT))
+            assert 0 <= account.lent_by_step()[now] * PER_SECOND <= offered + 1e-9
+
+
+def test_the_nearest_lenders_lend_first_and_in_proportion():
+    def queue(name, cohort, **quota):
+        return Edit(
+            QUEUE, name, 0, END, {"cohortName": cohort, "resourceGroups": groups(default={GPU: quota})}
+        )
+
+    tree = [
+        Edit(COHORT, "left", 0, END, {"parentName": "root"}),
+        queue("a", "left", nominalQuota=0),
+        queue("b", "left", nominalQuota=2),
+        queue("c", "root", nominalQuota=9),
+        queue("d", "root", nominalQuota=9, lendingLimit=3),
+    ]
+    accounts = accounts_of(tree, [("a", (0, 2), 1), ("a", (1, 2), 5)])
+    lent = {each.place.name: list(each.lent_by_step()[:2] * PER_SECOND) for each in accounts}
+    assert [lent[name] for name in QUEUES] == [
+        pytest.approx(each) for each in ([0, 0], [1, 2], [0, 3], [0, 1])
+    ]
+
+
+def test_a_queue_below_a_cycle_of_cohorts_stands_alone():
+    parents = [(COHORT, "left", "right"), (COHORT, "right", "left"), (QUEUE, "a", "left")]
+    places = place_all(
+        [Edit(kind, name, 0, END, {"parentName": parent}) for kind, name, parent in parents], [], 0, END
+    )
+    assert [place.cohorts for place in places] == [(), (), ()]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), periods, st.sampled_from([1, 3, 2**40])), min_size=1, max_size=12),
+    st.sets(st.integers(1, END - 1)),
+)
+def test_each_step_gets_exactly_its_part_of_each_charge(charges, cuts):
+    edges = np.array([0, *sorted(cuts), END]) * PER_SECOND
+    expected = {}
+    for group, (start, end), units in charges:
+        for second in range(start, end):
+            cell = group, sum(cut <= second for cut in cuts)
+            expected[cell] = expected.get(cell, 0) + units
+    columns = np.array(
+        [(group, start * PER_SECOND, end * PER_SECOND, units) for group, (start, end), units in charges]
+    )
+    cells = Cells(edges, held := Periods(*columns.T))
+    found = dict(zip(zip(cells.groups, cells.steps, strict=True), cells.unit_seconds(held), strict=True))
+    assert found == pytest.approx(expected, rel=1e-12)
