@@ -15,7 +15,7 @@ from cli.commands.report import (
     resource_option,
     say_window,
 )
-from cli.commands.report_starvation import episodes_table
+from cli.commands.report_starvation import episodes_table, no_starvation
 from cli.session import Session, asking
 from cli.terminal import note, say, table
 from history.answers.reports import Fairness, QuotaChange, Row, report_to_csv
@@ -59,7 +59,7 @@ def _fairness_tables(session: Session, answer: Fairness) -> None:
         say()
     longest = sorted(answer.episodes, key=lambda each: -each.seconds)[:_EPISODES_SHOWN]
     if not longest:
-        say("No starvation was found.")
+        say(no_starvation(answer.coverage))
         return
     more = f", the {len(longest)} longest of {answer.episode_count:,} (`report starvation` lists all)"
     say(f"Starvation{more if answer.episode_count > len(longest) else ''}:")

@@ -9,6 +9,7 @@ from cli.commands.lists import abridged
 from cli.commands.report import cohort_option, flavor_option, resource_option, say_window
 from cli.session import Session, asking
 from cli.terminal import say, table
+from history.answers.common import Coverage
 from history.answers.reports import Episode, Starvation, starvation_to_csv
 from history.questions import reports
 from history.times import format_duration
@@ -22,7 +23,7 @@ from history.times import format_duration
 @resource_option
 @asking()
 def starvation(session: Session, **given: Any) -> None:
-    """List the times when a queue waited for its own quota while others borrowed it."""
+    """List when queues waited for quota that others had borrowed."""
     session.show(session.ask(reports.STARVATION, **given), _starvation_table, starvation_to_csv)
 
 
@@ -33,7 +34,11 @@ def _starvation_table(session: Session, answer: Starvation) -> None:
     if answer.items:
         episodes_table(session, answer.items)
     else:
-        say("No starvation was found.")
+        say(no_starvation(answer.coverage))
+
+
+def no_starvation(coverage: Coverage) -> str:
+    return "No starvation was found." if coverage.complete else "No starvation was found in the watched time."
 
 
 def episodes_table(session: Session, episodes: list[Episode]) -> None:

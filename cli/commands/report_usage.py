@@ -43,13 +43,15 @@ def _usage_table(session: Session, answer: Report) -> None:
     for row in answer.items:
         lines[groups.key(row)][row["resource"]] = row
     names = [groups.cells(next(iter(line.values()))) for line in lines.values()]
-    # An empty column is left out, so the word goes in the first that is shown.
-    names.append([None] * (not answer.step) + ["TOTAL"] + [" "] * len(groups.headers))
+    if len(lines) > 1:
+        # An empty column is left out, so the word goes in the first that is shown.
+        names.append([None] * (not answer.step) + ["TOTAL"] + [" "] * len(groups.headers))
     resources = scarcest_first(row["resource"] for row in answer.items)
     figures: list[tuple[str, list[str]]] = []
     for resource in resources:
         rows = [line.get(resource) for line in lines.values()]
-        rows.append(_total([row for row in rows if row]))
+        if len(lines) > 1:
+            rows.append(_total([row for row in rows if row]))
         held = format_hours(resource, [row["resourceSeconds"] if row else 0 for row in rows])
         figures.append((hours_name(resource, resources), held))
         if resource in (resources[0], "cpu") or "/" in resource:

@@ -31,7 +31,7 @@ _QUANTILES = ("Median", "P90", "P99", "Max")
 @option("--resource", metavar="NAME", help="Only workloads that ask for this, such as nvidia.com/gpu.")
 @asking()
 def waits(session: Session, **given: Any) -> None:
-    """Show how long workloads waited to be admitted, and then to run."""
+    """Show how long workloads waited for admission, then to run."""
     session.show(ask_report(session, reports.WAITS, **given), _waits_tables, report_to_csv)
 
 
