@@ -11,24 +11,27 @@ UNKNOWN_REASON = "Unknown"
 PREVIOUSLY = "Previously: "
 COMBINED = "(combined from similar events): "
 
-_PREFIXES = re.compile(f"(?:{PREVIOUSLY}|{re.escape(COMBINED)})*")
+# Open-ended repeats are possessive, so that no text makes them backtrack.
+_PREFIXES = re.compile(f"(?:{PREVIOUSLY}|{re.escape(COMBINED)})*+")
 _PREEMPTION = re.compile(
     r"Preempted to accommodate a higher priority Workload"
-    r"|Preempted by another workload in the (?P<old_scope>\w+)"
-    r"|Preempted to accommodate a workload \(UID: (?P<uid>[^,)\s]*)"
-    r"(?:, JobUID: (?P<job_uid>[^,)\s]*))?[^)]*\)"
-    r"(?: in the (?P<scope>\w+)| due to (?P<why>[^;]*))?"
+    r"|Preempted by another workload in the (?P<old_scope>\w++)"
+    r"|Preempted to accommodate a workload \(UID: (?P<uid>[^,)\s]*+)"
+    r"(?:, JobUID: (?P<job_uid>[^,)\s]*+))?[^)]*+\)"
+    r"(?: in the (?P<scope>\w++)| due to (?P<why>[^;]*+))?"
 )
-_PATHS = re.compile(r"; preemptor path: ([^;\s]*); preemptee path: ([^;\s]*)(?:;|$)")
+_PATHS = re.compile(r"; preemptor path: ([^;\s]*+); preemptee path: ([^;\s]*+)(?:;|$)")
 _PRIORITIES = re.compile(
     r"; preemptor effective priority: (-?[0-9]{1,18}) \([^)]{0,80}\)"
     r"; preemptee effective priority: (-?[0-9]{1,18}) "
 )
-_VICTIM = re.compile(r"Preempted workload ([^/\s]+)/(\S+) \(UID: ([^)\s]+)\)(?: in ClusterQueue ([^;\s]+))?")
-_CREATED = re.compile(r"Created Workload: ([^/\s]+)/(\S+)")
+_VICTIM = re.compile(
+    r"Preempted workload ([^/\s]++)/(\S++) \(UID: ([^)\s]++)\)(?: in ClusterQueue ([^;\s]++))?"
+)
+_CREATED = re.compile(r"Created Workload: ([^/\s]++)/(\S++)")
 _BY_SCHEDULER = re.compile(
-    r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S+)|(?P<namespace>[^/\s]+)/(?P<name>\S+))"
-    r" on node (?P<node>\S+)"
+    r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S++)|(?P<namespace>[^/\s]++)/(?P<name>\S++))"
+    r" on node (?P<node>\S++)"
 )
 
 _PREEMPTION_REASONS = {

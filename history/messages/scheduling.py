@@ -45,7 +45,7 @@ _TAIL = re.compile(
     r"[.,] (?=preemption: |no new claims to deallocate|still not schedulable|not found\b"
     r"|(?:deallocation|deletion) of ResourceClaim completed)"
 )
-_COUNTED = re.compile(r"([0-9]{1,9}) (.*)")
+_COUNTED = re.compile(r"([0-9]{1,9}) (.*+)")
 _BEFORE_A_COUNT = re.compile(r", (?=[0-9]{1,9} )")
 
 # Each is matched at the start, after any "node(s) ". The first match wins.
@@ -110,6 +110,15 @@ def _refusal(nodes: int | None, text: str) -> Refusal:
                 kind, nodes, text, "=".join(filter(None, (parts.get("detail"), parts.get("value"))))
             )
     return Refusal(UNKNOWN, nodes, text)
+
+
+_CREATED_POD = re.compile(r"Created pod: (\S{1,320})")
+
+
+def parse_created_pod(message: str) -> str | None:
+    """The name in a controller's SuccessfulCreate Event."""
+    match = _CREATED_POD.match(original(message))
+    return match[1] if match else None
 
 
 class QuotaRefusal(NamedTuple):

@@ -70,13 +70,15 @@ class PodInquiry:
         return findings
 
     def _placing(self, wanted: bool) -> Finding | None:
-        for span in [*self.unplaced[:1], *self.slow_to_place[:1]]:
+        unseen = [each for each in self.read if not self.stories[each.uid].versions]
+        for span in [*self.unplaced[:1], *self.slow_to_place[:1], *unseen]:
             if span not in self.read:
                 continue
             story, end = self.stories[span.uid], self._placed(span)
             until = None if wanted and span in self.unplaced else end
-            if not story.versions and (bound := story.events("Scheduled")):
-                until = bound[0].first_at
+            if not story.last("queued"):
+                # Known only from Events, so all that is certain is when it was refused.
+                until = max((each.last_at for each in story.events("FailedScheduling")), default=end)
             alike = sum(
                 each.unschedulable_at <= end and self._placed(each) > span.created_at
                 for each in (self.spans if until else self.unplaced)

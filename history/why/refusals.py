@@ -255,7 +255,7 @@ class Placement:
         elif suited:
             evidence.append(f"None of them {self.when.have} room for it either.")
         elif tainted:
-            advice = "A toleration alone will not help: its selector or its volume rules out the tainted nodes too."
+            advice = "A toleration will not help: its selector or its volume rules those nodes out too."
         what = "{have} an untolerated taint"
         if names:
             what = "{have} the untolerated taint" + "s" * (len(names) > 1) + " {detail}"

@@ -58,7 +58,9 @@ def explain_refusal(
     if pod_count > 1:
         who += f" and {counted(pod_count - 1, 'other')}"
     lead = f"The scheduler finds no node for {who}"
-    if until:
+    if until and not story.last("queued"):
+        lead = f"The scheduler found no node for {who}"
+    elif until:
         lead = f"For {between(since, until)} the scheduler found no node for {who}"
     if scheduling.attempts > 1:
         lead += f", in {scheduling.attempts:,} tries"

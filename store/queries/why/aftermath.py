@@ -51,7 +51,7 @@ def aftermath_of(reader: Reader, preemption: Eviction, at: datetime) -> Aftermat
         return found._replace(outcome=ended or "waiting")
     found = found._replace(ran=(attempt.running_at or NEVER) <= at)
     evicted = reader.rows(
-        select_evictions(reader).where(
+        select_evictions(reader, namespace=workload.namespace).where(
             evictions.c.victim_uid == uid,
             evictions.c.cluster == cluster,
             evictions.c.attempt == attempt.number,

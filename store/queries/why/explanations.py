@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, Table, select
+from sqlalchemy import Row, Table, select
 
 from history.answers.common import Reference
 from history.answers.lives import Eviction
 from history.answers.why import Explanation
+from history.messages.scheduling import parse_created_pod
 from history.questions.why import WhyQuery
 from history.times import NEVER, SECOND
 from history.why.evictions import MOST_EXPLAINED
@@ -20,14 +21,15 @@ from history.why.records import Disruption, Pods, PodSpan, Queued, Story
 from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
 from history.why.workload import explain_workload
+from history.workload.life import is_elastic
 from history.workload.rows import Attempt, Charge, Phase
-from store import schema
+from store import bulk, schema
 from store.queries.evictions import describe, select_evictions
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import descendants, find_object, slices_of
 from store.queries.verdicts import judgements_of
 from store.queries.why.records import StoredRecords
-from store.schema import evictions, objects, pods
+from store.schema import evictions, objects
 
 T = TypeVar("T", bound=Struct)
 
@@ -70,14 +72,17 @@ class _Gathering:
         if subject.created_at > self.at:
             reference = self.records.references([subject.uid])[subject.uid]
             what = "did not exist yet" if subject.resolved else "had not been heard of yet"
-            return self._answer(reference, Account("unknown", "not-created", f"{reference.label} {what}."))
+            return self._answer(
+                reference, Account("unknown", "not-created", f"{reference.label} {what}."), self.at
+            )
         if subject.kind == "Workload":
             story, account = self._workload()
         elif subject.kind == "Pod":
             story, account = self._pod()
         else:
             story, account = self._owner()
-        return self._answer(story.reference, account)
+        ends = [each.at for each in story.facts if each.type in ("finished", "ended", "deleted")]
+        return self._answer(story.reference, account, min(ends, default=self.at))
 
     def _workload(self) -> tuple[Story[Any], Account]:
         subject = self.subject
@@ -88,12 +93,15 @@ class _Gathering:
                 below = descendants(self.reader, self.cluster, makers)
                 makers += [each.uid for each in below if each.kind not in ("Pod", "Workload")]
         story, *owners = self.records.stories([subject.uid, *makers[:_MOST_OWNERS]])
-        rows = self._pod_rows(among(pods.c.workload_uid, slices_of(self.reader, subject)))
+        elastic = any(is_elastic(each.state) for each in story.versions)
+        rows = self._pod_rows("workload_uid", slices_of(self.reader, subject) if elastic else [subject.uid])
+        if self.sees_pods and not self.records.watched("Pod", subject.created_at):
+            rows = [*self._pod_rows("uid", self._unseen_pods(owners)), *rows]
         queued = self._queued(story)
         return story, explain_workload(self.inquiry, queued, self._pods(rows, owners))
 
     def _pod(self) -> tuple[Story[Any], Account]:
-        rows = self._pod_rows(pods.c.uid == self.subject.uid)
+        rows = self._pod_rows("uid", [self.subject.uid])
         story, *workload = self.records.stories(filter(None, [self.subject.uid, rows[0].workload_uid]))
         queued = self._queued(workload[0]) if workload and workload[0].created_at <= self.at else None
         during = [
@@ -106,30 +114,34 @@ class _Gathering:
         below = descendants(self.reader, self.cluster, [self.subject.uid])
         makers = [each.uid for each in below if each.kind not in ("Pod", "Workload")]
         owners = self.records.stories([self.subject.uid, *makers[:_MOST_OWNERS]])
-        rows = self._pod_rows(among(pods.c.uid, [each.uid for each in below if each.kind == "Pod"]))
+        rows = self._pod_rows("uid", [each.uid for each in below if each.kind == "Pod"])
         return owners[0], explain_owner(self.inquiry, owners[0], self._pods(rows, owners))
+
+    def _unseen_pods(self, owners: list[Story[Any]]) -> list[str]:
+        """Pods that were gone before recording began. Their job's Events still name them."""
+        created = (each for owner in owners for each in owner.events("SuccessfulCreate"))
+        names = filter(None, (parse_created_pod(each.event.message) for each in created))
+        statement = select(objects.c.uid).where(among(objects.c.name, names), ~objects.c.resolved)
+        there = {"cluster": self.cluster, "namespace": self.subject.namespace, "kind": "Pod"}
+        return list(self.reader.connection.scalars(statement.filter_by(**there)))
 
     def _so_far(self, moment: datetime | None) -> datetime | None:
         return moment if moment and moment <= self.at else None
 
-    def _pod_rows(self, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    def _pod_rows(self, key: str, values: list[str]) -> list[Any]:
+        """Those that existed, oldest first. `key` is a column of `pods`."""
         if not self.sees_pods:
             self.inquiry.admit(
                 "You may not see Pods in this namespace, so what happened to them is left out."
             )
             return []
-        times = (
-            pods.c.created_at,
-            pods.c.unschedulable_at,
-            pods.c.scheduled_at,
-            pods.c.running_at,
-            pods.c.ended_at,
+        sql = f"""SELECT uid, state, workload_uid, created_at, unschedulable_at, scheduled_at, running_at, ended_at
+                  FROM pods WHERE {key} = ANY(%(values)s::text[]) AND cluster = %(cluster)s"""
+        rows = bulk.execute(self.reader.connection, sql, values=values, cluster=self.cluster)
+        return sorted(
+            (each for each in rows if each.created_at <= self.at),
+            key=lambda each: (each.created_at, each.uid),
         )
-        statement = select(pods.c.uid, *times, pods.c.state, pods.c.workload_uid).where(
-            which, pods.c.cluster == self.cluster
-        )
-        rows = [each for each in self.reader.rows(statement) if each.created_at <= self.at]
-        return sorted(rows, key=lambda each: (each.created_at, each.uid))
 
     def _pods(self, rows: Sequence[Row[Any]], owners: list[Story[Any]]) -> Pods:
         spans = []
@@ -137,6 +149,8 @@ class _Gathering:
             uid, created_at, state = row.uid, row.created_at, row.state
             times = row.unschedulable_at, row.scheduled_at, row.running_at, row.ended_at
             refused, scheduled, running, ended = map(self._so_far, times)
+            # One that is known only from Events cannot be taken to be there still.
+            ended = created_at if state == "unknown" else ended
             spans.append(
                 PodSpan(
                     uid, created_at, refused, scheduled, running, ended, bool(ended) and state == "failed"
@@ -154,7 +168,7 @@ class _Gathering:
     def _eviction_rows(self, victims: list[str]) -> Sequence[Row[Any]]:
         if not victims:
             return []
-        statement = select_evictions(self.reader).where(
+        statement = select_evictions(self.reader, namespace=self.subject.namespace).where(
             among(evictions.c.victim_uid, victims), evictions.c.cluster == self.cluster
         )
         rows = [each for each in self.reader.rows(statement) if each.at <= self.at]
@@ -196,21 +210,22 @@ class _Gathering:
 
     def _parts(self, table: Table, shape: type[T], uid: str, start: str) -> list[T]:
         """Those that had begun, without the times that were still to come."""
-        columns = [table.c[name] for name in shape.__struct_fields__]
-        statement = select(*columns).filter_by(workload_uid=uid, cluster=self.cluster)
-        rows = [each for each in self.reader.rows(statement) if getattr(each, start) <= self.at]
+        sql = f"""SELECT {", ".join(shape.__struct_fields__)} FROM {table.name}
+                  WHERE workload_uid = %(uid)s AND cluster = %(cluster)s"""
+        rows = bulk.execute(self.reader.connection, sql, uid=uid, cluster=self.cluster)
+        rows = [each for each in rows if getattr(each, start) <= self.at]
         rows.sort(key=lambda each: (getattr(each, start), each.ended_at or NEVER))
         return [
             shape(*(self._so_far(each) if isinstance(each, datetime) else each for each in row))
             for row in rows
         ]
 
-    def _answer(self, subject: Reference, account: Account) -> Explanation:
+    def _answer(self, subject: Reference, account: Account, ended_at: datetime) -> Explanation:
         kinds = ("Pod", "Event") if subject.kind == "Pod" else LIFE_KINDS
         causes = [cause for each in account.findings for cause in each.causes]
         until = self.asked_at
         if account.stage == "ended":
-            until = min(self._ended_at(), self.at)
+            until = ended_at
         elif (
             self.asked_at
             and self.asked_at - self.at >= SECOND
@@ -238,12 +253,3 @@ class _Gathering:
             unknowns=self.inquiry.unknowns,
             coverage=coverage,
         )
-
-    def _ended_at(self) -> datetime:
-        subject = self.subject
-        table = {"Workload": schema.workloads, "Pod": pods}.get(subject.kind, objects)
-        ended_at = self.reader.connection.scalar(
-            select(table.c.ended_at).filter_by(uid=subject.uid, cluster=self.cluster)
-        )
-        moment: datetime = ended_at or subject.deleted_at or self.at
-        return moment

@@ -1,0 +1,294 @@
+"""Waits for Kueue that the recordings lack."""
+
+import re
+
+import pytest
+
+from tests.support.builders import NO_QUOTA, Scene
+from tests.support.explaining import cause, holders, kinds, why
+
+LEAD = "couldn't assign flavors to pod set main: "
+
+
+def group(resource, **flavors):
+    """Each flavor's quota is a number, or a dictionary that can hold limits too."""
+    quotas = {
+        name: each if isinstance(each, dict) else {"nominalQuota": each} for name, each in flavors.items()
+    }
+    return {
+        "coveredResources": [resource],
+        "flavors": [
+            {"name": name, "resources": [{"name": resource, **each}]} for name, each in quotas.items()
+        ],
+    }
+
+
+def short(flavor="default", amount=1):
+    return f"insufficient unused quota for cpu in flavor {flavor}, {amount} more needed"
+
+
+@pytest.fixture
+def scene():
+    scene = Scene()
+    scene.local_queue()
+    return scene
+
+
+@pytest.fixture
+def record(scene, new_history):
+    def load(end=100):
+        scene.node("bystander", end)
+        return new_history().load_lines(scene.lines())
+
+    return load
+
+
+def job(scene, name, at=0, cpu=1, **options):
+    return scene.workload(scene.job(name, at), at, requests={"cpu": cpu}, **options)
+
+
+def test_a_borrowing_limit_is_named_when_the_cohort_has_more(scene, record):
+    scene.cluster_queue(
+        resourceGroups=[group("cpu", default={"nominalQuota": 2, "borrowingLimit": 1})], cohortName="all"
+    )
+    scene.cluster_queue("rich", quota={"cpu": 20}, cohortName="all")
+    job(scene, "elsewhere", cpu=5).admit(1, "rich")
+    job(scene, "holder", cpu=3).admit(1)
+    job(scene, "next", 2).wait(2)
+    job(scene, "huge", 2, cpu=4).wait(2)
+    recorded = record()
+    answer = why(recorded, "next")
+    [lack] = answer.causes
+    assert (lack.quota.limit, lack.quota.borrowed, holders(lack)) == (
+        "borrowing-limit",
+        1,
+        {"team/holder": 3},
+    )
+    assert "ClusterQueue main has a borrowing limit of 1 CPU" in answer.summary
+    assert "raise the borrowing limit" in cause(why(recorded, "huge"), "exceeds-quota").advice
+
+
+def test_a_lending_limit_is_named_when_it_keeps_enough_idle(scene, record):
+    scene.cluster_queue(quota={"cpu": 2}, cohortName="all")
+    scene.cluster_queue(
+        "thrifty",
+        resourceGroups=[group("cpu", default={"nominalQuota": 6, "lendingLimit": 1})],
+        cohortName="all",
+    )
+    job(scene, "holder", cpu=3).admit(1)
+    job(scene, "next", 2).wait(2)
+    answer = why(record(), "next")
+    assert answer.causes[0].quota.limit == "lending-limit"
+    assert "The lending limit of thrifty keeps 5 CPUs idle" in answer.summary
+
+
+def test_the_quota_is_that_of_the_moment_asked_about(scene, record):
+    queue = scene.cluster_queue()
+    job(scene, "holder", cpu=2).admit(1)
+    job(scene, "next", 2, cpu=3).wait(2)
+    queue.edit(50, resourceGroups=[group("cpu", default=2)])
+    recorded = record()
+    assert (kinds(why(recorded, "next", 40)), kinds(why(recorded, "next", 60))) == (
+        ["quota"],
+        ["exceeds-quota"],
+    )
+
+
+def test_the_request_is_the_total_across_pod_sets(scene, record):
+    scene.cluster_queue(quota={"cpu": 8})
+    job(scene, "holder", cpu=4).admit(1)
+    waiter = job(scene, "next", 2, cpu=1)
+    main = waiter.spec["podSets"][0]
+    waiter.edit(2, podSets=[main, main | {"name": "workers", "count": 6}]).wait(2, LEAD + short(amount=3))
+    [lack] = why(record(), "next").causes
+    assert (lack.requested, lack.available, lack.short) == (7, 4, 3)
+    assert "1 Pod of 1 CPU (main) and 6 Pods of 1 CPU (workers)" in lack.evidence[0]
+
+
+def test_pod_sets_that_could_split_over_flavors_are_not_said_to_never_fit(scene, record):
+    scene.cluster_queue(resourceGroups=[group("cpu", a=4, b=4)])
+    job(scene, "holder", cpu=4).admit(1, flavor="a")
+    waiter = job(scene, "next", 2, cpu=3)
+    main = waiter.spec["podSets"][0]
+    waiter.edit(2, podSets=[main | {"name": "head"}, main]).wait(2, f"{LEAD}{short('a', 3)}, {short('b', 2)}")
+    answer = why(record(), "next")
+    assert [(each.kind, each.flavor, each.short) for each in answer.causes] == [
+        ("quota", "a", 3),
+        ("quota", "b", 2),
+    ]
+
+
+def test_the_best_flavor_tells_how_the_wait_can_end(scene, record):
+    scene.cluster_queue(resourceGroups=[group("cpu", small=1, large=4, spot=9)])
+    job(scene, "holder", cpu=3).admit(1, flavor="large")
+    never = "insufficient quota for cpu in flavor small, request > maximum capacity (2 > 1)"
+    taint = "untolerated taint {spot true NoSchedule <nil>} in flavor spot"
+    job(scene, "next", 2, cpu=2).wait(2, f"{LEAD}{never}, {short('large')}, {taint}")
+    answer = why(record(), "next")
+    assert [(each.kind, each.flavor) for each in answer.causes] == [
+        ("quota", "large"),
+        ("exceeds-quota", "small"),
+        ("no-flavor", "spot"),
+    ]
+    assert "will fit when others finish" in answer.summary
+
+
+def test_a_resource_that_can_never_fit_outweighs_one_that_kueue_names(scene, record):
+    scene.cluster_queue(resourceGroups=[group("cpu", default=1), group("nvidia.com/gpu", a100=1)])
+    job(scene, "holder").admit(1)
+    scene.workload(scene.job("next", 2), 2, requests={"cpu": 1, "nvidia.com/gpu": 2}).wait(2)
+    summary = why(record(), "next").summary
+    assert "can never fit: it asks for 2 GPUs" in summary
+    assert "will fit" not in summary
+
+
+def test_a_job_that_may_start_smaller_is_measured_at_its_smallest(scene, record):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=3).admit(1)
+    waiter = job(scene, "next", 2, count=8)
+    waiter.spec["podSets"][0]["minCount"] = 2
+    waiter.wait(2, LEAD + "insufficient quota for cpu in flavor default, request > maximum capacity (8 > 4)")
+    [lack] = why(record(), "next").causes
+    assert (lack.kind, lack.requested, lack.short) == ("quota", 2, 1)
+
+
+def test_only_ten_holders_are_listed_and_all_are_counted(scene, record):
+    scene.cluster_queue(quota={"cpu": 15})
+    for index in range(14):
+        job(scene, f"holder-{index}", cpu=2 if index == 7 else 1).admit(1)
+    job(scene, "next", 2).wait(2)
+    answer = why(record(), "next")
+    assert (len(answer.causes[0].holders), answer.causes[0].holder_count) == (10, 14)
+    assert re.search(r"held by team/holder-7 \(2\), .* and 11 more\.", answer.summary)
+
+
+def test_a_strict_fifo_head_blocks_a_job_that_would_fit(scene, record):
+    scene.cluster_queue(queueingStrategy="StrictFIFO")
+    job(scene, "holder", cpu=2).admit(1)
+    job(scene, "head", 2, cpu=3).wait(2)
+    job(scene, "small", 3).edit(50, priority=9)
+    recorded = record()
+    [behind] = why(recorded, "small", 40).causes
+    assert (behind.kind, behind.blocked_by.label) == ("strict-fifo", "team/head")
+    assert kinds(why(recorded, "head", 40)) == ["quota"]
+    assert cause(why(recorded, "head", 60), "strict-fifo").blocked_by.label == "team/small"
+
+
+def test_a_message_that_the_record_contradicts_is_not_passed_off_as_true(scene, record):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=4).admit(1).finish(10)
+    job(scene, "next", 2).wait(2)
+    summary = why(record(), "next").summary
+    assert re.search("Kueue said that it was 1 CPU short.* record shows 4 CPUs free", summary)
+    assert "will fit" not in summary
+
+
+def test_the_record_wins_over_an_older_figure_and_says_so(scene, record):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=2).admit(1)
+    job(scene, "next", 2, cpu=3).wait(2)
+    job(scene, "nimble", 5).admit(5)
+    [lack] = why(record(), "next").causes
+    assert lack.short == 2
+    assert "Kueue's last message says 1 CPU short" in lack.evidence[-1]
+
+
+def test_a_job_that_kueue_has_not_looked_at_is_measured_all_the_same(scene, record):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=3).admit(1)
+    job(scene, "large", 2, cpu=2)
+    job(scene, "small", 2)
+    recorded = record()
+    assert (kinds(why(recorded, "large")), kinds(why(recorded, "small"))) == (["quota"], ["unevaluated"])
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "words"),
+    [
+        (LEAD + 'topology "racks" allows to fit only 2 out of 4 pod(s)', "topology", "only 2 out of 4"),
+        (LEAD + "resource example.com/fpga unavailable in ClusterQueue", "no-flavor", "example.com/fpga"),
+        (LEAD + "flavor default doesn't match node affinity", "no-flavor", "rules out flavor default"),
+        (
+            "workload namespace doesn't match ClusterQueue selector",
+            "misconfigured",
+            "namespace doesn't match",
+        ),
+        ("waiting for all admitted workloads to be in PodsReady condition", "pods-ready", "become ready"),
+        ("Admission is gated by: example.com/budget", "gated", "example.com/budget"),
+        ("the moon is {wrong}", "other", "the moon is {wrong}"),
+    ],
+)
+def test_a_cause_other_than_quota_is_told_in_its_own_terms(scene, record, message, kind, words):
+    scene.cluster_queue()
+    job(scene, "next", 2).wait(2, message)
+    answer = why(record(), "next")
+    assert (answer.stage, kinds(answer), answer.causes[0].message) == ("admission", [kind], message)
+    assert words in answer.summary
+
+
+def test_a_missing_or_broken_cluster_queue_is_told_from_the_record(scene, record):
+    scene.cluster_queue("other")
+    job(scene, "next", 2).wait(2, "ClusterQueue  doesn't exist", "Inadmissible")
+    scene.cluster_queue(at=20).set(
+        20, "Active", False, "FlavorNotFound", "references missing ResourceFlavor(s): a"
+    ).write(20)
+    recorded = record()
+    assert "points to ClusterQueue main, which does not exist" in why(recorded, "next", 10).summary
+    assert re.search("main is inactive.*missing ResourceFlavor", why(recorded, "next", 30).summary)
+
+
+def test_time_waited_is_split_by_cause_up_to_the_moment(scene, record):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=4).admit(0).finish(40)
+    job(scene, "next").wait(0, "Admission is gated by: x").wait(10).reserve(40).admit(45)
+    recorded = record()
+
+    def waited(at):
+        return [
+            (each.cause, each.seconds)
+            for each in why(recorded, "next", at).waited
+            if each.stage == "admission"
+        ]
+
+    assert waited(25) == [("quota", 15), ("gated", 10)]
+    assert waited(None) == [("quota", 30), ("gated", 10), ("admission-check", 5)]
+
+
+def test_a_backoff_says_when_it_ends(scene, record):
+    scene.cluster_queue()
+    waiter = job(scene, "next").admit(1).evict(10)
+    waiter.status["requeueState"] = {"count": 1, "requeueAt": "2026-03-01T12:01:10Z"}
+    waiter.release(11)
+    answer = why(record(), "next", 40)
+    assert kinds(answer) == ["backoff", "pods-ready-timeout"]
+    assert "back in the queue in 30s" in answer.summary
+
+
+def test_with_no_queue_on_record_only_kueues_words_are_given(new_history):
+    scene = Scene()
+    job(scene, "next").wait(1, NO_QUOTA).write(9)
+    answer = why(new_history().load_lines(scene.lines()), "next")
+    assert (kinds(answer), answer.causes[0].short, answer.causes[0].holders) == (["quota"], 1, [])
+    assert any("who held the quota is not known" in each for each in answer.unknowns)
+
+
+def test_a_moment_outside_the_record_is_owned_up_to(scene, record):
+    scene.cluster_queue()
+    job(scene, "next", 5, cpu=9).wait(5)
+    recorded = record()
+    assert why(recorded, "next", 1).summary == "team/next did not exist yet."
+    later = why(recorded, "next", 5000)
+    assert not later.coverage.complete
+    assert later.at == later.coverage.recorded_until
+    assert later.unknowns[0].startswith("The record ends before the time asked about.")
+
+
+def test_in_a_gap_the_holders_on_record_are_not_trusted(scene, new_history):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=4).admit(1)
+    job(scene, "next", 2, cpu=2).wait(2, LEAD + short(amount=1)).write(5).write(5000).write(5010)
+    recorded = new_history().load_lines(scene.lines(until=10)).load_lines(scene.lines(since=10))
+    answer = why(recorded, "next", 2500)
+    assert "Kueue said that it was 1 CPU short" in answer.summary
+    assert not answer.coverage.complete
+    assert any("not being watched" in each for each in answer.unknowns)
