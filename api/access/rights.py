@@ -2,8 +2,11 @@
 
 import asyncio
 import re
+import threading
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from api.access.reviews import AUDIT, RECHECK_SECONDS, Reviews, Right
@@ -16,7 +19,10 @@ T = TypeVar("T")
 _KINDS = {kind.name: kind for kind in KINDS}
 _KINDS[SETTINGS] = _KINDS["ConfigMap"]
 _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
+_BRIEF_SECONDS = 3
 _PATIENCE_SECONDS = 25
+# A waiting question holds a thread and a database connection, so only some may wait for long.
+_long_waits = threading.Semaphore(6)
 
 
 def check_identity(cluster: str, recorded: str | None, actual: str | None) -> None:
@@ -87,12 +93,22 @@ class CallerAccess(Access):
             self._known, self._known_until = {}, time.monotonic() + RECHECK_SECONDS
         known, key = self._known, (review, *arguments)
         if key not in known:
-            try:
-                known[key] = asyncio.run_coroutine_threadsafe(run(), self._loop).result(_PATIENCE_SECONDS)
-            except TimeoutError:
-                raise UnavailableError("your rights are still being reviewed; try again") from None
+            known[key] = _outcome(asyncio.run_coroutine_threadsafe(run(), self._loop))
         outcome: T = known[key]
         return outcome
+
+
+def _outcome(review: Future[T]) -> T:
+    """A review that is given up on runs to its end all the same, for the next try to find."""
+    with suppress(TimeoutError):
+        return review.result(_BRIEF_SECONDS)
+    if _long_waits.acquire(blocking=False):
+        try:
+            with suppress(TimeoutError):
+                return review.result(_PATIENCE_SECONDS)
+        finally:
+            _long_waits.release()
+    raise UnavailableError("your rights are still being reviewed; try again, or name a namespace")
 
 
 def _listing(kind: str) -> Right:

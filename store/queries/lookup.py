@@ -42,7 +42,7 @@ class _Thing(NamedTuple):
 
 
 def look_up(reader: Reader, query: LookupQuery) -> Lookup:
-    things = [each for each in _things(reader, query.name) if query.namespace in (None, each.namespace)]
+    things = _things(reader, query.name, query.namespace)
     things.sort(reverse=True)
     if query.at:
         things = [each for each in things if each.created_at <= query.at] or things
@@ -80,7 +80,7 @@ def parties(reader: Reader, text: str) -> set[str]:
     return uids
 
 
-def _things(reader: Reader, text: str) -> list[_Thing]:
+def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Thing]:
     """Objects of this name or UID. An owner that is not itself recorded is known through what it owns."""
     prefix, _, name = text.rpartition("/")
     is_pod = objects.c.kind == "Pod"
@@ -95,18 +95,18 @@ def _things(reader: Reader, text: str) -> list[_Thing]:
                 of_deployment(name),
             ),
             or_(
-                and_(is_pod, reader.visible(objects, "Pod")),
-                and_(~is_pod, reader.visible(objects, "Workload")),
+                and_(is_pod, reader.visible(objects, "Pod", namespace)),
+                and_(~is_pod, reader.visible(objects, "Workload", namespace)),
             ),
             objects.c.kind.not_in(_NOT_JOBS),
         )
         .order_by(objects.c.created_at.desc())
     )
     found = _named_in(rows, name, text)
-    if not prefix:
-        return found
-    by_kind = [each for each in found if each.uid == text or _names_kind(prefix, each.kind)]
-    return by_kind or [each for each in found if each.namespace == prefix]
+    if prefix:
+        by_kind = [each for each in found if each.uid == text or _names_kind(prefix, each.kind)]
+        found = by_kind or [each for each in found if each.namespace == prefix]
+    return [each for each in found if namespace in (None, each.namespace)]
 
 
 def of_deployment(name: str) -> ColumnElement[bool]:
@@ -156,7 +156,7 @@ def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
             workloads.c.pod_group
         )
     in_cluster = select(objects).where(
-        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload")
+        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload", thing.namespace)
     )
     uids = [*family, *filter(None, reader.connection.scalars(linked.distinct()))]
     rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))

@@ -23,15 +23,13 @@ BROWSER = {"Accept": "text/html,*/*"}
 def with_later_routes(service):
     """Routes whose author gave access control no thought."""
 
-    @get(["/later", "/static/later", "/metrics"], sync_to_thread=True)
+    @get(["/later", "/static/later/on"], sync_to_thread=True)
     def later(request: AnyRequest) -> list[str]:
         return [
             each.cluster for each in history_for(request).ask(lives.STATUS, lives.STATUS.query()).clusters
         ]
 
     app = create_app(service)
-    if "/metrics" in app.route_handler_method_map:
-        later.paths.remove("/metrics")
     app.register(later)
     return app
 
@@ -82,7 +80,7 @@ def test_every_route_but_the_probes_and_the_form_needs_a_token(client, recording
 
 
 def test_an_open_route_can_read_no_history(client, callers):
-    assert client.get("/static/later").json() == []
+    assert client.get("/static/later/on").json() == []
     assert client.get("/later", headers=callers.auditor.headers).json() == ["default"]
 
 
@@ -138,7 +136,9 @@ def test_a_withdrawn_right_stops_working_soon(client, callers, pass_time):
 def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, pass_time):
     scene = Scene()
     for number in range(150):
-        scene.workload(None, name="work", namespace=f"many-{number}")
+        workload = scene.workload(None, name="work", namespace=f"many-{number}")
+        if number == 7:
+            workload.admit(1).preempt(2, by=scene.workload(None, name="rush", namespace="many-7").admit(3))
     caller = callers.new(listing("Workload"), "many-7")
     with guarded(new_history().load_lines(scene.lines()).database, callers.kubeconfig) as client:
 
@@ -148,6 +148,11 @@ def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, p
             return reviews.total()
 
         assert cost_of("?namespace=many-7") <= 5
+        lookup = client.get("/api/v1/lookup?name=work&namespace=many-7", headers=caller.headers)
+        found = lookup.json()["match"]
+        for part in ("timeline", "why"):
+            assert client.get(f"{WORKLOADS}/{found['uid']}/{part}", headers=caller.headers).status_code == 200
+        assert reviews.total() < 20
         assert cost_of("") == 150
         assert cost_of("") == 0
         pass_time(TRUST_SECONDS)

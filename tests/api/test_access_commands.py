@@ -10,13 +10,14 @@ import httpx
 import pytest
 import trustme
 import yaml
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from api import server
 from api.app import create_app
 from api.service import Service
 from cli.commands.serving import Listening
 from store.leadership import claim_name
-from tests.support.access import guarded
+from tests.support.access import SCRAPER, guarded
 from tests.support.commands import run, run_json, serving
 
 
@@ -60,8 +61,10 @@ def test_over_tls_a_tenant_asks_with_a_kubeconfig_and_no_secret_is_logged(record
     issue(tmp_path)
     tenant, log = callers.tenant("research"), tmp_path / "log"
     kubeconfig = callers.plane.kubeconfig(tmp_path / "kubeconfig", tenant.token)
+    password = conninfo_to_dict(recording("stories-0.19").url).get("password") or "unneeded-password"
+    database_url = make_conninfo(recording("stories-0.19").url, password=password)
     options = [
-        *("--database-url", recording("stories-0.19").url, "--log-level", "debug"),
+        *("--database-url", database_url, "--log-level", "debug"),
         *("--auth", "kubernetes", "--kubeconfig", callers.kubeconfig),
         *("--tls-cert", tmp_path / "cert.pem", "--tls-key", tmp_path / "key.pem"),
     ]
@@ -80,8 +83,21 @@ def test_over_tls_a_tenant_asks_with_a_kubeconfig_and_no_secret_is_logged(record
             f"{url}/sign-in", data={"token": tenant.token}, verify=renewed, trust_env=False
         )
         assert "; Secure" in signed_in.headers["set-cookie"]
-    for token in (tenant.token, callers.auditor.token, callers.reviewer.token, "refused-token"):
-        assert token not in log.read_text()
+    for secret in (password, tenant.token, callers.auditor.token, callers.reviewer.token, "refused-token"):
+        assert secret not in log.read_text()
+
+
+def test_a_watcher_serves_probes_to_all_metrics_to_a_scraper_and_no_history(database_url, callers, tmp_path):
+    options = "--database-url", database_url, "--auth", "kubernetes", "--kubeconfig", callers.kubeconfig
+    with (
+        serving(tmp_path / "log", "watch", *options) as url,
+        httpx.Client(base_url=url, trust_env=False) as client,
+    ):
+        # The kubelet asks by the Pod's address.
+        assert client.get("/healthz", headers={"Host": "pod.example:8080"}).status_code == 200
+        assert client.get("/metrics").status_code == 401
+        assert "watcher_leader" in client.get("/metrics", headers=callers.new([SCRAPER]).headers).text
+        assert client.get("/api/v1/workloads", headers=callers.auditor.headers).status_code == 404
 
 
 def test_tls_files_that_cannot_be_used_are_named(tmp_path, binds, monkeypatch):
