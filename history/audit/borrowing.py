@@ -5,6 +5,7 @@ rule is broken even by the bounds that favour Kueue most. Anything between is un
 """
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from math import inf
 
 from history.audit.case import FAILED, LEAD, PASSED, UNDETERMINED, Bounds, Case, Finding, Setup, Watched
@@ -24,6 +25,7 @@ View = Callable[[str, Slot], int]
 _UNSEEN = "Kueue decides on a cache, which can hold admissions that are not written yet."
 
 
+@lru_cache(maxsize=1024)
 def _amount(slot: Slot, units: int) -> str:
     return format_quantity(slot[1], from_units(slot[1], units))
 
@@ -39,19 +41,24 @@ class Contest:
         self, case: Case, setup: Setup, watched: Watched, levels: Levels, ours: QuotaNode, theirs: QuotaNode
     ) -> None:
         self.case, self.tree, self.settings = case, setup.tree, setup.settings
-        self.watched, self.levels = watched, levels
+        self.watched, self.levels, self._unseen = watched, levels, setup.unseen
         # From each ClusterQueue up to its side.
         self.preemptors = [node for node in ours.lineage if node not in theirs.lineage]
         self.victims = [node for node in theirs.lineage if node not in ours.lineage]
         # What the victim held that the preemptor can have wanted.
-        self.slots = [slot for slot in case.held if slot in ours.quotas and self._wanted(slot)]
-        self._cohorts_known = "Cohort" in watched.throughout and all(
-            kind != "Cohort" for kind, _ in setup.unseen
-        )
-        self._quotas_known = self._cohorts_known and not setup.unseen
+        self.slots = [
+            slot
+            for slot in sorted(case.held)
+            if slot in ours.quotas and (slot[1] in case.request or slot[1] == "pods" or not case.request)
+        ]
+        headroom = levels.headroom(self.tree, theirs)
+        self._scarce = [slot for slot in self.slots if headroom.get(slot, -1) < 0]
+        self._then = levels.view_before(case.at)
+        self._borrowed: dict[View, list[Slot]] = {}
 
-    def _wanted(self, slot: Slot) -> bool:
-        return not self.case.request or slot[1] in self.case.request or slot[1] == "pods"
+    @property
+    def _quotas_known(self) -> bool:
+        return "Cohort" in self.watched.throughout and not self._unseen
 
     def _request(self, slot: Slot) -> int:
         return to_units(slot[1], self.case.request.get(slot[1], 0.0))
@@ -59,16 +66,18 @@ class Contest:
     def _used(self, node: QuotaNode, slot: Slot, view: View) -> int:
         if node.kind == "ClusterQueue":
             return view(node.name, slot)
-        kept = self.tree.kept_units
-        return sum(max(0, self._used(child, slot, view) - kept(child, slot)) for child in node.children)
+        used = 0
+        for child in node.children:
+            used += max(0, self._used(child, slot, view) - self.tree.kept_units(child, slot))
+        return used
 
     def _borrows(self, node: QuotaNode, slot: Slot, view: View) -> bool:
         return self._used(node, slot, view) > self.tree.total_units(node, slot)
 
     def _views(self) -> Iterator[tuple[str, View, View]]:
         """When, what the victim's side held, and what the preemptor's did. The likeliest come first."""
+        yield "then", self._then, self._then
         at, levels, bounds = self.case.at, self.levels, self.case.bounds
-        yield "then", levels.view(at, at, max), levels.view(at, at, min)
         around = at - LEAD, at + LEAD
         highest, lowest = levels.view(*around, max), levels.view(*around, min)
         yield f"within {LEAD:.0f} s of then", highest, lowest
@@ -92,14 +101,19 @@ class Contest:
         )
 
     def _borrowed_slots(self, view: View) -> list[Slot]:
-        return [slot for slot in self.slots if self._borrows(self.victims[0], slot, view)]
+        if view not in self._borrowed:
+            self._borrowed[view] = [
+                slot for slot in self._scarce if self._borrows(self.victims[0], slot, view)
+            ]
+        return self._borrowed[view]
 
     def check_borrowing(self) -> Finding:
         """The victim's queue, and each cohort up to its side, must be over its quota."""
         queue, *cohorts = self.victims
         for when, view, _ in self._views():
             slots = self._borrowed_slots(view)
-            if slots and all(any(self._borrows(each, slot, view) for slot in self.slots) for each in cohorts):
+            likeliest_first = slots + self.slots
+            if slots and all(any(self._borrows(c, slot, view) for slot in likeliest_first) for c in cohorts):
                 slot = slots[0]
                 used, quota = view(queue.name, slot), self.tree.total_units(queue, slot)
                 evidence = (
@@ -186,16 +200,14 @@ class Contest:
     def _share(self, side: QuotaNode, view: View, slots: list[Slot]) -> float:
         return self.tree.share(side, {slot: self._used(side, slot, view) for slot in slots})
 
-    def _slots_in_play(self, side: QuotaNode, extra: list[Slot]) -> list[Slot]:
-        """Leaves out the slots that no queue on this side ever borrows, which are usually most."""
-        found = []
-        for slot in side.slots:
-            request = self._request(slot) if slot in extra else 0
-            for queue in side.queues:
-                if self.levels.of(queue.name, slot).peak + request > self.tree.total_units(queue, slot):
-                    found.append(slot)
-                    break
-        return found
+    def _slots_in_play(self, side: QuotaNode, requested: list[Slot]) -> list[Slot]:
+        """Those that can add to its share."""
+        headroom = self.levels.headroom(self.tree, side)
+        return [
+            slot
+            for slot, room in headroom.items()
+            if room < (self._request(slot) if slot in requested else 0)
+        ]
 
     def check_fair_share(self) -> Finding:
         """With the preemptor, its side's share must be below that of the victim's side."""

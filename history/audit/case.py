@@ -29,13 +29,14 @@ FAIR_SHARING = "InCohortFairSharing"
 Units = dict[tuple[str, Slot], int]
 
 
-class Finding(NamedTuple):
+# A report holds these by the ten thousand and they form no cycles, so the collector need not visit them.
+class Finding(Struct, frozen=True, gc=False):
     name: str
     result: str
     evidence: str
 
 
-class Party(Struct):
+class Party(Struct, gc=False):
     """The victim or the preemptor."""
 
     queue: str | None
@@ -64,7 +65,7 @@ class Bounds(NamedTuple):
     waiting: dict[tuple[str, str], int]
 
 
-class Case(Struct):
+class Case(Struct, gc=False):
     at: float
     # Otherwise `at` is only the latest that it can be.
     timed: bool

@@ -1,6 +1,6 @@
 """The verdict on a preemption. A false accusation is worse than no verdict, so every doubt favours Kueue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from history.answers.lives import Check
@@ -53,12 +53,12 @@ class Judgement(NamedTuple):
 
     def checks(self, *, in_full: bool) -> list[Check]:
         if in_full:
-            return [Check(*each) for each in self.findings]
+            return [Check(each.name, each.result, each.evidence) for each in self.findings]
         withheld = "The evidence needs the right to list ClusterQueues."
         return [Check(each.name, each.result, f"{RULES[each.name]} {withheld}") for each in self.findings]
 
 
-def judge(case: Case, setups: Sequence[Setup], watched: Watched, levels: Levels) -> Judgement:
+def judge(case: Case, setups: Iterable[Setup], watched: Watched, levels: Levels) -> Judgement:
     """`setups` are all that Kueue may have seen, the one in force at the eviction first."""
     if obstacle := _obstacle(case, watched):
         return _unjudged(obstacle)

@@ -1,6 +1,7 @@
 """Reads ClusterQueue and Cohort specs of any API version. A field of the wrong type counts as unset."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ class Policy(NamedTuple):
     max_priority_threshold: int | None = None
 
 
+@lru_cache(maxsize=4096)
 def to_units(resource: str, amount: float) -> int:
     """Kueue counts in whole millicores, and whole units of everything else, rounded up."""
     return ceil(round(amount * 1000, 3) if resource == "cpu" else round(amount, 6))

@@ -54,7 +54,7 @@ class QuotaNode:
     def root(self) -> "QuotaNode":
         return self.lineage[-1]
 
-    @property
+    @cached_property
     def path(self) -> str:
         """As Kueue writes it: /root/.../name."""
         return "".join(f"/{node.name}" for node in reversed(self.lineage))

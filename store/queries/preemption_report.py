@@ -31,7 +31,7 @@ MOST_LISTED = 100
 
 _FIGURES = ("preemptions", "victims", "consistent", "undetermined", "violations", INTERRUPTED)
 # Bounds the memory that the evidence takes.
-_BATCH = 10_000
+_BATCH = 30_000
 
 
 class _Preemption(NamedTuple):

@@ -142,7 +142,7 @@ class Evidence:
         cases = list(map(_case, rows, found))
         interrupted: list[Amounts] = [{} for _ in rows]
         charges = self._rows(_HELD, **keys, attempts=[row.attempt for row in rows])
-        for place, flavor, resource, amount, still_held, seconds in sorted(charges):
+        for place, flavor, resource, amount, still_held, seconds in charges:
             if still_held:
                 cases[place].held[flavor, resource] = to_units(resource, amount)
             interrupted[place][resource] = interrupted[place].get(resource, 0.0) + amount * seconds

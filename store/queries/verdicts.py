@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from math import floor
 from typing import Any, NamedTuple
@@ -114,14 +114,22 @@ class _Past:
         self._all_namespaces = not any(
             row.scope for row in reader.streams if (row.cluster, row.kind) == (cluster, "Workload")
         )
+        # Usually each kind was watched either for the whole time of the batch or not at all.
+        whole = frozenset(
+            kind for kind, spans in self._spans.items() if spans.cover(first - LAG, last + LEAD)
+        )
+        uniform = whole.issuperset(AUDITED_KINDS) and not any(
+            record.spans(k) for k in self._spans.keys() - whole
+        )
+        self._unbroken = Watched(True, whole, self._all_namespaces) if uniform else None
 
     def _indexes(self, at: float) -> range:
         return range(bisect_right(self._starts, at - LAG) - 1, bisect_right(self._starts, at + LEAD))
 
-    def setups(self, at: float) -> list[Setup]:
+    def setups(self, at: float) -> Iterator[Setup]:
         now = bisect_right(self._starts, at) - 1
-        others = [index for index in reversed(self._indexes(at)) if index != now]
-        return [self._setup(index, at) for index in (now, *others)]
+        yield self._setup(now, at)
+        yield from (self._setup(index, at) for index in reversed(self._indexes(at)) if index != now)
 
     def _setup(self, index: int, at: float) -> Setup:
         key = index, bisect_right(self._sightings, at)
@@ -135,6 +143,8 @@ class _Past:
         return self._setups[key]
 
     def watched(self, at: float) -> Watched:
+        if self._unbroken:
+            return self._unbroken
         since = at - LAG
         for index in self._indexes(at):
             # Before there was a ClusterQueue, there was nothing for Kueue's cache to be wrong about.

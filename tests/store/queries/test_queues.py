@@ -4,7 +4,10 @@ import json
 from datetime import datetime, timedelta
 
 import pytest
+from litestar.testing import TestClient
 
+from api.app import create_app
+from api.service import Service
 from history.errors import ForbiddenError, NotFoundError, UsageError
 from history.questions import queues
 from store.queries.catalog import History
@@ -194,3 +197,14 @@ def test_the_command_shows_one_queue_or_all(past):
     assert "1 pending, 1 holding quota" in run("queues", "main", *then).stdout
     assert ",main,named,default,cpu,4.0,,,4.0,5.0,1.0,5.0,10.0" in run("queues", "-o", "csv", *then).stdout
     assert "did not exist" in run("queues", "brief", *then, exit_code=4).stderr
+
+
+def test_the_routes_take_a_name_and_a_moment(past):
+    with TestClient(create_app(Service(past.database)), base_url="http://127.0.0.1/api/v1") as client:
+        then = {"at": moment(15).isoformat()}
+        assert client.get("/cluster-queues/main", params=then).json()["quotas"][0]["borrowed"] == 1
+        assert client.get("/cohorts/named", params=then).json()["implicit"]
+        assert client.get("/local-queues/main", params=then | {"namespace": "team"}).json()["usage"]
+        assert client.get("/resource-flavors/default").json()["spec"] == {"nodeLabels": {"pool": "a"}}
+        assert client.get("/cluster-queues", params=then | {"since": "1d"}).status_code == 400
+        assert client.get("/cohorts", params={"cursor": "nonsense"}).status_code == 400
