@@ -13,19 +13,21 @@ from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
 from api.service import Service
+from api.web import rendering
+from api.web.router import page_router
 
 
 def create_app(service: Service, *, answers: bool = True) -> Litestar:
     """Without `answers` it has only what a watcher's Pod needs."""
     handlers: list[ControllerRouterHandler] = [healthz, readyz, metrics if answers else health_metrics]
     if answers:
-        handlers.append(sign_in_router())
+        handlers += [sign_in_router(), page_router()]
         handlers += [question_router(), journal_stream, openapi_json]
     return Litestar(
         handlers,
         state=State({"service": service}),
         middleware=[gate],
-        exception_handlers={Exception: problems.respond},
+        exception_handlers={Exception: rendering.respond if answers else problems.respond},
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
         openapi_config=None,
         logging_config=None,

@@ -1,0 +1,128 @@
+"""Rows of a time chart: bars for what a Workload or Pod was doing, and marks for what befell it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from api.web.charts.axis import Axis
+from api.web.wording import between, clock, period
+from history.answers.common import Reference
+from history.answers.lives import Attempt, PhaseSummary, PodSummary
+
+# Each look has its own height or texture as well as its colour.
+_LOOKS = {
+    "pending": "waiting",
+    "gated": "waiting",
+    "unschedulable": "unschedulable",
+    "quota-reserved": "admitted",
+    "admitted": "admitted",
+    "scheduled": "admitted",
+    "running": "running",
+    "evicted": "stopping",
+    "deactivated": "inactive",
+    "attempt": "attempt",
+}
+# Percent of the axis. Things closer than this would be drawn on the same pixels.
+_GRAIN = 0.2
+_WIDTH_OF_A_LETTER = 0.95
+
+
+class Spell(NamedTuple):
+    state: str
+    start: datetime
+    end: datetime
+    text: str
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    look: str
+    title: str
+    # Empty unless it fits.
+    caption: str
+
+
+class Mark(NamedTuple):
+    x: float
+    look: str
+    title: str
+    href: str | None = None
+
+
+@dataclass
+class Lane:
+    label: str
+    bars: list[Bar]
+    marks: list[Mark] = field(default_factory=list)
+    # What the label links to.
+    reference: Reference | None = None
+    note: str = ""
+
+
+def phase_spells(phases: Iterable[PhaseSummary], horizon: datetime) -> Iterator[Spell]:
+    for each in phases:
+        if each.state in ("finished", "deleted"):
+            continue
+        text = f"{each.state}: {each.cause}" if each.cause else each.state
+        yield Spell(each.state, each.started_at, each.ended_at or max(horizon, each.started_at), text)
+
+
+def attempt_spells(attempts: Iterable[Attempt], horizon: datetime) -> Iterator[Spell]:
+    for each in attempts:
+        yield Spell("attempt", each.reserved_at, each.ended_at or horizon, f"attempt {each.number}")
+
+
+def pod_spells(pod: PodSummary, horizon: datetime) -> Iterator[Spell]:
+    if pod.resolution != "resolved":
+        return
+    end = pod.ended_at or pod.deleted_at or horizon
+    steps = {
+        "pending": pod.created_at,
+        "unschedulable": pod.unschedulable_at,
+        "scheduled": pod.scheduled_at,
+        "running": pod.running_at,
+    }
+    reached = [(state, at) for state, at in steps.items() if at]
+    for (state, start), (_, until) in pairwise([*reached, ("", end)]):
+        placed = state in ("scheduled", "running") and pod.node
+        if start < min(until, end):
+            yield Spell(state, start, min(until, end), f"{state} on {pod.node}" if placed else state)
+
+
+def bars(axis: Axis, spells: Iterable[Spell]) -> list[Bar]:
+    """Of slivers that share a place only the first of each look is kept, which bounds a long life's row."""
+    drawn: list[Bar] = []
+    taken: set[tuple[int, str]] = set()
+    for spell in spells:
+        stretch = axis.stretch(spell.start, spell.end)
+        if stretch is None:
+            continue
+        look = _LOOKS.get(spell.state, "inactive")
+        place = int(stretch.x / _GRAIN), look
+        if stretch.width < _GRAIN and place in taken:
+            continue
+        taken.add(place)
+        length = between(spell.start, spell.end)
+        title = f"{spell.text}, {length} ({period(spell.start, spell.end, axis.zone)})"
+        captions = f"{spell.text} · {length}", spell.text, length
+        caption = next(
+            (each for each in captions if (len(each) + 1) * _WIDTH_OF_A_LETTER < stretch.width), ""
+        )
+        drawn.append(Bar(*stretch, look, title, caption))
+    return drawn
+
+
+def marks(axis: Axis, look: str, moments: Sequence[tuple[datetime, str, str | None]]) -> list[Mark]:
+    """`moments` are (time, what happened, link). Those that share a place become one mark."""
+    places: dict[int, list[Mark]] = {}
+    for at, text, href in moments:
+        if axis.holds(at):
+            mark = Mark(axis.x(at), look, f"{text} at {clock(at, axis.zone)}", href)
+            places.setdefault(int(mark.x / _GRAIN), []).append(mark)
+    return [
+        first._replace(title=f"{first.title}, and {len(others):,} more") if others else first
+        for first, *others in places.values()
+    ]

@@ -1,0 +1,122 @@
+"""The audit: fairness, starvation, waits, and who preempted whom."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from math import ceil
+from typing import Any, NamedTuple
+
+from litestar import Response
+
+from api.web.links import Value
+from api.web.pages.queues import chosen_resource
+from api.web.rendering import page, render
+from api.web.visit import Missing, Visit
+from history.answers.preemptions import PreemptionReport
+from history.answers.reports import Row
+from history.questions import reports
+from history.questions.common import Question
+from history.questions.preemptions import PREEMPTION_REPORT
+from history.reports.amounts import format_hours, scarcest_first
+
+_USUAL_WINDOW = timedelta(days=7)
+_MOST_IN_MATRIX = 20
+_SHADES = 4
+_FIGURES = "nominal", "used", "borrowed", "lent"
+_DOWNLOADS: dict[str, Question[Any, Any]] = {
+    "fairness": reports.FAIRNESS,
+    "starvation": reports.STARVATION,
+    "preemptions": PREEMPTION_REPORT,
+    "waits": reports.WAITS,
+    "usage": reports.USAGE,
+}
+
+
+class _Account(NamedTuple):
+    row: Row
+    hours: dict[str, str]
+    # In percent of the largest figure in the table.
+    widths: dict[str, float]
+
+
+@dataclass
+class _Matrix:
+    """A queue that is not known is None."""
+
+    preemptors: list[str | None]
+    victims: list[str | None]
+    counts: Counter[tuple[str | None, str | None]]
+    made: Counter[str | None]
+    suffered: Counter[str | None]
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.made) > len(self.preemptors) or len(self.suffered) > len(self.victims)
+
+    def shade(self, count: int) -> int:
+        return ceil(_SHADES * count / max(self.counts.values()))
+
+
+@page("/audit", "since", "until", "clusterQueue", "resource")
+def audit(visit: Visit) -> Response[str]:
+    # Queues of one name in two clusters have nothing to do with each other.
+    if visit.cluster is None and len(visit.clusters) > 1:
+        visit.cluster = visit.given["cluster"] = visit.clusters[0].cluster
+    window = visit.window(_USUAL_WINDOW)
+    scope: dict[str, Value] = window.bounds | visit.pick("clusterQueue")
+    fairness = visit.part(reports.FAIRNESS, **scope)
+    rows = [] if isinstance(fairness, Missing) else fairness.items
+    resources = scarcest_first(row["resource"] for row in rows)
+    resource = chosen_resource(visit, resources)
+    preemptions = visit.part(PREEMPTION_REPORT, **scope)
+    return render(
+        visit,
+        "audit.html",
+        window=window,
+        fairness=fairness,
+        resources=resources,
+        resource=resource,
+        accounts=_accounts([row for row in rows if row["resource"] == resource]),
+        preemptions=preemptions,
+        matrix=None if isinstance(preemptions, Missing) else _matrix(preemptions),
+        waits=visit.part(reports.WAITS, **scope),
+        downloads={
+            name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
+            for name, question in _DOWNLOADS.items()
+        },
+        hours=lambda resource, seconds: format_hours(resource, [seconds])[0],
+    )
+
+
+def _accounts(rows: Sequence[Row]) -> list[_Account]:
+    if not rows:
+        return []
+    # Formatted together, so that all have the same decimals.
+    seconds = [row[f"{name}Seconds"] for row in rows for name in _FIGURES]
+    hours = iter(format_hours(rows[0]["resource"], seconds))
+    largest = max(filter(None, seconds), default=1)
+    return [
+        _Account(
+            row,
+            {name: next(hours) for name in _FIGURES},
+            {name: round(100 * (row[f"{name}Seconds"] or 0) / largest, 2) for name in _FIGURES},
+        )
+        for row in rows
+    ]
+
+
+def _matrix(report: PreemptionReport) -> _Matrix:
+    matrix = _Matrix([], [], Counter(), Counter(), Counter())
+    for row in report.items:
+        preemptor, victim = row["preemptorClusterQueue"], row["victimClusterQueue"]
+        matrix.counts[preemptor, victim] += row["preemptions"]
+        matrix.made[preemptor] += row["preemptions"]
+        matrix.suffered[victim] += row["preemptions"]
+    matrix.preemptors, matrix.victims = _busiest(matrix.made), _busiest(matrix.suffered)
+    return matrix
+
+
+def _busiest(counts: Counter[str | None]) -> list[str | None]:
+    names = [name for name, _ in counts.most_common(_MOST_IN_MATRIX)]
+    return sorted(names, key=lambda name: (name is None, name))

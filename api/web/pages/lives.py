@@ -1,0 +1,186 @@
+"""The page of one life: a Workload, a Pod, or a job that has no Workload."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from litestar import Response
+
+from api.web.charts.axis import Axis
+from api.web.charts.lanes import Lane, Mark, attempt_spells, bars, marks, phase_spells, pod_spells
+from api.web.pages.queues import recorded_flavors
+from api.web.rendering import page, render
+from api.web.visit import Missing, Visit
+from api.web.wording import reference_to
+from history.answers.common import Page, Reference
+from history.answers.lives import Eviction, PodSummary, WorkloadDetail
+from history.answers.why import Explanation
+from history.errors import UsageError
+from history.questions import lives, queues
+from history.questions.why import OWNER_WHY, why_question
+
+_FIELDS = "at", "since", "until", "entries", "cursor"
+_MOST_PODS = 40
+_MOST_EVICTIONS = 50
+# Of preemptors and of victims, each.
+_MOST_RIVALS = 4
+_ENTRIES = 300
+
+
+@page("/workloads/{uid:str}", *_FIELDS)
+def workload(visit: Visit, uid: str) -> Response[str]:
+    detail = visit.ask(lives.WORKLOAD, uid=uid)
+    story = _Story(visit, reference_to(detail))
+    axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
+    pods = visit.ask(lives.PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
+    own = [story.workload_lane(axis, detail, "Workload")]
+    if detail.attempts:
+        own.append(Lane("Held quota", bars(axis, attempt_spells(detail.attempts, story.horizon))))
+    groups = {
+        "": own,
+        "Pods": [story.pod_lane(axis, each) for each in reversed(pods.items)],
+        **story.rival_lanes(axis),
+    }
+    then = visit.at or _telling_moment(detail)
+    return story.render(
+        "workload.html",
+        detail=detail,
+        axis=axis,
+        groups=groups,
+        more_pods=pods.next_cursor is not None,
+        then=then,
+        cohort=_cohort_of(visit, detail.cluster_queue, then) if detail.cluster_queue else None,
+        flavors=recorded_flavors(visit, then) if detail.flavors else set(),
+    )
+
+
+def _cohort_of(visit: Visit, cluster_queue: str, at: datetime) -> str | None:
+    queue = visit.part(queues.CLUSTER_QUEUE, name=cluster_queue, at=at)
+    return None if isinstance(queue, Missing) else queue.cohort
+
+
+def _telling_moment(detail: WorkloadDetail) -> datetime:
+    """When its queue last mattered to it: as it was given quota, or as it began its last wait."""
+    if detail.attempts and detail.state != "pending":
+        return detail.attempts[-1].reserved_at
+    waits = [each.started_at for each in detail.phases if each.state == "pending"]
+    return max(waits, default=detail.created_at)
+
+
+@page("/pods/{uid:str}", *_FIELDS)
+def pod(visit: Visit, uid: str) -> Response[str]:
+    detail = visit.ask(lives.POD, uid=uid)
+    story = _Story(visit, reference_to(detail))
+    axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
+    own = story.pod_lane(axis, detail)
+    groups = {
+        "": [Lane("Pod", own.bars, own.marks)],
+        "Its Workload": story.lanes_of(axis, [detail.workload]),
+        **story.rival_lanes(axis),
+    }
+    return story.render("pod.html", detail=detail, axis=axis, groups=groups)
+
+
+@page("/owners/{uid:str}", *_FIELDS)
+def owner(visit: Visit, uid: str) -> Response[str]:
+    why = visit.ask(OWNER_WHY, uid=uid, at=visit.at)
+    return _Story(visit, why.subject, why).render("life.html")
+
+
+class _Story:
+    """What the three kinds of page share."""
+
+    def __init__(self, visit: Visit, subject: Reference, why: Explanation | None = None) -> None:
+        if visit.given.get("entries", "all") != "all":
+            raise UsageError("entries: give all, to show routine Events too, or nothing")
+        visit.cluster = subject.cluster
+        self.visit, self.subject, self.horizon = visit, subject, visit.extent[1]
+        self.why = why or visit.part(why_question(subject.kind), uid=subject.uid, at=visit.at)
+        self.suffered = visit.ask(lives.EVICTIONS, victim=subject.uid, limit=_MOST_EVICTIONS)
+        self.caused = visit.ask(lives.PREEMPTIONS, preemptor=subject.uid, limit=_MOST_EVICTIONS)
+        # A Pod's explanation also has the evictions of its Workload.
+        explained = [] if isinstance(self.why, Missing) else self.why.evictions
+        by_id = {each.id: each for each in (*explained, *self.suffered.items)}
+        self.evictions = sorted(by_id.values(), key=lambda each: each.at)
+        self.extent = visit.extent
+
+    def render(self, template: str, **context: Any) -> Response[str]:
+        visit, question = self.visit, lives.timeline_question(self.subject.kind)
+        timeline = visit.part(
+            question, uid=self.subject.uid, **visit.pick("since", "until", "cursor"), limit=_ENTRIES
+        )
+        return render(
+            visit,
+            template,
+            subject=self.subject,
+            why=self.why,
+            named=[each for each in self._named() if each and each.label != self.subject.label],
+            timeline=timeline,
+            evictions=Page(
+                self.evictions[-_MOST_EVICTIONS:], self.suffered.next_cursor, self.suffered.coverage
+            ),
+            victims=self.caused,
+            extent=self.extent,
+            as_json=visit.links.api(question, uid=self.subject.uid, cluster=self.subject.cluster),
+            **context,
+        )
+
+    def _named(self) -> Iterator[Reference | None]:
+        """Whom the explanation may mention."""
+        for eviction in (*self.evictions, *self.caused.items):
+            yield from (eviction.preemptor, eviction.victim)
+        for cause in [] if isinstance(self.why, Missing) else self.why.causes:
+            yield from (cause.blocked_by, cause.pod, *(each.workload for each in cause.holders))
+            if cause.interruption:
+                yield from (cause.interruption.preemptor, *cause.interruption.other_victims)
+
+    def axis(self, start: datetime, end: datetime | None) -> Axis:
+        """Over the whole life, unless the reader chose a window."""
+        self.extent = start, end or max(self.horizon, start)
+        since, until = self.visit.since, self.visit.until
+        return Axis(since or min(start, until or start), until or self.extent[1], self.visit.zone)
+
+    def workload_lane(self, axis: Axis, detail: WorkloadDetail, label: str) -> Lane:
+        spells = phase_spells(detail.phases, self.horizon)
+        return Lane(label, bars(axis, spells), self._marks(axis, detail.uid))
+
+    def pod_lane(self, axis: Axis, summary: PodSummary) -> Lane:
+        drawn = bars(axis, pod_spells(summary, self.horizon))
+        return Lane(summary.name, drawn, self._marks(axis, summary.uid), reference_to(summary), summary.state)
+
+    def rival_lanes(self, axis: Axis) -> dict[str, list[Lane]]:
+        return {
+            "Preempted by": self.lanes_of(axis, (each.preemptor for each in self.evictions)),
+            "Its victims": self.lanes_of(axis, (each.victim for each in reversed(self.caused.items))),
+        }
+
+    def lanes_of(self, axis: Axis, references: Iterable[Reference | None]) -> list[Lane]:
+        """For the last few of those that are on record."""
+        recorded = {each.uid: each for each in references if each and each.resolution == "resolved"}
+        lanes = []
+        for reference in list(recorded.values())[-_MOST_RIVALS:]:
+            if lane := self._lane_of(axis, reference):
+                lane.label, lane.reference = reference.label, reference
+                lanes.append(lane)
+        return lanes
+
+    def _lane_of(self, axis: Axis, reference: Reference) -> Lane | None:
+        if reference.kind == "Pod":
+            summary = self.visit.part(lives.POD, uid=reference.uid)
+            return None if isinstance(summary, Missing) else self.pod_lane(axis, summary)
+        detail = self.visit.part(lives.WORKLOAD, uid=reference.uid)
+        return None if isinstance(detail, Missing) else self.workload_lane(axis, detail, reference.label)
+
+    def _marks(self, axis: Axis, uid: str) -> list[Mark]:
+        known: Sequence[Eviction] = [*self.evictions, *self.caused.items]
+        own = {each.id: each for each in known if each.victim.uid == uid}
+        moments = [
+            (each.at, f"Preempted by {each.preemptor.label}", self.visit.links.life(each.preemptor))
+            if each.preemptor
+            else (each.at, f"Evicted ({each.reason})", None)
+            for each in own.values()
+        ]
+        return marks(axis, "eviction", moments)
+
+
+PAGES = workload, pod, owner

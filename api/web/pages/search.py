@@ -1,0 +1,65 @@
+"""The lists: Workloads, Pods and evictions."""
+
+from litestar import Response
+
+from api.web.rendering import page, render
+from api.web.visit import Missing, Visit
+from history.answers.common import Reference
+from history.questions import lives
+
+_ROWS = 50
+_RECENT_EVICTIONS = 8
+_WORKLOAD_FILTERS = ("namespace", "clusterQueue", "state", "since", "until", "at", "labelSelector")
+_POD_FILTERS = ("name", "namespace", "node", "reason", "since", "until", "workloadUid")
+_EVICTION_FILTERS = (
+    *("victim", "preemptor", "namespace", "clusterQueue", "node"),
+    *("by", "reason", "verdict", "since", "until"),
+)
+
+
+@page("/", "name", *_WORKLOAD_FILTERS, "cursor")
+def search(visit: Visit) -> Response[str]:
+    filters = visit.pick(*_WORKLOAD_FILTERS)
+    typed, is_first_page = visit.given.get("name", ""), "cursor" not in visit.given
+    # Before the slash may be a kind, and then only the exact matches find anything.
+    prefix, _, part = typed.rpartition("/")
+    listed = visit.part(
+        lives.WORKLOADS,
+        **filters | {"namespace": filters["namespace"] or prefix},
+        **visit.pick("cursor"),
+        search=part,
+        limit=_ROWS,
+    )
+    matches = _exact_matches(visit, typed) if typed and is_first_page else []
+    shown = set() if isinstance(listed, Missing) else {each.uid for each in listed.items}
+    evictions = None
+    if is_first_page and not typed:
+        narrowed = visit.pick("namespace", "clusterQueue", "since", "until")
+        evictions = visit.part(lives.EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
+    matches = [each for each in matches if each.uid not in shown]
+    return render(visit, "search.html", workloads=listed, matches=matches, evictions=evictions)
+
+
+def _exact_matches(visit: Visit, name: str) -> list[Reference]:
+    """These include what no Workload's name leads to: a UID, a Pod, a Deployment, a job outside Kueue."""
+    found = visit.part(lives.LOOKUP, name=name, **visit.pick("namespace", "at"))
+    if isinstance(found, Missing):
+        return []
+    return [found.match, *found.others] if found.match else found.candidates
+
+
+@page("/pods", *_POD_FILTERS, "cursor")
+def pods(visit: Visit) -> Response[str]:
+    listed = visit.ask(lives.PODS, **visit.pick(*_POD_FILTERS, "cursor"), limit=_ROWS)
+    return render(visit, "pods.html", pods=listed)
+
+
+@page("/evictions", *_EVICTION_FILTERS, "cursor")
+def evictions(visit: Visit) -> Response[str]:
+    filters = visit.pick(*_EVICTION_FILTERS)
+    listed = visit.ask(lives.EVICTIONS, **filters, **visit.pick("cursor"), limit=_ROWS)
+    as_json = visit.links.api(lives.EVICTIONS, **filters, cluster=visit.cluster)
+    return render(visit, "evictions.html", evictions=listed, as_json=as_json)
+
+
+PAGES = search, pods, evictions

@@ -1,0 +1,125 @@
+"""One request for a page: what it asked for, and the history as its reader may see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from urllib.parse import quote
+
+from api.service import AnyRequest, history_for, parameters_of
+from api.web.links import Links, Value, as_texts
+from history.answers.status import ClusterStatus
+from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
+from history.questions import lives
+from history.questions.common import A, Q, Query, Question, WindowQuery
+from history.times import EPOCH, parse_time, parse_zone
+
+_ON_EVERY_PAGE = ("cluster", "timezone")
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Stands for a part of a page that could not be had. The rest of the page still shows."""
+
+    error: HistoryError
+
+    def __bool__(self) -> bool:
+        return False
+
+    @property
+    def is_unrecorded(self) -> bool:
+        return isinstance(self.error, NotFoundError)
+
+
+@dataclass(frozen=True)
+class Window:
+    """`start` and `end` are drawn. `since` and `until` are asked, and None reaches as far as the record."""
+
+    start: datetime
+    end: datetime
+    since: datetime | None
+    until: datetime | None
+
+    @property
+    def bounds(self) -> dict[str, Value]:
+        return {"since": self.since, "until": self.until}
+
+
+class Visit:
+    def __init__(self, request: AnyRequest, fields: Sequence[str] = ()) -> None:
+        """Cannot fail, so that an error page has a Visit too. `fields` are the page's own parameters."""
+        self.request, self.fields = request, fields
+        self.user: str | None = request.state.get("user")
+        known = (*fields, *_ON_EVERY_PAGE)
+        offered = request.query_params.multi_items()
+        self.given = {name: text.strip() for name, text in offered if name in known and text.strip()}
+        self.cluster = self.given.get("cluster")
+        self.links = Links(quote("/" + request.scope["path"].lstrip("/")), self.given)
+        self.zone: tzinfo = UTC
+        self.clusters: list[ClusterStatus] = []
+        self.since: datetime | None = None
+        self.until: datetime | None = None
+        self.at: datetime | None = None
+
+    def begin(self) -> None:
+        """Checks what all pages share, and finds out what is on record."""
+        self.clusters = history_for(self.request).ask(lives.STATUS, Query()).clusters
+        self.links.several_clusters = len(self.clusters) > 1
+        try:
+            self.zone = parse_zone(self.given.get("timezone", "UTC"))
+        except ValueError as error:
+            del self.given["timezone"]
+            raise UsageError(f"timezone: {error}") from None
+        names = [each.cluster for each in self.clusters]
+        if names and self.cluster and self.cluster not in names:
+            del self.given["cluster"]
+            raise NotFoundError(f"no cluster is recorded as {self.cluster!r}; there are: {', '.join(names)}")
+        known = sorted((*self.fields, *_ON_EVERY_PAGE))
+        for name in parameters_of(self.request):
+            if name not in known:
+                raise UsageError(f"unknown parameter {name!r}; this page takes {', '.join(known)}")
+        self.since = self._time("since", end_of_day=False)
+        self.until = self._time("until", end_of_day=True)
+        self.at = self._time("at", end_of_day=True)
+        WindowQuery(since=self.since, until=self.until)
+
+    def _time(self, name: str, *, end_of_day: bool) -> datetime | None:
+        if name not in self.given:
+            return None
+        try:
+            return parse_time(self.given[name], datetime.now(UTC), self.zone, end_of_day=end_of_day)
+        except ValueError as error:
+            raise UsageError(f"{name}: {error}") from None
+
+    def pick(self, *names: str) -> dict[str, Value]:
+        """These parameters, to hand on to a question."""
+        times = {"since": self.since, "until": self.until, "at": self.at}
+        return {name: times.get(name, self.given.get(name)) for name in names}
+
+    def ask(self, question: Question[Q, A], **parameters: Value) -> A:
+        """`parameters` go by their HTTP names."""
+        query = question.parse(as_texts({"cluster": self.cluster} | parameters), self.zone)
+        return history_for(self.request).ask(question, query)
+
+    def part(self, question: Question[Q, A], **parameters: Value) -> A | Missing:
+        try:
+            return self.ask(question, **parameters)
+        except (ForbiddenError, NotFoundError, UnavailableError) as error:
+            return Missing(error)
+
+    @property
+    def extent(self) -> tuple[datetime, datetime]:
+        """The first and last moments on record."""
+        chosen = [each for each in self.clusters if self.cluster in (None, each.cluster)]
+        last = max((each.last_at for each in chosen if each.last_at), default=datetime.now(UTC))
+        firsts = [max(each.first_at, each.pruned_before or EPOCH) for each in chosen if each.first_at]
+        return min([*firsts, last]), last
+
+    def window(self, longest: timedelta) -> Window:
+        """Unless told: all of a short record, or of a long one the stretch around `at` or at its end."""
+        first, last = self.extent
+        since, until = self.since, self.until
+        if since is None and (until or last) - first > longest:
+            if until is None and self.at and self.at + longest / 2 < last:
+                until = max(self.at + longest / 2, first + longest)
+            since = (until or last) - longest
+        return Window(since or min(first, until or first), until or max(last, since or last), since, until)

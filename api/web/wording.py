@@ -1,0 +1,64 @@
+"""How pages write times, names and sentences."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
+
+from history.answers.common import Reference
+from history.answers.lives import PodSummary, WorkloadSummary
+from history.times import format_duration
+
+
+def clock(moment: datetime, zone: tzinfo) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+
+def period(start: datetime, end: datetime, zone: tzinfo) -> str:
+    first, last = clock(start, zone), clock(end, zone)
+    day = first.partition(" ")[0]
+    return f"{first} to {last.removeprefix(day + ' ')}"
+
+
+def between(start: datetime, end: datetime) -> str:
+    return format_duration(max(0.0, (end - start).total_seconds()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    """From an error's message. One that starts with a parameter's name keeps its spelling."""
+    start = text[:1] if re.match(r"\w+:", text) else text[:1].upper()
+    return f"{start}{text[1:].rstrip('.')}."
+
+
+def as_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, sort_keys=True, ensure_ascii=False)
+
+
+def reference_to(summary: WorkloadSummary | PodSummary) -> Reference:
+    shared = set(Reference.__struct_fields__) & set(summary.__struct_fields__)
+    return Reference(**{name: getattr(summary, name) for name in shared})
+
+
+def job_kind(reference: Reference) -> str:
+    """The kind that goes with its label."""
+    return reference.owner.kind if reference.kind == "Workload" and reference.owner else reference.kind
+
+
+def mentions(text: str, references: Iterable[Reference]) -> list[str | Reference]:
+    """The text in pieces, with a reference wherever it names just one of these."""
+    by_label: dict[str, dict[str | None, Reference]] = defaultdict(dict)
+    for each in references:
+        if each.name:
+            by_label[each.label][each.uid] = each
+    # Names get reused, and a link to the wrong life would mislead.
+    certain = {label: next(iter(lives.values())) for label, lives in by_label.items() if len(lives) == 1}
+    if not certain:
+        return [text]
+    names = "|".join(map(re.escape, certain))
+    pieces = re.split(rf"(?<![\w/.-])({names})(?![\w/-]|\.\w)", text)
+    return [certain[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
