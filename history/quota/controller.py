@@ -1,18 +1,14 @@
 """How Kueue itself was configured, as far as the record shows."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from history.quota.specs import Spec, section, text
 
-_RELEASE = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})")
-
 
 class KueueSettings(NamedTuple):
     """None means that it is not on record."""
 
-    release: tuple[int, ...] | None = None
     fair_sharing: bool | None = None
     # Empty for Kueue's default, which is both strategies.
     preemption_strategies: tuple[str, ...] = ()
@@ -34,11 +30,9 @@ def read_settings(specs: Iterable[Spec]) -> KueueSettings:
             deployment = spec
         elif "configVersion" in spec:
             config = spec
-    release = _RELEASE.search(text(deployment, "image"))
     gates = {**section(config, "featureGates"), **section(deployment, "featureGates")}
     strategies = section(config, "fairSharing").get("preemptionStrategies")
     return KueueSettings(
-        release=tuple(map(int, release.groups())) if release else None,
         fair_sharing=_fair_sharing(config) if config else None,
         preemption_strategies=tuple(map(str, strategies)) if isinstance(strategies, list) else (),
         feature_gates=tuple((name, on) for name, on in gates.items() if isinstance(on, bool)),

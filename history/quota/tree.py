@@ -80,10 +80,6 @@ class QuotaNode:
     def quota(self, slot: Slot) -> Quota:
         return self.quotas.get(slot, _NO_QUOTA)
 
-    def meeting_point(self, other: "QuotaNode") -> "QuotaNode | None":
-        """The lowest node that contains both."""
-        return next((node for node in self.lineage if node in other.lineage), None)
-
 
 class QuotaTree:
     """All ClusterQueues and cohorts of a cluster at one moment, from their specs by name."""

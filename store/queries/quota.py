@@ -10,7 +10,7 @@ from sqlalchemy import Row, or_, select
 from history.quota.tree import Balance, QuotaTree
 from history.times import NEVER
 from store import schema
-from store.queries.configs import newest_of_each_name, revisions_at, revisions_during
+from store.queries.configs import newest_of_each_name, revisions_at
 from store.queries.reader import Reader
 from store.schema import charges
 
@@ -57,15 +57,6 @@ def quota_at(reader: Reader, cluster: str, moment: datetime) -> QuotaState:
     for each in holdings:
         balance.add(each.cluster_queue, (each.flavor, each.resource), each.amount)
     return QuotaState(tree, balance, holdings, revisions)
-
-
-def trees_during(
-    reader: Reader, cluster: str, since: datetime, until: datetime
-) -> Iterator[tuple[datetime, datetime, QuotaTree]]:
-    """The window, end to end, cut wherever a ClusterQueue or a Cohort changed."""
-    rows = revisions_during(reader, cluster, TREE_KINDS, since, until)
-    for start, end, in_force in stretches(rows, since, until):
-        yield start, end, tree_of(in_force)
 
 
 def stretches(

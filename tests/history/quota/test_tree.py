@@ -109,7 +109,7 @@ def test_taking_what_is_available_never_breaks_a_limit(quotas, takers):
 def test_settings_that_are_not_on_record_are_unknown():
     deployment = {"image": "registry.example:5000/kueue:v0.17.3", "featureGates": {"PriorityBoost": True}}
     partial = read_settings([deployment])
-    assert (partial.release, partial.fair_sharing) == ((0, 17, 3), None)
+    assert partial.fair_sharing is None
     assert (partial.gate("PriorityBoost", default=False), partial.gate("Other", default=True)) == (True, None)
     whole = read_settings([deployment, {"configVersion": "config.kueue.x-k8s.io/v1beta2"}])
     assert (whole.fair_sharing, whole.gate("Other", default=True)) == (False, True)
