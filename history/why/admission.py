@@ -21,6 +21,7 @@ from history.why.records import Queued, Setting, Story
 from history.why.words import between, counted, led_by, listed, quoted, resource_name, sentences
 from history.workload.rows import Phase
 
+_COMPLAINTS = ("Inadmissible", "Misconfigured")
 # For causes that Kueue's own words explain: what they mean, and what to do.
 _PLAIN = {
     "pods-ready": (
@@ -134,13 +135,16 @@ class _Wait:
     def _queue_trouble(self, kind: str | None) -> Cause | None:
         """The record decides where it can, since Kueue's message may be stale or name no queue."""
         at, told = self.when.at, parse_queue_trouble(self.message)
+        # Kueue always complains of a missing queue. Without that, the queue may only be unrecorded.
+        said = [each for each in self.story.facts if each.type == "pending" and each.at <= at]
+        complained = kind == "missing-queue" or any(each.reason in _COMPLAINTS for each in said[-1:])
         for queue_kind, name, found in (
             ("LocalQueue", self.local_name, self.local),
             ("ClusterQueue", self.queue_name, self.queue),
         ):
             if found and (stopped := self._stopped(queue_kind, found)):
                 return stopped
-            if not found and name and self.records.watched(queue_kind, at):
+            if complained and not found and name and self.records.watched(queue_kind, at):
                 return self._missing(queue_kind, name)
         if kind not in ("missing-queue", "stopped-queue") and self.phase.cause != "stopped-queue":
             return None

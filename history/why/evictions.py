@@ -108,7 +108,8 @@ def _headline(queued: Queued, eviction: Eviction, cause: Cause) -> str:
     interruption = cause.interruption or Interruption(eviction_id=eviction.id)
     lost = work_lost(interruption) if interruption.run_seconds else ""
     if eviction.reason == PREEMPTED:
-        return sentences(cause.summary, lost, knock_on(interruption), earlier_preemptions(queued))
+        illegal = "The queue's recorded policy did not allow that." if eviction.verdict == "violation" else ""
+        return sentences(cause.summary, illegal, lost, knock_on(interruption), earlier_preemptions(queued))
     before = sum(each.reason == eviction.reason for each in queued.evictions) - 1
     return sentences(cause.summary, lost, f"The same had happened {times(before)} before." * bool(before))
 

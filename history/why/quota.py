@@ -58,7 +58,20 @@ def shortages(
     # Resources of different groups have different flavors, and it needs one from each group.
     possible = {resource for flavor, resource in queue.quotas if flavor not in hopeless} if queue else set()
     doomed = {each.flavor for each in causes if queue and each.resource not in possible}
-    causes.sort(key=lambda each: (each.flavor not in doomed, each.flavor in hopeless, each.kind == "quota"))
+    lacking: dict[str | None, float] = defaultdict(float)
+    for each in causes:
+        share = each.short / each.requested if each.short and each.requested else 1.0
+        lacking[each.flavor] = max(lacking[each.flavor], share)
+
+    def rank(cause: Cause) -> tuple[bool, bool, float, bool]:
+        return (
+            cause.flavor not in doomed,
+            cause.flavor in hopeless,
+            lacking[cause.flavor],
+            cause.kind == "quota",
+        )
+
+    causes.sort(key=rank)
     best = causes[0]
     besides = [resource_name(each.resource or "") for each in causes[1:] if each.flavor == best.flavor]
     flavors = list(dict.fromkeys(each.flavor or "" for each in causes if each.flavor != best.flavor))
@@ -133,7 +146,7 @@ class _Reckoning:
         cause.evidence = self._holders_evidence(slot, cause.holders, cause.holder_count)
         if self.watched:
             free = amount(slot[1], max(0.0, self.balance.available(self.queue, slot)))
-            doubt = f"The record shows {free} free, so that message may be out of date."
+            doubt = f"The record shows {free} free: that message is out of date, or a holder is unrecorded."
             if sum(slot[1] in each for each in self.requests.values()) > 1 and len(self.flavors[slot[1]]) > 1:
                 doubt = f"The record shows {free} free there, which its other pod sets may also need."
             cause.summary = sentences(cause.summary, doubt)

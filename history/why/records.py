@@ -30,7 +30,7 @@ class Story(Generic[S]):
     def __init__(
         self, reference: Reference, dossier: Dossier[S], facts: list[Fact], until: datetime, *, events: bool
     ) -> None:
-        self.reference, self.created_at, self._dossier = reference, dossier.created_at, dossier
+        self.reference, self.created_at, self.dossier = reference, dossier.created_at, dossier
         self.facts = [
             fact
             for fact in facts
@@ -56,7 +56,7 @@ class Story(Generic[S]):
 
     def asked(self, moment: datetime) -> S | None:
         """For its spec, which the first state observed also tells of the time before."""
-        version = self._dossier.as_of(moment)
+        version = self.dossier.as_of(moment)
         return version.state if version else None
 
 

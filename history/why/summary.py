@@ -43,6 +43,8 @@ class Account(NamedTuple):
                 headline = label + headline.removeprefix("It")
             if index == 0 and (now or self.stage != "ended"):
                 headline = led_by("Earlier,", headline)
+            elif index and finding.causes[0].interruption:
+                headline = led_by("Later,", headline)
             text = sentences(text, headline)
         return text
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from history.links import owner_ending
 from history.objects import KUEUE, Owner, Pod
 from history.times import NEVER, SECOND
 from history.why.evictions import explain_evictions
@@ -101,15 +102,8 @@ def _pod_spells(inquiry: Inquiry, span: PodSpan) -> Iterator[tuple[str, str, flo
 
 def explain_owner(inquiry: Inquiry, story: Story[Owner], pods: Pods) -> Account:
     reference, job = story.reference, story.asked(inquiry.at)
-    seen = story.seen(inquiry.at)
-    outcome = next(
-        (
-            each
-            for each in (seen.conditions if seen else [])
-            if each.holds and each.type in ("Complete", "Completed", "Succeeded", "Failed")
-        ),
-        None,
-    )
+    ending = owner_ending(story.dossier)
+    outcome = ending.outcome if ending and ending.at <= inquiry.at else None
     state = "deleted" if reference.deleted_at and not outcome else "finished" if outcome else ""
     suspended = bool(job and job.suspend)
     of_pods = PodInquiry(inquiry, pods)
@@ -119,16 +113,11 @@ def explain_owner(inquiry: Inquiry, story: Story[Owner], pods: Pods) -> Account:
     holdups = ([creation] if creation else []) + of_pods.holdups(wanted=wanted, running=running)
     mishaps = of_pods.mishaps()
     leading = [_no_workload(inquiry, story, job, current=not state)]
-    leading += (
-        mishaps
-        if outcome and outcome.type == "Failed"
-        else [each for each in holdups + mishaps if each.current]
-    )
+    leading += mishaps if outcome == "failed" else [each for each in holdups + mishaps if each.current]
     earlier = [each for each in mishaps + holdups if all(each is not lead for lead in leading)]
     label = f"{reference.kind} {reference.label}"
     if state:
-        what = "was deleted" if not outcome else "failed" if outcome.type == "Failed" else "succeeded"
-        stage, status = "ended", f"{label} {what}, with no Workload on record."
+        stage, status = "ended", f"{label} {outcome or 'was deleted'}, with no Workload on record."
     elif suspended:
         stage, state, status = (
             "admission",

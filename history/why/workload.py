@@ -110,7 +110,8 @@ class _WorkloadInquiry:
         wait = None if self.end else current_wait(inquiry, queued)
         waits = earlier_waits(inquiry, queued) if self.phase else self._wait_by_hearsay()
         leading = [each for each in [wait, *evictions, *holdups, *mishaps] if each and each.current]
-        if self.state == "admitted" and not leading and not of_pods.live:
+        ran = bool(self.attempt and self.attempt.running_at)
+        if self.state == "admitted" and not leading and not of_pods.live and not ran:
             leading = self._no_pods()
         if self.failed:
             leading = self._failure(mishaps)
@@ -141,6 +142,8 @@ class _WorkloadInquiry:
             return (
                 "scheduling" if any(each.causes[0].stage == "scheduling" for each in leading) else "running"
             )
+        if self.state == "admitted" and not leading and self.attempt and self.attempt.running_at:
+            return "running"
         if self.state == "admitted":
             return "scheduling" if self.queued.pods_known or leading else "unknown"
         if leading and leading[0].causes[0].kind == "requeue-limit":
@@ -164,6 +167,9 @@ class _WorkloadInquiry:
             return f"{label} is deactivated, so Kueue will not admit it."
         if self.state == "unknown" or not attempt:
             return f"Where {label} stood is not on record."
+        if stage == "running" and self.state == "admitted" and self.phase:
+            ago = between(self.phase.started_at, at)
+            return f"{label} is still admitted. Its last running Pod ended {ago} ago."
         if stage == "running":
             return sentences(f"{label} is running.", self._given_back() or smooth)
         admitted = f"Kueue admitted {label} {between(attempt.admitted_at or attempt.reserved_at, at)} ago"
@@ -268,7 +274,7 @@ class _WorkloadInquiry:
         yield from admission_spells(self.queued, at)
         for start, end in unschedulable:
             yield "scheduling", "unschedulable", (end - start).total_seconds()
-        for phase in self.queued.phases if self.queued.pods_known else ():
+        for phase in self.queued.phases if self.queued.pods_known and self.pods.visible else ():
             start, end = phase.started_at, phase.ended_at or at
             # Between two Pods, or after the last, a job is no longer starting.
             runs = [

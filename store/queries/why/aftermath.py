@@ -41,7 +41,7 @@ def aftermath_of(reader: Reader, preemption: Eviction, at: datetime) -> Aftermat
     others = [(cluster, each) for each in dict.fromkeys(victims)]
     known = references(reader, others[:_MOST_VICTIMS])
     found = Aftermath(None, False, None, [known[key] for key in others if key in known], len(others))
-    if preemptor.resolution != "resolved":
+    if preemptor.resolution != "resolved" or preemptor.kind not in ("Workload", "Pod"):
         return found
     if preemptor.kind == "Pod":
         return _fate_of_pod(reader.rows(select(pods).filter_by(uid=uid, cluster=cluster))[0], found, at)

@@ -20,6 +20,7 @@ from history.why.findings import Inquiry
 from history.why.records import Disruption, Pods, PodSpan, Queued, Story
 from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
+from history.why.words import listed
 from history.why.workload import explain_workload
 from history.workload.life import is_elastic
 from history.workload.rows import Attempt, Charge, Phase
@@ -135,7 +136,8 @@ class _Gathering:
                 "You may not see Pods in this namespace, so what happened to them is left out."
             )
             return []
-        sql = f"""SELECT uid, state, workload_uid, created_at, unschedulable_at, scheduled_at, running_at, ended_at
+        sql = f"""SELECT uid, state, workload_uid,
+                         created_at, unschedulable_at, scheduled_at, running_at, ended_at
                   FROM pods WHERE {key} = ANY(%(values)s::text[]) AND cluster = %(cluster)s"""
         rows = bulk.execute(self.reader.connection, sql, values=values, cluster=self.cluster)
         return sorted(
@@ -233,8 +235,12 @@ class _Gathering:
         ):
             self.inquiry.admit("The record ends before the time asked about. This is how things stood then.")
         coverage = self.reader.coverage(kinds, min(self.subject.created_at, self.at), until, self.cluster)
-        if any(each.start < self.at for each in coverage.gaps):
-            self.inquiry.admit("Part of its life was not watched, so waits and evictions may be missing.")
+        if missed := sorted(
+            {f"{kind}s" for gap in coverage.gaps if gap.start < self.at for kind in gap.kinds}
+        ):
+            self.inquiry.admit(
+                f"For part of its life, {listed(missed)} were not watched. Causes may be missing."
+            )
         if not self.reader.access.allows(self.cluster, "Event", self.subject.namespace):
             self.inquiry.admit(
                 "You may not see Events in this namespace, so what only they tell is left out."

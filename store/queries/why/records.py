@@ -10,7 +10,7 @@ from sqlalchemy import Double, cast, func, or_, select, true
 
 from history.answers.common import Reference
 from history.answers.lives import Eviction
-from history.objects import Pod, Ref
+from history.objects import Pod, Ref, Workload
 from history.quantities import Amounts
 from history.quota.tree import Balance
 from history.why.records import Aftermath, Held, Setting, Story
@@ -110,9 +110,8 @@ class StoredRecords:
     def priorities(self, uids: Iterable[str], moment: datetime) -> dict[str, int]:
         """Of Workloads, whose priority can be edited. The projection has only the last."""
         dossiers = self.reader.archive(self.cluster).dossiers({uid: Ref("Workload") for uid in uids})
-        return {
-            uid: then.state.spec.priority for uid, each in dossiers.items() if (then := each.as_of(moment))
-        }
+        states = {uid: then.state for uid, each in dossiers.items() if (then := each.as_of(moment))}
+        return {uid: each.spec.priority for uid, each in states.items() if isinstance(each, Workload)}
 
     def head_of(self, cluster_queue: str, moment: datetime) -> str | None:
         evicted_at = (

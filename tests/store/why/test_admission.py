@@ -292,3 +292,9 @@ def test_in_a_gap_the_holders_on_record_are_not_trusted(scene, new_history):
     assert "Kueue said that it was 1 CPU short" in answer.summary
     assert not answer.coverage.complete
     assert any("not being watched" in each for each in answer.unknowns)
+
+
+def test_a_queue_that_is_only_missing_from_the_record_is_not_blamed(scene, record):
+    scene.cluster_queue()
+    job(scene, "next", 2, queue="unrecorded").wait(2)
+    assert kinds(why(record(), "next")) == ["quota"]

@@ -76,7 +76,7 @@ def test_a_dump_alone_explains_what_it_can_and_says_what_it_cannot(new_history):
     answer = why(recorded, "twice/victim")
     assert "preempted by twice/second" in answer.summary
     assert not answer.coverage.complete
-    assert any("was not watched" in each for each in answer.unknowns)
+    assert any("were not watched" in each for each in answer.unknowns)
     assert kinds(why(recorded, "wait/too-big")) == ["exceeds-quota"]
     assert "1 CPU short" in why(recorded, "wait/second").summary
     assert "8 did not match" in why(recorded, "stuck/wrong-selector").summary

@@ -274,3 +274,18 @@ def test_a_job_with_no_workload_says_why_it_has_none(scene, record):
     }
     assert "too deep" in answers["refused"].summary
     assert why(recorded, recorded.find("queued").owner).subject.kind == "Workload"
+
+
+def test_a_job_whose_last_pod_has_just_ended_is_not_said_to_be_stuck(scene, record):
+    job, workload = admitted(scene)
+    scene.pod("train-0", 2, owner=job).schedule(2).run(3).exit(30)
+    workload.finish(35)
+    answer = why(record(), "train", 32)
+    assert (answer.stage, answer.causes) == ("running", [])
+    assert answer.summary.endswith("Its last running Pod ended 2s ago.")
+
+
+def test_a_message_that_names_no_workload_as_the_preemptor_is_still_explained(scene, record):
+    job, victim = admitted(scene)
+    victim.preempt(9, job).release(10)
+    assert cause(why(record(), "train"), "preempted").interruption.preemptor_outcome is None
