@@ -309,10 +309,12 @@ class _Wait:
         )
 
     def _unevaluated(self) -> Cause:
-        known = self.queue and self.records.watched("Workload", self.when.at)
+        watched = self.records.watched("Workload", self.when.at)
         summary = f"Kueue {self.when.have} given no reason"
-        summary += ", and the record shows no lack of quota." if known else "."
-        if self.message:
+        summary += ", and the record shows no lack of quota." if self.queue else "."
+        if not watched:
+            summary = "The reason is not on record."
+        elif self.message:
             summary = led_by("Its queue was back in order, but", summary)
         return self.when.cause(
             "unevaluated",

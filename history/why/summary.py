@@ -39,7 +39,12 @@ class Account(NamedTuple):
         text = sentences(self.status, *now)
         for index, finding in enumerate(sorted(told, key=lambda each: each.began_at)):
             headline, last = finding.headline, text.rpartition(". ")[2]
-            if headline.startswith("It ") and "/" in last and not last.startswith(("It ", label, "Pod ")):
+            if (
+                headline.startswith("It ")
+                and "/" in last
+                and not last.startswith("It ")
+                and f"{label} " not in last
+            ):
                 headline = label + headline.removeprefix("It")
             if index == 0 and (now or self.stage != "ended"):
                 headline = led_by("Earlier,", headline)
