@@ -1,6 +1,7 @@
 """No route tells a tenant of another, with real tokens and real recordings."""
 
 import base64
+import html
 import re
 from contextlib import ExitStack
 
@@ -82,6 +83,21 @@ def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, caller
         status, text = answer(decoy, decoy_url)
         assert answer(real, real_url) == (status, text.replace(decoy, real)), real_url
     assert len(answers) > 10
+
+
+@pytest.mark.parametrize("namespace", RIVALS)
+def test_no_page_has_a_trace_of_another_tenant(servers, callers, namespace):
+    sweep = sweep_for("new", namespace)
+    headers = callers.tenant(namespace).headers | {"Accept": "text/html"}
+    pages = dict(sweep.crawl(lambda url: servers["new"].get(url, headers=headers)))
+    for url, response in pages.items():
+        assert response.status_code < 500, url
+        assert not sweep.leaks(html.unescape(response.text)), url
+    [workload] = [each for each in sweep.own if each["kind"] == "Workload"]
+    [story, *_] = [url for url in pages if url.startswith(f"/workloads/{workload['uid']}")]
+    assert "another namespace" in pages[story].text
+    in_full = servers["new"].get(story, headers=headers | callers.auditor.headers)
+    assert sweep.other_name in sweep.leaks(in_full.text)
 
 
 def test_the_same_requests_show_an_auditor_every_question_and_the_other_tenant(servers, callers):

@@ -1,11 +1,13 @@
 """Every request that a tenant could make, found from the catalog so that no new question is left out."""
 
+import html
 import itertools
 import json
 import re
+from collections import defaultdict, deque
 from datetime import datetime, timedelta
 from functools import cache
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qs, quote, urlencode, urljoin, urlsplit
 
 import msgspec
 
@@ -26,6 +28,8 @@ _KIND_OF_PATH = {
 }
 # Nearly every question has these, and handles them in shared code, so one probe of each will do.
 _COMMON = ("cluster", "cursor", "after", "namespace", "clusterQueue", "cohort", "flavor", "resource", "node")
+
+_PAGES_OF_A_SORT = 4
 
 
 @cache
@@ -106,6 +110,21 @@ class Sweep:
                     if _accepts(question, base | {name: real}):
                         rest = base | next(forms)
                         yield [(each, _url(question, rest | {name: each})) for each in (real, decoy)]
+
+    def crawl(self, get):
+        """Yields the URL and response of each page that links lead to: a few of each sort, nearest first."""
+        waiting, seen = deque(["/"]), defaultdict(set)
+        while waiting:
+            url = waiting.popleft()
+            parts = urlsplit(url)
+            alike = seen[parts.path.split("/")[1], frozenset(parse_qs(parts.query))]
+            if parts.path not in alike and len(alike) < (1 if parts.query else _PAGES_OF_A_SORT):
+                alike.add(parts.path)
+                response = get(url)
+                yield url, response
+                links = [html.unescape(each) for each in re.findall(r'href="([^"#]+)', response.text)]
+                links += filter(None, [response.headers.get("location")])
+                waiting += [urljoin(url, each) for each in links if not urlsplit(each).netloc]
 
     def _baits(self):
         family = {
