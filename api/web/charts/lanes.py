@@ -107,7 +107,7 @@ def bars(axis: Axis, spells: Iterable[Spell]) -> list[Bar]:
         taken.add(place)
         length = between(spell.start, spell.end)
         title = f"{spell.text}, {length} ({period(spell.start, spell.end, axis.zone)})"
-        captions = f"{spell.text} · {length}", spell.text, length
+        captions = f"{spell.text} · {length}", f"{spell.state} · {length}", length
         caption = next(
             (each for each in captions if (len(each) + 1) * _WIDTH_OF_A_LETTER < stretch.width), ""
         )

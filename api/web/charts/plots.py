@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
     x: float
     width: float
-    index: int
+    interval: int
 
 
 @dataclass

@@ -8,6 +8,8 @@ from history.answers.common import Reference
 from history.questions import lives
 
 _ROWS = 50
+# Few enough to leave the evictions in sight.
+_ROWS_AT_FIRST = 15
 _RECENT_EVICTIONS = 8
 _WORKLOAD_FILTERS = ("namespace", "clusterQueue", "state", "since", "until", "at", "labelSelector")
 _POD_FILTERS = ("name", "namespace", "node", "reason", "since", "until", "workloadUid")
@@ -28,7 +30,7 @@ def search(visit: Visit) -> Response[str]:
         **filters | {"namespace": filters["namespace"] or prefix},
         **visit.pick("cursor"),
         search=part,
-        limit=_ROWS,
+        limit=_ROWS if visit.given.keys() & visit.fields else _ROWS_AT_FIRST,
     )
     matches = _exact_matches(visit, typed) if typed and is_first_page else []
     shown = set() if isinstance(listed, Missing) else {each.uid for each in listed.items}

@@ -1,0 +1,148 @@
+"""The pages in headless Chromium."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.builders import Scene
+from tests.support.pages import crawl, reader_of, served
+from tests.support.tools import tool
+
+OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)<\\script>{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        arguments = [*OFFLINE.split(), "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=arguments)
+
+
+@pytest.fixture(scope="module")
+def url(stories):
+    with served(stories) as url:
+        yield url
+
+
+@contextmanager
+def visiting(browser, url, **options):
+    """Fails on anything in the console, any dialog, and any request to another host."""
+    faults = []
+
+    def only_here(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    with browser.new_context(base_url=url, **options) as context:
+        context.route(re.compile(f"^(?!{re.escape(url)}/)"), only_here)
+        page = context.new_page()
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        yield page
+    assert not faults
+
+
+def overflow(page):
+    return page.evaluate("document.documentElement.scrollWidth - innerWidth")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_search_leads_to_the_deleted_preemptor_and_on_to_the_queue(browser, url, scripts):
+    with visiting(browser, url, java_script_enabled=scripts) as page:
+        page.goto("/")
+        page.get_by_role("searchbox").fill("train")
+        page.get_by_role("button", name="Search").click()
+        page.wait_for_url("**name=train*")
+        assert page.url.endswith("/?name=train") == scripts
+        page.get_by_role("link", name="research/train").click()
+        why = page.get_by_role("region", name="Why")
+        expect(why).to_contain_text("It was preempted by prod/hotfix, which had a higher priority")
+        why.get_by_role("link", name="prod/hotfix").first.click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("prod/hotfix")
+        expect(page.locator(".title")).to_contain_text("Deleted from the cluster")
+        expect(why.get_by_role("link", name="research/train").first).to_be_visible()
+        page.get_by_role("link", name="shared", exact=True).first.click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("shared")
+        expect(page.locator(".facts")).to_contain_text("1 holding quota")
+        expect(page.locator(".lane .label a")).to_have_text(["research/train", "prod/hotfix"])
+        expect(page.locator(".shape .used")).to_be_visible()
+
+
+def test_the_keyboard_skips_the_header_and_follows_an_eviction_in_the_chart(browser, url, stories):
+    with visiting(browser, url) as page:
+        page.goto(f"/workloads/{stories.find('research/train').uid}")
+        page.keyboard.press("Tab")
+        expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()
+        page.keyboard.press("Enter")
+        for _ in range(8):
+            page.keyboard.press("Tab")
+            if page.locator(".mark a:focus").count():
+                break
+        expect(page.locator(":focus")).to_have_css("outline-style", "solid")
+        expect(page.locator(":focus")).to_have_accessible_name(re.compile("Preempted by prod/hotfix"))
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_have_text("prod/hotfix")
+
+
+def test_dragging_over_a_chart_zooms_in(browser, url):
+    with visiting(browser, url) as page:
+        page.goto("/cluster-queues/shared?timezone=Asia/Tokyo")
+        page.locator(".plot").first.scroll_into_view_if_needed()
+        box = page.locator(".plot > svg").first.bounding_box()
+        page.mouse.move(box["x"] + box["width"] * 0.8, box["y"] + 40)
+        page.mouse.down()
+        page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + 40)
+        page.mouse.up()
+        expect(page.locator("#chart h2")).to_have_text("2026-12-25 19:54:03 to 19:55:18")
+
+
+def test_no_page_is_wider_than_a_phone(browser, url, stories):
+    paths = ["/", "/pods", "/evictions", "/queues", "/audit", "/status", "/cohorts/unfair"]
+    paths += ["/cluster-queues/late", "/local-queues/main?namespace=late", "/resource-flavors/default"]
+    paths += [f"/workloads/{stories.find('research/train').uid}", f"/pods/{stories.find('inference').uid}"]
+    with visiting(browser, url, viewport={"width": 375, "height": 700}) as page:
+        for path in paths:
+            assert page.goto(path).ok
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+            assert overflow(page) == 0, path
+
+
+def test_the_audit_prints_black_on_white_and_whole_even_from_a_dark_screen(browser, url):
+    # A4, within its margins.
+    with visiting(browser, url, color_scheme="dark", viewport={"width": 718, "height": 1000}) as page:
+        page.goto("/audit")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(15, 19, 25)")
+        page.emulate_media(media="print")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+        expect(page.locator(".filters")).to_be_hidden()
+        assert overflow(page) == 0
+
+
+def test_hostile_names_labels_and_messages_stay_text(browser, new_history):
+    scene = Scene()
+    scene.cluster_queue(HOSTILE, flavor=HOSTILE, cohortName=HOSTILE, quota={HOSTILE: 1, "cpu": 4})
+    scene.local_queue(HOSTILE, cluster_queue=HOSTILE)
+    victim, preemptor = (
+        scene.workload(scene.job(name + HOSTILE), at, queue=HOSTILE, labels={HOSTILE: HOSTILE})
+        for at, name in enumerate(["x" * 200, ""], 1)
+    )
+    victim.wait(2, HOSTILE).admit(3, HOSTILE, HOSTILE).preempt(5, preemptor).release(6)
+    preemptor.admit(6, HOSTILE, HOSTILE)
+    pod = scene.pod(HOSTILE, 3).refuse(4, HOSTILE).schedule(5, HOSTILE).run(6)
+    scene.event(pod, 9, HOSTILE, HOSTILE, type_="Warning")
+    history = new_history().load_lines(scene.lines())
+    with reader_of(history) as client:
+        found = crawl(client, "/", f"/?name={HOSTILE}")
+        pages = {each.partition("?")[0]: each for each, response in found if "alert(1)" in response.text}
+    pages = [address for path, address in pages.items() if not path.startswith("/api/")]
+    assert len(pages) >= 10
+    with served(history) as url, visiting(browser, url, viewport={"width": 375, "height": 700}) as page:
+        for address in pages:
+            page.goto(address)
+            assert HOSTILE in page.locator("main").text_content(), address
+            assert page.locator("main img, main script, [onerror]").count() == 0, address
+            assert overflow(page) == 0, address
