@@ -113,7 +113,6 @@ REVIEWS = {
     (None, "authentication.k8s.io", "tokenreviews", None, "create"),
     (None, "authorization.k8s.io", "subjectaccessreviews", None, "create"),
     (None, "", "namespaces", "kube-system", "get"),
-    (None, "", "namespaces", "kube-system", "get"),
 }
 
 

@@ -77,11 +77,6 @@ subjects: {{- toYaml . | nindent 2 }}
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
-# Its UID proves that the history being served is this cluster's.
-- apiGroups: [""]
-  resources: [namespaces]
-  resourceNames: [kube-system]
-  verbs: [get]
 {{ include "kueue-history.identifyCluster" . }}
 {{- end }}
 
