@@ -86,7 +86,11 @@ def page(path: str, *fields: str) -> Callable[[View], HTTPRouteHandler]:
 
 def render(visit: Visit, template: str, status_code: int = HTTPStatus.OK, **context: Any) -> Response[str]:
     text = _templates.get_template(template).render(context, visit=visit, links=visit.links)
-    headers = {"Content-Security-Policy": POLICY, "Referrer-Policy": "same-origin"}
+    headers = {
+        "Content-Security-Policy": POLICY,
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-store",
+    }
     return Response(text, status_code=status_code, media_type=MediaType.HTML, headers=headers)
 
 

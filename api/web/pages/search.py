@@ -33,12 +33,14 @@ def search(visit: Visit) -> Response[str]:
         limit=_ROWS if visit.given.keys() & visit.fields else _ROWS_AT_FIRST,
     )
     matches = _exact_matches(visit, typed) if typed and is_first_page else []
-    shown = set() if isinstance(listed, Missing) else {each.uid for each in listed.items}
+    if not isinstance(listed, Missing):
+        exact, shown = {each.uid for each in matches}, {each.uid for each in listed.items}
+        listed.items.sort(key=lambda each: each.uid not in exact)
+        matches = [each for each in matches if each.uid not in shown]
     evictions = None
     if is_first_page and not typed:
         narrowed = visit.pick("namespace", "clusterQueue", "since", "until")
         evictions = visit.part(lives.EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
-    matches = [each for each in matches if each.uid not in shown]
     return render(visit, "search.html", workloads=listed, matches=matches, evictions=evictions)
 
 
