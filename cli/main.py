@@ -1,5 +1,6 @@
 """The entry point. A command's code is imported only when it runs, which keeps --help quick."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -76,5 +77,7 @@ def main() -> None:
 
     Options follow the command, and each has a variable: --database-url is KUEUE_HISTORY_DATABASE_URL.
     """
+    # Batches and timelines are many small objects with no cycles, and the collector would keep visiting them.
+    gc.set_threshold(50_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -143,7 +143,7 @@ class _Write(Kept):
     manager: str = ""
     subresource: str = ""
     time: Instant | None = None
-    fields_v1: dict[str, Any] = {}
+    fields_v1: dict[str, Any] | None = None
 
 
 class Trimmer:
@@ -202,12 +202,15 @@ class Trimmer:
         if kind.shape == "owner":
             return _owner(kind, _decode_owner(raw))
         try:
-            return self._config(kind, cleaned(decode(raw, dict)))
+            return self._config(kind, decode(raw, dict))
         except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
             raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
 
     def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
-        config = Config(kind.name, msgspec.convert(whole.get("metadata"), Metadata))
+        # Most of the object, and not worth cleaning.
+        managed_fields = whole["metadata"].pop("managedFields", None) or []
+        config = Config(kind.name, convert(whole["metadata"], Metadata))
+        whole = cleaned({key: value for key, value in whole.items() if key != "metadata"})
         if kind.shape == "settings":
             wanted = self.rules.kueue_namespace, self.rules.settings_name(kind)
             if (config.metadata.namespace, config.metadata.name) != wanted:
@@ -220,11 +223,11 @@ class Trimmer:
             config.conditions = msgspec.convert(conditions, list[Condition])
         writes = [
             (write.time, write.manager)
-            for write in msgspec.convert(whole["metadata"].get("managedFields", []), list[_Write])
+            for write in msgspec.convert(managed_fields, list[_Write])
             if write.time
             and plausible(write.time)
             and not write.subresource
-            and write.fields_v1.keys() - {"f:metadata", "f:status"}
+            and (write.fields_v1 or {}).keys() - {"f:metadata", "f:status"}
         ]
         if writes:
             config.written_at = max(writes)[0]

@@ -42,6 +42,7 @@ class Database:
         except psycopg.Error:
             # libpq's own message would quote the password.
             raise UsageError("the database URL is not valid: use postgresql://USER@HOST:PORT/NAME") from None
+        self.url = url
         self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **settings, "client_encoding": "UTF8"}
         self.engine = create_engine(
             "postgresql+psycopg://",

@@ -1,16 +1,20 @@
 """Which watcher may write a cluster's history: a lease, checked in every transaction that writes."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, select, update
 
 from history.errors import HistoryError
+from history.observations import Observation
 from store import bulk
 from store.database import REVISION, Database, SchemaError, translated_errors
 from store.journal import lock_head
+from store.recorder import record
 from store.schema import clusters
+from store.streams import Position, save_positions
 
 _LEASE_SECONDS = 10
 # A holder with no session left has most likely died, so its lease ends sooner.
@@ -44,7 +48,18 @@ class Term:
         self.holder = f"kueue-history watcher {secrets.token_hex(8)}"
         self._head_seq = 0
 
-    def fence(self, connection: Connection) -> None:
+    def record(self, database: Database, batch: Sequence[Observation], positions: Sequence[Position]) -> int:
+        """Commits a batch with its cursors, if the lease still holds. Returns how many entries were new."""
+
+        def within(connection: Connection) -> None:
+            self._fence(connection)
+            save_positions(connection, self.cluster, positions)
+
+        new = record(database, self.cluster, batch, within).new
+        self._head_seq += new
+        return new
+
+    def _fence(self, connection: Connection) -> None:
         """Call it with the cluster's write lock held."""
         sql = """SELECT head_seq, version_num, set_config('application_name', %(holder)s, false)
                  FROM leases JOIN clusters ON name = cluster, alembic_version
@@ -57,9 +72,6 @@ class Term:
         if rows[0].head_seq < self._head_seq:
             raise DeposedError("the database has lost commits, as after a failover")
         self._head_seq = rows[0].head_seq
-
-    def committed(self, entries: int) -> None:
-        self._head_seq += entries
 
 
 class Lease:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from history.errors import HistoryError
 from history.observations import Observation
+from ingest.files.helper import Helper
 from store.database import Database
-from store.recorder import record
+from store.recorder import Tally, record
 from store.streams import is_refusal_of_data
 
 _BATCH_OBSERVATIONS = 10_000
@@ -29,12 +30,16 @@ class Batches:
         self._batch: list[tuple[int, Observation]] = []
         self._bytes = self._rejected = 0
         self._thread = ThreadPoolExecutor(1, "import")
+        self._helper: Helper | None = None
         self._writing: Future[list[Rejection]] | None = None
 
     def add(self, line: int, observation: Observation, size: int) -> None:
         self._batch.append((line, observation))
         self._bytes += size
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
+            # It takes a second to start, which only a file of several batches repays.
+            if self._writing and not self._helper:
+                self._helper = Helper(self._database, self._cluster)
             self._start_writing()
 
     def flush(self) -> None:
@@ -43,6 +48,8 @@ class Batches:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+        if self._helper:
+            self._helper.close()
 
     def _start_writing(self) -> None:
         self._wait()
@@ -57,10 +64,14 @@ class Batches:
             for rejection in rejections:
                 self._reject(rejection)
 
+    def _record(self, observations: list[Observation]) -> Tally:
+        tally = self._helper.record(observations) if self._helper else None
+        return tally or record(self._database, self._cluster, observations)
+
     def _write(self, batch: Sequence[tuple[int, Observation]]) -> list[Rejection]:
         """Halves a batch that fails for its content, until only the observation to blame is left out."""
         try:
-            tally = record(self._database, self._cluster, [observation for _, observation in batch])
+            tally = self._record([observation for _, observation in batch])
         except Exception as error:
             if isinstance(error, HistoryError) and not is_refusal_of_data(error):
                 raise

@@ -96,8 +96,9 @@ def record_of(line: int, text: bytes) -> Record | Damage:
 
 
 def _too_deep(text: bytes) -> bool:
-    """Every step runs in C, and few records have brackets enough to need more than the first."""
-    if text.translate(_STEPS, _NOT_STRUCTURE).count(1) <= DEEPEST_RECORD:
+    """Every step runs in C, and few records have enough brackets with content to need more than the first."""
+    brackets = text.translate(_STEPS, _NOT_STRUCTURE)
+    if brackets.count(1) - brackets.count(b"\x01\xff") < DEEPEST_RECORD:
         return False
     structure = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
     steps = _STRING.sub(b"", structure.replace(b'""', b""))

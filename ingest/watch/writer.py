@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import structlog
-from sqlalchemy import Connection
 
 from history.errors import HistoryError
 from history.observations import Observation
@@ -16,8 +15,7 @@ from ingest.watch.pace import Backoff, wait_for
 from ingest.watch.stats import Stats
 from store.database import Database, SchemaError
 from store.leadership import DeposedError, Term
-from store.recorder import record
-from store.streams import Position, is_refusal_of_data, save_positions
+from store.streams import Position, is_refusal_of_data
 
 log = structlog.get_logger()
 
@@ -190,11 +188,6 @@ class Writer:
         return None
 
     def _record(self, batch: list[Observation], positions: list[Position]) -> None:
-        def within(connection: Connection) -> None:
-            self._term.fence(connection)
-            save_positions(connection, self._term.cluster, positions)
-
-        new = record(self._database, self._term.cluster, batch, within).new
-        self._term.committed(new)
+        new = self._term.record(self._database, batch, positions)
         self._stats.changes_recorded += new
         self._saved |= {each.kind: each._replace(covered_to=None) for each in positions}
