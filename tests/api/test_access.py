@@ -1,19 +1,22 @@
 """Who gets in, with real tokens and a real API server."""
 
+import asyncio
 import re
 from collections import Counter
+from functools import partial
 
 import pytest
 from litestar import get
 from litestar.testing import TestClient
 
+from api.access.cache import BriefCache
 from api.access.reviews import TRUST_SECONDS
 from api.app import create_app
 from api.service import AnyRequest, Service, history_for
 from history.questions import lives
 from ingest.watch.client import Cluster
 from store.leadership import claim_name
-from tests.support.access import REVIEWER, SCRAPER, Callers, guarded, listing
+from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
 from tests.support.builders import Scene
 
 WORKLOADS = "/api/v1/workloads"
@@ -133,6 +136,18 @@ def test_a_withdrawn_right_stops_working_soon(client, callers, pass_time):
     assert namespaces_in(client.get(WORKLOADS, headers=caller.headers)) == set()
 
 
+def test_a_stream_is_for_auditors_and_ends_with_their_role(client, callers, pass_time):
+    path, caller = "/api/v1/journal/stream?after=now", callers.new([AUDITOR])
+    with client.stream("GET", path, headers=callers.tenant("research").headers) as refused:
+        assert refused.status_code == 403
+    with client.stream("GET", path, headers=caller.headers, timeout=10) as stream:
+        lines = stream.iter_lines()
+        assert next(lines) == ": caught up"
+        callers.withdraw(caller, AUDITOR, None)
+        pass_time(TRUST_SECONDS)
+        assert ": caught up" not in lines
+
+
 def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, pass_time):
     scene = Scene()
     for number in range(150):
@@ -160,6 +175,20 @@ def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, p
         callers.withdraw(caller, listing("Workload")[0], "many-7")
         pass_time(TRUST_SECONDS)
         assert cost_of("", expected=()) <= 5
+
+
+def test_reviews_are_shared_while_they_run_and_the_oldest_are_forgotten():
+    cache, calls = BriefCache(TRUST_SECONDS, size=2), []
+
+    async def review(key):
+        calls.append(key)
+
+    async def ask(*keys):
+        await asyncio.gather(*(cache.get(key, partial(review, key)) for key in keys))
+
+    asyncio.run(ask("a", "a", "b", "c"))
+    asyncio.run(ask("c", "b", "a"))
+    assert calls == ["a", "b", "c", "a"]
 
 
 def test_without_the_api_server_nobody_gets_in(recording, control_plane, pass_time):

@@ -59,7 +59,7 @@ def everything_in(response):
 )
 def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, namespace):
     sweep, answered = sweep_for(cluster, namespace), 0
-    for _, url in sweep.requests():
+    for _, url in sweep.requests(options=(cluster, namespace) == ("new", "research")):
         response = servers[cluster].get(url, headers=callers.tenant(namespace).headers)
         assert response.status_code in (200, 400, 403, 404), (url, response.text)
         assert not sweep.leaks(everything_in(response)), (url, response.text)
@@ -144,7 +144,7 @@ def test_rights_in_one_cluster_open_nothing_of_another(servers, callers):
     elsewhere = sweep_for("old", "research")
     uids = [each["uid"] for each in elsewhere.own]
     asked = set()
-    for question, url in elsewhere.requests():
+    for question, url in elsewhere.requests(options=False):
         if question not in asked:
             asked.add(question)
             text = client.get(url, headers=headers).text

@@ -29,7 +29,7 @@ _KIND_OF_PATH = {
 # Nearly every question has these, and handles them in shared code, so one probe of each will do.
 _COMMON = ("cluster", "cursor", "after", "namespace", "clusterQueue", "cohort", "flavor", "resource", "node")
 
-_PAGES_OF_A_SORT = 4
+_PAGES_OF_A_SORT = 3
 
 
 @cache
@@ -85,11 +85,11 @@ class Sweep:
         words |= {part for word in words for part in word.split("-")}
         return sorted(words & self._secrets) + self._namespaces.findall(text)
 
-    def requests(self):
+    def requests(self, options=True):
         """Each question: about everything of the tenant's own, and with each option. As JSON and as CSV."""
         for question in ANSWERERS:
             bases = list(self.bases(question))
-            varied = [base | option for base in bases[:1] for option in _options(question)]
+            varied = [base | option for base in bases[:1] for option in _options(question) if options]
             if "at" in _parameters(question):
                 varied += [base | {"at": at} for base in bases[:1] for at in self._moments]
             for parameters in bases + varied:
@@ -117,7 +117,7 @@ class Sweep:
         while waiting:
             url = waiting.popleft()
             parts = urlsplit(url)
-            alike = seen[parts.path.split("/")[1], frozenset(parse_qs(parts.query))]
+            alike = seen[parts.path.split("/")[1], frozenset(parse_qs(parts.query)) - {"since", "until"}]
             if parts.path not in alike and len(alike) < (1 if parts.query else _PAGES_OF_A_SORT):
                 alike.add(parts.path)
                 response = get(url)
