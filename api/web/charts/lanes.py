@@ -26,7 +26,7 @@ _LOOKS = {
 }
 # Percent of the axis. Things closer than this would be drawn on the same pixels.
 _GRAIN = 0.2
-_WIDTH_OF_A_LETTER = 0.95
+_WIDTH_OF_A_LETTER = 0.8
 
 
 class Spell(NamedTuple):

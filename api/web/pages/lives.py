@@ -36,9 +36,10 @@ def workload(visit: Visit, uid: str) -> Response[str]:
     own = [story.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
         own.append(Lane("Held quota", bars(axis, attempt_spells(detail.attempts, story.horizon))))
+    in_order = sorted(pods.items, key=lambda each: (each.created_at, len(each.name), each.name))
     groups = {
         "": own,
-        "Pods": [story.pod_lane(axis, each) for each in reversed(pods.items)],
+        "Pods": [story.pod_lane(axis, each) for each in in_order],
         **story.rival_lanes(axis),
     }
     then = visit.at or _telling_moment(detail)

@@ -160,9 +160,13 @@ class _Subject:
 
     def workloads(self, **filters: Value) -> dict[str, Any]:
         visit, horizon = self.visit, self.visit.extent[1]
-        listed = visit.part(
-            lives.WORKLOAD_PHASES, **filters, **self.window.bounds, **visit.pick("cursor"), limit=_MOST_LANES
-        )
+        filters |= self.window.bounds | {"limit": _MOST_LANES}
+        if visit.at and self.axis.holds(visit.at):
+            # Where not all fit, the newest of the window might hide those that the reader came for.
+            in_window = visit.part(lives.WORKLOADS, **filters)
+            if not isinstance(in_window, Missing) and in_window.next_cursor:
+                filters["at"] = visit.at
+        listed = visit.part(lives.WORKLOAD_PHASES, **filters, **visit.pick("cursor"))
         lanes = []
         for each in [] if isinstance(listed, Missing) else reversed(listed.items):
             evicted = [(at, "Evicted", visit.links.life(each.workload, at)) for at in each.evicted_at]
@@ -170,7 +174,7 @@ class _Subject:
             lanes.append(
                 Lane(each.workload.label, drawn, marks(self.axis, "eviction", evicted), each.workload)
             )
-        return {"workloads": listed, "lanes": lanes}
+        return {"workloads": listed, "lanes": lanes, "only_then": "at" in filters}
 
     def changes(self, members: set[str] | None = None) -> list[ConfigChange] | Missing:
         """Its own edits and those of these ClusterQueues, newest first."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.access import guarded
 from tests.support.builders import Scene
 from tests.support.pages import crawl, reader_of, served
 from tests.support.tools import tool
@@ -86,6 +87,20 @@ def test_the_keyboard_skips_the_header_and_follows_an_eviction_in_the_chart(brow
         expect(page.locator(":focus")).to_have_accessible_name(re.compile("Preempted by prod/hotfix"))
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", level=1)).to_have_text("prod/hotfix")
+
+
+def test_a_reader_signs_in_and_out(browser, stories, callers):
+    with (
+        guarded(stories.database, callers.kubeconfig) as client,
+        visiting(browser, str(client.base_url).rstrip("/")) as page,
+    ):
+        page.goto("/sign-in?next=/evictions")
+        page.get_by_label("Token").fill(callers.tenant("research").token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("region", name="Evictions")).to_contain_text("in another namespace")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+        assert not page.context.cookies()
 
 
 def test_dragging_over_a_chart_zooms_in(browser, url):

@@ -210,6 +210,8 @@ def test_a_long_and_busy_record_is_drawn_in_bounded_parts(new_history):
         assert jobs_in(read(client, f"/cluster-queues/main?at={moment(5).isoformat()}")) == [
             f"{job.namespace}/ancient"
         ]
+        early = read(client, f"/cluster-queues/main?at={moment(30 * DAY + 2).isoformat()}")
+        assert "4 Workloads of the moment shown" in early.text
         assert f"Cluster default, {moment(23 * DAY):%Y-%m-%d}" in read(client, "/audit").text
         page = read(client, f"/workloads/{wide.uid}")
         assert "the newest 40 Pods" in page.text

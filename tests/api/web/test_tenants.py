@@ -29,7 +29,7 @@ def test_a_hidden_preemptor_is_text_without_a_link(client, stories):
 def test_a_part_that_needs_more_rights_gives_way_to_a_note(client):
     queue = read(client, "/cluster-queues/shared")
     assert "Its settings are not shown: this needs the right to list ClusterQueue" in queue.text
-    assert "1 Workload research/train" in queue.text
+    assert "1 Workload that you may see research/train" in queue.text
     audit = read(client, "/audit")
     assert "not shown: this needs the right" in audit.text
     assert "Preemptions by Kueue 1 " in audit.text
