@@ -11,14 +11,16 @@ from store.schema import clusters
 
 _LIVE = """
     SELECT name FROM revisions WHERE kind = 'Namespace' AND cluster = %(cluster)s AND ended_at IS NULL"""
-# One probe of the index for each namespace, however many Workloads there are.
+# One probe of the index for each namespace, however many Workloads there are. The cluster is tested last,
+# or else a table that has no statistics yet is scanned for each.
 _WITH_WORKLOADS = """
     WITH RECURSIVE found (name) AS (
-        SELECT min(namespace) FROM workloads WHERE cluster = %(cluster)s
+        SELECT min(namespace) FROM workloads
         UNION ALL
-        SELECT (SELECT min(namespace) FROM workloads WHERE cluster = %(cluster)s AND namespace > name)
+        SELECT (SELECT min(namespace) FROM workloads WHERE namespace > name)
         FROM found WHERE name IS NOT NULL)
-    SELECT name FROM found"""
+    SELECT name FROM found
+    WHERE EXISTS (SELECT FROM workloads WHERE namespace = name AND cluster = %(cluster)s)"""
 _WITH_ANYTHING = """
     SELECT namespace AS name FROM objects WHERE cluster = %(cluster)s
     UNION SELECT namespace FROM events WHERE cluster = %(cluster)s"""

@@ -154,6 +154,7 @@ def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, p
         workload = scene.workload(None, name="work", namespace=f"many-{number}")
         if number == 7:
             workload.admit(1).preempt(2, by=scene.workload(None, name="rush", namespace="many-7").admit(3))
+    scene.thing("Namespace", "many-0", namespace="")
     caller = callers.new(listing("Workload"), "many-7")
     with guarded(new_history().load_lines(scene.lines()).database, callers.kubeconfig) as client:
 
