@@ -125,7 +125,7 @@ spans = Table(
     "spans",
     metadata,
     *_columns(Time, "started_at", "ended_at"),
-    *_columns(Boolean, "from_file"),
+    *_columns(Boolean, "from_file", "filtered"),
     *_columns(String, "cluster", "kind"),
 )
 
@@ -145,6 +145,11 @@ events = Table(
     Index(None, "mentions", postgresql_where=text("mentions IS NOT NULL")),
 )
 
+# A name, cut after every third character. See store.queries.search.
+NAME_PIECES = (
+    r"string_to_array(regexp_replace(lower(name), '(...)'::text, '\1 '::text, 'g'::text), ' '::text)"
+)
+
 objects = Table(
     "objects",
     metadata,
@@ -161,6 +166,14 @@ objects = Table(
     Index(None, "owner_uid", postgresql_where=text("owner_uid IS NOT NULL")),
     Index(None, "owner_name", postgresql_where=text("owner_name IS NOT NULL")),
     Index("objects_live", "kind", postgresql_where=text("deleted_at IS NULL AND resolved")),
+    Index(
+        "objects_name_pieces",
+        text(NAME_PIECES),
+        postgresql_using="gin",
+        postgresql_where=text("kind = 'Workload'"),
+        # In kB. Each search reads all that is pending.
+        postgresql_with={"gin_pending_list_limit": 64},
+    ),
 )
 
 pods = Table(

@@ -33,6 +33,7 @@ from store.queries.lookup import of_deployment
 from store.queries.paging import newest_first
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import descendants, find_object, references, same_object, slices_of
+from store.queries.search import name_contains
 from store.schema import attempts, objects, overlaps, phases, pods, workloads
 
 _owners = objects.alias("owners")
@@ -91,7 +92,7 @@ def _filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bo
     if query.name:
         yield among(workloads.c.uid, _workloads_named(reader, query.name))
     if query.search:
-        yield objects.c.name.icontains(query.search, autoescape=True)
+        yield name_contains(reader, query.search)
     if query.owner_uid:
         yield objects.c.owner_uid == query.owner_uid
     if query.cluster_queue:

@@ -54,6 +54,27 @@ def test_workloads_are_filtered_newest_first(small):
         assert names(small.items(lives.WORKLOADS, **filters)) == expected, filters
 
 
+def test_a_search_finds_any_part_of_a_name_wherever_it_stands(new_history):
+    scene = Scene()
+    given = ["job-Train-0042-ab1f9", "job-0042-train-ab1f9", "a b{c},d\\e'f%g_hé-ijklm"]
+    for at, name in enumerate(reversed(given)):
+        scene.workload(None, at, name=name)
+    recorded = new_history().load_lines(scene.lines())
+    parts = {name[at : at + size] for name in given for size in (4, 5, 6, 11) for at in range(len(name))}
+    for part in parts | {"TRAIN-00", "job-0042-ab1f9"}:
+        expected = [name for name in given if part.lower() in name.lower()]
+        assert names(recorded.items(lives.WORKLOADS, search=part)) == expected, part
+
+
+def test_a_search_with_very_many_matches_leaves_none_out(small, monkeypatch):
+    monkeypatch.setattr("store.queries.search._MOST_MATCHES", 0)
+    scene = Scene()
+    for at in (60, 61):
+        scene.workload(None, at, name=f"bare_{at}")
+    small.load_lines(scene.lines())
+    assert names(small.items(lives.WORKLOADS, search="bare_")) == ["bare_61", "bare_60", "bare_100%"]
+
+
 def test_at_gives_the_states_of_that_moment(small):
     def states(at, **filters):
         return [
