@@ -6,8 +6,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, and_, or_, select
 
-from history.kinds import SETTINGS
-from history.quota.controller import KueueSettings, read_settings
 from store.queries.reader import Reader, among
 from store.schema import revisions
 
@@ -55,7 +53,3 @@ def revisions_during(
     if until:
         conditions.append(revisions.c.started_at <= until)
     return reader.rows(select(revisions).where(*conditions).order_by(*_OLDEST_FIRST))
-
-
-def settings_at(reader: Reader, cluster: str, moment: datetime) -> KueueSettings:
-    return read_settings(row.spec for row in revisions_at(reader, cluster, [SETTINGS], moment))

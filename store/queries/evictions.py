@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or
 from history.answers.common import JobOwner, Page, Reference
 from history.answers.lives import Eviction
 from history.audit.verdict import Judgement
+from history.messages.eviction import scheduler_preemptor_kind
 from history.questions.lives import EvictionsQuery
 from store.queries.lookup import parties
 from store.queries.paging import encode_cursor, newest_first
@@ -83,9 +84,12 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
     if query.namespace:
         yield evictions.c.namespace == query.namespace
     if query.cluster_queue:
+        victim = pods.alias("victim")
         of_pod = (
             select(workloads.c.cluster_queue)
-            .where(same_object(pods, workloads, "workload_uid"))
+            .where(
+                same_object(evictions, victim, "victim_uid"), same_object(victim, workloads, "workload_uid")
+            )
             .scalar_subquery()
         )
         yield func.coalesce(evictions.c.cluster_queue, of_pod) == query.cluster_queue
@@ -199,7 +203,7 @@ def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Re
         Reference(
             cluster=row.cluster,
             uid=row.preemptor_uid,
-            kind="Workload" if row.by == "kueue" else "Pod",
+            kind="Workload" if row.by == "kueue" else scheduler_preemptor_kind(row.message),
             namespace=row.preemptor_namespace,
             name=row.preemptor_name,
             resolution="named" if row.preemptor_name else "unknown",

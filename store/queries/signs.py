@@ -12,11 +12,12 @@ from store.queries.reports.starvation import StarvedQueue, starved_now
 _RECENT = timedelta(hours=1)
 
 _PREEMPTIONS = """
-    SELECT e.cluster, coalesce(split_part(preemptor_path, '/', -1), w.cluster_queue, '') AS preemptor_queue,
+    SELECT cluster, coalesce(split_part(preemptor_path, '/', -1), (
+               SELECT cluster_queue FROM workloads WHERE (uid, cluster) = (preemptor_uid, e.cluster)
+           ), '') AS preemptor_queue,
            coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason,
            count(*) AS recorded, count(*) FILTER (WHERE at > %(since)s) AS recent
-    FROM evictions e LEFT JOIN workloads w ON (w.uid, w.cluster) = (preemptor_uid, e.cluster)
-    WHERE e.cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3, 4"""
+    FROM evictions e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3, 4"""
 _REPEATS = """
     SELECT cluster, queue, max(times) AS times FROM (
         SELECT cluster, coalesce(cluster_queue, '') AS queue, count(*) AS times FROM evictions
