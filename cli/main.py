@@ -1,7 +1,10 @@
 """The entry point. A command's code is imported only when it runs, which keeps --help quick."""
 
+import errno
 import gc
 import io
+import os
+import re
 import sys
 from importlib import import_module
 from typing import Any
@@ -42,6 +45,15 @@ COMMANDS = {
         "prune": ("archive:prune", "Remove old history."),
     },
 }
+_FLAGS = {
+    "since": "--since",
+    "until": "--until",
+    "at": "--at",
+    "namespace": "--namespace",
+    "kind": "--kind",
+    "groupBy": "--group-by",
+    "labelSelector": "--selector",
+}
 
 
 class _Commands(click.Group):
@@ -61,13 +73,42 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(11), summary) for name, (_, summary) in section.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            example = f"{ctx.command_path} COMMAND {error.option_name} ..."
+            raise click.UsageError(f"Options follow the command: {example}", ctx) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except HistoryError as error:
-            lines = (printable(line) for line in str(error).splitlines())
+            lines = (printable(line) for line in _in_our_terms(str(error)).splitlines())
             click.echo("Error: " + "\n".join(lines), err=True)
             ctx.exit(error.exit_code)
+        except OSError as error:
+            # Click ends quietly on a closed pipe.
+            if error.errno == errno.EPIPE:
+                raise
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            _drop_unwritable_output()
+            ctx.exit(1)
+
+
+def _in_our_terms(message: str) -> str:
+    """Questions word their errors for HTTP, where the options are parameters."""
+    if message.startswith("no cluster is recorded as") and not message.endswith(": none"):
+        return f"{message}. Choose one with --cluster."
+    return re.sub(f"^({'|'.join(_FLAGS)}):", lambda found: f"{_FLAGS[found[1]]}:", message)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it again on the way out, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group("kueue-history", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -38,6 +39,25 @@ def gathered(name: str, holder: Any, *options: Decorator) -> Decorator:
         return with_holder
 
     return together(*options, gather)
+
+
+def giving_way_to(*rivals: str) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """A callback. An option that was typed outranks the variable of another that would overrule it."""
+
+    def choose(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        # As from an unset shell variable. Falling back to another database would hide that.
+        if value == "":
+            raise click.BadParameter("it is empty")
+        # Click reads the options that were typed before the others.
+        typed = any(context.get_parameter_source(each) == ParameterSource.COMMANDLINE for each in rivals)
+        inherited = context.get_parameter_source(parameter.name or "") == ParameterSource.ENVIRONMENT
+        return None if typed and inherited else value
+
+    return choose
+
+
+def all_clusters(help_text: str) -> Decorator:
+    return option("--all-clusters", is_flag=True, callback=giving_way_to("cluster"), help=help_text)
 
 
 def _cluster_name(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:

@@ -78,7 +78,8 @@ class Session:
         found = self.ask(lives.LOOKUP, name=name, namespace=namespace, at=at)
         if found.match is None:
             choices = "".join(f"\n  {self._identify(each)}" for each in found.candidates)
-            raise UsageError(f"{name!r} is ambiguous. Add -n, or give kind/name or a UID:{choices}")
+            flags = "-n" if len({each.cluster for each in found.candidates}) == 1 else "--cluster or -n"
+            raise UsageError(f"{name!r} is ambiguous. Add {flags}, or give kind/name or a UID:{choices}")
         if found.others:
             which = "the one of that time" if at else "the newest"
             note(f"{name!r} has had several lives, and this is {which}. For another, give its UID:")
@@ -121,7 +122,8 @@ class Session:
             note("This answer may be incomplete. Changes can be missing:")
         for gap in coverage.gaps[-_GAPS_SHOWN:]:
             reason = _GAP_WORDS.get(gap.reason, gap.reason)
-            note(f"  {self.time(gap.start)} to {self.time(gap.end)}  {', '.join(gap.kinds)}: {reason}")
+            period = " to ".join(dict.fromkeys((self.time(gap.start), self.time(gap.end))))
+            note(f"  {period}  {', '.join(gap.kinds)}: {reason}")
         if len(coverage.gaps) > _GAPS_SHOWN:
             note(f"  and in {len(coverage.gaps) - _GAPS_SHOWN} earlier gaps, which -o json lists")
 
@@ -194,12 +196,17 @@ def asking(default_cluster: str | None = "default") -> options.Decorator:
         options.output,
         options.timezone,
         options.cluster("The cluster to ask about.", default_cluster),
-        option("--all-clusters", is_flag=True, help="Ask about every recorded cluster."),
+        options.all_clusters("Ask about every recorded cluster."),
         storage_options,
         options.gathered(
             "remote",
             Server,
-            option("--server", metavar="URL", help="Ask a running server instead of the database."),
+            option(
+                "--server",
+                metavar="URL",
+                callback=options.giving_way_to("database_url", "data_dir"),
+                help="Ask a running server instead of the database.",
+            ),
             option("--server-ca", metavar="FILE", help="The authority of the server's certificate, as PEM."),
             option(
                 "--token", help="For a server that asks for one. By default the kubeconfig's credentials."

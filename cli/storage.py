@@ -1,5 +1,6 @@
 """Opens the database that the options name."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cli.options import gathered, option
+from cli.options import gathered, giving_way_to, option
+from cli.terminal import note
 from history.errors import HistoryError, UnavailableError
 
 if TYPE_CHECKING:
@@ -49,20 +51,32 @@ class Storage:
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator["Database"]:
         """With this release's schema. Someone else's empty database gets it only if `create` allows."""
+        if os.environ.get("KUEUE_HISTORY_SERVER") and not (create or self.database_url or self.data_dir):
+            note("This command does not ask KUEUE_HISTORY_SERVER. It uses this machine's embedded Postgres.")
         with self.connect() as database:
             database.prepare(create=create or not self.database_url)
             yield database
+
+
+def _folder(context: click.Context, parameter: click.Parameter, name: str | None) -> Path | None:
+    if name == "":
+        raise click.BadParameter("it is empty")
+    return Path(name) if name else None
 
 
 storage_options = gathered(
     "storage",
     Storage,
     option(
-        "--database-url", metavar="URL", help="A Postgres URL. By default an embedded Postgres is started."
+        "--database-url",
+        metavar="URL",
+        callback=giving_way_to("data_dir"),
+        help="A Postgres URL. By default an embedded Postgres is started.",
     ),
     option(
         "--data-dir",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=click.Path(file_okay=False),
+        callback=_folder,
         help="Where the embedded Postgres keeps its data. By default your user's data folder.",
     ),
 )

@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
 from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from history.errors import HistoryError, UnavailableError, UsageError
+from store.schema import metadata
 
 # The newest Alembic revision. Naming it here spares each command the import of Alembic.
 REVISION = "0001"
@@ -28,10 +29,13 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+_OF_ITS_OWN = "Give kueue-history a database of its own."
+_MISSING = psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn
+_TAKEN = psycopg.errors.DuplicateSchema, psycopg.errors.DuplicateTable, psycopg.errors.DuplicateFunction
 
 
 class SchemaError(HistoryError):
-    """The database belongs to another release."""
+    """The database belongs to another release, or to another program."""
 
 
 class Database:
@@ -39,6 +43,7 @@ class Database:
         try:
             # libpq reads the URL, so every form that psql takes works. SQLAlchemy's form does too.
             settings = conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", url))
+            timeout_from_conninfo(settings)
         except psycopg.Error:
             # libpq's own message would quote the password.
             raise UsageError("the database URL is not valid: use postgresql://USER@HOST:PORT/NAME") from None
@@ -82,6 +87,8 @@ class Database:
         with self.reading() as connection:
             if connection.scalar(text("SELECT to_regclass('alembic_version')")) is None:
                 return None
+            if connection.scalar(text("SELECT to_regclass('journal')")) is None:
+                raise SchemaError(f"this database has another program's alembic_version. {_OF_ITS_OWN}")
             found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
             return found
 
@@ -92,6 +99,8 @@ class Database:
 
         with self.writing() as connection:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+            if self.revision() is None:
+                _check_vacant(connection)
             config = Config(attributes={"connection": connection})
             folder = Path(__file__).parent.parent / "migrations"
             config.set_main_option("script_location", str(folder).replace("%", "%%"))
@@ -119,6 +128,18 @@ class Database:
             raise SchemaError(f"a newer release made this database (schema {found}); upgrade kueue-history")
 
 
+def _check_vacant(connection: Connection) -> None:
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    # Any other would refuse some message one day, and its batch with it.
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise SchemaError(f"this database's encoding is {encoding}: create one with ENCODING 'UTF8'")
+    existing = text(
+        "SELECT name FROM unnest(CAST(:names AS text[])) name WHERE to_regclass(name) IS NOT NULL"
+    )
+    if taken := connection.scalars(existing, {"names": sorted(metadata.tables)}).all():
+        raise SchemaError(f"this database has another program's tables ({', '.join(taken)}). {_OF_ITS_OWN}")
+
+
 @contextmanager
 def translated_errors() -> Iterator[None]:
     """Callers outside the store see our errors, not the driver's."""
@@ -132,7 +153,15 @@ def translated_errors() -> Iterator[None]:
         if isinstance(cause, psycopg.errors.QueryCanceled):
             raise UnavailableError("the query ran past its time limit; narrow the window") from error
         if isinstance(cause, psycopg.errors.InsufficientPrivilege):
-            raise HistoryError(f"Postgres refused: {reason}") from error
+            raise HistoryError(
+                f"Postgres refused: {reason}. Connect as the database's owner, or grant this role that right."
+            ) from error
+        if isinstance(cause, _TAKEN):
+            raise SchemaError(f"{reason} in this database. {_OF_ITS_OWN}") from error
+        if isinstance(cause, _MISSING):
+            raise SchemaError(
+                f"the schema is not as this release made it: {reason}. Restore the database from a backup."
+            ) from error
         down = OperationalError, InterfaceError, psycopg.OperationalError, psycopg.InterfaceError
         if isinstance(error, down) or isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
             raise UnavailableError(f"Postgres is unavailable: {reason}") from error

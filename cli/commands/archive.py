@@ -5,6 +5,7 @@ import lzma
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,14 +16,17 @@ from cli.options import option
 from cli.progress import progress_bar
 from cli.session import time_zone
 from cli.storage import Storage, storage_options
-from cli.terminal import say
+from cli.terminal import print_json, say
 from history.checkpoints import write_checkpoint
 from history.errors import HistoryError, UsageError
 from history.questions.common import WindowQuery
+from history.tabular import to_csv
 from history.times import parse_time
 from store.audit.export import export as export_lines
 from store.audit.prune import prune as prune_cluster
 from store.journal import heads
+
+_PRUNE_FIELDS = ("cluster", "before", "dryRun", "entries", "objects")
 
 _file = click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 
@@ -85,7 +89,8 @@ def _write_new(file: Path, lines: Iterable[bytes]) -> None:
         raise HistoryError(f"cannot write {file}: {error.strerror}") from None
     finally:
         if partial != file:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()
 
 
 @click.command()
@@ -95,21 +100,36 @@ def _write_new(file: Path, lines: Iterable[bytes]) -> None:
 @option("--dry-run", is_flag=True, help="Only say how much would go.")
 @options.timezone
 @options.cluster("The cluster to prune.")
-@option("--all-clusters", is_flag=True, help="Prune every recorded cluster.")
+@options.all_clusters("Prune every recorded cluster.")
+@options.output
 @storage_options
 def prune(
-    before: str, dry_run: bool, timezone: str | None, cluster: str, all_clusters: bool, storage: Storage
+    before: str,
+    dry_run: bool,
+    timezone: str | None,
+    cluster: str,
+    all_clusters: bool,
+    output: str,
+    storage: Storage,
 ) -> None:
     """Remove the history of objects that were gone by a moment, and record that it was removed."""
     moment = _time("--before", before, timezone)
+    rows = []
     with storage.open() as database:
         with database.reading() as connection:
             names = heads(connection, None if all_clusters else cluster)
         for name in names:
             with progress_bar(f"Pruning {name}", None) as advance:
                 pruned = prune_cluster(database, name, moment, advance, dry_run=dry_run)
-            what = f"{pruned.entries:,} entries and {pruned.objects:,} objects of cluster {name}"
-            say(f"{'Would remove' if dry_run else 'Removed'} {what} from before {moment:%Y-%m-%dT%H:%M:%SZ}.")
+            rows.append((name, moment, dry_run, pruned.entries, pruned.objects))
+            if output == "table":
+                what = f"{pruned.entries:,} entries and {pruned.objects:,} objects of cluster {name}"
+                verb = "Would remove" if dry_run else "Removed"
+                say(f"{verb} {what} from before {moment:%Y-%m-%dT%H:%M:%SZ}.")
+    if output == "json":
+        print_json({"clusters": [dict(zip(_PRUNE_FIELDS, row, strict=True)) for row in rows]})
+    elif output == "csv":
+        click.echo(to_csv(_PRUNE_FIELDS, rows).encode(), nl=False)
 
 
 def _time(flag: str, text: str, zone: str | None, *, end_of_day: bool = False) -> datetime:

@@ -17,6 +17,7 @@ from history.chain import ChainCheck, TamperingError
 from history.checkpoints import ClusterHead, read_checkpoints
 from history.errors import HistoryError, NotFoundError
 from history.exports import Export
+from history.tabular import items_to_csv
 from ingest.files.decoding import decoded_lines
 
 
@@ -30,7 +31,7 @@ from ingest.files.decoding import decoded_lines
     help="The chain must pass through the checkpoints in this file.",
 )
 @option("--journal-only", is_flag=True, help="Leave the projections out: quicker, and works on a replica.")
-@option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@options.output
 @options.cluster("By default, every cluster.", default=None)
 @storage_options
 def verify(
@@ -53,6 +54,8 @@ def verify(
     verification = Verification(not any(each.finding for each in results), results)
     if output == "json":
         print_json(verification)
+    elif output == "csv":
+        click.echo(items_to_csv(ClusterVerification, results).encode(), nl=False)
     else:
         _show(verification)
     click.get_current_context().exit(0 if verification.intact else TamperingError.exit_code)

@@ -22,6 +22,7 @@ class Report(Wire, kw_only=True):
     timezone: str
     columns: list[str]
     items: list[Row]
+    next_cursor: str | None = None
     coverage: Coverage
 
 
@@ -88,6 +89,7 @@ class Starvation(Wire, kw_only=True):
     since: datetime | None
     until: datetime | None
     items: list[Episode]
+    next_cursor: str | None = None
     coverage: Coverage
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -39,7 +39,8 @@ class WindowQuery(Query, kw_only=True, frozen=True):
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
-            raise UsageError(f"the window runs backward: since {self.since} is after until {self.until}")
+            since, until = (each.isoformat(timespec="seconds") for each in (self.since, self.until))
+            raise UsageError(f"the window runs backward: since {since} is after until {until}")
 
 
 class ListQuery(WindowQuery, kw_only=True, frozen=True):
@@ -69,7 +70,7 @@ class Question(Generic[Q, A]):
 
     def parse(self, parameters: Mapping[str, str], zone: tzinfo = UTC) -> Q:
         """Reads parameters by their HTTP names. An unknown one is an error: no typo may widen an audit."""
-        known = [field.encode_name for field in msgspec.structs.fields(self.query)]
+        known = {field.encode_name: field.type for field in msgspec.structs.fields(self.query)}
         values: dict[str, Any] = dict(parameters)
         now = datetime.now(UTC)
         for name, text in parameters.items():
@@ -90,7 +91,18 @@ class Question(Generic[Q, A]):
             return msgspec.convert(values, self.query, strict=False)
         except msgspec.ValidationError as error:
             problem, _, where = str(error).partition(" - at `$.")
-            raise UsageError(f"{where.rstrip('`')}: {problem}" if where else problem) from None
+            name = where.rstrip("`")
+            if name in parameters and (choices := _choices(known[name])):
+                problem = f"{parameters[name]!r} is not one of {', '.join(choices)}"
+            elif name in parameters:
+                problem = re.sub(r"Expected `int[^`]*`(, got `str`)?", "give a whole number", problem)
+            raise UsageError(f"{name}: {problem}" if where else problem) from None
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
 
 
 def as_parameters(query: Query) -> dict[str, str]:

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from history.answers import reports as answers
 from history.errors import UsageError
-from history.questions.common import Namespace, Question, WindowQuery, about
+from history.questions.common import MOST_ITEMS, Namespace, Question, WindowQuery, about
 from history.questions.lives import ClusterQueue
 from history.reports.steps import Step, check_steps
 from history.times import parse_zone
@@ -28,7 +28,21 @@ Flavor = Annotated[str | None, about("One ResourceFlavor.")]
 Cohort = Annotated[str | None, about("Only the queues in or below this cohort.")]
 
 
-class ReportQuery(WindowQuery, kw_only=True, frozen=True):
+def _plain(group: str) -> str:
+    """ClusterQueue, cluster-queue and cluster_queue all mean clusterQueue."""
+    return re.sub("[-_ ]", "", group).lower()
+
+
+class RowsQuery(WindowQuery, kw_only=True, frozen=True):
+    """Unlike a list, a report is whole unless a page is asked for, so that no sum silently lacks rows."""
+
+    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most rows. By default all.")] | None = (
+        None
+    )
+    cursor: Annotated[str | None, about("The nextCursor of the page before.")] = None
+
+
+class ReportQuery(RowsQuery, kw_only=True, frozen=True):
     GROUPS: ClassVar[Sequence[str]] = ()
     DEFAULT_GROUPS: ClassVar[Sequence[str]] = ()
 
@@ -52,7 +66,8 @@ class ReportQuery(WindowQuery, kw_only=True, frozen=True):
     @property
     def groups(self) -> list[str]:
         names = self.group_by.split(",") if self.group_by else self.DEFAULT_GROUPS
-        return list(dict.fromkeys(name.strip() for name in names))
+        known = {_plain(name): name for name in self.GROUPS if ":" not in name}
+        return list(dict.fromkeys(known.get(_plain(name), name.strip()) for name in names))
 
     @property
     def zone(self) -> tzinfo:
@@ -88,7 +103,7 @@ class FairnessQuery(ReportQuery, kw_only=True, frozen=True):
     resource: Resource = None
 
 
-class StarvationQuery(WindowQuery, kw_only=True, frozen=True):
+class StarvationQuery(RowsQuery, kw_only=True, frozen=True):
     cohort: Cohort = None
     cluster_queue: ClusterQueue = None
     flavor: Flavor = None

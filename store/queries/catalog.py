@@ -4,17 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from history.access import Access
+from history.answers.reports import Report, Starvation
 from history.questions import lives
 from history.questions.common import A, Q, Question
 from history.questions.feed import JOURNAL
 from history.questions.preemptions import PREEMPTION_REPORT
 from history.questions.queues import CONFIG_CHANGES
+from history.questions.reports import RowsQuery
 from history.questions.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
 from store.database import Database
 from store.queries import events, evictions, lookup, pods, queues, status, timelines, workloads
 from store.queries.config_changes import list_config_changes
 from store.queries.feed import read_journal
 from store.queries.hiding import check_namespace, hide
+from store.queries.paging import cut_to_page
 from store.queries.phases import list_workload_phases
 from store.queries.preemption_report import report_preemptions
 from store.queries.reader import Reader
@@ -57,4 +60,6 @@ class History:
             reader = Reader(connection, self.access, query.cluster)
             check_namespace(reader, getattr(query, "namespace", None))
             answer: A = ANSWERERS[question](reader, query)
+            if isinstance(query, RowsQuery) and isinstance(answer, Report | Starvation):
+                cut_to_page(answer, query)
             return hide(reader, answer)

@@ -2,14 +2,16 @@
 
 import base64
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from sqlalchemy import ColumnElement, Row, Select, literal, tuple_
 
+from history.answers.reports import Report, Starvation
 from history.errors import UsageError
 from history.objects import Instant
 from history.questions.common import ListQuery
+from history.questions.reports import RowsQuery
 from history.times import EPOCH, NEVER
 from store.queries.reader import Reader
 
@@ -28,6 +30,16 @@ def decode_cursor(cursor: str, shape: type[T]) -> T:
     except ValueError:
         pass
     raise UsageError("cursor: not one that this route gave; pass nextCursor as it came")
+
+
+def cut_to_page(report: Report | Starvation, query: RowsQuery) -> None:
+    """A report is worked out whole, so its pages go by position."""
+    position: Any = Annotated[int, msgspec.Meta(ge=0)]
+    start = decode_cursor(query.cursor, position) if query.cursor else 0
+    end = start + (query.limit or len(report.items))
+    report.next_cursor = encode_cursor(end) if end < len(report.items) else None
+    del report.items[end:]
+    del report.items[:start]
 
 
 def newest_first(

@@ -1,8 +1,14 @@
 """Starting, and failing to start."""
 
 import socket
+import subprocess
+import sys
+import uuid
+from unittest.mock import ANY
 
 import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
 
 from tests.support.commands import run, run_json, serving
 from tests.support.histories import RECORDINGS
@@ -57,3 +63,73 @@ def test_a_missing_kubeconfig_is_named(database_url, tmp_path):
         str(missing)
         in run("watch", "--kubeconfig", missing, "--database-url", database_url, exit_code=1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("theirs", "cause"),
+    [
+        ("CREATE TABLE events (id int)", "another program's tables (events)"),
+        ("CREATE TABLE alembic_version AS SELECT '0001' AS version_num", "another program's alembic_version"),
+        ("CREATE SCHEMA reporting", 'schema "reporting" already exists'),
+    ],
+)
+def test_another_programs_database_is_refused_and_left_alone(database_url, theirs, cause):
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        connection.execute(theirs)
+        message = run("migrate", "--database-url", database_url, exit_code=1).stderr
+        assert connection.execute("SELECT to_regclass('journal')").fetchone() == (None,)
+    assert cause in message
+    assert "a database of its own" in message
+
+
+def test_a_database_that_cannot_hold_every_character_is_refused(database_url):
+    name = f"latin_{uuid.uuid4().hex}"
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+        url = make_conninfo(database_url, dbname=name)
+        assert "ENCODING 'UTF8'" in run("migrate", "--database-url", url, exit_code=1).stderr
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def test_a_table_that_was_dropped_is_named(new_history):
+    url = new_history().url
+    with psycopg.connect(url) as connection:
+        connection.execute("DROP TABLE workloads CASCADE")
+    assert '"workloads" does not exist' in run("ls", "--database-url", url, exit_code=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--database-url", "--data-dir", "--server"])
+def test_an_empty_option_does_not_fall_back_to_another_database(flag, tmp_path):
+    elsewhere = {"KUEUE_HISTORY_DATA_DIR": str(tmp_path)}
+    assert "it is empty" in run("ls", flag, "", exit_code=2, env=elsewhere).stderr
+
+
+def test_a_typed_option_outranks_the_variable_of_a_rival(recording, tmp_path):
+    url = recording("stories-0.19").url
+    assert "train" in run("ls", "--database-url", url, env={"KUEUE_HISTORY_SERVER": "ftp://127.0.0.1"}).stdout
+    variables = {"KUEUE_HISTORY_DATABASE_URL": url, "KUEUE_HISTORY_ALL_CLUSTERS": "1"}
+    prune = "prune", "--before", "2020-01-01", "--dry-run"
+    assert "--cluster" in run(*prune, "--cluster", "east", exit_code=4, env=variables).stderr
+    (tmp_path / "file").touch()
+    message = run(*prune, "--data-dir", tmp_path / "file" / "data", exit_code=1, env=variables).stderr
+    assert "cannot use the data directory" in message
+
+
+def test_verify_and_prune_answer_scripts_too(recording):
+    database = "--database-url", recording("stories-0.19").url
+    assert run_json("prune", "--before", "2020-01-01", "--dry-run", *database)["clusters"] == [
+        {"cluster": "default", "before": ANY, "dryRun": True, "entries": 0, "objects": 0}
+    ]
+    header, row = run("verify", "--journal-only", "-o", "csv", *database).stdout.splitlines()
+    assert header.startswith("cluster,finding.kind,")
+    assert row.startswith("default,,")
+
+
+def test_output_that_cannot_be_written_is_one_line_of_error(recording, tmp_path):
+    database = "--database-url", recording("stories-0.19").url
+    (tmp_path / "file").touch()
+    assert "cannot write" in run("export", tmp_path / "file" / "x", *database, exit_code=1).stderr
+    with (tmp_path / "file").open() as read_only:
+        command = [sys.executable, "-m", "cli", "export", *database]
+        done = subprocess.run(command, stdout=read_only, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "Error: [Errno 9] Bad file descriptor\n")

@@ -45,7 +45,9 @@ def test_an_unknown_name_exits_with_4():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["ls", "--since", "teatime"], "is not a time"),
+        (["ls", "--since", "teatime"], "--since: 'teatime' is not a time"),
+        (["--cluster", "east", "ls"], "Options follow the command"),
+        (["ls", "--database-url", "postgresql:///name?connect_timeout=soon"], "URL is not valid"),
         (["ls", "--timezone", "Mars/Olympus"], "is not a time zone"),
         (["ls", "--server", "ftp://127.0.0.1"], "--server"),
         (["ls", "--database-url", "hunter2"], "postgresql://"),
