@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 
 from history.answers.common import Gap
 from history.times import SECOND, Period
@@ -35,6 +36,8 @@ class Record:
     pruned_before: datetime | None = None
     watched: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     imported: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
+    # Those of the spans above in which only some objects of the kind were watched.
+    filtered: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     # Kinds that a watcher was keeping up with when it last reported.
     flowing: set[str] = field(default_factory=set)
 
@@ -88,7 +91,7 @@ class Record:
             gaps.append((start, min(end, first), "before-recording"))
         gaps += [
             (since, until, "unwatched")
-            for (_, since), (until, _) in zip(spans, spans[1:], strict=False)
+            for (_, since), (until, _) in pairwise(spans)
             if since < end and until > start
         ]
         if end - last >= (_STREAM_SKEW if kind in self.flowing else SECOND):

@@ -67,6 +67,8 @@ class Span(Kept, tag="span", tag_field="shape"):
     kinds: list[str]
     start: Instant
     end: Instant
+    # Only some objects of these kinds were watched, as under a namespace filter.
+    filtered: bool = False
 
 
 class Pruning(Kept, tag="pruning", tag_field="shape"):
@@ -138,7 +140,8 @@ def change_id(observation: Observation) -> str:
     if isinstance(seen, Absence):
         return f"absence {observation.observed_at.timestamp()}"
     if isinstance(seen, Span):
-        return f"span {observation.source} {seen.kinds} {seen.start.timestamp()} {seen.end.timestamp()}"
+        period = f"{seen.start.timestamp()} {seen.end.timestamp()}"
+        return f"span {observation.source} {seen.kinds} {period}" + (" filtered" if seen.filtered else "")
     return f"pruning {seen.positions_digest}"
 
 

@@ -54,6 +54,10 @@ class Rules:
     def settings_name(self, kind: Kind) -> str:
         return self.kueue_deployment if kind.name == "Deployment" else self.kueue_config_map
 
+    @property
+    def filters_namespaces(self) -> bool:
+        return bool(self.only_namespaces or self.exclude_namespaces)
+
     def records_namespace(self, namespace: str) -> bool:
         if not namespace:
             return True
@@ -118,6 +122,11 @@ class _OwnerSpec(Kept):
     run_policy: _RunPolicy | None = None
 
 
+class _ApplicationState(Kept):
+    state: Any = None
+    error_message: Any = None
+
+
 class _OwnerStatus(Kept):
     """Each operator has its own words for these, and some use an object where others use text."""
 
@@ -131,6 +140,7 @@ class _OwnerStatus(Kept):
     message: Any = None
     restarts: Any = None
     resetting_count: Any = None
+    application_state: _ApplicationState = field(default_factory=_ApplicationState)
 
 
 class _RawOwner(Kept):
@@ -151,7 +161,7 @@ class Trimmer:
         self.rules = rules
         self._kinds = by_group_and_name(rules.kinds)
         self._kept_annotations = ("kueue.x-k8s.io/*", "*.kueue.x-k8s.io/*", *rules.keep_annotations)
-        self._filters_namespaces = bool(rules.only_namespaces or rules.exclude_namespaces)
+        self._filters_namespaces = rules.filters_namespaces
 
     def kind_of(self, api_version: str, name: str) -> Kind | None:
         return self._kinds.get((group_of(api_version), name))
@@ -324,14 +334,15 @@ def _owner(kind: Kind, raw: _RawOwner) -> Owner:
     if kind.group == "apps":
         return Owner(kind.name, raw.metadata, conditions=raw.status.conditions)
     spec, status = raw.spec, raw.status
-    restarts = status.restarts or status.resetting_count
+    restarts, spark = status.restarts or status.resetting_count, status.application_state
+    states = status.job_deployment_status, status.terminal_state, status.state, status.phase, spark.state
     return Owner(
         kind.name,
         raw.metadata,
         suspend=spec.run_policy.suspend if spec.run_policy else spec.suspend,
-        state=_first_text(status.job_deployment_status, status.terminal_state, status.state, status.phase),
+        state=_first_text(*states),
         reason=_first_text(status.reason, status.job_status),
-        message=_first_text(status.message),
+        message=_first_text(status.message, spark.error_message),
         restarts=restarts if isinstance(restarts, int) else 0,
         conditions=status.conditions,
     )

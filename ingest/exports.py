@@ -17,7 +17,9 @@ def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observatio
     for observation in export.observations():
         seen = observation.object
         if isinstance(seen, Span):
-            spans.append(replace(observation, object=_within(seen, export.header)))
+            span = _within(seen, export.header)
+            span.filtered |= trimmer.rules.filters_namespaces
+            spans.append(replace(observation, object=span))
         elif not isinstance(seen, Pruning) and trimmer.retrim(observation):
             yield observation
     yield from (
@@ -27,4 +29,4 @@ def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observatio
 
 def _within(span: Span, header: Header) -> Span:
     start = max(span.start, header.since or EPOCH, header.pruned_before or EPOCH)
-    return Span(span.kinds, start, min(span.end, header.until or NEVER))
+    return replace(span, start=start, end=min(span.end, header.until or NEVER))

@@ -180,6 +180,7 @@ class Contest:
         states = self.case.preemptor.states
         return bool(states) and not any(
             is_elastic(each)
+            or each.status.reclaimable_pods
             or any(pod_set.min_count is not None for pod_set in each.spec.pod_sets)
             or total_requests(each) != self.case.request
             for each in states or ()
@@ -261,6 +262,10 @@ class Contest:
         if not bounds or not self._request_is_firm() or not self._quotas_known:
             return False
         our_side, their_side = self.preemptors[-1], self.victims[-1]
+        # Before 0.11, Kueue compared the two ClusterQueues even in a tree of cohorts.
+        nested = any(len(side[0].lineage) > 2 for side in (self.preemptors, self.victims))
+        if nested and not self.case.queues_stated:
+            return False
         one_slot_each = {slot[1]: slot for slot in self.preemptors[0].quotas}
         least = {
             slot: self.tree.total_units(our_side, slot) + self._least_borrowed(resource, bounds)

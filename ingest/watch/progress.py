@@ -16,7 +16,7 @@ class Progress:
     `confirmed`, the last moment before which every change is known to have arrived."""
 
     def __init__(self, stored: Position, scope: str, journal: Callable[[Observation], None]) -> None:
-        self.kind, self._scope, self._journal = stored.kind, scope, journal
+        self.kind, self._scope, self._journal = stored.kind, stored.scope, journal
         self.state, self.detail, self.api_version = "listing", "", stored.api_version
         # By namespace, with "" for all of them.
         self.cursors = dict(stored.cursors)
@@ -32,6 +32,7 @@ class Progress:
         if stored.scope != scope:
             self.complete_at = None
             self.break_off()
+            self._scope = scope
 
     def begin(self, at: datetime, cursors: dict[str, str]) -> None:
         self.start = max(at, self.confirmed + _SHORTEST_GAP)
@@ -88,4 +89,5 @@ class Progress:
         )
 
     def _journal_span(self, start: datetime, end: datetime) -> None:
-        self._journal(Observation("self", datetime.now(UTC), Span([self.kind], start, end)))
+        span = Span([self.kind], start, end, filtered=bool(self._scope))
+        self._journal(Observation("self", datetime.now(UTC), span))

@@ -14,22 +14,26 @@ from store.journal import Entry
 
 def project_coverage(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
     times, prunings = [], []
-    spans: dict[tuple[bool, str], list[Period]] = defaultdict(list)
+    spans: dict[tuple[bool, bool, str], list[Period]] = defaultdict(list)
     for entry in entries:
         observation = entry.observation
         seen = observation.object
         if isinstance(seen, Span):
             for kind in seen.kinds:
-                spans[observation.source != "self", kind].append((seen.start, seen.end))
+                spans[observation.source != "self", seen.filtered, kind].append((seen.start, seen.end))
         elif isinstance(seen, Pruning):
             prunings.append(seen.before)
         else:
             times.append(observation.observed_at)
     if spans:
-        sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING from_file, kind, started_at, ended_at"
-        for from_file, kind, start, end in bulk.execute(connection, sql, cluster=cluster):
-            spans[from_file, kind].append((start, end))
-        rows = [(*span, key[0], cluster, key[1]) for key, each in spans.items() for span in merge(each)]
+        sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING *"
+        for row in bulk.execute(connection, sql, cluster=cluster):
+            spans[row.from_file, row.filtered, row.kind].append((row.started_at, row.ended_at))
+        rows = [
+            (*span, from_file, filtered, cluster, kind)
+            for (from_file, filtered, kind), periods in spans.items()
+            for span in merge(periods)
+        ]
         bulk.copy_checked(connection, schema.spans, rows)
     bulk.execute(
         connection,

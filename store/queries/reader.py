@@ -115,13 +115,15 @@ class Reader:
         for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
             records[row.cluster] = Record(*row)
         for row in self.rows(select(schema.spans).where(among(schema.spans.c.cluster, records))):
-            record = records[row.cluster]
-            (record.imported if row.from_file else record.watched)[row.kind].append(
-                (row.started_at, row.ended_at)
-            )
+            record, span = records[row.cluster], (row.started_at, row.ended_at)
+            (record.imported if row.from_file else record.watched)[row.kind].append(span)
+            if row.filtered:
+                record.filtered[row.kind].append(span)
         for row in self.streams:
             if row.covered_from and row.covered_to:
                 records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
+                if row.scope:
+                    records[row.cluster].filtered[row.kind].append((row.covered_from, row.covered_to))
                 if row.state in ("watching", "absent"):
                     records[row.cluster].flowing.add(row.kind)
         return records

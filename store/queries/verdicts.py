@@ -7,11 +7,13 @@ from itertools import compress
 from math import floor
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import Row, and_, func, select
 
 from history.audit.case import LAG, LEAD, Case, Setup, Watched
 from history.audit.levels import Levels
 from history.audit.verdict import Judgement, judge
+from history.coverage import merge
 from history.kinds import SETTINGS
 from history.quantities import Amounts
 from history.quota.controller import read_settings
@@ -88,6 +90,10 @@ class _Periods:
         index = bisect_right(self._starts, since) - 1
         return index >= 0 and until <= self._ends[index]
 
+    def touch(self, since: float, until: float) -> bool:
+        index = bisect_right(self._starts, until) - 1
+        return index >= 0 and since <= self._ends[index]
+
     def just_ended(self, at: float) -> bool:
         return bool(self._ends) and 0 <= at - self._ends[-1] < _REPORTING_DELAY
 
@@ -102,7 +108,7 @@ class _Past:
         self._starts = [start.timestamp() for start, _, _ in self._stretches]
         self._first_seen = _first_seen(reader, cluster, revisions)
         self._sightings = sorted(self._first_seen.values())
-        self._trees: dict[int, QuotaTree] = {}
+        self._trees: dict[bytes, QuotaTree] = {}
         self._setups: dict[tuple[int, int], Setup] = {}
         record = reader.records[cluster]
         kept_from = record.pruned_before or EPOCH
@@ -111,9 +117,7 @@ class _Past:
             for kind in (*AUDITED_KINDS, "Cohort", "LocalQueue")
         }
         self._flowing = record.flowing
-        self._all_namespaces = not any(
-            row.scope for row in reader.streams if (row.cluster, row.kind) == (cluster, "Workload")
-        )
+        self._filtered = _Periods(merge(record.filtered["Workload"]))
         # Usually each kind was watched either for the whole time of the batch or not at all.
         whole = frozenset(
             kind for kind, spans in self._spans.items() if spans.cover(first - LAG, last + LEAD)
@@ -121,7 +125,8 @@ class _Past:
         uniform = whole.issuperset(AUDITED_KINDS) and not any(
             record.spans(k) for k in self._spans.keys() - whole
         )
-        self._unbroken = Watched(True, whole, self._all_namespaces) if uniform else None
+        unfiltered = not self._filtered.touch(first - LAG, last + LEAD)
+        self._unbroken = Watched(True, whole, True) if uniform and unfiltered else None
 
     def _indexes(self, at: float) -> range:
         return range(bisect_right(self._starts, at - LAG) - 1, bisect_right(self._starts, at + LEAD))
@@ -135,11 +140,13 @@ class _Past:
         key = index, bisect_right(self._sightings, at)
         if key not in self._setups:
             rows = self._stretches[index][2]
-            if index not in self._trees:
-                self._trees[index] = tree_of(rows)
+            # Stretches often have the same specs, and then they share all that is worked out for a tree.
+            specs = msgspec.json.encode([(row.kind, row.name, row.spec) for row in rows])
+            if specs not in self._trees:
+                self._trees[specs] = tree_of(rows)
             settings = read_settings(row.spec for row in rows if row.kind == SETTINGS)
             unseen = frozenset((row.kind, row.name) for row in rows if self._first_seen.get(row.uid, at) > at)
-            self._setups[key] = Setup(self._trees[index], settings, unseen)
+            self._setups[key] = Setup(self._trees[specs], settings, unseen)
         return self._setups[key]
 
     def watched(self, at: float) -> Watched:
@@ -157,7 +164,7 @@ class _Past:
             or (kind in self._flowing and self._spans[kind].just_ended(at))
             for kind in AUDITED_KINDS
         )
-        return Watched(then, throughout, self._all_namespaces)
+        return Watched(then, throughout, not self._filtered.touch(since, at + LEAD))
 
 
 def _first_seen(reader: Reader, cluster: str, revisions: Sequence[Row[Any]]) -> dict[str, float]:

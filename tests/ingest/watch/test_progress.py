@@ -67,3 +67,15 @@ def test_many_changes_missed_at_once_make_one_gap():
     assert start == 50
     assert 60 <= end < 100
     assert len(stream.journalled) == 1
+
+
+@pytest.mark.parametrize(("before", "after"), [("team", ""), ("", "team")])
+def test_a_span_says_whether_it_was_watched_under_a_filter(before, after):
+    journalled, start = [], datetime.now(UTC)
+    progress = Progress(Position("Pod"), before, journalled.append)
+    progress.begin(start, {"": "1"})
+    progress.confirm(start + 5 * SECOND)
+    progress = Progress(progress.position(), after, journalled.append)
+    progress.begin(start + 10 * SECOND, {"": "2"})
+    progress.break_off()
+    assert [each.object.filtered for each in journalled] == [bool(before), bool(after)]

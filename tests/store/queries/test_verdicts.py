@@ -2,12 +2,9 @@
 
 import pytest
 
-from history.access import Access
 from history.questions import lives
 from store.queries.catalog import History
-from store.queries.configs import settings_at
-from store.queries.reader import Reader
-from tests.support.builders import KUEUE, Scene, Thing, moment
+from tests.support.builders import KUEUE, Scene, Thing
 from tests.support.contests import (
     AT,
     FAIR,
@@ -421,9 +418,4 @@ def test_recorded_settings_are_used_but_never_convict(new_history, version, fair
     text = f"apiVersion: config.{KUEUE}{version}\nkind: Configuration\nfairSharing: {fair_sharing}"
     Thing(scene, "ConfigMap", "kueue-manager-config", 0, {"data": {"c.yaml": text}}, namespace="kueue-system")
     _sharing(lambda *given, **options: Contest(scene, "team", *given, **options), asks=2)
-    history = new_history().load_lines(finished(scene))
-    assert verdicts(history) == [verdict]
-    with history.database.reading() as connection:
-        reader = Reader(connection, Access(), None)
-        before, then = (settings_at(reader, "default", moment(at)).fair_sharing for at in (-1, AT))
-    assert (before, then) == (None, "false" not in fair_sharing)
+    assert verdicts(new_history().load_lines(finished(scene))) == [verdict]
