@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from history.objects import ContainerStatus, Pod, Terminated
-from history.times import EPOCH, plausible
+from history.times import NEVER, plausible
 
 # A crash loop is told by its failures.
 _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+# The kubelet could not find the container. It makes up the exit code 137, and gives no times.
+LOST = "ContainerStatusUnknown"
 
 
 def containers_of(pod: Pod) -> list[ContainerStatus]:
@@ -27,10 +29,20 @@ def start_time(pod: Pod) -> datetime | None:
 
 def end_time(pod: Pod) -> datetime | None:
     """When its last container stopped, if all of them say."""
-    if any(each.state and each.state.running for each in pod.status.container_statuses):
+    states = [each.state for each in pod.status.container_statuses if each.state]
+    if any(each.running for each in states):
+        return None
+    all_say = all(each.terminated and plausible(each.terminated.finished_at) for each in states)
+    # An init container's end is the Pod's only if it failed, and so kept the others from starting.
+    if not all_say and not _init_failed(pod):
         return None
     times = (plausible(stopped.finished_at) for _, stopped in _terminations(pod))
     return max(filter(None, times), default=None)
+
+
+def _init_failed(pod: Pod) -> bool:
+    stops = (each.state.terminated for each in pod.status.init_container_statuses if each.state)
+    return any(each and each.exit_code and each.reason != LOST for each in stops)
 
 
 def stuck_containers(pod: Pod) -> Iterator[tuple[str, str]]:
@@ -41,6 +53,8 @@ def stuck_containers(pod: Pod) -> Iterator[tuple[str, str]]:
 
 
 def describe_exit(container: str, stopped: Terminated) -> str:
+    if stopped.reason == LOST:
+        return f"Container {container} was lost, with no exit code"
     killed = " (out of memory)" if stopped.reason == "OOMKilled" else ""
     return f"Container {container} exited with code {stopped.exit_code}{killed}"
 
@@ -52,7 +66,7 @@ def failure_of(pod: Pod) -> tuple[str, str]:
     failed = [(name, stopped) for name, stopped in _terminations(pod) if stopped.exit_code]
     if not failed:
         return "Failed", pod.status.message
-    name, stopped = min(failed, key=lambda each: each[1].finished_at or EPOCH)
+    name, stopped = min(failed, key=lambda each: each[1].finished_at or NEVER)
     return stopped.reason or "Error", describe_exit(name, stopped)
 
 

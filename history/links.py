@@ -9,8 +9,8 @@ from history.objects import Owner, Pod
 from history.times import NEVER
 from history.workload.life import Ending
 
-_SUCCESS = ("Complete", "Completed", "Succeeded", "SUCCEEDED")
-_FAILURE = ("Failed", "FAILED")
+_SUCCESS = ("Complete", "Completed", "Succeeded", "SUCCEEDED", "COMPLETED")
+_FAILURE = ("Failed", "FAILED", "SUBMISSION_FAILED")
 
 
 class Candidate(NamedTuple):
@@ -79,7 +79,11 @@ def owner_ending(dossier: Dossier[Owner]) -> Ending | None:
 def _ending_in(version: Version[Owner]) -> Ending | None:
     owner = version.state
     signs = [(each.type, each.last_transition_time) for each in owner.conditions if each.holds]
-    # A RayJob's deployment is Complete even when the job that it ran has FAILED.
+    if owner.kind == "RayJob" and owner.state == "Retrying":
+        return None
+    # A RayJob's deployment is Complete even when the job that it ran has failed or was stopped.
+    if owner.kind == "RayJob" and owner.state == "Complete" and owner.reason not in ("", "SUCCEEDED"):
+        return Ending("failed", version.exact(None))
     for sign, stamp in [*signs, (owner.reason, None), (owner.state, None)]:
         if sign in _SUCCESS or sign in _FAILURE:
             return Ending("succeeded" if sign in _SUCCESS else "failed", version.exact(stamp))

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from history.containers import (
+    LOST,
     containers_of,
     describe_exit,
     end_time,
@@ -173,7 +174,9 @@ class PodLife:
         for container in restarted:
             stopped = container.last_state.terminated if container.last_state else None
             times = container.restart_count - earlier.get(container.name, 0)
-            if times > 0 and stopped and stopped.exit_code:
+            # The kubelet also counts a restart when it loses the container of a Pod that it has ended.
+            gone = stopped and stopped.reason == LOST and version.state.status.phase in _ENDED
+            if times > 0 and stopped and stopped.exit_code and not gone:
                 message = f"{describe_exit(container.name, stopped)}, and was restarted"
                 fact = fact_in(version, "pod-failed", stopped.finished_at, stopped.reason, message)
                 fact.count = times

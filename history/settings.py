@@ -1,5 +1,6 @@
 """What is kept of Kueue's own settings. Its Deployment and ConfigMap are never stored whole."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,9 @@ from history.kinds import SETTINGS
 from history.objects import Config, Metadata
 
 _CONFIG_KEYS = ("featureGates", "fairSharing", "admissionFairSharing", "waitForPodsReady")
+# As Go reads it: with one dash or two, and only the last one counts.
+_GATES_FLAG = re.compile(r"(?<!\S)--?feature-gates[= ](\S*)")
+_BOOLEANS = dict.fromkeys(("true", "t", "1"), True) | dict.fromkeys(("false", "f", "0"), False)
 
 
 def from_deployment(deployment: dict[str, Any]) -> dict[str, Any]:
@@ -18,11 +22,11 @@ def from_deployment(deployment: dict[str, Any]) -> dict[str, Any]:
     manager = next((each for each in containers if each.get("name") == "manager"), containers[0])
     words = " ".join([*manager.get("command", []), *manager.get("args", [])])
     gates = {}
-    for flag in words.replace("--feature-gates=", "--feature-gates ").split("--feature-gates ")[1:]:
-        for pair in flag.split(" ")[0].split(","):
+    for flag in _GATES_FLAG.findall(words)[-1:]:
+        for pair in flag.split(","):
             gate, _, value = pair.partition("=")
-            if gate.isalnum() and value.lower() in ("true", "false"):
-                gates[gate] = value.lower() == "true"
+            if gate.isalnum() and value.lower() in _BOOLEANS:
+                gates[gate] = _BOOLEANS[value.lower()]
     return {"image": manager.get("image", ""), "featureGates": gates}
 
 

@@ -57,7 +57,11 @@ class Links:
 
     def life(self, reference: Reference, at: datetime | None = None) -> str | None:
         """None for what has no page, or none that the reader may see."""
-        if not reference.uid or reference.resolution not in ("resolved", "named"):
+        if (
+            not reference.uid
+            or reference.resolution not in ("resolved", "named")
+            or reference.kind == "PodGroup"
+        ):
             return None
         folder = _FOLDERS.get(reference.kind, "owners")
         return self.to(f"/{folder}/{quote(reference.uid, safe='')}", reference.cluster, at=at)

@@ -51,10 +51,15 @@ _REASONS = (
     (f"{_DEACTIVATED} due to exceeding the maximum number", "DeactivatedDueToRequeuingLimitExceeded"),
     (f"{_DEACTIVATED} due to exceeding the maximum exec", "DeactivatedDueToMaximumExecutionTimeExceeded"),
     (f"{_DEACTIVATED} due to Admission", "DeactivatedDueToAdmissionCheck"),
+    (f"{_DEACTIVATED} due to Evicted on manager", "DeactivatedDueToEvictedOnManagerCluster"),
     (_DEACTIVATED, "Deactivated"),
     ("At least one admission check is false", "AdmissionCheck"),
     ("Evicted due to AdmissionCheck", "AdmissionCheck"),
     ("Evicted to accommodate a workload", "FlavorMigration"),
+    ("Workload was evicted as there was no replacement", "NodeFailures"),
+    ("Workload eviction triggered due to multiple TAS", "NodeFailures"),
+    ("Admitted variant was evicted", "VariantEvicted"),
+    ("No variant is running", "ConcurrentAdmission"),
 )
 
 
@@ -139,6 +144,13 @@ def parse_scheduler_preemption(message: str) -> SchedulerPreemption | None:
     preemptor = Ref("PodGroup" if gang else "Pod", parts["namespace"], parts["name"], parts["uid"])
     node = "" if gang else parts["node"]
     return SchedulerPreemption(preemptor, node, in_memory="in kube-scheduler memory" in message)
+
+
+def scheduler_preemptor_kind(message: str) -> str:
+    """From the victim's DisruptionTarget condition, or its Event."""
+    if parsed := parse_scheduler_preemption(message):
+        return parsed.preemptor.kind
+    return "PodGroup" if message.endswith("a higher priority podgroup") else "Pod"
 
 
 def reason_from_message(message: str) -> str:

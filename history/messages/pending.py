@@ -41,6 +41,8 @@ class Obstacle(NamedTuple):
 _NAME = r"[^\s,;]{1,320}"
 _AMOUNT = r"-?[0-9][0-9.]{0,40}(?:e[0-9]{1,2}|[A-Za-z]{1,2})?"
 _IN_FLAVOR = rf"for (?P<resource>{_NAME}) in flavor (?P<flavor>{_NAME})"
+_LAYER = r"; -?[0-9]{1,9}+/[0-9]{1,9}+ slice\(s\) fit on level (?:[\w/-]|\.(?=\w))++"
+_EXCLUDED = r"(?:\. Total nodes: [0-9]{1,9}; excluded: [^;]{1,700})?"
 _POD_SET = re.compile(rf"couldn't assign flavors to pod set ({_NAME}): ")
 _TAIL = re.compile(r"\. (?:Pending the (?:preemption|migration) of|Preempting) ([0-9]{1,9}) workload\(s\)")
 _QUEUE = re.compile(rf"(LocalQueue|ClusterQueue) ({_NAME}) ")
@@ -66,6 +68,7 @@ _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
     ("no-flavor", rf"flavor (?P<flavor>{_NAME}) (?:not found|doesn't match node affinity)"),
     ("no-flavor", rf"untolerated taint .{{1,700}}? in flavor (?P<flavor>{_NAME})"),
     ("no-flavor", rf"skipping flavor (?P<flavor>{_NAME}) due to \w{{1,80}} annotation"),
+    ("no-flavor", rf"could not assign (?P<flavor>{_NAME}) flavor since the original workload is assigned"),
     (
         "no-flavor",
         r'Flavor "(?P<flavor>[^"]{1,320})" (?:does not support TopologyAwareScheduling|supports only '
@@ -74,7 +77,12 @@ _OBSTACLE_FORMS: tuple[tuple[WaitCause, str], ...] = (
     (
         "topology",
         r'topology "[^"]{1,320}" (?:allows to fit only|doesn\'t allow to fit any of) [^.,;]{1,80}'
-        r"(?:\. Total nodes: [0-9]{1,9}; excluded: [^;]{1,700})?",
+        + _EXCLUDED,
+    ),
+    (
+        "topology",
+        r'topology "[^"]{1,320}" doesn\'t allow to fit(?! any)'
+        rf"(?:{_LAYER})*+{_EXCLUDED}",
     ),
     ("topology", rf"no topology domains at level: {_NAME}"),
 )
@@ -90,7 +98,8 @@ _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     ("stopped-queue", rf"(?:Local|Cluster)Queue {_NAME} is (?:inactive|stopped)"),
     (
         "misconfigured",
-        r"[Ww]orkload namespace doesn't match|resources validation failed|resources didn't satisfy",
+        r"[Ww]orkload namespace doesn't match|resources validation failed|resources didn't satisfy"
+        r"|invalid namespace selector",
     ),
     ("admission-check", r"The workload has failed admission checks"),
     ("pods-ready", r"waiting for all admitted workloads to be in PodsReady"),

@@ -32,7 +32,7 @@ def same_object(table: FromClause, other: FromClause, uid: str = "uid") -> Colum
 
 def right_kind(kind: str) -> str:
     """The kind whose list right opens an object of this kind. Jobs go with their Workloads."""
-    return "Pod" if kind == "Pod" else "Workload"
+    return "Pod" if kind in ("Pod", "PodGroup") else "Workload"
 
 
 def owner_of(row: Any) -> JobOwner | None:

@@ -83,7 +83,7 @@ def test_of_kueues_own_deployment_and_config_map_only_its_settings_are_kept():
     manager = {
         "name": "manager",
         "image": "kueue:v0.19.2",
-        "args": [SECRET, "--feature-gates=A=true,B=false"],
+        "args": [SECRET, "--feature-gates=Overridden=true", "-feature-gates", "A=true,B=0"],
     }
     spec = {"template": {"spec": {"containers": [manager]}}}
     deployment = scene.thing("Deployment", "kueue-controller-manager", spec=spec, namespace="kueue-system")

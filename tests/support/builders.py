@@ -25,6 +25,7 @@ API_VERSIONS = {
     **dict.fromkeys(("RayJob", "RayCluster"), "ray.io/v1"),
     "JobSet": "jobset.x-k8s.io/v1alpha2",
     "PyTorchJob": "kubeflow.org/v1",
+    "SparkApplication": "sparkoperator.k8s.io/v1beta2",
     "MPIJob": "kubeflow.org/v2beta1",
     "TrainJob": "trainer.kubeflow.org/v1alpha1",
     "AppWrapper": "workload.codeflare.dev/v1beta2",

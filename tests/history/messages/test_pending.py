@@ -23,6 +23,15 @@ NEVER = "insufficient quota for memory in flavor b, request > maximum capacity (
         (LEAD + "resource nvidia.com/gpu unavailable in ClusterQueue", "no-flavor"),
         (LEAD + "untolerated taint {spot true NoSchedule <nil>} in flavor a", "no-flavor"),
         (LEAD + 'topology "racks" allows to fit only -2 out of 4 pod(s)', "topology"),
+        (
+            LEAD + 'topology "racks" doesn\'t allow to fit; 1/2 slice(s) fit on level example.com/rack',
+            "topology",
+        ),
+        (
+            f"{LEAD}could not assign a flavor since the original workload is assigned: b, {SHORT}, {NEVER}",
+            "exceeds-quota",
+        ),
+        ("invalid namespace selector: no such operator", "misconfigured"),
         ("LocalQueue typo doesn't exist", "missing-queue"),
         ("ClusterQueue main is inactive", "stopped-queue"),
         ("workload namespace doesn't match ClusterQueue selector", "misconfigured"),
@@ -55,3 +64,11 @@ def test_a_message_can_name_a_queue_or_count_victims():
     assert parse_queue_trouble("ClusterQueue  doesn't exist") is None
     assert parse_victim_count(f"{LEAD}{SHORT}. Pending the preemption of 3 workload(s)") == 3
     assert parse_victim_count(LEAD + SHORT) is None
+
+
+def test_a_topology_of_several_layers_is_one_obstacle():
+    text = (
+        'topology "t" doesn\'t allow to fit; 0/1 slice(s) fit on level a.io/block; 3/4 slice(s) fit on level '
+        'a.io/rack. Total nodes: 8; excluded: resource "cpu": 5'
+    )
+    assert [each.text for each in parse_obstacles(LEAD + text)] == [text]

@@ -1,6 +1,10 @@
 """What real kubelets, and other releases of Kueue, send that the recordings lack."""
 
+import pytest
+
+from history.kinds import owner_kind
 from history.questions import lives
+from history.trimming import Rules
 from store import schema
 from tests.support.builders import NO_QUOTA, Scene, seconds, stamp
 from tests.support.snapshots import in_any_order
@@ -201,3 +205,52 @@ def test_the_workloads_of_kubernetes_itself_are_not_kueues(new_history):
     scene.event(gang, 1, "Preempted", "Preempted by podgroup 1234 on node cluster")
     recorded = new_history().load_lines(scene.lines())
     assert (recorded.items(lives.WORKLOADS), len(recorded.items(lives.EVENTS))) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "outcome"),
+    [
+        ("RayJob", {"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"}, "failed"),
+        ("RayJob", {"jobDeploymentStatus": "Retrying", "jobStatus": "FAILED"}, "withdrawn"),
+        ("SparkApplication", {"applicationState": {"state": "COMPLETED"}}, "succeeded"),
+    ],
+)
+def test_a_job_ends_as_kueue_would_have_said(new_history, kind, status, outcome):
+    scene, spark = Scene(), owner_kind("SparkApplication.sparkoperator.k8s.io")
+    job = scene.job("job", 0, kind)
+    scene.workload(job, 0).admit(1).finish(11, "OwnerNotFound", "").delete(12)
+    job.status.update(status)
+    job.write(10)
+    recorded = new_history().load_lines(scene.lines(), rules=Rules(extra_kinds=(spark,)))
+    assert recorded.workload("job").outcome == outcome
+
+
+def initialised(pod, at, code=0):
+    done = {"exitCode": code, "startedAt": stamp(at - 1), "finishedAt": stamp(at)}
+    pod.status["initContainerStatuses"] = [{"name": "init", "state": {"terminated": done}}]
+    return pod
+
+
+def test_a_container_that_the_kubelet_lost_was_not_restarted_and_ran_until_the_eviction(new_history):
+    scene = Scene()
+    pod = initialised(scene.pod("job-0", 2, owner=admitted_job(scene)[0]).schedule(2), 4).run(5)
+    lost = {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown", "finishedAt": None}}
+    pod.status["containerStatuses"] = [{"name": "main", "state": lost, "lastState": lost, "restartCount": 1}]
+    pod.status.update(phase="Failed", reason="Evicted", message="Pod ephemeral local storage usage exceeds")
+    pod.write(500)
+    timeline = new_history().load_lines(scene.lines()).timeline("job")
+    assert [(each.type, seconds(each.at)) for each in timeline[4:]] == [
+        ("running", 5),
+        ("pod-disrupted", 500),
+    ]
+
+
+@pytest.mark.parametrize(("code", "failed_at"), [(0, 500), (1, 4)])
+def test_an_init_container_ends_its_pod_only_by_failing(new_history, code, failed_at):
+    scene = Scene()
+    pod = initialised(scene.pod("job-0", 2, owner=admitted_job(scene)[0]).schedule(2), 4, code)
+    pod.status["containerStatuses"] = [{"name": "main", "state": {"waiting": {"reason": "PodInitializing"}}}]
+    pod.status.update(phase="Failed", reason="" if code else "DeadlineExceeded")
+    pod.write(500)
+    timeline = new_history().load_lines(scene.lines()).timeline("job")
+    assert [seconds(each.at) for each in timeline if each.type == "pod-failed"] == [failed_at]

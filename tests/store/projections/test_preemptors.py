@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from history.messages.eviction import reason_from_message
 from history.questions import lives
 from tests.support.builders import Scene, preemption_message, seconds
 from tests.support.histories import RECORDINGS
@@ -157,3 +158,35 @@ def test_a_trace_that_an_old_release_stamps_again_is_no_new_preemption(new_histo
     assert victim.condition("Preempted")["message"].startswith("Previously: Previously: ")
     found = evictions(new_history().load_lines(scene.lines()))
     assert [each.reason for each in found] == ["Preempted", "PodsReadyTimeout"]
+
+
+@pytest.mark.parametrize("announced", [True, False])
+def test_a_gang_that_preempts_a_pod_is_a_pod_group(new_history, announced):
+    scene, gang = Scene(), Scene().thing("PodGroup", "gang")
+    message = "default-scheduler: preempting to accommodate a higher priority podgroup"
+    victim = scene.pod("victim").schedule(1).run(2).disrupt(5, "PreemptionByScheduler", message)
+    if announced:
+        scene.event(victim, 5, "Preempted", f"Preempted by podgroup {gang.uid} on node cluster", related=gang)
+    [found] = new_history().load_lines(scene.lines()).items(lives.PREEMPTIONS)
+    assert (found.preemptor.kind, found.nodes) == ("PodGroup", ["node-1"])
+    assert found.preemptor.label == ("team/gang" if announced else "an unrecorded PodGroup")
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ("Workload was evicted as there was no replacement for unhealthy node(s): n1", "NodeFailures"),
+        (
+            "Workload eviction triggered due to multiple TAS assigned node failures, including: a",
+            "NodeFailures",
+        ),
+        ("Admitted variant was evicted", "VariantEvicted"),
+        ("No variant is running", "ConcurrentAdmission"),
+        (
+            "The workload is deactivated due to Evicted on manager: x",
+            "DeactivatedDueToEvictedOnManagerCluster",
+        ),
+    ],
+)
+def test_an_eviction_known_only_by_its_old_message_has_its_reason(message, reason):
+    assert reason_from_message(f"Previously: {message}") == reason
