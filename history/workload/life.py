@@ -10,6 +10,7 @@ from history.kinds import group_of
 from history.messages.pending import CAUSE_BY_REASON
 from history.objects import KUEUE, OwnerReference, Workload
 from history.observations import Event, identity
+from history.times import SECOND
 from history.workload.conditions import read_conditions
 from history.workload.evictions import pair_evictions
 
@@ -95,7 +96,17 @@ def _unwatched_admissions(
             following = next((each for each in versions if each.observed_at >= at), None)
             if not versions or (following and (following is versions[0] or not following.watched)):
                 found.append(Fact(type_, at, at, True, reason, sighting.event.message, hearsay=True))
+    _put_reservations_first(found)
     return found
+
+
+def _put_reservations_first(facts: list[Fact]) -> None:
+    """Since 0.18 each Event is logged by a goroutine of its own, so those of one write can swap places."""
+    reservations = [fact for fact in facts if fact.type == "quota-reserved"]
+    for admission in (fact for fact in facts if fact.type == "admitted"):
+        nearest = min(reservations, key=lambda fact: abs(fact.at - admission.at), default=None)
+        if nearest and admission.at < nearest.at < admission.at + SECOND:
+            nearest.at = nearest.order = admission.at
 
 
 def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:

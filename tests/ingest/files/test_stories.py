@@ -76,6 +76,11 @@ def test_the_log_or_the_events_alone_name_every_preemption(new_history, name, fi
         ("named",) * 2
     }
     assert len(recorded.items(lives.WORKLOADS)) == truth(name)["workloads"]
+    steps = [each.type for each in recorded.timeline("job-b-868f2" if "19" in name else "job-b-24a0f")]
+    assert [each for each in steps if each in ("quota-reserved", "admitted")] == [
+        "quota-reserved",
+        "admitted",
+    ] * 2
 
 
 def test_all_five_files_in_any_order_agree_with_the_watch_and_add_who_did_it(new_history, recording, name):
