@@ -15,6 +15,7 @@ from kubernetes_asyncio.config import ConfigException, load_incluster_config
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from history.errors import HistoryError
+from ingest.watch.proxies import choose_proxy
 
 _REREAD_SECONDS = 60
 _PLUGIN_SECONDS = 120
@@ -30,11 +31,25 @@ class Login(NamedTuple):
     expires_at: float
 
 
+class _Loader(KubeConfigLoader):
+    async def _load_oid_token(self) -> str:
+        """Takes the ID token as it stands.
+
+        The library would refresh it without verifying the issuer's certificate. A refresh can also
+        revoke the refresh token in the kubeconfig, which kubectl needs and which we never write.
+        """
+        assert self._user
+        config = self._user["auth-provider"].safe_get("config") or {}
+        if not config.get("id-token"):
+            raise ConfigException("its oidc provider has no id-token yet")
+        self.token = f"Bearer {config['id-token']}"
+        return self.token
+
+
 class Credentials:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._paths = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         self._context = context
-        self._loader: KubeConfigLoader | None = None
         found = any(os.path.exists(os.path.expanduser(path)) for path in self._paths.split(os.pathsep))
         self._in_cluster = not (found or kubeconfig or context) and "KUBERNETES_SERVICE_HOST" in os.environ
         if not found and not self._in_cluster:
@@ -59,14 +74,15 @@ class Credentials:
             raise self._unusable(str(error).partition("/{")[0]) from None
         except (AssertionError, AttributeError, KeyError, TypeError, ValueError):
             raise self._unusable("it does not have the form of a kubeconfig") from None
+        # Python 3.13 would refuse the authorities of older clusters, which Go accepts. The chain and the
+        # name are still verified.
+        configuration.disable_strict_ssl_verification = True
+        choose_proxy(configuration)
         return Login(configuration, configuration.api_key.get("BearerToken", "").strip(), expires_at)
 
     async def _load_kubeconfig(self, configuration: Configuration) -> float | None:
         """Returns when to run the exec plugin again, if there is one."""
-        # An auth provider keeps its newest refresh token in the loader.
-        if self._loader is None or not self._loader.provider:
-            self._loader = self._read()
-        loader = self._loader
+        loader = self._read()
         async with asyncio.timeout(_PLUGIN_SECONDS):
             await loader.load_and_set(configuration)
         if not hasattr(loader, "host"):
@@ -87,7 +103,7 @@ class Credentials:
             problem = f"no context {self._context!r}" if self._context else "no current context"
             choice = f"pass --context with one of: {', '.join(contexts)}" if contexts else "add one to it"
             raise HistoryError(f"the kubeconfig {self._paths} has {problem}: {choice}")
-        return KubeConfigLoader(merger.config, self._context, config_base_path=None, config_persister=None)
+        return _Loader(merger.config, self._context, config_base_path=None, config_persister=None)
 
     def _unusable(self, reason: str) -> HistoryError:
         if self._in_cluster:

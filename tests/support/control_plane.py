@@ -233,6 +233,7 @@ class ControlPlane:
             "--service-account-issuer=https://127.0.0.1",
             "--service-cluster-ip-range=10.0.0.0/24",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
+            f"--client-ca-file={self.ca_file}",
             "--authorization-mode=RBAC",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--enable-priority-and-fairness=false",
@@ -305,7 +306,7 @@ class ControlPlane:
         self.ca_file, self.cert_file, self.key_file = (
             self.folder / f"{n}.pem" for n in ("ca", "cert", "key")
         )
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         certificate = authority.issue_cert("127.0.0.1", "localhost")
         authority.cert_pem.write_to_path(self.ca_file)
         certificate.cert_chain_pems[0].write_to_path(self.cert_file)
