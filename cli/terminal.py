@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-_NARROWEST_TEXT = 40
+_NARROWEST_TEXT = 30
 _WIDEST_PROSE = 110
 
 
@@ -17,10 +17,12 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
-def say(text: str = "", *, indent: int = 0, bold: bool = False) -> None:
+def say(text: str = "", *, indent: int = 0, bold: bool = False, bullet: str = "") -> None:
     """A paragraph. It is wrapped only on a terminal, so that grep finds a whole sentence."""
-    for line in _wrap(printable(text), min(_width(), _WIDEST_PROSE) - indent):
-        click.secho(" " * indent + line, bold=bold or None)
+    start = " " * indent + bullet
+    for line in _wrap(printable(text), min(_width(), _WIDEST_PROSE) - len(start)):
+        click.secho(start + line, bold=bold or None)
+        start = " " * len(start)
 
 
 def note(text: str) -> None:
@@ -37,23 +39,49 @@ def print_json(value: object, indent: int = 2) -> None:
     click.echo(text.translate({code: f"\\u{code:04x}" for code in range(127, 160)}).encode())
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
-    """Columns as kubectl prints them. The last one wraps, and an empty one is left out."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0, spare: Sequence[str] = ()
+) -> None:
+    """Columns as kubectl prints them. The last one wraps, and an empty one is left out.
+
+    A terminal that is too narrow does without the `spare` columns, in that order.
+    """
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    kept = [index for index in range(len(headers)) if not cells or any(row[index] for row in cells)]
-    cells = [[row[index] for index in kept] for row in [headers, *cells]]
-    widths = [max(len(row[index]) for row in cells) + 2 for index in range(len(kept) - 1)]
-    margin, lines = indent + sum(widths), []
-    room = _width() - margin
-    for *leading, last in cells:
-        start = " " * indent + "".join(
-            (cell or "-").ljust(width) for cell, width in zip(leading, widths, strict=True)
-        )
-        first, *rest = _wrap(last, room)
-        lines += [(start + first).rstrip(), *(" " * margin + line for line in rest)]
+    widths = {
+        index: max([len(header), *(len(row[index]) for row in cells)])
+        for index, header in enumerate(headers)
+        if not cells or any(row[index] for row in cells)
+    }
+    left_out = []
+    for name in spare if sys.stdout.isatty() else ():
+        named = [index for index in widths if headers[index].strip() == name]
+        if named and not _fits(list(widths.values()), _width() - indent):
+            left_out.append(name)
+            widths = {index: width for index, width in widths.items() if index not in named}
+    *leading, last = widths
+    lines = []
+    for row in [headers, *cells]:
+        start = " " * indent + "".join((row[index] or "-").ljust(widths[index] + 2) for index in leading)
+        lines.append(_with_last(start, row[last], indent))
     click.secho(lines[0], bold=True)
-    if cells[1:]:
+    if cells:
         click.echo("\n".join(lines[1:]))
+    if left_out:
+        note(f"No room for {', '.join(left_out)}: widen the terminal, or add | less -S")
+
+
+def _fits(widths: list[int], room: int) -> bool:
+    *leading, last = widths
+    return sum(width + 2 for width in leading) + min(last, _NARROWEST_TEXT) <= room
+
+
+def _with_last(start: str, text: str, indent: int) -> str:
+    """The last cell wraps in its column, or goes below the others if that is too narrow."""
+    room = _width() - len(start)
+    if sys.stdout.isatty() and len(text) > room and room < _NARROWEST_TEXT and start.strip():
+        margin = " " * (indent + 4)
+        return f"\n{margin}".join([start.rstrip(), *_wrap(text.strip(), _width() - len(margin))])
+    return (start + f"\n{' ' * len(start)}".join(_wrap(text, room))).rstrip()
 
 
 def _width() -> int:

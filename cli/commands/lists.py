@@ -52,6 +52,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
             )
             for each in page.items
         ),
+        spare=("ATTEMPTS", "KIND", "PRIORITY", "QUEUE", "EVICTIONS"),
     )
 
 
@@ -100,6 +101,7 @@ def _evictions_table(session: Session, page: Page[Eviction]) -> None:
             (*_lead(session, each), each.by, each.reason, abridged(each.nodes), _detail(each))
             for each in page.items
         ),
+        spare=("NODES", "BY", "REASON"),
     )
 
 
@@ -130,6 +132,7 @@ def _preemptions_table(session: Session, page: Page[Eviction]) -> None:
             for each in page.items
             if each.preemptor
         ),
+        spare=("QUEUES", "PRIORITIES", "REASON"),
     )
 
 
@@ -146,12 +149,12 @@ def _name(reference: Reference) -> str:
 def _versus(victim: object, preemptor: object) -> str:
     if victim is None and preemptor is None:
         return ""
-    return " by ".join("?" if each is None else str(each) for each in (victim, preemptor))
+    return " by ".join("-" if each is None else str(each) for each in (victim, preemptor))
 
 
 def _detail(eviction: Eviction) -> str:
     if eviction.preemptor:
-        return f"For {_name(eviction.preemptor)}"
+        return f"Preempted by {_name(eviction.preemptor)}"
     return eviction.message + (f" (by {eviction.actor})" if eviction.actor else "")
 
 

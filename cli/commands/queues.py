@@ -78,6 +78,7 @@ def _queues_table(session: Session, page: Page[ClusterQueue]) -> None:
             for queue in page.items
             for cells in [*map(_quota_cells, queue.quotas)] or [[None] * len(_QUOTA_HEADERS)]
         ),
+        spare=("RESERVING", "COHORT", "BORROWED", "PENDING"),
     )
 
 
@@ -110,6 +111,7 @@ def _show_queue(session: Session, queue: ClusterQueueDetail) -> None:
             for use in queue.quotas
         ),
         indent=2,
+        spare=("MAXIMUM", "BORROWED", "AVAILABLE"),
     )
     if queue.inferred:
         note("This spec was found later, so it may have been different then.")
@@ -147,6 +149,7 @@ def _changes_table(session: Session, page: Page[ConfigChange]) -> None:
             for each in page.items
             for line in _lines(each)
         ),
+        spare=("MANAGER",),
     )
 
 

@@ -129,6 +129,7 @@ def figures_table(
     headers: Sequence[str],
     names: Sequence[Sequence[str | None]],
     figures: Sequence[tuple[str, Sequence[str]]],
+    spare: Sequence[str] = (),
 ) -> None:
     """`names` are rows, and `figures` are columns with their headers. Figures line up on the right."""
     columns = []
@@ -137,4 +138,8 @@ def figures_table(
             width = max(map(len, (header, *cells)))
             columns.append([(cell or "-").rjust(width) for cell in (header, *cells)])
     figure_headers, *rows = zip(*columns, strict=True)
-    table([*headers, *figure_headers], ([*lead, *row] for lead, row in zip(names, rows, strict=True)))
+    table(
+        [*headers, *figure_headers],
+        ([*lead, *row] for lead, row in zip(names, rows, strict=True)),
+        spare=spare,
+    )

@@ -41,14 +41,15 @@ def fairness(session: Session, **given: Any) -> None:
 
 def _fairness_tables(session: Session, answer: Fairness) -> None:
     if not answer.items:
-        note("No queue that matches had or used any quota in this window.")
+        note("No quota of a queue that matches is on record in this window.")
         return
     say_window(session, "Fairness", answer)
     groups = GroupColumns(session, answer, "nominalMin")
+    spare = "COHORT", "NOMINAL", "BY WEIGHT", "SHARE"
     for resource in scarcest_first(row["resource"] for row in answer.items):
         rows = [row for row in answer.items if row["resource"] == resource]
         say(f"{resource}, in {hours_name(resource).removeprefix(resource + ' ')}:")
-        figures_table(groups.headers, [groups.cells(row) for row in rows], _figures(resource, rows))
+        figures_table(groups.headers, [groups.cells(row) for row in rows], _figures(resource, rows), spare)
         say()
     if any(row["borrowingShare"] is not None for row in answer.items):
         say("SHARE is a queue's part of its cohort's borrowing. BY WEIGHT is its part of the weights.")

@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from cli import options
-from cli.commands.report import ask_report, report_options, say_window, step_name
+from cli.commands.report import ask_report, figures_table, report_options, say_window, step_name
 from cli.options import option
 from cli.session import Session, asking
 from cli.terminal import note, say, table
 from history.answers.preemptions import INTERRUPTED, PreemptionReport, preemptions_to_csv
 from history.quantities import Amounts, is_bytes
 from history.questions.preemptions import PREEMPTION_REPORT, PreemptionReportQuery
+from history.reports.amounts import format_hours, hours_name, scarcest_first
 
 _FINDING = 3
 _LISTED = 10
@@ -41,24 +42,23 @@ def preemptions(session: Session, fail_on_violation: bool, **given: Any) -> None
 
 def _show(session: Session, report: PreemptionReport) -> None:
     if not report.items:
-        note("Kueue made no preemptions in this window.")
+        note("No preemption by Kueue is on record in this window.")
         return
     say_window(session, "Kueue's preemptions", report)
     headers = [_HEADERS.get(name) or re.sub("(?=[A-Z])", " ", name).upper() for name in report.group_by]
-    table(
-        ((report.step or "").upper(), *headers, *(name.upper() for name in _COUNTS), "INTERRUPTED"),
-        (
-            (
-                step_name(session, report, row),
-                *(row[name] or "?" for name in report.group_by),
-                *(row[name] for name in _COUNTS),
-                _hours(row[INTERRUPTED]),
-            )
-            for row in report.items
-        ),
-    )
-    totals = report.totals
+    rows, totals = report.items, report.totals
+    names = [
+        [step_name(session, report, row), *(row[name] or "?" for name in report.group_by)] for row in rows
+    ]
+    counts = [(name.upper(), [str(row[name]) for row in rows]) for name in _COUNTS]
+    hours = _hours([row[INTERRUPTED] for row in rows])
+    # The totals and the violations follow anyway.
+    lesser = (header for header, _ in reversed(hours[1:]))
+    spare = "CONSISTENT", *lesser, "VICTIMS", "UNDETERMINED", "VIOLATIONS"
+    figures_table([(report.step or "").upper(), *headers], names, counts + hours, spare)
     say()
+    if hours:
+        say("The hours are the quota that victims had held in the attempts that were cut short.")
     say(
         f"In all {totals.preemptions}: {totals.consistent} consistent with Kueue's rules, "
         f"{totals.undetermined} undetermined, {totals.violations} in violation."
@@ -77,23 +77,20 @@ def _heading(title: str, total: int) -> None:
 def _show_repeats(session: Session, report: PreemptionReport) -> None:
     if report.repeat_victims:
         _heading("Preempted more than once", report.totals.repeat_victims)
-        rows = (
-            (
-                each.victim.label,
-                each.preemptions,
-                session.time(each.last_at),
-                _hours(each.interrupted_resource_seconds),
-            )
-            for each in report.repeat_victims[:_LISTED]
+        victims = report.repeat_victims[:_LISTED]
+        times = "TIMES", [str(each.preemptions) for each in victims]
+        figures_table(
+            ("VICTIM", session.time_header("LAST")),
+            [(each.victim.label, session.time(each.last_at)) for each in victims],
+            [times, *_hours([each.interrupted_resource_seconds for each in victims])],
         )
-        table(("VICTIM", "TIMES", session.time_header("LAST"), "INTERRUPTED"), rows, indent=2)
     if report.loops:
         _heading("Preempting one another", report.totals.loops)
         loops = (
             (each.preemptions, session.time(each.last_at), ", ".join(one.label for one in each.workloads))
             for each in report.loops[:_LISTED]
         )
-        table(("TIMES", session.time_header("LAST"), "WORKLOADS"), loops, indent=2)
+        table(("TIMES", session.time_header("LAST"), "WORKLOADS"), loops)
 
 
 def _show_violations(session: Session, report: PreemptionReport) -> None:
@@ -107,11 +104,9 @@ def _show_violations(session: Session, report: PreemptionReport) -> None:
                 say(f"{check.name}: {check.evidence}", indent=4)
 
 
-def _hours(resource_seconds: Amounts) -> str:
-    """Accelerators first. Memory and storage are left to JSON and CSV."""
-    names = sorted((name for name in resource_seconds if not is_bytes(name)), key=lambda n: ("/" not in n, n))
-    return ", ".join(f"{_figure(resource_seconds[name] / 3600)} {name}-hours" for name in names)
-
-
-def _figure(hours: float) -> str:
-    return f"{hours:,.1f}" if hours >= 1 else f"{hours:.2g}" if hours >= 0.001 else f"{hours:.3f}"
+def _hours(rows: list[Amounts]) -> list[tuple[str, list[str]]]:
+    """A column for each resource. Memory and storage are left to JSON and CSV."""
+    names = scarcest_first(name for row in rows for name in row if not is_bytes(name))
+    return [
+        (hours_name(name, names), format_hours(name, [row.get(name, 0) for row in rows])) for name in names
+    ]

@@ -58,6 +58,7 @@ def episodes_table(session: Session, episodes: list[Episode]) -> None:
             )
             for each in episodes
         ),
+        spare=("RESOURCE", "FLAVOR", "WAITING"),
     )
     say()
     for queue, explanation in sorted({(each.cluster_queue, each.explanation) for each in episodes}):

@@ -36,7 +36,7 @@ def usage(session: Session, **given: Any) -> None:
 
 def _usage_table(session: Session, answer: Report) -> None:
     if not answer.items:
-        note("No quota was held in this window by anything that matches.")
+        note("No use of quota that matches is on record in this window.")
         return
     groups = GroupColumns(session, answer, "resourceSeconds")
     lines: dict[tuple[Any, ...], dict[str, Row]] = defaultdict(dict)

@@ -37,7 +37,7 @@ def waits(session: Session, **given: Any) -> None:
 
 def _waits_tables(session: Session, answer: Report) -> None:
     if not answer.items:
-        note("Nothing that matches waited in this window.")
+        note("No wait that matches is on record in this window.")
         return
     groups, rows = GroupColumns(session, answer, "count"), answer.items
     say_window(session, "Waits", answer)
@@ -51,12 +51,12 @@ def _waits_tables(session: Session, answer: Report) -> None:
         ("UNKNOWN", _counts(rows, "unknown")),
     ]
     figures = _spread(rows, "admitted", "toAdmission") + unadmitted
-    figures_table(groups.headers, [groups.cells(row) for row in rows], figures)
+    figures_table(groups.headers, [groups.cells(row) for row in rows], figures, ("P99", "LONGEST", "P90"))
     if rows := [row for row in rows if row["started"]]:
         say()
         say("From admission to the first running Pod:")
         figures = _spread(rows, "started", "toRunning")
-        figures.append(("NOT STARTED", [str(row["admitted"] - row["started"] or "") for row in rows]))
+        figures.append(("NO POD SEEN RUNNING", [str(row["admitted"] - row["started"] or "") for row in rows]))
         figures_table(groups.headers, [groups.cells(row) for row in rows], figures)
 
 

@@ -33,7 +33,9 @@ def _as_table(session: Session, status: Status) -> None:
             say(f"History before {session.time(cluster.pruned_before)} was pruned.")
         if present := [each for each in cluster.kinds if each.state != "absent"]:
             headers = "KIND", "STATE", "VERSION", session.time_header("FROM"), "TO", "LAG", "GAPS", "DETAIL"
-            table(headers, (_row(session, each) for each in present))
+            table(headers, (_row(session, each) for each in present), spare=("VERSION", headers[3], "TO"))
+        elif not cluster.kinds:
+            say("Nothing was watched. Dumps and logs add facts but no coverage, so all of it is a gap.")
         if absent := [each.kind for each in cluster.kinds if each.state == "absent"]:
             say(f"Absent from the cluster: {', '.join(absent)}")
         _gaps_table(session, cluster)

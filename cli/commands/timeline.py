@@ -51,7 +51,10 @@ def timeline(
     def as_table(session: Session, life: Timeline) -> None:
         workload = session.ask(lives.WORKLOAD, **which) if subject.kind == "Workload" else None
         _heading(subject, workload)
-        entries_table(session, subject, (each for each in life.items if routine or not each.routine))
+        if entries := [each for each in life.items if routine or not each.routine]:
+            entries_table(session, subject, entries)
+        else:
+            say(f"Nothing is on record of it{' in this window' if since or until else ''}.")
         if workload and workload.attempts:
             say()
             _attempts_table(session, workload)
@@ -79,7 +82,7 @@ def _heading(subject: Reference, workload: WorkloadDetail | None) -> None:
     say(f"{job.kind} {subject.label}" + (f": {state_of(workload)}" if workload else ""), bold=True)
     if subject.root_owner:
         say(f"Part of {subject.root_owner.kind} {subject.root_owner.name}")
-    say(f"{subject.kind} {subject.name}, UID {subject.uid}")
+    say(f"UID {subject.uid}" if job is subject else f"{subject.kind} {subject.name}, UID {subject.uid}")
     if workload and workload.resolution == "resolved":
         queues = (
             f"LocalQueue {workload.local_queue or 'none'}, ClusterQueue {workload.cluster_queue or 'unknown'}"
@@ -146,4 +149,8 @@ def _attempts_table(session: Session, workload: WorkloadDetail) -> None:
         rows.append(
             (each.number, session.time(each.reserved_at), waited, held, flavors, abridged(each.nodes), ending)
         )
-    table(("ATTEMPT", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "ENDED"), rows)
+    table(
+        ("ATTEMPT", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "ENDED"),
+        rows,
+        spare=("NODES", "FLAVORS"),
+    )

@@ -13,6 +13,22 @@ from history.tabular import to_csv
 from history.times import format_duration
 
 _EVICTIONS_SHOWN = 10
+_WAITED = {
+    "quota": "for quota",
+    "exceeds-quota": "too large for its quota",
+    "preemption": "for its victims to stop",
+    "no-flavor": "for a flavor that suits it",
+    "topology": "for room in the topology",
+    "missing-queue": "for a missing queue",
+    "stopped-queue": "in a stopped queue",
+    "admission-check": "for an admission check",
+    "backoff": "in backoff",
+    "pods-ready": "for another workload's Pods",
+    "unevaluated": "with no reason from Kueue",
+    "unschedulable": "for a node",
+    "unscheduled": "for the scheduler",
+    "starting": "for Pods to start",
+}
 _CSV_COLUMNS = ("kind", "stage", "current", "at", "resource", "flavor", "short", "nodes", "summary", "advice")
 
 
@@ -40,12 +56,16 @@ def _as_text(session: Session, answer: Explanation) -> None:
     say()
     say(f"Stage: {answer.stage}, as of {session.time(answer.at)} ({session.zone})")
     if spells := [
-        f"{format_duration(each.seconds)} {each.cause}" for each in answer.waited if each.seconds >= 1
+        f"{format_duration(each.seconds)} {_WAITED.get(each.cause, f'({each.cause})')}"
+        for each in answer.waited
+        if each.seconds >= 1
     ]:
         say(f"Waited: {', '.join(spells)}")
     if answer.causes:
         _heading("Evidence")
-    for _, causes in groupby(answer.causes, key=lambda each: (each.at, each.stage)):
+    # What still applies, then the past as it happened.
+    in_order = sorted(answer.causes, key=lambda each: (not each.current, each.since or each.at))
+    for _, causes in groupby(in_order, key=lambda each: (each.at, each.stage)):
         _evidence(session, list(causes))
     if answer.eviction_count > sum(each.interruption is not None for each in answer.causes):
         _evictions(session, answer)
@@ -107,4 +127,4 @@ def _advice(answer: Explanation) -> None:
     if advice:
         _heading("What to do" if current else "For next time")
     for each in advice:
-        say(f"- {each}", indent=2)
+        say(each, indent=2, bullet="- ")

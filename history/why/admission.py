@@ -101,7 +101,9 @@ class _Wait:
         if missing := missing_pods(self.story, self.when):
             if finding.causes[0].kind == "unevaluated":
                 return Finding.of(missing)
-            return Finding(sentences(finding.headline, missing.summary), [*finding.causes, missing])
+            # Afterwards it is no reason for the wait, only for what followed.
+            headline = sentences(finding.headline, missing.summary * self.when.current)
+            return Finding(headline, [*finding.causes, missing])
         return finding
 
     def _find(self) -> Finding:
@@ -238,7 +240,7 @@ class _Wait:
             "preemption",
             f"It {self.when.be} waiting for {whom} that it preempted to stop and give up quota.",
             [],
-            "Nothing is needed. Their terminationGracePeriodSeconds bounds how long that takes.",
+            "A wait for victims needs nothing: their terminationGracePeriodSeconds bounds it.",
         )
         if others:
             cause.holders, cause.holder_count = others[0].holders, others[0].holder_count

@@ -23,7 +23,7 @@ MOST_EXPLAINED = 3
 
 _SAME_STEP = timedelta(seconds=5)
 _REACTIVATE = "set the Workload's spec.active to true"
-_RESTART = "It goes back in the queue once an administrator sets the queue's stopPolicy to None."
+_RESTART = "It is admitted again once an administrator sets the queue's stopPolicy to None."
 _MOVED = "Nothing is needed: it starts again where it was moved to."
 # By the condition's reason: the cause's kind, what happened, and what to do.
 _EVICTIONS = {

@@ -171,8 +171,9 @@ class _Reckoning:
             )
             limit = "borrowing limit" if self._limit(slot, idle=True) == "borrowing-limit" else "quota"
             advice = (
-                f"Waiting will not help. Ask for at most {amount(resource, figures.capacity)}, use another "
-                f"queue, or have an administrator raise the {limit}."
+                f"{when.tense('Waiting will not help. ', '')}Ask for at most "
+                f"{amount(resource, figures.capacity)}, use another queue, or have an administrator raise "
+                f"the {limit}."
             )
         else:
             kind = "quota"
@@ -307,7 +308,8 @@ class _Reckoning:
         ]
         least = any(each.min_count for each in self.workload.spec.pod_sets)
         return (
-            f"It asks LocalQueue {self.workload.spec.queue_name} for {'at least ' * least}"
+            f"It {self.when.tense('asks', 'asked')} LocalQueue {self.workload.spec.queue_name} for "
+            f"{'at least ' * least}"
             f"{listed(parts, most=8)}, at priority {self.workload.spec.priority}."
         )
 

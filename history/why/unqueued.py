@@ -11,8 +11,8 @@ from history.why.pods import PodInquiry
 from history.why.records import Pods, PodSpan, Queued, Story
 from history.why.startup import explain_creation
 from history.why.summary import Account, waited
+from history.why.waits import admission_spells, current_wait, earlier_waits
 from history.why.words import between, quoted, sentences
-from history.why.workload import admission_spells, current_wait, earlier_waits
 
 _ADMISSION_GATE = KUEUE + "admission"
 _STATUS = {
@@ -50,12 +50,13 @@ def explain_pod(inquiry: Inquiry, story: Story[Pod], pods: Pods, queued: Queued 
     earlier = [each for each in stops + holdups if all(each is not lead for lead in leading)]
     if state == "unknown":
         inquiry.admit("It is known only from Events, which leave much out.")
-        stage, status = "unknown", f"Where {label} stood is not on record."
+        stage, status = "unknown", f"What became of {label} is not on record."
     elif state in _STATUS:
         stuck = state == "scheduled" or any(each.causes[0].stage == "scheduling" for each in leading)
         stage = "ended" if state in _FINAL else "scheduling" if stuck else "running"
         quiet = "" if leading or earlier else "Nothing on record held it up or stopped it."
-        status = sentences(f"{label} {_STATUS[state]}.", "" if state == "deleted" else quiet)
+        ran = "ran, and " if state == "deleted" and span.running_at else ""
+        status = sentences(f"{label} {ran}{_STATUS[state]}.", "" if state == "deleted" else quiet)
     else:
         stage, what = ("admission", "Kueue to admit it") if wait else ("scheduling", "a node")
         status = f"{label} has waited {between(span.created_at, inquiry.at)} for {what}."

@@ -13,14 +13,11 @@ from history.why.pods import PodInquiry
 from history.why.records import Pods, Queued
 from history.why.startup import explain_creation
 from history.why.summary import Account, waited
-from history.why.words import amount, between, is_gpu, led_by, quoted, sentences
+from history.why.waits import WAITING, admission_spells, current_wait, earlier_waits
+from history.why.words import amount, between, is_gpu, quoted, sentences
 from history.workload.life import outcome_of
 from history.workload.rows import Phase
 
-_WAITING = ("pending", "quota-reserved")
-_MOST_WAITS = 3
-# Kueue can take a moment to get round to a Workload.
-_WORTH_A_WORD = timedelta(seconds=5)
 _ENDINGS = {
     "succeeded": "succeeded",
     "failed": "failed",
@@ -31,57 +28,6 @@ _ENDINGS = {
 
 def explain_workload(inquiry: Inquiry, queued: Queued, pods: Pods) -> Account:
     return _WorkloadInquiry(inquiry, queued, pods).account()
-
-
-def current_wait(inquiry: Inquiry, queued: Queued) -> Finding | None:
-    phase = queued.phases[-1] if queued.phases else None
-    if not phase or phase.ended_at or phase.state not in _WAITING:
-        return None
-    return explain_wait(inquiry, queued, phase, When("admission", True, inquiry.at, phase.started_at))
-
-
-def earlier_waits(inquiry: Inquiry, queued: Queued) -> list[Finding]:
-    """For each of the causes that took longest, its longest spell, as of the middle of that."""
-    spells = [
-        (each.ended_at - each.started_at, each)
-        for each in queued.phases
-        if each.ended_at and each.state in _WAITING and each.ended_at - each.started_at >= SECOND
-    ]
-    spells.sort(key=lambda each: each[0], reverse=True)
-    longest: dict[str, tuple[timedelta, Phase]] = {}
-    for length, phase in spells:
-        longest.setdefault(phase.cause, (length, phase))
-    findings = []
-    for length, phase in list(longest.values())[:_MOST_WAITS]:
-        start, end = phase.started_at, phase.started_at + length
-        finding = explain_wait(
-            inquiry, queued, phase, When("admission", False, start + length / 2, start, end)
-        )
-        if finding.causes[0].kind != "unevaluated" or length >= _WORTH_A_WORD:
-            findings.append(finding._replace(headline=_told_afterwards(inquiry, queued, finding, start, end)))
-    return findings
-
-
-def _told_afterwards(inquiry: Inquiry, queued: Queued, wait: Finding, start: datetime, end: datetime) -> str:
-    cause, lead = wait.causes[0], f"It waited {between(start, end)}"
-    if cause.kind == "backoff":
-        # It only follows from an eviction, which says more.
-        return ""
-    if cause.kind == "preemption":
-        return wait.headline.replace("It was waiting", lead, 1)
-    again = any(each.admitted_at and each.admitted_at <= start for each in queued.attempts)
-    lead += " to be admitted again." if again else " for admission."
-    # Quota changes hands a moment after a wait begins, and a moment before it ends.
-    margin = (end - start) / 4
-    holders = [each.workload.uid for each in cause.holders if each.workload.uid]
-    steady = not holders or inquiry.records.held_throughout(holders, start + margin, end - margin)
-    return f"{lead} {wait.headline if steady else led_by('Halfway through,', wait.headline)}"
-
-
-def admission_spells(queued: Queued, at: datetime) -> Iterator[tuple[str, str, float]]:
-    for each in queued.phases:
-        if each.state in _WAITING:
-            yield "admission", each.cause, ((each.ended_at or at) - each.started_at).total_seconds()
 
 
 class _WorkloadInquiry:
@@ -119,7 +65,10 @@ class _WorkloadInquiry:
             holdups + waits, key=lambda each: each.began_at - (each.causes[0].until or inquiry.at)
         )
         past = [each for each in evictions if not each.current]
-        rest = [*past[:1], *delays[:1], *mishaps, *past[1:], *delays[1:], *self._partial()]
+        # Who preempted it is worth telling even if another eviction followed.
+        first = past[:1] + [each for each in past[1:] if each.causes[0].kind == "preempted"]
+        others = [each for each in past[1:] if each.causes[0].kind != "preempted"]
+        rest = [*first, *delays[:1], *mishaps, *others, *delays[1:], *self._partial()]
         earlier = [each for each in rest if all(each is not lead for lead in leading)]
         stage = self._stage(leading)
         status = self._status(stage, quiet=not leading and not earlier)
@@ -159,14 +108,14 @@ class _WorkloadInquiry:
                 return sentences(f"{label} {_ENDINGS[outcome]}.", self._given_back() or smooth)
             actor = f" by {self.end.actor}" if self.end.actor else ""
             return f"{label} was deleted{actor} {self._deleted_when()}."
-        if self.state in _WAITING:
+        if self.state in WAITING:
             return f"{label} has waited {between(self._wait_began(), at)} for Kueue to admit it."
         if self.state == "evicted":
             return f"{label} has been evicted, and keeps its quota until its Pods have stopped."
         if self.state == "deactivated":
             return f"{label} is deactivated, so Kueue will not admit it."
         if self.state == "unknown" or not attempt:
-            return f"Where {label} stood is not on record."
+            return f"What became of {label} is not on record."
         if stage == "running" and self.state == "admitted" and self.phase:
             ago = between(self.phase.started_at, at)
             return f"{label} is still admitted. Its last running Pod ended {ago} ago."
@@ -182,12 +131,12 @@ class _WorkloadInquiry:
         owner = self.story.reference.owner
         if owner and owner.kind == "Pod" and self.queued.evictions:
             return "on its eviction: Kueue does not requeue a single Pod"
-        return "while it waited" if self.phase and self.phase.state in _WAITING else "before it finished"
+        return "while it waited" if self.phase and self.phase.state in WAITING else "before it finished"
 
     def _wait_began(self) -> datetime:
         began = self.inquiry.at
         for phase in reversed(self.queued.phases):
-            if phase.state not in _WAITING:
+            if phase.state not in WAITING:
                 break
             began = phase.started_at
         return began

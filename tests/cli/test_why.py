@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 
@@ -51,3 +52,12 @@ def test_the_clusters_text_cannot_drive_the_terminal_and_further_evictions_are_l
     assert "odd \\x1b[2J text" in output
     assert "\x1b" not in output
     assert output.partition("\nEvictions\n")[2].count("PodsReadyTimeout") == 5
+
+
+def test_the_past_is_told_in_order_and_no_advice_is_given_twice():
+    text = run("why", "drain/interrupted").stdout
+    times = re.findall(r"^  (\d{4}-\S+ \S+)", text, re.MULTILINE)
+    assert len(times) > 2
+    assert times == sorted(times)
+    assert text.count("stopPolicy to None") == 1
+    assert "in a stopped queue" in text

@@ -20,7 +20,7 @@ from history.why.findings import Inquiry
 from history.why.records import Disruption, Pods, PodSpan, Queued, Story
 from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
-from history.why.words import listed
+from history.why.words import between, listed
 from history.why.workload import explain_workload
 from history.workload.life import is_elastic
 from history.workload.rows import Attempt, Charge, Phase
@@ -72,7 +72,10 @@ class _Gathering:
         subject = self.subject
         if subject.created_at > self.at:
             reference = self.records.references([subject.uid])[subject.uid]
-            what = "did not exist yet" if subject.resolved else "had not been heard of yet"
+            later = between(self.at, subject.created_at)
+            what = f"did not exist yet. It was created {later} later"
+            if not subject.resolved:
+                what = f"had not been heard of yet. The first word of it came {later} later"
             return self._answer(
                 reference, Account("unknown", "not-created", f"{reference.label} {what}."), self.at
             )

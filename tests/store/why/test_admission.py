@@ -276,7 +276,7 @@ def test_a_moment_outside_the_record_is_owned_up_to(scene, record):
     scene.cluster_queue()
     job(scene, "next", 5, cpu=9).wait(5)
     recorded = record()
-    assert why(recorded, "next", 1).summary == "team/next did not exist yet."
+    assert why(recorded, "next", 1).summary == "team/next did not exist yet. It was created 4s later."
     later = why(recorded, "next", 5000)
     assert not later.coverage.complete
     assert later.at == later.coverage.recorded_until

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from history.questions import lives
+from history.times import format_duration
 from tests.support.explaining import as_text, cause, during, holders, kinds, why
 from tests.support.histories import CANARY, STORIES
 
@@ -32,6 +33,7 @@ def test_inference_was_refused_by_3_2_2_and_1_of_8_nodes(stories):
         True,
         4,
     )
+    assert answer.summary.startswith("Pod serving/inference ran, and was deleted.")
     assert "workload=gpu" in answer.summary
     assert "workload=gpu" not in refusal.message
     memory, cpu, taint, volume = answer.causes
@@ -76,7 +78,8 @@ def test_more_than_the_queue_has_can_never_fit(stories, name, stage, asked):
         4,
     )
     assert "never fit" in answer.summary
-    assert "Waiting will not help" in never.advice
+    assert ("Waiting will not help" in never.advice) == never.current
+    assert "at most 4 CPUs" in never.advice
 
 
 @pytest.mark.parametrize(
@@ -184,6 +187,10 @@ def test_wrong_selector_is_the_schedulers_problem(stories, admitted):
 def test_interrupted_was_evicted_by_stopping_each_of_its_queues(stories):
     answer = why(stories, "drain/interrupted")
     assert {"cluster-queue-stopped", "local-queue-stopped"} <= set(kinds(answer))
+    waits = {format_duration(each.wait_seconds) for each in stories.workload("drain/interrupted").attempts}
+    told = re.findall(r"waited (\S+) to be admitted again", answer.summary)
+    assert told
+    assert set(told) <= waits
     stopped = why(stories, "drain/interrupted", answer.evictions[1].at + timedelta(seconds=2))
     assert (stopped.stage, stopped.causes[0].summary) == ("admission", "LocalQueue main is stopped.")
 
@@ -208,6 +215,10 @@ def test_lost_named_a_missing_queue_and_then_exceeded_the_quota_of_that_time(sto
     answer = why(stories, "late/lost")
     assert sorted(kinds(answer)) == ["exceeds-quota", "missing-queue"]
     assert re.search("LocalQueue, typo, did not exist.* 2 GPUs.* at most 1,", answer.summary)
+    whole = format_duration(stories.workload("late/lost").attempts[0].wait_seconds)
+    assert answer.summary.count(f"of its {whole} wait for admission") == 2
+    assert answer.summary.endswith("Then someone raised the queue's quota to 2 GPUs.")
+    assert "raised" not in why(stories, "wait/withdrawn").summary
     early = why(stories, "late/lost", stories.workload("late/lost").created_at + timedelta(seconds=2))
     assert kinds(early) == ["missing-queue"]
     assert [each.cause for each in early.waited if each.seconds > 1] == ["missing-queue"]
@@ -226,6 +237,8 @@ def test_ring_was_preempted_with_the_server_and_nothing_replaces_its_pods(storie
     [server] = interruption.other_victims
     assert (interruption.preemptor.label, server.label[:11]) == ("pods/takeover", "pods/server")
     assert cause(answer, "missing-pods").current
+    assert "preempted by pods/takeover" in answer.summary
+    assert answer.summary.count("group of plain Pods") == 1
     assert "does not requeue a single Pod" in why(stories, server).summary
 
 
