@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
+from psycopg.types.json import set_json_loads
 from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -55,12 +56,12 @@ class Database:
             pool_pre_ping=True,
             pool_timeout=10,
             hide_parameters=True,
-            json_deserializer=msgspec.json.decode,
         )
 
     def _connect(self) -> psycopg.Connection[Any]:
         # A plan prepared while a table was empty would scan it once it is large.
         connection = psycopg.connect(**self._settings, prepare_threshold=None)
+        set_json_loads(msgspec.json.decode, connection)
         connection.execute("SET TIME ZONE 'UTC'; SET jit = off")
         connection.commit()
         return connection
