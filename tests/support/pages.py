@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from html import unescape
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, urlsplit
 
@@ -72,7 +73,7 @@ def crawl(client, *starts, headers=None, most_of_a_kind=None):
         parts = urlsplit(address)
         assert not parts.netloc, address
         parameters = parse_qs(parts.query)
-        kind = re.sub(r"(?<=\w)/[0-9a-f-]{36}|(?<=^)(/[a-z-]+s)/[^/]+$", r"\1/*", parts.path)
+        kind = re.sub(r"^((?:/api/v1)?/(?!reports)[a-z-]+s)/[^/]+", r"\1/*", parts.path)
         shape, seen = (kind, *sorted(parameters)), paths.setdefault(kind, set())
         # These tell two pages of one path apart.
         page = parts.path, *parameters.get("cursor", ()), *parameters.get("cluster", ())
@@ -85,10 +86,7 @@ def crawl(client, *starts, headers=None, most_of_a_kind=None):
         response = client.get(address, headers=BROWSER | (headers or {}))
         yield address, response
         if response.headers["content-type"].startswith("text/html"):
-            html = Html(response.text)
-            waiting += [href for href, _ in html.links]
-            waiting += [each["href"] for each in html.all("link")]
-            waiting += [each["src"] for each in html.all("script")]
+            waiting += map(unescape, re.findall(r' (?:href|src)="([^"]*)"', response.text))
 
 
 @contextmanager

@@ -29,7 +29,9 @@ _ENTRIES = 300
 
 @page("/workloads/{uid:str}", *_FIELDS)
 def workload(visit: Visit, uid: str) -> Response[str]:
-    detail = visit.ask(lives.WORKLOAD, uid=uid)
+    detail = visit.part(lives.WORKLOAD, uid=uid)
+    if isinstance(detail, Missing):
+        return _known_by_its_victims(visit, uid, detail)
     story = _Story(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
     pods = visit.ask(lives.PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
@@ -70,7 +72,9 @@ def _telling_moment(detail: WorkloadDetail) -> datetime:
 
 @page("/pods/{uid:str}", *_FIELDS)
 def pod(visit: Visit, uid: str) -> Response[str]:
-    detail = visit.ask(lives.POD, uid=uid)
+    detail = visit.part(lives.POD, uid=uid)
+    if isinstance(detail, Missing):
+        return _known_by_its_victims(visit, uid, detail)
     story = _Story(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
     own = story.pod_lane(axis, detail)
@@ -86,6 +90,16 @@ def pod(visit: Visit, uid: str) -> Response[str]:
 def owner(visit: Visit, uid: str) -> Response[str]:
     why = visit.ask(OWNER_WHY, uid=uid, at=visit.at)
     return _Story(visit, why.subject, why).render("life.html")
+
+
+def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[str]:
+    """A log or an Event can name a preemptor of which nothing else is on record."""
+    if missing.is_unrecorded:
+        caused = visit.ask(lives.PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
+        for each in caused.items:
+            if each.preemptor and each.preemptor.uid == uid and each.preemptor.resolution != "resolved":
+                return render(visit, "preemptor.html", subject=each.preemptor, victims=caused)
+    raise missing.error
 
 
 class _Story:

@@ -12,13 +12,14 @@ from tests.support.pages import crawl, reader_of, served
 from tests.support.tools import tool
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)<\\script>{{7*7}}"
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        arguments = [*OFFLINE.split(), "--disable-component-update"]
+        arguments = [*OFFLINE.split(), "--disable-component-update", NO_OTHER_HOST]
         yield playwright.chromium.launch(executable_path=tool("chromium"), args=arguments)
 
 
@@ -33,12 +34,12 @@ def visiting(browser, url, **options):
     """Fails on anything in the console, any dialog, and any request to another host."""
     faults = []
 
-    def only_here(route):
-        faults.append(route.request.url)
-        route.abort()
+    def only_here(request):
+        if not request.url.startswith(f"{url}/"):
+            faults.append(request.url)
 
     with browser.new_context(base_url=url, **options) as context:
-        context.route(re.compile(f"^(?!{re.escape(url)}/)"), only_here)
+        context.on("request", only_here)
         page = context.new_page()
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
@@ -151,7 +152,7 @@ def test_hostile_names_labels_and_messages_stay_text(browser, new_history):
     scene.event(pod, 9, HOSTILE, HOSTILE, type_="Warning")
     history = new_history().load_lines(scene.lines())
     with reader_of(history) as client:
-        found = crawl(client, "/", f"/?name={HOSTILE}")
+        found = crawl(client, "/", f"/?name={HOSTILE}", most_of_a_kind=2)
         pages = {each.partition("?")[0]: each for each, response in found if "alert(1)" in response.text}
     pages = [address for path, address in pages.items() if not path.startswith("/api/")]
     assert len(pages) >= 10

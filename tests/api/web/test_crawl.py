@@ -35,6 +35,14 @@ def test_every_page_of_an_empty_database_says_how_to_fill_it(new_history):
             assert "kueue-history import FILE" in read(client, path).text, path
 
 
+def test_a_preemptor_that_a_log_only_names_has_a_page_of_its_victims(new_history):
+    history = new_history().load(RECORDINGS / "stories-0.19" / "kueue-log.jsonl.xz")
+    with reader_of(history) as client:
+        page = read(client, read(client, "/evictions").link("prod/job-hotfix-cabac"))
+        assert "known only as a preemptor" in page.text
+        assert "research/train" in page.text
+
+
 @pytest.mark.parametrize("file", ["final-list.json.xz", "kueue-log.jsonl.xz"])
 def test_a_dump_or_a_log_alone_has_pages_that_admit_to_gaps(new_history, file):
     history = new_history().load(RECORDINGS / "stories-0.19" / file)
