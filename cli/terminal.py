@@ -52,12 +52,8 @@ def table(
         for index, header in enumerate(headers)
         if not cells or any(row[index] for row in cells)
     }
-    left_out = []
-    for name in spare if sys.stdout.isatty() else ():
-        named = [index for index in widths if headers[index].strip() == name]
-        if named and not _fits(list(widths.values()), _width() - indent):
-            left_out.append(name)
-            widths = {index: width for index, width in widths.items() if index not in named}
+    left_out = _to_leave_out(headers, widths, spare, _width() - indent) if sys.stdout.isatty() else []
+    widths = {index: width for index, width in widths.items() if headers[index].strip() not in left_out}
     *leading, last = widths
     lines = []
     for row in [headers, *cells]:
@@ -67,18 +63,27 @@ def table(
     if cells:
         click.echo("\n".join(lines[1:]))
     if left_out:
-        note(f"No room for {', '.join(left_out)}: widen the terminal, or add | less -S")
+        note(f"No room for {', '.join(left_out)}. A pipe gets them all.")
 
 
-def _fits(widths: list[int], room: int) -> bool:
-    *leading, last = widths
-    return sum(width + 2 for width in leading) + min(last, _NARROWEST_TEXT) <= room
+def _to_leave_out(
+    headers: Sequence[str], widths: dict[int, int], spare: Sequence[str], room: int
+) -> list[str]:
+    """Takes the spare columns back in, the dearest first, wherever they fit."""
+    names = {index: headers[index].strip() for index in widths}
+    left_out = [name for name in spare if name in names.values()]
+    for name in reversed(left_out):
+        others = [each for each in left_out if each != name]
+        *leading, last = (width for index, width in widths.items() if names[index] not in others)
+        if sum(width + 2 for width in leading) + min(last, _NARROWEST_TEXT) <= room:
+            left_out = others
+    return left_out
 
 
 def _with_last(start: str, text: str, indent: int) -> str:
     """The last cell wraps in its column, or goes below the others if that is too narrow."""
     room = _width() - len(start)
-    if sys.stdout.isatty() and len(text) > room and room < _NARROWEST_TEXT and start.strip():
+    if sys.stdout.isatty() and len(text) > max(room, 0) and room < _NARROWEST_TEXT and start.strip():
         margin = " " * (indent + 4)
         return f"\n{margin}".join([start.rstrip(), *_wrap(text.strip(), _width() - len(margin))])
     return (start + f"\n{' ' * len(start)}".join(_wrap(text, room))).rstrip()

@@ -109,6 +109,7 @@ def _preemptions_table(session: Session, page: Page[Eviction]) -> None:
     if not page.items:
         note("No preemptions match.")
         return
+    doubtful = any(each.verdict not in (None, "consistent") for each in page.items)
     table(
         (
             "CLUSTER",
@@ -132,7 +133,7 @@ def _preemptions_table(session: Session, page: Page[Eviction]) -> None:
             for each in page.items
             if each.preemptor
         ),
-        spare=("QUEUES", "PRIORITIES", "REASON"),
+        spare=("QUEUES", "PRIORITIES", "REASON", *(() if doubtful else ("VERDICT",))),
     )
 
 

@@ -24,7 +24,7 @@ _WAITED = {
     "admission-check": "for an admission check",
     "backoff": "in backoff",
     "pods-ready": "for another workload's Pods",
-    "unevaluated": "with no reason from Kueue",
+    "unevaluated": "with no reason on record",
     "unschedulable": "for a node",
     "unscheduled": "for the scheduler",
     "starting": "for Pods to start",

@@ -66,6 +66,10 @@ def parent_of(spec: Spec) -> str:
     return text(spec, "cohortName", "cohort", "parentName", "parent")
 
 
+def stop_policy_of(spec: Spec) -> str:
+    return text(spec, "stopPolicy", default="None")
+
+
 def quotas_of(spec: Spec) -> dict[Slot, Quota]:
     """In the order of the spec, which is the order in which Kueue tries flavors."""
     return {

@@ -13,7 +13,7 @@ from history.messages.pending import (
     wait_cause,
 )
 from history.objects import Workload, by_type
-from history.quota.specs import text
+from history.quota.specs import stop_policy_of, text
 from history.times import EPOCH
 from history.why.findings import Finding, Inquiry, When
 from history.why.quota import shortages
@@ -173,15 +173,17 @@ class _Wait:
         return self.when.cause("missing-queue", summary, [], advice)
 
     def _stopped(self, kind: str, queue: Setting) -> Cause | None:
-        policy, active = text(queue.spec, "stopPolicy", default="None"), queue.conditions.get("Active", {})
+        policy, active = stop_policy_of(queue.spec), queue.conditions.get("Active", {})
         # A state that was only found later says nothing of this moment.
         if queue.inferred and not self.records.watched(kind, self.when.at):
             return None
         if policy != "None":
+            namespace = (self.story.reference.namespace or "") if kind == "LocalQueue" else ""
+            edit = self.records.last_edit(kind, queue.name, self.when.at, stop_policy_of, namespace)
             return self.when.cause(
                 "stopped-queue",
                 f"{kind} {queue.name} {self.when.be} stopped"
-                + (f" by {queue.actor}." if queue.actor else "."),
+                + (f" by {edit.actor}." if edit and edit.actor else "."),
                 [f"Its stopPolicy {self.when.be} {policy}."],
                 "It is admitted again once an administrator sets the queue's stopPolicy to None.",
             )
@@ -314,13 +316,10 @@ class _Wait:
         watched = self.records.watched("Workload", self.when.at)
         summary = f"Kueue {self.when.have} given no reason"
         summary += ", and the record shows no lack of quota." if self.queue else "."
+        advice = "If this lasts, check that Kueue's controller is running, and read its log."
         if not watched:
             summary = "The reason is not on record."
+            advice = "Kueue's log of that time may tell the reason: `kueue-history import` reads it."
         elif self.message:
             summary = led_by("Its queue was back in order, but", summary)
-        return self.when.cause(
-            "unevaluated",
-            summary,
-            [],
-            "If this lasts, check that Kueue's controller is running, and read its log.",
-        )
+        return self.when.cause("unevaluated", summary, [], advice)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from history.answers.lives import Eviction
 from history.answers.why import Cause, Interruption
 from history.messages.eviction import PREEMPTED, reason_family
+from history.quota.specs import stop_policy_of
 from history.times import NEVER, SECOND, format_duration
 from history.why.findings import Finding, Inquiry, When
 from history.why.preemption import (
@@ -166,10 +167,12 @@ def _who_stopped(inquiry: Inquiry, queued: Queued, eviction: Eviction) -> str | 
     at, workload = min(eviction.at + SECOND, inquiry.at), queued.story.asked(eviction.at)
     queue = None
     if eviction.reason == "ClusterQueueStopped":
-        queue = inquiry.records.setting("ClusterQueue", eviction.victim.cluster_queue or "", at)
+        queue = inquiry.records.last_edit(
+            "ClusterQueue", eviction.victim.cluster_queue or "", at, stop_policy_of
+        )
     elif eviction.reason == "LocalQueueStopped" and workload:
-        queue = inquiry.records.setting(
-            "LocalQueue", workload.spec.queue_name, at, workload.metadata.namespace
+        queue = inquiry.records.last_edit(
+            "LocalQueue", workload.spec.queue_name, at, stop_policy_of, workload.metadata.namespace
         )
     return queue.actor if queue and queue.spec.get("stopPolicy") == "HoldAndDrain" else None
 

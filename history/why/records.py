@@ -1,6 +1,6 @@
 """What an explanation may know. The store supplies it, already cut off at the moment asked about."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from history.facts import Fact
 from history.objects import Owner, Pod, Workload
 from history.observations import Event
 from history.quantities import Amounts
+from history.quota.specs import Spec
 from history.quota.tree import Balance
 from history.workload.rows import Attempt, Charge, Phase
 
@@ -150,6 +151,11 @@ class Records(Protocol):
         """Whether an object of this kind that is not on record can be taken not to have existed."""
 
     def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Setting | None: ...
+
+    def last_edit(
+        self, kind: str, name: str, moment: datetime, value: Callable[[Spec], object], namespace: str = ""
+    ) -> Setting | None:
+        """The revision in which this part of the spec became what it was at that moment."""
 
     def nodes(self, moment: datetime) -> Sequence[Setting]: ...
 

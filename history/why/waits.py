@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from history.answers.why import Cause
-from history.quota.specs import Quota, quotas_of
-from history.times import SECOND, TICK, format_duration
+from history.quota.specs import Quota, Spec, quotas_of
+from history.times import SECOND, format_duration
 from history.why.admission import explain_wait
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Queued
@@ -97,16 +97,17 @@ def _quota_raised(inquiry: Inquiry, cause: Cause, end: datetime) -> str:
     """What ended a wait that waiting could not have ended."""
     if cause.kind != "exceeds-quota" or not cause.quota or not cause.resource:
         return ""
-    queue = inquiry.records.setting("ClusterQueue", cause.quota.cluster_queue, end + SECOND)
-    if not queue or queue.inferred or queue.started_at <= cause.at:
-        return ""
-    earlier = inquiry.records.setting("ClusterQueue", queue.name, queue.started_at - TICK)
     slot = cause.flavor or "", cause.resource
-    before, after = (quotas_of(each.spec).get(slot, Quota()).nominal for each in (earlier or queue, queue))
-    if after <= before:
+
+    def nominal(spec: Spec) -> float:
+        return quotas_of(spec).get(slot, Quota()).nominal
+
+    moment = min(end + SECOND, inquiry.at)
+    queue = inquiry.records.last_edit("ClusterQueue", cause.quota.cluster_queue, moment, nominal)
+    if not queue or queue.inferred or nominal(queue.spec) <= cause.quota.nominal:
         return ""
     who = queue.actor or "someone"
-    return f"Then {who} raised the queue's quota to {amount(cause.resource, after)}."
+    return f"Then {who} raised the queue's quota to {amount(cause.resource, nominal(queue.spec))}."
 
 
 def admission_spells(queued: Queued, at: datetime) -> Iterator[tuple[str, str, float]]:

@@ -37,14 +37,19 @@ class Traces:
             for readmitted_at, reason, message in self._new_traces(now)
         ]
         stats = version.state.status.scheduling_stats
+        # Whatever was missed came before the reservation that it holds now.
+        reserved = now.get("QuotaReserved")
+        anew = flipped(reserved, self._before.get("QuotaReserved"))
+        reserved_at = reserved.last_transition_time if reserved and anew else None
         if stats and stats != self._stats:
-            latest = min((each.at for each in missed + flips), default=None)
+            bounds = [each.at for each in missed + flips]
+            latest = min([*bounds, reserved_at] if reserved_at else bounds, default=None)
             reasons = _unexplained(stats, self._known + missed + flips)
             missed[:0] = [fact_in(version, "evicted", latest, reason) for reason in reasons]
         if missed:
             # A version can be observed long after it was written, so only a stamped time is a sure bound.
             sure_at = next(fact.at for fact in reversed(facts) if fact.stamped)
-            if stats and len(missed) == 1 and not flips:
+            if stats and len(missed) == 1 and (reserved_at or not flips):
                 self._narrow_to_requeue(missed[0], now.get("Requeued"), sure_at)
             for fact in missed:
                 fact.inferred = True

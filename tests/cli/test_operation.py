@@ -133,3 +133,9 @@ def test_output_that_cannot_be_written_is_one_line_of_error(recording, tmp_path)
         command = [sys.executable, "-m", "cli", "export", *database]
         done = subprocess.run(command, stdout=read_only, stderr=subprocess.PIPE, text=True, check=False)
     assert (done.returncode, done.stderr) == (1, "Error: [Errno 9] Bad file descriptor\n")
+
+
+def test_a_dump_alone_is_not_passed_off_as_the_whole_story(new_history):
+    database = "--database-url", new_history().load(RECORDINGS / "stories-0.19" / "final-list.json.xz").url
+    assert "Nothing was watched" in run("status", *database).stdout
+    assert "is on record" in run("report", "usage", "-n", "research", *database).stderr

@@ -1,7 +1,7 @@
 """The look-ups that an explanation makes beyond its subject. Each goes by an index, and is made once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from history.answers.common import Reference
 from history.answers.lives import Eviction
 from history.objects import Pod, Ref, Workload
 from history.quantities import Amounts
+from history.quota.specs import Spec
 from history.quota.tree import Balance
 from history.why.records import Aftermath, Held, Setting, Story
 from store import schema
@@ -21,13 +22,14 @@ from store.queries.quota import QuotaState, quota_at
 from store.queries.reader import Reader, among
 from store.queries.references import references, same_object
 from store.queries.why.aftermath import aftermath_of
-from store.schema import attempts, evictions, phases, pods, workloads
+from store.schema import attempts, evictions, phases, pods, revisions, workloads
 
 # Kueue sets these aside, so they block no one.
 _OUT_OF_LINE = ("backoff", "missing-queue", "stopped-queue", "gated")
 # After these, a Workload's place in line goes by its eviction and not by its creation.
 _SENT_TO_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
 _MOST_CONTENDERS = 10
+_MOST_REVISIONS = 100
 
 
 class StoredRecords:
@@ -66,6 +68,23 @@ class StoredRecords:
             return None
         rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
         return rows[0] if rows else None
+
+    def last_edit(
+        self, kind: str, name: str, moment: datetime, value: Callable[[Spec], object], namespace: str = ""
+    ) -> Setting | None:
+        rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
+        if not rows:
+            return None
+        edit = rows[0]
+        own = select(revisions).filter_by(cluster=self.cluster, uid=edit.uid)
+        earlier = own.where(revisions.c.number < edit.number).order_by(revisions.c.number.desc())
+        for count, row in enumerate(self.reader.rows(earlier.limit(_MOST_REVISIONS)), 1):
+            if value(row.spec) != value(edit.spec):
+                break
+            if count == _MOST_REVISIONS:
+                return None
+            edit = row
+        return edit
 
     def nodes(self, moment: datetime) -> Sequence[Setting]:
         return revisions_at(self.reader, self.cluster, ["Node"], moment)

@@ -66,6 +66,17 @@ def test_evictions_that_left_only_a_count_have_a_reason_and_no_preemptor(new_his
     assert all(each.inferred for each in recorded.items(lives.EVICTIONS))
 
 
+def test_a_counted_eviction_comes_before_the_attempt_that_a_later_one_ended(new_history):
+    scene = Scene()
+    victim, preemptor = rivals(scene)
+    victim.preempt(100, by=preemptor).release(110).admit(200).preempt(250, by=preemptor)
+    recorded = with_gap(new_history, scene, 50, 300)
+    assert told(recorded) == [
+        ("Preempted", "an unrecorded workload", 1, 110),
+        ("Preempted", "team/urgent", None, 250),
+    ]
+
+
 def test_an_event_that_outlived_the_gap_gives_the_eviction_its_time(new_history):
     scene = Scene()
     victim, preemptor = rivals(scene)

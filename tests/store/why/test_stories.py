@@ -8,7 +8,7 @@ import pytest
 from history.questions import lives
 from history.times import format_duration
 from tests.support.explaining import as_text, cause, during, holders, kinds, why
-from tests.support.histories import CANARY, STORIES
+from tests.support.histories import CANARY, RECORDINGS, STORIES
 
 GPU = "nvidia.com/gpu"
 
@@ -289,3 +289,12 @@ def test_everything_has_an_answer_at_any_moment_with_nothing_later_in_it(stories
             assert all(each.summary and each.advice for each in answer.causes)
             assert not re.search(f"None|{CANARY}", answer.summary)
             assert max(map(datetime.fromisoformat, re.findall(r'"(20\d\d-[\d:T.-]+Z)"', text))) <= at, text
+
+
+def test_an_audit_log_tells_who_stopped_a_queue_and_who_raised_a_quota(new_history):
+    folder = RECORDINGS / "stories-0.19"
+    recorded = new_history().load(folder / "watch.jsonl.xz", folder / "apiserver-audit.jsonl.xz")
+    summary = why(recorded, "drain/interrupted").summary
+    assert "ClusterQueue drain was stopped by platform-admin" in summary
+    assert "LocalQueue main was stopped by platform-admin" in summary
+    assert "Then platform-admin raised the queue's quota" in why(recorded, "late/lost").summary
