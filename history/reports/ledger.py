@@ -43,6 +43,9 @@ class Account:
         self.times: Times = union(edges, starts, ends, *changes)
         latest = np.searchsorted(starts, self.times[:-1], "right") - 1
         self._tenure = np.where(self.times[:-1] < ends[latest], latest, -1)
+        alike = {(each.node, each.admits): number for number, each in enumerate(tenures)}
+        self._unlike = list(alike.values())
+        self._like = np.array([*(alike[each.node, each.admits] for each in tenures), -1])[self._tenure]
         self._positions = [np.searchsorted(self.times, child.times[:-1]) for child in self.children]
         for child in self.children:
             child.parent = self
@@ -56,7 +59,10 @@ class Account:
             self.used = self._of_children(lambda child: np.maximum(0, child.used - child.kept))
 
     def setting(self, read: Callable[[Tenure], float]) -> Values:
-        return np.array([*map(read, self.tenures), 0], np.float64)[self._tenure]
+        """`read` is called once for all tenures that differ only in their times."""
+        values = np.zeros(len(self.tenures) + 1)
+        values[self._unlike] = [read(self.tenures[number]) for number in self._unlike]
+        return values[self._like]
 
     def tenure_at(self, time: int) -> Tenure:
         return self.tenures[int(self._tenure[np.searchsorted(self.times, time, "right") - 1])]

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from history.quota.specs import Spec
 from history.quota.tree import QuotaNode
 
@@ -83,13 +85,16 @@ def place_all(
 
 def _life(kind: str, name: str, edits: list[Edit], since: int, until: int) -> Iterator[Tenure]:
     reached = since
+    # Revisions often have the same spec, and reading one is slow.
+    nodes: dict[bytes, QuotaNode] = {}
     for edit, following in zip(edits, [*edits[1:], None], strict=False):
         # An object whose deletion was missed is gone once another has its name.
         start, end = max(edit.start, reached), min(edit.end, following.start if following else until, until)
         if start < end:
             if reached < start:
                 yield Tenure(reached, start, QuotaNode(kind, name, None))
-            node = QuotaNode(kind, name, edit.spec)
+            spec = msgspec.json.encode(edit.spec)
+            node = nodes.get(spec) or nodes.setdefault(spec, QuotaNode(kind, name, edit.spec))
             yield Tenure(start, end, node, node.stop_policy == "None" and not edit.inactive)
             reached = end
     if reached < until:

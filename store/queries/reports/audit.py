@@ -22,7 +22,7 @@ from store import schema
 from store.queries.reader import Reader, among
 from store.queries.references import same_object
 from store.queries.reports.books import charges_during, places_during
-from store.queries.reports.packing import packed, unpack
+from store.queries.reports.packing import grouped_by_hash, packed, unpack
 from store.schema import phases, workloads
 
 # An episode that a window's edge cuts short still counts, so the books reach a little past the edges.
@@ -108,7 +108,7 @@ class Audit:
             .group_by(phases.c.cluster_queue, *need)
         )
         by_queue = defaultdict(list)
-        for row in self.reader.rows(statement):
+        for row in grouped_by_hash(self.reader.connection, statement):
             by_queue[row.cluster_queue].append(row)
         return {queue: _in_columns(rows) for queue, rows in by_queue.items()}
 

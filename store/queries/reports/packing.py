@@ -1,13 +1,13 @@
 """Brings many rows from Postgres as one string of bytes, ten times quicker than as Python objects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, LargeBinary, func, literal
+from sqlalchemy import ColumnElement, Connection, Executable, LargeBinary, Row, func, literal
 
 from history.reports.levels import Times, Values, micros
 
@@ -19,6 +19,14 @@ def packed(*times: ColumnElement[Any], amount: ColumnElement[Any]) -> ColumnElem
     fields = [*(func.timestamptz_send(each) for each in times), func.float8send(amount)]
     row = reduce(func.byteacat, fields)
     return func.string_agg(row, literal(b"", LargeBinary), type_=LargeBinary)
+
+
+def grouped_by_hash(connection: Connection, statement: Executable) -> Sequence[Row[Any]]:
+    """For few groups with many keys. Postgres expects a group for each row, and would sort them on disk."""
+    connection.exec_driver_sql("SET LOCAL enable_sort = off; SET LOCAL work_mem = '32MB'")
+    rows = connection.execute(statement).all()
+    connection.exec_driver_sql("SET LOCAL enable_sort = DEFAULT; SET LOCAL work_mem = DEFAULT")
+    return rows
 
 
 def unpack(strings: Iterable[bytes], time_count: int) -> tuple[list[Times], Values]:
