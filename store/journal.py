@@ -41,7 +41,7 @@ def heads(connection: Connection, cluster: str | None = None) -> dict[str, Head]
 
 
 def plan_by_key(connection: Connection, on: bool = True) -> None:
-    """Every read of a writer is by key. Without fresh statistics the planner would scan or hash instead."""
+    """For reads by key, as all of a writer's are. Without fresh statistics the planner would scan or hash."""
     settings = (f"SET LOCAL enable_{plan} = {not on}" for plan in ("seqscan", "hashjoin", "mergejoin"))
     connection.exec_driver_sql("; ".join(settings))
 

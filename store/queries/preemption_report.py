@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from history.answers.lives import Eviction
 from history.answers.preemptions import INTERRUPTED, Loop, PreemptionReport, PreemptionTotals, RepeatVictim
@@ -21,7 +21,7 @@ from store.queries.evictions import describe, select_evictions
 from store.queries.reader import Reader, among
 from store.queries.references import Key, references
 from store.queries.reports.frame import Frame
-from store.queries.verdict_cases import CASE_COLUMNS
+from store.queries.verdict_cases import CaseRow
 from store.queries.verdicts import AUDITED_KINDS, BY_KUEUE_PREEMPTION, Judged, judge_preemptions
 from store.schema import evictions
 
@@ -31,11 +31,11 @@ MOST_LISTED = 100
 
 _FIGURES = ("preemptions", "victims", "consistent", "undetermined", "violations", INTERRUPTED)
 # Bounds the memory that the evidence takes.
-_BATCH = 30_000
+_BATCH = 5000
 
 
 class _Preemption(NamedTuple):
-    row: Row[Any]
+    row: CaseRow
     at: datetime
     victim: Key
     preemptor: Key
@@ -89,17 +89,15 @@ def _read(reader: Reader, query: PreemptionReportQuery) -> list[_Preemption]:
         conditions.append(evictions.c.namespace == query.namespace)
     if query.cluster_queue:
         conditions.append(evictions.c.cluster_queue == query.cluster_queue)
-    columns = *CASE_COLUMNS, evictions.c.id, evictions.c.namespace, evictions.c.preemptor_namespace
+    columns = [evictions.c[name] for name in CaseRow._fields]
     order = evictions.c.at, evictions.c.id, evictions.c.cluster
-    rows = reader.rows(select(*columns).where(*conditions).order_by(*order))
+    rows = list(map(CaseRow._make, reader.rows(select(*columns).where(*conditions).order_by(*order))))
     found = []
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH]
         for row, judged in zip(batch, judge_preemptions(reader, batch), strict=True):
-            cluster = row.cluster
-            found.append(
-                _Preemption(row, row.at, (cluster, row.victim_uid), (cluster, row.preemptor_uid), judged)
-            )
+            victim, preemptor = (row.cluster, row.victim_uid), (row.cluster, row.preemptor_uid or "")
+            found.append(_Preemption(row, row.at, victim, preemptor, judged))
     return found
 
 
@@ -118,7 +116,7 @@ def _items(reader: Reader, frame: Frame, found: Sequence[_Preemption]) -> list[R
     def preemptor_namespace(each: _Preemption) -> str | None:
         if each.preemptor in preemptors:
             return preemptors[each.preemptor].namespace
-        named: str | None = each.row.preemptor_namespace
+        named = each.row.preemptor_namespace
         return named if named and reader.sees(each.row.cluster, "Workload", named, each.at) else None
 
     values: dict[str, Callable[[_Preemption], str | None]] = {

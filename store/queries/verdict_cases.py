@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
-
-from sqlalchemy import Row
+from functools import cache
+from typing import Any, NamedTuple
 
 from history.audit.case import IN_QUEUE, LAG, LEAD, Bounds, Case, Party
 from history.audit.levels import Charges
@@ -14,18 +13,8 @@ from history.objects import Workload
 from history.quantities import Amounts
 from history.quota.specs import Slot, to_units
 from store import bulk
+from store.journal import plan_by_key
 from store.queries.reader import Reader
-from store.schema import evictions
-
-# What `read_cases` needs of a row of `evictions`.
-CASE_COLUMNS = tuple(
-    evictions.c[name]
-    for name in (
-        *("cluster", "at", "not_before", "attempt", "preemption_reason"),
-        *("victim_uid", "cluster_queue", "victim_priority"),
-        *("preemptor_uid", "preemptor_path", "preemptor_priority"),
-    )
-)
 
 # Beyond this many moments, one scan from the first to the last is cheaper than a search for each.
 _MOST_WINDOWS = 200
@@ -117,6 +106,25 @@ _WAITING = f"""
     ) found"""
 
 
+class CaseRow(NamedTuple):
+    """What the audit needs of a row of `evictions`. SQLAlchemy's own rows are slow to read by name."""
+
+    cluster: str
+    id: str
+    at: datetime
+    not_before: datetime | None
+    attempt: int | None
+    preemption_reason: str | None
+    namespace: str
+    victim_uid: str
+    cluster_queue: str | None
+    victim_priority: int | None
+    preemptor_uid: str | None
+    preemptor_namespace: str | None
+    preemptor_path: str | None
+    preemptor_priority: int | None
+
+
 class Evidence:
     def __init__(self, reader: Reader, cluster: str) -> None:
         self.reader, self.cluster = reader, cluster
@@ -125,11 +133,13 @@ class Evidence:
         shared = {"cluster": self.cluster, "lag": LAG, "lead": LEAD}
         return bulk.execute(self.reader.connection, sql, **shared, **parameters)
 
-    def read_cases(self, rows: Sequence[Row[Any]]) -> tuple[list[Case], list[Amounts]]:
+    def read_cases(self, rows: Sequence[CaseRow]) -> tuple[list[Case], list[Amounts]]:
         """For each row its case, and the resource-seconds of the attempt that was interrupted."""
         keys = {"ats": [row.at for row in rows], "victims": [row.victim_uid for row in rows]}
         # Kueue states both priorities or neither.
         stated = [(row.victim_priority, row.preemptor_priority) for row in rows]
+        # For some thousands of rows the planner would read whole tables, and do so again for each batch.
+        plan_by_key(self.reader.connection)
         found = self._rows(
             _PARTIES,
             **keys,
@@ -142,9 +152,11 @@ class Evidence:
         cases = list(map(_case, rows, found))
         interrupted: list[Amounts] = [{} for _ in rows]
         charges = self._rows(_HELD, **keys, attempts=[row.attempt for row in rows])
+        plan_by_key(self.reader.connection, on=False)
+        units = cache(to_units)
         for place, flavor, resource, amount, still_held, seconds in charges:
             if still_held:
-                cases[place].held[flavor, resource] = to_units(resource, amount)
+                cases[place].held[flavor, resource] = units(resource, amount)
             interrupted[place][resource] = interrupted[place].get(resource, 0.0) + amount * seconds
         return cases, interrupted
 
@@ -178,7 +190,7 @@ class Evidence:
         for case, each in zip(cases, bounds, strict=True):
             case.bounds = each
 
-    def add_states(self, cases: Sequence[tuple[Row[Any], Case]]) -> None:
+    def add_states(self, cases: Sequence[tuple[CaseRow, Case]]) -> None:
         for start in range(0, len(cases), _CASES_AT_A_TIME):
             chunk = cases[start : start + _CASES_AT_A_TIME]
             uids = {uid for row, _ in chunk for uid in (row.victim_uid, row.preemptor_uid) if uid}
@@ -186,14 +198,15 @@ class Evidence:
             archive.fetch(uids)
             versions = {uid: Dossier[Workload](archive.about(uid)).versions for uid in uids}
             for row, case in chunk:
-                case.recall(versions[row.victim_uid], versions.get(row.preemptor_uid, []))
+                case.recall(versions[row.victim_uid], versions.get(row.preemptor_uid or "", []))
 
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _case(row: Row[Any], found: Any) -> Case:
+def _case(row: CaseRow, found: Any) -> Case:
+    queue: str | None
     if row.preemptor_path:
         queue = row.preemptor_path.rpartition("/")[2]
     elif row.preemption_reason == IN_QUEUE and row.cluster_queue in (

@@ -23,7 +23,7 @@ from store import codec
 from store.queries.configs import revisions_during
 from store.queries.quota import TREE_KINDS, stretches, tree_of
 from store.queries.reader import Reader
-from store.queries.verdict_cases import Evidence, moment
+from store.queries.verdict_cases import CaseRow, Evidence, moment
 from store.schema import evictions, journal
 
 BY_KUEUE_PREEMPTION = and_(evictions.c.preemption, evictions.c.by == "kueue")
@@ -44,12 +44,13 @@ class Judged(NamedTuple):
 def judgements_of(reader: Reader, rows: Sequence[Row[Any]]) -> list[Judgement | None]:
     """For any rows of `evictions`. Only Kueue's preemptions have one."""
     wanted = [row.preemption and row.by == "kueue" for row in rows]
-    judged = iter(judge_preemptions(reader, list(compress(rows, wanted))))
+    chosen = [CaseRow._make(getattr(row, name) for name in CaseRow._fields) for row in compress(rows, wanted)]
+    judged = iter(judge_preemptions(reader, chosen))
     return [next(judged).judgement if each else None for each in wanted]
 
 
-def judge_preemptions(reader: Reader, rows: Sequence[Row[Any]]) -> list[Judged]:
-    """For rows of Kueue's preemptions that have `CASE_COLUMNS`, in the same order."""
+def judge_preemptions(reader: Reader, rows: Sequence[CaseRow]) -> list[Judged]:
+    """For Kueue's preemptions, in the same order."""
     places = defaultdict(list)
     for place, row in enumerate(rows):
         places[row.cluster].append(place)
@@ -59,7 +60,7 @@ def judge_preemptions(reader: Reader, rows: Sequence[Row[Any]]) -> list[Judged]:
     return [judged[place] for place in range(len(rows))]
 
 
-def _judge_in(reader: Reader, cluster: str, rows: Sequence[Row[Any]]) -> list[Judged]:
+def _judge_in(reader: Reader, cluster: str, rows: Sequence[CaseRow]) -> list[Judged]:
     evidence = Evidence(reader, cluster)
     cases, interrupted = evidence.read_cases(rows)
     across_queues = [case.at for case in cases if case.victim.queue != case.preemptor.queue]
