@@ -45,6 +45,7 @@ COMMANDS = {
         "prune": ("archive:prune", "Remove old history."),
     },
 }
+_INTERRUPTED = 130
 _FLAGS = {
     "since": "--since",
     "until": "--until",
@@ -87,6 +88,9 @@ class _Commands(click.Group):
             lines = (printable(line) for line in _in_our_terms(str(error)).splitlines())
             click.echo("Error: " + "\n".join(lines), err=True)
             ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            click.echo(err=True)
+            ctx.exit(_INTERRUPTED)
         except OSError as error:
             # Click ends quietly on a closed pipe.
             if error.errno == errno.EPIPE:
@@ -100,6 +104,8 @@ def _in_our_terms(message: str) -> str:
     """Questions word their errors for HTTP, where the options are parameters."""
     if message.startswith("no cluster is recorded as") and not message.endswith(": none"):
         return f"{message}. Choose one with --cluster."
+    if message.startswith("no Workload, job or Pod named"):
+        return f"{message}. `kueue-history ls --search TEXT` finds a part of a name."
     return re.sub(f"^({'|'.join(_FLAGS)}):", lambda found: f"{_FLAGS[found[1]]}:", message)
 
 
@@ -120,5 +126,9 @@ def main() -> None:
     """
     # Batches and timelines are many small objects with no cycles, and the collector would keep visiting them.
     gc.set_threshold(50_000, 20, 20)
+    # A stream that the caller closed is None.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

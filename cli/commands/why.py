@@ -1,5 +1,7 @@
 """`why`: a few sentences, then the evidence, then what to do."""
 
+import re
+from collections.abc import Iterable
 from itertools import groupby
 
 import click
@@ -123,8 +125,19 @@ def _advice(answer: Explanation) -> None:
     roots = (
         [each for each in answer.causes if each.stage == "scheduling"] if answer.stage != "running" else []
     )
-    advice = list(dict.fromkeys(each.advice for each in (current + roots if current else answer.causes)))
+    advice = _without_repeats(each.advice for each in (current + roots if current else answer.causes))
     if advice:
         _heading("What to do" if current else "For next time")
     for each in advice:
         say(each, indent=2, bullet="- ")
+
+
+def _without_repeats(paragraphs: Iterable[str]) -> list[str]:
+    """The advice for two causes can share a sentence."""
+    said: set[str] = set()
+    kept = []
+    for paragraph in paragraphs:
+        if new := [each for each in re.split(r"(?<=\.) (?=[A-Z])", paragraph) if each not in said]:
+            said.update(new)
+            kept.append(" ".join(new))
+    return kept

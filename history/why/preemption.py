@@ -61,7 +61,10 @@ def knock_on(interruption: Interruption) -> str:
 
 def earlier_preemptions(queued: Queued) -> str:
     if queued.preemption_count >= _AGAIN_AND_AGAIN:
-        return f"It keeps being preempted: {times(queued.preemption_count)} so far."
+        label, often = queued.story.reference.label, times(queued.preemption_count)
+        if queued.story.last("finished", "deleted"):
+            return f"In all, {label} was preempted {often}."
+        return f"{label} keeps being preempted: {often} so far."
     preemptors = [each.preemptor for each in queued.evictions if each.preemptor]
     return f"It had been preempted once before, by {preemptors[0].label}." if len(preemptors) == 2 else ""
 
@@ -205,15 +208,16 @@ def explain_repetition(queued: Queued, interruptions: list[Interruption], when: 
     for each in interruptions:
         for resource, seconds in each.resource_seconds.items():
             total.resource_seconds[resource] = total.resource_seconds.get(resource, 0.0) + seconds
+    ended = queued.story.last("finished", "deleted")
+    risk = "" if ended else "Unless it checkpoints, it may never finish. "
     cause = when.cause(
         "repeated-preemption",
-        f"It has been preempted again and again: {times(queued.preemption_count)}.",
+        f"It {'was' if ended else 'has been'} preempted again and again: {times(queued.preemption_count)}.",
         [
             f"The last {counted(len(preemptors), 'time')}, by {listed(names, most=5)}.",
             work_lost(total) if total.run_seconds else "",
         ],
-        "Unless it checkpoints, it may never finish. Give it a higher priority or a queue with quota of its "
-        "own, or split it into shorter jobs.",
+        f"{risk}Give it a higher priority or a queue with quota of its own, or split it into shorter jobs.",
     )
     # The latest preemption's headline has the count.
     return Finding("", [cause])

@@ -39,7 +39,9 @@ def test_a_reused_name_means_the_newest_life_and_notes_the_other():
 
 
 def test_an_unknown_name_exits_with_4():
-    assert "'nobody'" in run("timeline", "nobody", exit_code=4).stderr
+    message = run("timeline", "nobody", exit_code=4).stderr
+    assert "'nobody'" in message
+    assert "ls --search" in message
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import subprocess
 import sys
 
@@ -79,3 +80,18 @@ def test_an_empty_window_of_a_timeline_says_so():
 
 def test_interrupted_work_is_in_the_units_of_the_usage_report():
     assert "GPU-hours" in run("report", "preemptions").stdout
+
+
+def test_closed_streams_cause_no_traceback():
+    command = ["sh", "-c", '"$0" -m cli ls <&- >&-', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_ctrl_c_ends_a_question_quietly_with_130():
+    command = [sys.executable, "-m", "cli", "timeline", "too-big", "--follow"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        assert "queued" in child.stdout.readline()
+        child.send_signal(signal.SIGINT)
+        assert child.communicate()[1].strip() == ""
+    assert child.returncode == 130

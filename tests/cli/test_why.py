@@ -61,3 +61,8 @@ def test_the_past_is_told_in_order_and_no_advice_is_given_twice():
     assert times == sorted(times)
     assert text.count("stopPolicy to None") == 1
     assert "in a stopped queue" in text
+
+
+def test_advice_that_two_causes_share_is_given_once(recording):
+    text = run("why", "robotics/eval-36", "--database-url", recording("fair-0.19").url).stdout
+    assert text.count("Only borrowed quota is taken back") == 1

@@ -240,6 +240,10 @@ def test_a_job_that_is_preempted_again_and_again_is_pointed_out(scene, record):
     )
     assert "(32.0 GPU-hours)" in cause(answer, "repeated-preemption").evidence[1]
     assert "repeated-preemption" not in kinds(why(recorded, "train", 9000))
+    victim.finish(17001)
+    ended = why(record(17002), "train")
+    assert ended.summary.endswith("In all, team/train was preempted 4 times.")
+    assert "never finish" not in cause(ended, "repeated-preemption").advice
 
 
 def test_of_a_large_job_the_one_bad_pod_is_found_without_reading_all(scene, record):
