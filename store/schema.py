@@ -56,6 +56,12 @@ def overlaps(
     return func.tstzrange(table.c[start], table.c.ended_at, closed).bool_op("&&")(window)
 
 
+def holds_at(table: FromClause, moment: datetime, start: str = "started_at") -> ColumnElement[bool]:
+    """A period holds from its start up to, but not at, its end."""
+    not_over = table.c.ended_at.is_(None) | (table.c.ended_at > moment)
+    return overlaps(table, moment, moment, start) & not_over
+
+
 # The row is the cluster's write lock, so journal order is commit order.
 clusters = Table(
     "clusters",

@@ -1,7 +1,6 @@
 """A window cut by hour, day or month, as the clocks of a time zone have them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Literal
@@ -35,13 +34,6 @@ class Steps:
     def index(self, moment: datetime) -> int:
         """A moment outside the window goes to the nearest step."""
         return min(max(bisect_right(self.edges, moment) - 1, 0), len(self) - 1)
-
-    def split(self, start: datetime, end: datetime) -> Iterator[tuple[int, float]]:
-        """The seconds of a period in each step that has any."""
-        for index in range(self.index(start), self.index(end) + 1):
-            seconds = (min(end, self.edges[index + 1]) - max(start, self.edges[index])).total_seconds()
-            if seconds > 0:
-                yield index, seconds
 
 
 def cut(since: datetime, until: datetime, step: Step | None, zone: tzinfo) -> Steps:

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
-from sqlalchemy import Row, func, or_, select
+from sqlalchemy import Row, func, select
 
 from history.answers import queues
 from history.quota.specs import Slot, from_units, text, to_units
@@ -37,11 +37,7 @@ class Views:
         statement = (
             select(*keys, columns[-1].label("total"))
             .join_from(table, workloads, same_object(table, workloads, "workload_uid"))
-            .where(
-                schema.overlaps(table, self.at, self.at),
-                or_(table.c.ended_at.is_(None), table.c.ended_at > self.at),
-                table.c.cluster == self.cluster,
-            )
+            .where(schema.holds_at(table, self.at), table.c.cluster == self.cluster)
         )
         return self.reader.rows(statement.group_by(*keys).order_by(*keys))
 

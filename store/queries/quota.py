@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, or_, select
+from sqlalchemy import Row, select
 
 from history.quota.tree import Balance, QuotaTree
 from history.times import NEVER
@@ -43,9 +43,7 @@ def tree_of(revisions: Iterable[Row[Any]]) -> QuotaTree:
 def holdings_at(reader: Reader, cluster: str, moment: datetime) -> list[Holding]:
     """Quota is held from its reservation up to, but not at, its release."""
     statement = select(*(charges.c[name] for name in Holding._fields)).where(
-        schema.overlaps(charges, moment, moment),
-        or_(charges.c.ended_at.is_(None), charges.c.ended_at > moment),
-        charges.c.cluster == cluster,
+        schema.holds_at(charges, moment), charges.c.cluster == cluster
     )
     return sorted(Holding._make(row) for row in reader.rows(statement))
 

@@ -5,16 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import (
-    ColumnElement,
-    Row,
-    Select,
-    and_,
-    exists,
-    func,
-    or_,
-    select,
-)
+from sqlalchemy import ColumnElement, Row, Select, and_, exists, func, or_, select
 
 from history.answers.common import Page
 from history.answers.lives import (
@@ -54,7 +45,7 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
     state: ColumnElement[Any] = workloads.c.state
     if query.at:
         statement = statement.outerjoin(
-            phases, and_(same_object(phases, workloads, "workload_uid"), _holds_at(query.at))
+            phases, and_(same_object(phases, workloads, "workload_uid"), _phase_at(query.at))
         )
         # Past its last phase it is as it ended. One that is known only from Events has no phases.
         state = func.coalesce(phases.c.state, workloads.c.state)
@@ -82,7 +73,8 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
     )
 
 
-def _holds_at(moment: datetime) -> ColumnElement[bool]:
+def _phase_at(moment: datetime) -> ColumnElement[bool]:
+    """Not `schema.holds_at`: through its index, each Workload could be compared with a whole backlog."""
     return and_(phases.c.started_at <= moment, or_(phases.c.ended_at.is_(None), phases.c.ended_at > moment))
 
 

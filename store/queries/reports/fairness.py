@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from heapq import nlargest
 from itertools import pairwise
 
+from msgspec.structs import asdict
+
 from history.answers.reports import Fairness, QuotaChange
 from history.questions.reports import FairnessQuery
 from history.reports.fairness import FIGURES, Member, figures_by_step
@@ -54,7 +56,7 @@ def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
     report = frame.report([*columns, *FIGURES], items, kinds_that_matter(reader))
     longest = nlargest(_EPISODES_SHOWN, episodes, key=lambda each: _length(*each))
     return Fairness(
-        **{name: getattr(report, name) for name in report.__struct_fields__},
+        **asdict(report),
         episode_count=len(episodes),
         episodes=describe(reader, longest),
         quota_changes=sorted(

@@ -96,9 +96,8 @@ class StoredRecords:
                 select(pods.c.node, requests.c.key, func.sum(cast(requests.c.value, Double)).label("amount"))
                 .join(requests, true())
                 .where(
-                    schema.overlaps(pods, moment, moment, "scheduled_at"),
+                    schema.holds_at(pods, moment, "scheduled_at"),
                     pods.c.scheduled_at.is_not(None),
-                    or_(pods.c.ended_at.is_(None), pods.c.ended_at > moment),
                     pods.c.cluster == self.cluster,
                 )
                 .group_by(pods.c.node, requests.c.key)
@@ -147,8 +146,7 @@ class StoredRecords:
             select(workloads.c.uid, queued_at)
             .join(phases, same_object(phases, workloads, "workload_uid"))
             .where(
-                schema.overlaps(phases, moment, moment),
-                or_(phases.c.ended_at.is_(None), phases.c.ended_at > moment),
+                schema.holds_at(phases, moment),
                 phases.c.cluster == self.cluster,
                 phases.c.cluster_queue == cluster_queue,
                 phases.c.state == "pending",
