@@ -13,6 +13,7 @@ from history.messages.eviction import scheduler_preemptor_kind
 from history.questions.lives import EvictionsQuery
 from store.queries.lookup import parties
 from store.queries.paging import encode_cursor, newest_first
+from store.queries.queue_paths import fill_paths
 from store.queries.reader import LIFE_KINDS, Reader, among
 from store.queries.references import Key, references, same_object, shown
 from store.queries.verdicts import BY_KUEUE_PREEMPTION, judgements_of
@@ -173,6 +174,7 @@ def describe(
         )
         for row in rows
     ]
+    fill_paths(reader, described)
     for eviction, judgement in zip(described, judgements, strict=False):
         if judgement:
             eviction.verdict = judgement.verdict
