@@ -14,10 +14,10 @@ from history.reports.levels import moment_of, times_of
 from history.reports.starvation import Episode
 from history.reports.steps import check_rows
 from store.queries.reader import Reader
-from store.queries.reports.audit import Audit, audits
 from store.queries.reports.books import RIGHTS, kinds_that_matter
 from store.queries.reports.frame import Frame
 from store.queries.reports.groups import columns_of, in_order
+from store.queries.reports.ledgers import Ledger, ledgers
 from store.queries.reports.starvation import describe
 
 _EPISODES_SHOWN = 100
@@ -28,25 +28,25 @@ def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
     frame = Frame(reader, query)
     columns = [*columns_of(query.groups), "resource"]
     groups: dict[tuple[str | None, ...], list[Member]] = defaultdict(list)
-    episodes: list[tuple[Audit, Episode]] = []
+    episodes: list[tuple[Ledger, Episode]] = []
     changes: list[QuotaChange] = []
-    for audit in audits(reader, frame.steps.edges, query):
+    for ledger in ledgers(reader, frame.steps.edges, query):
         starved = defaultdict(list)
-        for episode in audit.episodes():
+        for episode in ledger.episodes():
             starved[episode.account].append(episode)
-            episodes.append((audit, episode))
-        for account in audit.accounts:
+            episodes.append((ledger, episode))
+        for account in ledger.accounts:
             keys = {
-                "cluster": audit.cluster,
+                "cluster": ledger.cluster,
                 "cohort": account.place.cohorts[-1] if account.place.cohorts else None,
                 "clusterQueue": account.place.name,
                 "flavor": account.slot[0],
                 "resource": account.slot[1],
             }
             groups[tuple(keys[name] for name in columns)].append(
-                Member(account, audit.steps, starved[account])
+                Member(account, ledger.steps, starved[account])
             )
-        changes += _quota_changes(audit)
+        changes += _quota_changes(ledger)
     rows, edges = [], times_of(frame.steps.edges)
     for key in sorted(groups, key=in_order):
         for step, figures in figures_by_step(groups[key], edges):
@@ -65,22 +65,22 @@ def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
     )
 
 
-def _length(audit: Audit, episode: Episode) -> int:
-    return min(episode.end, int(audit.edges[-1])) - max(episode.start, int(audit.edges[0]))
+def _length(ledger: Ledger, episode: Episode) -> int:
+    return min(episode.end, int(ledger.edges[-1])) - max(episode.start, int(ledger.edges[0]))
 
 
-def _quota_changes(audit: Audit) -> Iterator[QuotaChange]:
+def _quota_changes(ledger: Ledger) -> Iterator[QuotaChange]:
     """Making or deleting a queue is not one."""
-    shown = {(account.place.name, account.slot) for account in audit.accounts}
+    shown = {(account.place.name, account.slot) for account in ledger.accounts}
     for queue, (flavor, resource) in shown:
-        for earlier, later in pairwise(audit.tenures[queue]):
+        for earlier, later in pairwise(ledger.tenures[queue]):
             before, after = (each.node.quotas.get((flavor, resource)) for each in (earlier, later))
             amounts = before.nominal if before else None, after.nominal if after else None
             edited = amounts[0] != amounts[1] and not (earlier.node.implicit or later.node.implicit)
-            if edited and audit.edges[0] <= later.start < audit.edges[-1]:
+            if edited and ledger.edges[0] <= later.start < ledger.edges[-1]:
                 yield QuotaChange(
                     at=moment_of(later.start),
-                    cluster=audit.cluster,
+                    cluster=ledger.cluster,
                     cluster_queue=queue,
                     flavor=flavor,
                     resource=resource,

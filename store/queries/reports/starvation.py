@@ -17,9 +17,9 @@ from history.reports.steps import check_rows
 from history.times import TICK
 from store.queries.reader import Reader
 from store.queries.references import references
-from store.queries.reports.audit import Audit, audits
 from store.queries.reports.books import RIGHTS, kinds_that_matter
 from store.queries.reports.frame import recorded_window
+from store.queries.reports.ledgers import Ledger, ledgers
 
 _MOST_NAMED = 10
 
@@ -35,7 +35,7 @@ def report_starvation(reader: Reader, query: StarvationQuery) -> answers.Starvat
     reader.require(*RIGHTS)
     window = recorded_window(reader, query.since, query.until)
     found = (
-        [(audit, each) for audit in audits(reader, window, query) for each in audit.episodes()]
+        [(ledger, each) for ledger in ledgers(reader, window, query) for each in ledger.episodes()]
         if window
         else []
     )
@@ -51,18 +51,18 @@ def starved_now(reader: Reader) -> list[StarvedQueue]:
     starved = []
     for cluster in reader.clusters:
         horizon = reader.horizon(cluster)
-        audit = Audit(reader, cluster, [horizon - TICK, horizon], StarvationQuery())
+        ledger = Ledger(reader, cluster, [horizon - TICK, horizon], StarvationQuery())
         starved += [
-            StarvedQueue(cluster, each.account.place.name, *each.account.slot) for each in audit.episodes()
+            StarvedQueue(cluster, each.account.place.name, *each.account.slot) for each in ledger.episodes()
         ]
     return sorted(starved)
 
 
-def describe(reader: Reader, found: Sequence[tuple[Audit, Episode]]) -> list[answers.Episode]:
+def describe(reader: Reader, found: Sequence[tuple[Ledger, Episode]]) -> list[answers.Episode]:
     """Oldest first."""
-    by_account: dict[tuple[Audit, Account], list[Episode]] = defaultdict(list)
-    for audit, episode in found:
-        by_account[audit, episode.account].append(episode)
+    by_account: dict[tuple[Ledger, Account], list[Episode]] = defaultdict(list)
+    for ledger, episode in found:
+        by_account[ledger, episode.account].append(episode)
     described = [each for key, episodes in by_account.items() for each in _describe(*key, episodes)]
     named = [each for episode in described for each in episode.workloads]
     known = references(reader, {(each.workload.cluster, each.workload.uid or "") for each in named})
@@ -71,9 +71,9 @@ def describe(reader: Reader, found: Sequence[tuple[Audit, Episode]]) -> list[ans
     return sorted(described, key=lambda each: (each.start, each.cluster, each.cluster_queue, each.flavor))
 
 
-def _describe(audit: Audit, account: Account, episodes: list[Episode]) -> list[answers.Episode]:
+def _describe(ledger: Ledger, account: Account, episodes: list[Episode]) -> list[answers.Episode]:
     (flavor, resource), scale = account.slot, to_units(account.slot[1], 1)
-    starts, ends = np.array([(each.start, each.end) for each in episodes]).clip(*audit.edges[[0, -1]]).T
+    starts, ends = np.array([(each.start, each.end) for each in episodes]).clip(*ledger.edges[[0, -1]]).T
     edges = union(starts, ends)
     positions = np.searchsorted(edges, starts)
     borrowing = [
@@ -88,11 +88,11 @@ def _describe(audit: Audit, account: Account, episodes: list[Episode]) -> list[a
             for name, peaks, totals in borrowing
             if peaks[index]
         ]
-        workloads = _workloads(audit.cluster, episode, start, end)
+        workloads = _workloads(ledger.cluster, episode, start, end)
         policy = account.tenure_at(start).node.policy.reclaim_within_cohort
         described.append(
             answers.Episode(
-                cluster=audit.cluster,
+                cluster=ledger.cluster,
                 cohort=account.place.cohorts[-1],
                 cluster_queue=account.place.name,
                 flavor=flavor,
@@ -100,7 +100,7 @@ def _describe(audit: Audit, account: Account, episodes: list[Episode]) -> list[a
                 start=moment_of(start),
                 end=moment_of(end),
                 seconds=(end - start) / PER_SECOND,
-                ongoing=episode.end > end or moment_of(end) == audit.reader.horizon(audit.cluster),
+                ongoing=episode.end > end or moment_of(end) == ledger.reader.horizon(ledger.cluster),
                 nominal=float(nominal[index]),
                 used=float(used[index]),
                 reclaim_within_cohort=policy,

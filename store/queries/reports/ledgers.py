@@ -30,7 +30,7 @@ _MARGIN = starvation.SHORTEST_IF_RECLAIMING * TICK
 _MOST_ACCOUNT_STEPS = 5_000_000
 
 
-class Audit:
+class Ledger:
     """The accounts' steps are the window's that lie within the record, with a margin on either side."""
 
     def __init__(
@@ -136,9 +136,9 @@ def _need(row: Row[Any]) -> Need:
     return Need(row.cause, units, frozenset(row.usable_flavors))
 
 
-def audits(
+def ledgers(
     reader: Reader, edges: Sequence[datetime], query: FairnessQuery | StarvationQuery
-) -> Iterator[Audit]:
+) -> Iterator[Ledger]:
     for cluster in reader.clusters:
         if edges[0] < min(edges[-1], reader.horizon(cluster)):
-            yield Audit(reader, cluster, edges, query)
+            yield Ledger(reader, cluster, edges, query)
