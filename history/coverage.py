@@ -1,11 +1,13 @@
 """Which times were watched, and so which are gaps."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 
 from history.answers.common import Gap
 from history.times import SECOND, Period
@@ -42,12 +44,10 @@ class Record:
     flowing: set[str] = field(default_factory=set)
 
     def spans(self, kind: str) -> list[Period]:
-        stretched = [
-            (max(start - _QUIET_SPELL, since), min(end + _QUIET_SPELL, until))
-            for start, end in self.imported.get(kind, ())
-            for since, until in self._imports
-            if since <= start and end <= until
-        ]
+        stretched = []
+        for start, end in self.imported.get(kind, ()):
+            since, until = self._imports[bisect_right(self._imports, start, key=itemgetter(0)) - 1]
+            stretched.append((max(start - _QUIET_SPELL, since), min(end + _QUIET_SPELL, until)))
         return merge([*self.watched.get(kind, ()), *stretched])
 
     @cached_property
