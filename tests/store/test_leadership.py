@@ -7,7 +7,6 @@ from history.observations import Observation
 from history.settings import kubernetes_version
 from store.database import SchemaError
 from store.leadership import DeposedError, Lease
-from store.recorder import record
 from store.schema import journal, leases
 
 
@@ -31,7 +30,7 @@ def age(database, seconds):
 
 def write(database, term):
     now = datetime.now(UTC)
-    record(database, "default", [Observation("list", now, kubernetes_version("v1", now))], term.fence)
+    term.record(database, [Observation("list", now, kubernetes_version("v1", now))], [])
 
 
 def test_a_deposed_leader_cannot_write(database, rivals):
