@@ -26,7 +26,7 @@ from history.answers.common import Coverage
 from history.coverage import Record
 from history.errors import ForbiddenError, NotFoundError
 from history.times import EPOCH
-from store import schema
+from store import bulk, schema
 from store.dossiers import Archive
 from store.queries.namespaces import fresh_starts
 
@@ -34,11 +34,16 @@ LIFE_KINDS = ("Workload", "Pod", "Event")
 
 # The first of these that a table has says when its row came to be.
 _BIRTHS = ("created_at", "at", "first_at", "started_at")
+_TEXTS = ARRAY(Text)
+# Every question reads these, and each gap adds one for every kind. Arrays are much quicker than rows.
+_SPANS = """
+    SELECT cluster, kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+    FROM spans WHERE cluster = ANY(%(clusters)s::text[]) GROUP BY 1, 2, 3, 4"""
 
 
 def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
     """IN, as one array parameter however many texts there are."""
-    return column == any_(literal(list(values), ARRAY(Text)))
+    return column == any_(literal(list(values), _TEXTS))
 
 
 class Reader:
@@ -47,7 +52,9 @@ class Reader:
         self.now = datetime.now(UTC)
         self._fresh_starts: dict[str, dict[str, datetime]] = {}
         recorded = self.rows(select(schema.clusters).order_by(schema.clusters.c.name))
-        known = [row.name for row in recorded if access.opens(row.name, row.identity)]
+        known = [
+            row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
+        ]
         if cluster and known and cluster not in known:
             raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
         self.clusters = [name for name in known if cluster in (None, name)]
@@ -114,11 +121,11 @@ class Reader:
         records = {cluster: Record(cluster) for cluster in self.clusters}
         for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
             records[row.cluster] = Record(*row)
-        for row in self.rows(select(schema.spans).where(among(schema.spans.c.cluster, records))):
-            record, span = records[row.cluster], (row.started_at, row.ended_at)
-            (record.imported if row.from_file else record.watched)[row.kind].append(span)
+        for row in bulk.execute(self.connection, _SPANS, clusters=self.clusters):
+            record, spans = records[row.cluster], list(zip(row.starts, row.ends, strict=True))
+            (record.imported if row.from_file else record.watched)[row.kind] += spans
             if row.filtered:
-                record.filtered[row.kind].append(span)
+                record.filtered[row.kind] += spans
         for row in self.streams:
             if row.covered_from and row.covered_to:
                 records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
