@@ -4,8 +4,11 @@
 class Access:
     """Everything, as for whoever can reach the database. Access control narrows it."""
 
-    def opens(self, cluster: str, identity: str | None) -> bool:
-        """Whether the caller may know of this cluster at all. `identity` is as recorded for its name."""
+    def opens(self, cluster: str, identity: str | None, *, alone: bool) -> bool:
+        """Whether the caller may know of this cluster at all.
+
+        `identity` is as recorded for its name. `alone` says that the database holds no other cluster.
+        """
         return True
 
     def everywhere(self, cluster: str, kind: str) -> bool:
@@ -27,7 +30,7 @@ class Access:
 class NoAccess(Access):
     """For a caller whom nobody has vouched for."""
 
-    def opens(self, cluster: str, identity: str | None) -> bool:
+    def opens(self, cluster: str, identity: str | None, *, alone: bool) -> bool:
         return False
 
     def namespaces(self, cluster: str, kind: str) -> frozenset[str] | None:

@@ -45,12 +45,18 @@ class CallerAccess(Access):
         self._known: dict[tuple[object, ...], Any] = {}
         self._known_until = 0.0
 
-    def opens(self, cluster: str, identity: str | None) -> bool:
+    def opens(self, cluster: str, identity: str | None, *, alone: bool) -> bool:
         if cluster != self._reviews.cluster:
             return False
         if identity:
+            actual = self._wait(self._reviews.identity)
+            if actual is None and not alone:
+                raise UnavailableError(
+                    f"the database holds several clusters, and this server cannot tell whether {cluster!r} "
+                    "is the one that checks tokens: grant its account `get` on the namespace kube-system"
+                )
             try:
-                check_identity(cluster, identity, self._wait(self._reviews.identity))
+                check_identity(cluster, identity, actual)
             except HistoryError as error:
                 raise UnavailableError(str(error)) from None
         return True

@@ -220,6 +220,18 @@ def test_a_name_that_another_cluster_claims_later_is_closed(new_history, callers
         assert "different cluster" in response.text
 
 
+def test_a_server_that_cannot_tell_its_cluster_serves_none_of_several(new_history, callers, tmp_path):
+    database = new_history().database
+    claim_name(database, "default", "one-kube-system")
+    kubeconfig = callers.plane.kubeconfig(tmp_path / "kubeconfig", callers.new(REVIEWER[:2]).token)
+    with guarded(database, kubeconfig) as client:
+        assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 200
+        claim_name(database, "other", "another-kube-system")
+        response = client.get(WORKLOADS, headers=callers.auditor.headers)
+        assert response.status_code == 503
+        assert "`get` on the namespace kube-system" in response.text
+
+
 @pytest.mark.parametrize("header", ["X-Forwarded-Access-Token", "X-Auth-Request-Access-Token"])
 def test_a_proxy_can_pass_a_token_but_not_just_a_name(client, callers, header):
     headers = {"Authorization": "Basic YWRtaW46", "X-Forwarded-User": "admin"}
