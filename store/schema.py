@@ -285,6 +285,7 @@ revisions = Table(
     *_columns(JSONB, "spec", "labels", "annotations", "conditions"),
     Index(None, "uid"),
     Index(None, "kind", "namespace", "name"),
+    _period_index("revisions"),
 )
 
 JOURNAL_TABLES = (clusters, journal, pruned, streams)

@@ -4,19 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, and_, or_, select
+from sqlalchemy import Row, select
 
 from store.queries.reader import Reader, among
-from store.schema import revisions
+from store.schema import holds_at, overlaps, revisions
 
 _OLDEST_FIRST = revisions.c.started_at, revisions.c.number, revisions.c.uid
-
-
-def in_force(moment: datetime) -> ColumnElement[bool]:
-    """A revision holds from its start up to, but not at, its end."""
-    return and_(
-        revisions.c.started_at <= moment, or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > moment)
-    )
 
 
 def revisions_at(
@@ -29,7 +22,7 @@ def revisions_at(
     name: str | None = None,
 ) -> list[Row[Any]]:
     """One row of `revisions` for each object that existed then, by kind, namespace and name."""
-    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds), in_force(moment)]
+    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds), holds_at(revisions, moment)]
     if namespace is not None:
         conditions.append(revisions.c.namespace == namespace)
     if name is not None:
@@ -47,9 +40,9 @@ def revisions_during(
     reader: Reader, cluster: str, kinds: Iterable[str], since: datetime | None, until: datetime | None
 ) -> Sequence[Row[Any]]:
     """The rows of `revisions` that touch the window, oldest first."""
-    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds)]
-    if since:
-        conditions.append(or_(revisions.c.ended_at.is_(None), revisions.c.ended_at >= since))
-    if until:
-        conditions.append(revisions.c.started_at <= until)
+    conditions = (
+        revisions.c.cluster == cluster,
+        among(revisions.c.kind, kinds),
+        overlaps(revisions, since, until),
+    )
     return reader.rows(select(revisions).where(*conditions).order_by(*_OLDEST_FIRST))
