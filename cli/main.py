@@ -125,7 +125,7 @@ def main() -> None:
     Options follow the command, and each has a variable: --database-url is KUEUE_HISTORY_DATABASE_URL.
     """
     # Batches and timelines are many small objects with no cycles, and the collector would keep visiting them.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)
     # A stream that the caller closed is None.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:

@@ -20,7 +20,7 @@ from store.streams import Position, is_refusal_of_data
 log = structlog.get_logger()
 
 # With this much in hand besides the batch being written, the streams stop reading.
-_BATCH_CHANGES = 5000
+_BATCH_CHANGES = 8000
 _BATCH_BYTES = 48 * 2**20
 # Lists fill a batch only up to about this much work, so that no watched change waits long behind them.
 _FILLED_BATCH_SECONDS = 0.2

@@ -56,15 +56,18 @@ def _outdated_by_neighbours(
                SELECT unnest(%(uids)s::text[]) COLLATE "C" AS uid
                UNION SELECT uid FROM objects
                      WHERE owner_uid = ANY(%(owners)s::text[]) AND cluster = %(cluster)s
-               UNION SELECT slice.uid FROM workloads JOIN objects own USING (uid, cluster)
-                     JOIN objects slice ON (slice.owner_uid, slice.cluster) = (own.owner_uid, own.cluster)
-                     WHERE workloads.uid = ANY(%(uids)s::text[]) AND own.cluster = %(cluster)s AND elastic
+               UNION SELECT slice.uid FROM workloads w,
+                         LATERAL (SELECT * FROM objects WHERE uid = w.uid OFFSET 0) own,
+                         LATERAL (SELECT * FROM objects WHERE owner_uid = own.owner_uid OFFSET 0) slice
+                     WHERE w.uid = ANY(%(uids)s::text[]) AND w.cluster = %(cluster)s AND elastic
+                       AND own.cluster = w.cluster AND slice.cluster = w.cluster
                UNION SELECT uid
                      FROM unnest(%(namespaces)s::text[], %(since)s::timestamptz[]) AS queue (namespace, since)
                      JOIN workloads USING (namespace)
                      WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since - interval '1s'
            )
-           SELECT uid, namespace, name FROM touched JOIN objects USING (uid)
+           SELECT o.uid, namespace, name
+           FROM touched, LATERAL (SELECT * FROM objects WHERE uid = touched.uid OFFSET 0) o
            WHERE cluster = %(cluster)s AND kind || '' = 'Workload'""",
         cluster=cluster,
         uids=uids,
@@ -182,7 +185,8 @@ def _pod_runs(
                      JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
            )
            SELECT wanted, node, scheduled_at, running_at, ended_at
-           FROM sources JOIN pods ON workload_uid = sources.uid WHERE cluster = %(cluster)s""",
+           FROM sources, LATERAL (SELECT * FROM pods WHERE workload_uid = sources.uid OFFSET 0) pods
+           WHERE cluster = %(cluster)s""",
         cluster=cluster,
         uids=uids,
         holders=[parents.get(uid, uid) for uid in uids],
