@@ -1,4 +1,4 @@
-"""The tables. `JOURNAL_TABLES` hold what was recorded; `PROJECTIONS` can be rebuilt from them.
+"""The tables. `PROJECTIONS` can be rebuilt from the journal.
 
 Lookup indexes lead with the selective column, not the cluster: an index that starts with the cluster
 looks cheap to the planner while a new table has no statistics, and makes a first import quadratic.
@@ -288,6 +288,5 @@ revisions = Table(
     _period_index("revisions"),
 )
 
-JOURNAL_TABLES = (clusters, journal, pruned, streams)
 WORKLOAD_PARTS = (attempts, phases, waits, charges)
 PROJECTIONS = (extents, spans, events, objects, pods, workloads, *WORKLOAD_PARTS, evictions, revisions)

@@ -206,7 +206,7 @@ def test_without_postgres_the_buffer_is_bounded_and_the_watcher_is_not_ready(
 
 def test_commits_that_postgres_lost_are_asked_for_again(plane, recorded, watch, kubeconfig):
     watch(recorded, kubeconfig).started()
-    tables = (*schema.JOURNAL_TABLES, *schema.PROJECTIONS)
+    tables = [table for table in schema.metadata.sorted_tables if table is not schema.leases]
     with Flow(plane, recorded) as flow:
         with recorded.database.reading() as connection:
             backup = {table: connection.execute(select(table)).mappings().all() for table in tables}

@@ -1,0 +1,61 @@
+"""Programs written against a release keep working, and what it stored still opens."""
+
+import json
+import lzma
+import subprocess
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from api.openapi import document
+from store import schema
+from store.embedded import postgres_programs
+from tests.compatibility.interface import interface
+from tests.compatibility.release import RELEASES, answers
+from tests.support.commands import run
+from tests.support.histories import RECORDINGS
+
+each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
+
+
+@each_release
+def test_every_route_field_option_and_view_is_still_there(release, new_history):
+    released = set((release / "interface.txt").read_text().splitlines())
+    assert released - interface(new_history().url) == set()
+
+
+@each_release
+def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url):
+    psql = [postgres_programs() / "psql", "--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", database_url]
+    subprocess.run(psql, input=lzma.decompress((release / "dump.sql.xz").read_bytes()), check=True)
+    database, expected = ("--database-url", database_url), json.loads((release / "answers.json").read_text())
+    verify = "verify", "--checkpoint", release / "checkpoint.json", *database
+    run("migrate", *database)
+    run(*verify, "--journal-only")
+    assert answers(database_url) == expected
+    run("rebuild", *database)
+    assert answers(database_url) == expected
+    # It must still recognise what it has, or a second import would double it.
+    assert " 0 new" in run("import", release / "export.jsonl.xz", "--cluster", "older", *database).output
+    run("import", RECORDINGS / "stories-0.10" / "watch.jsonl.xz", "--cluster", "older", *database)
+    run(*verify)
+
+
+@each_release
+def test_its_export_verifies_and_imports(release, database_url):
+    run("verify", release / "export.jsonl.xz", "--checkpoint", release / "checkpoint.json")
+    run("import", release / "export.jsonl.xz", "--cluster", "older", "--database-url", database_url)
+    expected = json.loads((release / "answers.json").read_text())["evictions"]
+    assert answers(database_url)["evictions"] == [each for each in expected if each[0] == "older"] != []
+
+
+def test_the_migrations_give_the_declared_tables(new_history):
+    with new_history().database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_the_committed_openapi_document_is_current():
+    committed = json.loads((Path(__file__).parents[2] / "docs/openapi.json").read_text())
+    assert committed == json.loads(json.dumps(document())), "run `make openapi`"
