@@ -21,6 +21,11 @@ from store.schema import metadata
 REVISION = "0001"
 
 _MIGRATION_LOCK = 0x6B756575
+# Whatever the server's defaults. A writer that has waited for the lock must see what was committed meanwhile.
+_SESSION_SETTINGS = (
+    "SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET jit = off; "
+    "SET default_transaction_isolation = 'read committed'"
+)
 # A dead server or network must fail a call in about half a minute, not hang it.
 _CONNECTION_DEFAULTS = {
     "application_name": "kueue-history",
@@ -62,7 +67,7 @@ class Database:
         # A plan prepared while a table was empty would scan it once it is large.
         connection = psycopg.connect(**self._settings, prepare_threshold=None)
         set_json_loads(msgspec.json.decode, connection)
-        connection.execute("SET TIME ZONE 'UTC'; SET jit = off")
+        connection.execute(_SESSION_SETTINGS)
         connection.commit()
         return connection
 

@@ -81,6 +81,8 @@ def _verify_projections(connection: Connection, cluster: str, progress: Progress
     """Projects the journal anew into temporary tables, which hide the real ones from this transaction."""
     sql = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'journal'::regclass"
     [(home,)] = bulk.execute(connection, sql)
+    # Temporary tables come first only by default: a role's search path can put them last.
+    connection.exec_driver_sql(f"SET LOCAL search_path = pg_temp, {home}")
     for table in schema.PROJECTIONS:
         like = f"(LIKE {home}.{table.name} INCLUDING ALL)"
         connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {table.name} {like} ON COMMIT DROP")
