@@ -62,7 +62,7 @@ class Account:
         """`read` is called once for all tenures that differ only in their times."""
         values = np.zeros(len(self.tenures) + 1)
         values[self._unlike] = [read(self.tenures[number]) for number in self._unlike]
-        return values[self._like]
+        return values.take(self._like)
 
     def tenure_at(self, time: int) -> Tenure:
         return self.tenures[int(self._tenure[np.searchsorted(self.times, time, "right") - 1])]
