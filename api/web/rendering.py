@@ -38,6 +38,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters |= {
+    "breakable": wording.breakable,
     "duration": format_duration,
     "json": wording.as_json,
     "scarcest_first": scarcest_first,

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, tzinfo
 
+from markupsafe import Markup
+
 from history.answers.common import Reference
 from history.answers.lives import PodSummary, WorkloadSummary
 from history.times import format_duration
@@ -62,3 +64,8 @@ def mentions(text: str, references: Iterable[Reference]) -> list[str | Reference
     names = "|".join(map(re.escape, certain))
     pieces = re.split(rf"(?<![\w/.-])({names})(?![\w/-]|\.\w)", text)
     return [certain[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def breakable(reason: str) -> Markup:
+    """A long reason then wraps between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[a-z])(?=[A-Z])", reason))

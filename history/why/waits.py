@@ -69,8 +69,11 @@ def _told_afterwards(inquiry: Inquiry, queued: Queued, wait: Finding, spell: Pha
         reason = wait.headline if steady else led_by("Halfway through,", wait.headline)
         told = f"It waited {format_duration(whole)} {purpose}. {reason}"
     else:
-        share = f"{format_duration(part)} of its {format_duration(whole)} wait {purpose},"
-        told = led_by(f"For {share}" if steady else f"Halfway through {share}", wait.headline)
+        share = f"{format_duration(part)} of its {format_duration(whole)} wait {purpose}"
+        if steady:
+            told = led_by(f"For {share},", wait.headline)
+        else:
+            told = f"One cause took {share}. {led_by('Halfway through that,', wait.headline)}"
     return sentences(told, _quota_raised(inquiry, cause, end))
 
 
