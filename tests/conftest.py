@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class NoSkips:
 def pytest_configure(config):
     config.pluginmanager.register(NoSkips())
     _hide_the_users_settings(config)
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _hide_the_users_settings(config):
