@@ -1,6 +1,7 @@
 """The wheel has all that the program needs."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -26,12 +27,8 @@ def test_the_demo_runs_from_the_wheel_alone(tmp_path):
         assert "prod/hotfix" in run("timeline", "train", "--server", url).stdout
         for path in ("/", "/schema/openapi.json"):
             assert httpx.get(url + path).is_success
-        suggested = [
-            line.partition("#")[0].split()[1:]
-            for line in (tmp_path / "log").read_text().splitlines()
-            if "kueue-history " in line
-        ]
+        suggested = re.findall(r"(?m)^  (?!export|curl)\S+ ([^#\n]+)", (tmp_path / "log").read_text())
         assert len(suggested) == 5
         for arguments in suggested:
-            run(*arguments, "--server", url)
+            run(*arguments.split(), "--server", url)
     assert not list(scratch.iterdir())
