@@ -8,12 +8,15 @@ import lzma
 import re
 import subprocess
 import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from store.embedded import postgres_programs
+from tests.compatibility.answers import answers_of, write_answers
 from tests.compatibility.interface import interface
 from tests.support.commands import run, run_json
-from tests.support.histories import RECORDINGS, watch_lines
+from tests.support.histories import ALL_RECORDINGS, RECORDINGS, Recorded, watch_lines
 from tests.support.postgres import postgres_server, scratch_database
 
 RELEASES = Path(__file__).parent / "releases"
@@ -62,8 +65,18 @@ def _dump(url):
     return re.sub(rb"(?m)^(SET transaction_timeout|\\(un)?restrict) .*\n", b"", text)
 
 
-def freeze(folder):
+def freeze_recordings(folder):
     folder.mkdir(parents=True)
+    with postgres_server() as server, tempfile.TemporaryDirectory() as scratch:
+        for name in ALL_RECORDINGS:
+            with scratch_database(server) as url:
+                recorded = Recorded(url, Path(scratch)).load(RECORDINGS / name / "watch.jsonl.xz")
+                with closing(recorded.database):
+                    write_answers(folder / f"{name}.json.xz", answers_of(recorded.history))
+
+
+def freeze(folder):
+    freeze_recordings(folder / "recordings")
     with postgres_server() as server, scratch_database(server) as url:
         _fill(url)
         (folder / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(interface(url))))
