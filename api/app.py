@@ -7,8 +7,8 @@ from litestar.types import ControllerRouterHandler
 from api import problems
 from api.access.gate import gate
 from api.access.sign_in import sign_in_router
-from api.feed import journal_stream
 from api.health import healthz, readyz
+from api.journal import journal_stream
 from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router

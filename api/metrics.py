@@ -9,10 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Summa
 from prometheus_client.registry import Collector
 
 from api.service import AnyRequest, WatcherStats, history_for, service_of
-from history.answers.status import Status
+from history.contract.status import STATUS, Status
 from history.errors import UnavailableError
-from history.questions.lives import STATUS
-from store.queries.signs import Signs, read_signs
+from store.queries.metrics import Metrics, read_metrics
 
 _PREFIX = "kueue_history_"
 _MEDIA_TYPE = "text/plain; version=0.0.4"
@@ -42,7 +41,7 @@ def _scrape(request: AnyRequest, *, of_workloads: bool) -> Response[bytes]:
     families = list(_of_watcher(watcher.stats)) if watcher else []
     try:
         families += _of_record(history.ask(STATUS, STATUS.query()))
-        families += _of_workloads(read_signs(history)) if of_workloads else ()
+        families += _of_workloads(read_metrics(history)) if of_workloads else ()
         database_up = True
     except UnavailableError:
         database_up = False
@@ -107,7 +106,7 @@ def _of_record(status: Status) -> Iterator[Metric]:
     yield _gauge("last_gap_end_timestamp_seconds", "When the newest gap ended.", labels, ends)
 
 
-def _of_workloads(signs: Signs) -> Iterator[Metric]:
+def _of_workloads(signs: Metrics) -> Iterator[Metric]:
     # Gauges, since pruning lowers them and Prometheus would take that for a counter's reset.
     labels = "cluster", "preemptor_queue", "victim_queue", "reason"
     recorded = [(*each[:4], each.recorded) for each in signs.preemptions]

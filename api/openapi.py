@@ -9,8 +9,8 @@ from litestar import Response, get
 
 from api import problems
 from api.routes import CSV
-from history.answers.common import Problem
-from history.questions.common import PREFIX, Question
+from history.contract.question import PREFIX, Question
+from history.contract.wire import Problem
 from store.queries.catalog import ANSWERERS
 
 Schema = dict[str, Any]

@@ -7,7 +7,7 @@ from litestar import Response
 from litestar.exceptions import HTTPException
 
 from api.service import AnyRequest
-from history.answers.common import Problem
+from history.contract.wire import Problem
 from history.errors import HistoryError
 
 MEDIA_TYPE = "application/problem+json"

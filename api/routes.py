@@ -8,8 +8,8 @@ from litestar import MediaType, Response, Router, get
 from litestar.handlers import HTTPRouteHandler
 
 from api.service import AnyRequest, ask, parameters_of
+from history.contract.question import PREFIX, Question
 from history.errors import UsageError
-from history.questions.common import PREFIX, Question
 from store.queries.catalog import ANSWERERS
 
 CSV = "text/csv"

@@ -10,10 +10,10 @@ from litestar import Request
 from litestar.concurrency import sync_to_thread
 
 from api.access.reviews import Reviews
-from history.access import NoAccess
+from history.contract.access import NoAccess
+from history.contract.question import A, Q, Question
 from history.errors import UsageError
-from history.questions.common import A, Q, Question
-from store.database import Database
+from store.postgres.database import Database
 from store.queries.catalog import History
 
 AnyRequest = Request[Any, Any, Any]

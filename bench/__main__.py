@@ -9,7 +9,7 @@ import click
 
 from bench import bulk, live, questions
 from bench.rig import Rig, query
-from store.embedded import embedded_postgres
+from store.postgres.embedded import embedded_postgres
 
 PARTS = {
     "bulk": bulk.measure,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 from bench.traffic import Change
-from history.kinds import KINDS, KUEUE_GROUP
+from history.kubernetes.kinds import KINDS, KUEUE_GROUP
 
 _KUEUE = f"{KUEUE_GROUP}/v1beta2"
 _KIND_OF = {kind.plural: kind.name for kind in KINDS}

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from cli.terminal import printable
+from cli.output.terminal import printable
 from history.errors import HistoryError
 
 # By section of the help: each command's place under cli.commands, and what it does.

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from history.objects import State
+from history.kubernetes.objects import State
 
 _encode = msgspec.json.Encoder().encode
 # At about 100 bytes each. Forgetting an object only stores one state that was not needed.

@@ -10,8 +10,8 @@ from api.access.rights import CallerAccess
 from api.access.sign_in import SIGN_IN, SIGN_OUT, form, wants_page
 from api.access.tokens import token_of
 from api.service import AnyRequest, service_of
-from history.access import Access, NoAccess
 from history.addresses import is_loopback
+from history.contract.access import Access, NoAccess
 from history.errors import ForbiddenError, UnauthenticatedError, UsageError
 
 _OPEN_ROUTES = ("/healthz", "/readyz", SIGN_IN, SIGN_OUT)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from api.access.reviews import AUDIT, RECHECK_SECONDS, Reviews, Right
-from history.access import Access
+from history.contract.access import Access
 from history.errors import HistoryError, UnavailableError
-from history.kinds import KINDS, SETTINGS
+from history.kubernetes.kinds import KINDS, SETTINGS
 
 T = TypeVar("T")
 

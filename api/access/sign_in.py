@@ -12,8 +12,8 @@ from litestar.datastructures import Cookie
 from api.access.tokens import COOKIE, token_of
 from api.problems import CHALLENGE
 from api.service import AnyRequest, service_of
+from history.contract.question import PREFIX
 from history.errors import ForbiddenError, HistoryError, UnauthenticatedError, UsageError
-from history.questions.common import PREFIX
 
 SIGN_IN = "/sign-in"
 SIGN_OUT = "/sign-out"

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from history.answers.common import Reference
-from history.questions.common import PREFIX, Question
+from history.contract.question import PREFIX, Question
+from history.contract.wire import Reference
 
 Value = str | int | datetime | None
 

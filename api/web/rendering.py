@@ -15,9 +15,10 @@ from api.access.sign_in import wants_page
 from api.service import AnyRequest
 from api.web import wording
 from api.web.visit import Visit
+from history.contract.evictions import EvictedBy
+from history.contract.workloads import WorkloadState
 from history.errors import HistoryError
-from history.quantities import format_quantity
-from history.questions import lives
+from history.kubernetes.quantities import format_quantity
 from history.reports.amounts import format_share, hours_name, scarcest_first
 from history.times import format_duration
 
@@ -56,8 +57,8 @@ _templates.globals |= {
     "quantity": format_quantity,
     "reference_to": wording.reference_to,
     "choices": {
-        "state": get_args(lives.WorkloadState),
-        "by": get_args(lives.EvictedBy),
+        "state": get_args(WorkloadState),
+        "by": get_args(EvictedBy),
         "verdict": ("consistent", "violation", "undetermined"),
     },
     # In the files' addresses, so that browsers may keep them and still notice an upgrade.

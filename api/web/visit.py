@@ -7,10 +7,9 @@ from urllib.parse import quote
 
 from api.service import AnyRequest, history_for, parameters_of
 from api.web.links import Links, Value, as_texts
-from history.answers.status import ClusterStatus
+from history.contract.question import A, Q, Query, Question, WindowQuery
+from history.contract.status import STATUS, ClusterStatus
 from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
-from history.questions import lives
-from history.questions.common import A, Q, Query, Question, WindowQuery
 from history.times import EPOCH, parse_time, parse_zone
 
 _ON_EVERY_PAGE = ("cluster", "timezone")
@@ -62,7 +61,7 @@ class Visit:
 
     def begin(self) -> None:
         """Checks what all pages share, and finds out what is on record."""
-        self.clusters = history_for(self.request).ask(lives.STATUS, Query()).clusters
+        self.clusters = history_for(self.request).ask(STATUS, Query()).clusters
         self.links.several_clusters = len(self.clusters) > 1
         try:
             self.zone = parse_zone(self.given.get("timezone", "UTC"))

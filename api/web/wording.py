@@ -8,8 +8,9 @@ from datetime import datetime, tzinfo
 
 from markupsafe import Markup
 
-from history.answers.common import Reference
-from history.answers.lives import PodSummary, WorkloadSummary
+from history.contract.pods import PodSummary
+from history.contract.wire import Reference
+from history.contract.workloads import WorkloadSummary
 from history.times import format_duration
 
 

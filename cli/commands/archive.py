@@ -11,20 +11,20 @@ from pathlib import Path
 
 import click
 
-from cli import options
-from cli.options import option
-from cli.progress import progress_bar
-from cli.session import time_zone
-from cli.storage import Storage, storage_options
-from cli.terminal import print_json, say
-from history.checkpoints import write_checkpoint
+from cli.output.progress import progress_bar
+from cli.output.terminal import print_json, say
+from cli.wiring import options
+from cli.wiring.options import option
+from cli.wiring.session import time_zone
+from cli.wiring.storage import Storage, storage_options
+from history.contract.question import WindowQuery
+from history.contract.tabular import to_csv
 from history.errors import HistoryError, UsageError
-from history.questions.common import WindowQuery
-from history.tabular import to_csv
+from history.journal.checkpoints import write_checkpoint
 from history.times import parse_time
-from store.audit.export import export as export_lines
-from store.audit.prune import prune as prune_cluster
-from store.journal import heads
+from store.journal.entries import heads
+from store.maintenance.export import export as export_lines
+from store.maintenance.prune import prune as prune_cluster
 
 _PRUNE_FIELDS = ("cluster", "before", "dryRun", "entries", "objects")
 

@@ -13,10 +13,10 @@ import click
 from api import server
 from api.service import Service
 from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching, run_until_stopped
-from cli.logs import Logs
-from cli.options import option
-from cli.storage import Storage
-from history.trimming import Rules
+from cli.wiring.logs import Logs
+from cli.wiring.options import option
+from cli.wiring.storage import Storage
+from history.kubernetes.trimming import Rules
 from ingest.files import import_file
 
 _RECORDING = Path(__file__).parent.parent / "demo_data"

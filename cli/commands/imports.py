@@ -10,16 +10,16 @@ from typing import BinaryIO, cast
 import click
 import msgspec
 
-from cli import options
-from cli.progress import progress_bar
-from cli.rules import rules_options
-from cli.storage import Storage, storage_options
-from cli.terminal import note, say
+from cli.output.progress import progress_bar
+from cli.output.terminal import note, say
+from cli.wiring import options
+from cli.wiring.rules import rules_options
+from cli.wiring.storage import Storage, storage_options
+from history.contract.tabular import to_csv
 from history.errors import HistoryError, UnavailableError
-from history.tabular import to_csv
-from history.trimming import Rules
+from history.kubernetes.trimming import Rules
 from ingest.files import Damage, Import, RefusedFileError
-from store.database import Database
+from store.postgres.database import Database
 
 _STANDARD_INPUT = "-"
 _MOST_LISTED = 100

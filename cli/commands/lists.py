@@ -4,20 +4,20 @@ from typing import Any, get_args
 
 import click
 
-from cli import options
-from cli.options import option, together
-from cli.session import Session, asking
-from cli.terminal import note, table
-from history.answers.common import Page, Reference
-from history.answers.lives import Eviction, WorkloadSummary
-from history.questions import lives
+from cli.output.terminal import note, table
+from cli.wiring import options
+from cli.wiring.options import option, together
+from cli.wiring.session import Session, asking
+from history.contract.evictions import EVICTIONS, PREEMPTIONS, EvictedBy, Eviction
+from history.contract.wire import Page, Reference
+from history.contract.workloads import WORKLOADS, WorkloadState, WorkloadSummary
 
 
 @click.command()
 @click.argument("name", required=False)
 @options.namespace
 @option("--search", metavar="TEXT", help="Only names that contain this.")
-@option("--state", type=click.Choice(get_args(lives.WorkloadState)))
+@option("--state", type=click.Choice(get_args(WorkloadState)))
 @option("-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of it or its owner.")
 @options.cluster_queue
 @options.node
@@ -27,7 +27,7 @@ from history.questions import lives
 @asking()
 def ls(session: Session, limit: int | None, **filters: Any) -> None:
     """List workloads, newest first. NAME is a Workload's or its job's."""
-    session.show_page(session.pages(lives.WORKLOADS, limit, **filters), WorkloadSummary, _workloads_table)
+    session.show_page(session.pages(WORKLOADS, limit, **filters), WorkloadSummary, _workloads_table)
 
 
 def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
@@ -65,7 +65,7 @@ _eviction_filters = together(
     options.namespace,
     options.cluster_queue,
     options.node,
-    option("--by", type=click.Choice(get_args(lives.EvictedBy))),
+    option("--by", type=click.Choice(get_args(EvictedBy))),
     option("--reason", help="Such as PodsReadyTimeout or InCohortReclamation."),
     option("--victim", metavar="NAME", help="A name, namespace/name or UID."),
     option("--preemptor", metavar="NAME", help="A name, namespace/name or UID."),
@@ -80,7 +80,7 @@ _eviction_filters = together(
 @asking()
 def evictions(session: Session, limit: int | None, **filters: Any) -> None:
     """List Kueue's evictions and the disruptions of Pods, newest first."""
-    session.show_page(session.pages(lives.EVICTIONS, limit, **filters), Eviction, _evictions_table)
+    session.show_page(session.pages(EVICTIONS, limit, **filters), Eviction, _evictions_table)
 
 
 @click.command()
@@ -88,7 +88,7 @@ def evictions(session: Session, limit: int | None, **filters: Any) -> None:
 @asking()
 def preemptions(session: Session, limit: int | None, **filters: Any) -> None:
     """List who preempted whom, in Kueue and in kube-scheduler, newest first."""
-    session.show_page(session.pages(lives.PREEMPTIONS, limit, **filters), Eviction, _preemptions_table)
+    session.show_page(session.pages(PREEMPTIONS, limit, **filters), Eviction, _preemptions_table)
 
 
 def _evictions_table(session: Session, page: Page[Eviction]) -> None:

@@ -2,13 +2,13 @@
 
 import click
 
-from cli import options
-from cli.progress import progress_bar
-from cli.storage import Storage, storage_options
-from cli.terminal import say
-from store import rebuild as projections
-from store.database import REVISION
-from store.journal import heads
+from cli.output.progress import progress_bar
+from cli.output.terminal import say
+from cli.wiring import options
+from cli.wiring.storage import Storage, storage_options
+from store.journal.entries import heads
+from store.maintenance import rebuild as projections
+from store.postgres.database import REVISION
 
 
 @click.command()

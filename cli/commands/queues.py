@@ -6,15 +6,15 @@ from typing import Any
 import click
 import msgspec
 
-from cli import options
-from cli.options import option
-from cli.session import Session, asking
-from cli.terminal import note, say, table
-from history.answers.common import Page
-from history.answers.queues import ClusterQueue, ClusterQueueDetail, ConfigChange, QuotaUse
-from history.quantities import format_quantity
-from history.questions import queues as questions
-from history.tabular import items_to_csv, to_csv
+from cli.output.terminal import note, say, table
+from cli.wiring import options
+from cli.wiring.options import option
+from cli.wiring.session import Session, asking
+from history.contract.changes import CONFIG_CHANGES, ConfigChange
+from history.contract.queues import CLUSTER_QUEUE, CLUSTER_QUEUES, ClusterQueue, ClusterQueueDetail, QuotaUse
+from history.contract.tabular import items_to_csv, to_csv
+from history.contract.wire import Page
+from history.kubernetes.quantities import format_quantity
 
 _LONGEST_VALUE = 120
 _QUOTA_HEADERS = "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "AVAILABLE"
@@ -27,10 +27,10 @@ _QUOTA_HEADERS = "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "AVAILABLE
 def queues(session: Session, name: str | None, at: str | None) -> None:
     """Show ClusterQueues with their quota and usage, now or at any time. NAME shows one in full."""
     if name:
-        queue = session.ask(questions.CLUSTER_QUEUE, name=name, at=at)
+        queue = session.ask(CLUSTER_QUEUE, name=name, at=at)
         session.show(queue, _show_queue, lambda queue: _quotas_to_csv([queue]))
     else:
-        page = session.pages(questions.CLUSTER_QUEUES, 0, at=at)
+        page = session.pages(CLUSTER_QUEUES, 0, at=at)
         session.show(page, _queues_table, lambda page: _quotas_to_csv(page.items))
 
 
@@ -126,7 +126,7 @@ def _show_queue(session: Session, queue: ClusterQueueDetail) -> None:
 @asking()
 def changes(session: Session, limit: int | None, **filters: Any) -> None:
     """List edits to queues, quotas and settings, newest first. NAME is the object's."""
-    page = session.pages(questions.CONFIG_CHANGES, limit, **filters)
+    page = session.pages(CONFIG_CHANGES, limit, **filters)
     session.show(page, _changes_table, lambda page: items_to_csv(ConfigChange, page.items))
 
 

@@ -9,18 +9,18 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
-from cli import options
-from cli.options import option, together
-from cli.session import Session
-from cli.terminal import say, table
-from history.answers.reports import Report, Row, Starvation
+from cli.output.terminal import say, table
+from cli.wiring import options
+from cli.wiring.options import option, together
+from cli.wiring.session import Session
+from history.contract.question import A, Question
+from history.contract.report import Report, ReportQuery, Row
+from history.contract.starvation import Starvation
+from history.contract.steps import Step
 from history.errors import UsageError
-from history.questions.common import A, Question
-from history.questions.reports import ReportQuery
-from history.reports.steps import Step
 from history.times import parse_zone
 
-# Each is the command of that name in the module report_NAME.
+# Each is the command of that name in the module of that name.
 REPORTS = (
     "usage",
     "waits",
@@ -45,7 +45,7 @@ class _Reports(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in REPORTS:
             return None
-        command: click.Command = getattr(import_module(f"cli.commands.report_{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"cli.commands.{cmd_name}"), cmd_name)
         return command
 
 

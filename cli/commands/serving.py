@@ -17,16 +17,16 @@ from api import server
 from api.app import create_app
 from api.service import Service
 from api.tls import Certificate
-from cli import options
-from cli.logs import Logs, log_options
-from cli.options import Decorator, gathered, option, together
-from cli.retention import keep_pruning, retention_option
-from cli.rules import rules_options
-from cli.storage import Storage, storage_options
+from cli.wiring import options
+from cli.wiring.logs import Logs, log_options
+from cli.wiring.options import Decorator, gathered, option, together
+from cli.wiring.retention import keep_pruning, retention_option
+from cli.wiring.rules import rules_options
+from cli.wiring.storage import Storage, storage_options
 from history.addresses import is_loopback
 from history.errors import UsageError
-from history.trimming import Rules
-from store.database import Database
+from history.kubernetes.trimming import Rules
+from store.postgres.database import Database
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
 
@@ -77,7 +77,7 @@ class Listening:
         async def serve_until(stop: asyncio.Event) -> None:
             async with AsyncExitStack() as stack:
                 if self.auth == "kubernetes":
-                    from cli.reviews import reviewing
+                    from cli.wiring.reviews import reviewing
 
                     service.reviews = await stack.enter_async_context(
                         reviewing(service.database, watching.cluster, watching.kubeconfig, watching.context)

@@ -2,11 +2,10 @@
 
 import click
 
-from cli.session import Session, asking
-from cli.terminal import note, say, table
-from history.answers.status import ClusterStatus, KindStatus, Status
-from history.questions import lives
-from history.tabular import to_csv
+from cli.output.terminal import note, say, table
+from cli.wiring.session import Session, asking
+from history.contract.status import STATUS, ClusterStatus, KindStatus, Status
+from history.contract.tabular import to_csv
 from history.times import format_duration
 
 _GAPS_SHOWN = 10
@@ -16,7 +15,7 @@ _GAPS_SHOWN = 10
 @asking(default_cluster=None)
 def status(session: Session) -> None:
     """Show coverage, lag and gaps, for each cluster and kind."""
-    session.show(session.ask(lives.STATUS), _as_table, _as_csv)
+    session.show(session.ask(STATUS), _as_table, _as_csv)
 
 
 def _as_table(session: Session, status: Status) -> None:

@@ -5,17 +5,17 @@ from functools import partial
 
 import click
 
-from cli import options
 from cli.commands.lists import abridged, state_of
-from cli.follow import follow
-from cli.options import option
-from cli.session import Session, asking
-from cli.terminal import print_json, printable, say, table
-from history.answers.common import Reference
-from history.answers.lives import Entry, Timeline, WorkloadDetail
-from history.quantities import format_amounts
-from history.questions import lives
-from history.tabular import items_to_csv
+from cli.output.terminal import print_json, printable, say, table
+from cli.wiring import options
+from cli.wiring.follow import follow
+from cli.wiring.options import option
+from cli.wiring.session import Session, asking
+from history.contract.tabular import items_to_csv
+from history.contract.timelines import Entry, Timeline, timeline_question
+from history.contract.wire import Reference
+from history.contract.workloads import WORKLOAD, WorkloadDetail
+from history.kubernetes.quantities import format_amounts
 from history.times import format_duration
 
 
@@ -43,13 +43,13 @@ def timeline(
     """
     subject = session.find(name, namespace, at)
     which = {"uid": subject.uid, "cluster": subject.cluster}
-    read = partial(session.pages, lives.timeline_question(subject.kind), 0, since=since, until=until, **which)
+    read = partial(session.pages, timeline_question(subject.kind), 0, since=since, until=until, **which)
     if following:
         _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
         return
 
     def as_table(session: Session, life: Timeline) -> None:
-        workload = session.ask(lives.WORKLOAD, **which) if subject.kind == "Workload" else None
+        workload = session.ask(WORKLOAD, **which) if subject.kind == "Workload" else None
         _heading(subject, workload)
         if entries := [each for each in life.items if routine or not each.routine]:
             entries_table(session, subject, entries)

@@ -7,17 +7,17 @@ from typing import BinaryIO
 
 import click
 
-from cli import options
-from cli.options import option
-from cli.progress import progress_bar
-from cli.storage import Storage, storage_options
-from cli.terminal import print_json, say
-from history.answers.audit import ClusterVerification, Finding, PruningSummary, Verification
-from history.chain import ChainCheck, TamperingError
-from history.checkpoints import ClusterHead, read_checkpoints
+from cli.output.progress import progress_bar
+from cli.output.terminal import print_json, say
+from cli.wiring import options
+from cli.wiring.options import option
+from cli.wiring.storage import Storage, storage_options
+from history.contract.tabular import items_to_csv
+from history.contract.verification import ClusterVerification, PruningSummary, Tampering, Verification
 from history.errors import HistoryError, NotFoundError
-from history.exports import Export
-from history.tabular import items_to_csv
+from history.journal.chain import ChainCheck, TamperingError
+from history.journal.checkpoints import ClusterHead, read_checkpoints
+from history.journal.exports import Export
 from ingest.files.decoding import decoded_lines
 
 
@@ -88,7 +88,7 @@ def _verify_database(
     storage: Storage, cluster: str | None, checkpoints: list[ClusterHead], *, projections: bool
 ) -> Iterator[ClusterVerification]:
     # Imported here, since an export is verified with no database.
-    from store.audit import verify as stored
+    from store.maintenance import verify as stored
 
     with storage.open() as database:
         # A cluster that a checkpoint knows must be there.
@@ -109,7 +109,7 @@ def _outcome(
     try:
         check = run()
     except TamperingError as error:
-        return ClusterVerification(cluster=cluster, finding=Finding(error.kind, error.seq, str(error)))
+        return ClusterVerification(cluster=cluster, finding=Tampering(error.kind, error.seq, str(error)))
     return ClusterVerification(
         cluster=cluster,
         entries=check.held,

@@ -6,12 +6,11 @@ from itertools import groupby
 
 import click
 
-from cli import options
-from cli.session import Session, asking
-from cli.terminal import say, table
-from history.answers.why import Cause, Explanation
-from history.questions.why import why_question
-from history.tabular import to_csv
+from cli.output.terminal import say, table
+from cli.wiring import options
+from cli.wiring.session import Session, asking
+from history.contract.tabular import to_csv
+from history.contract.why import Cause, Explanation, why_question
 from history.times import format_duration
 
 _EVICTIONS_SHOWN = 10

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import floor, log10
 
-from history.quantities import is_bytes
+from history.kubernetes.quantities import is_bytes
 
 _GIB = 2**30
 _MOST_DECIMALS = 6

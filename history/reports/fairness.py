@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.answers.reports import Row
-from history.quota.specs import to_units
+from history.contract.report import Row
+from history.kubernetes.specs import to_units
 from history.reports.ledger import Account
-from history.reports.levels import Level, Times, Values
-from history.reports.starvation import Episode
+from history.reports.starvation import EpisodeTurns
+from history.reports.step_functions import StepFunction, Times, Values
 
 FIGURES = (
     *("nominalMin", "nominalMax", "nominalSeconds", "usedSeconds", "borrowedSeconds", "lentSeconds"),
@@ -21,7 +21,7 @@ class Member(NamedTuple):
     account: Account
     # Which of the account's steps are the report's. Its cluster's record may end before the last of those.
     steps: slice
-    episodes: list[Episode]
+    episodes: list[EpisodeTurns]
 
 
 def figures_by_step(members: Sequence[Member], edges: Times) -> Iterator[tuple[int, Row]]:
@@ -74,23 +74,23 @@ def _ratio(part: Values, whole: Values) -> Values:
     return part / np.where(whole > 0, whole, np.nan)
 
 
-def _nominal(members: Sequence[Member], edges: Times) -> Level:
+def _nominal(members: Sequence[Member], edges: Times) -> StepFunction:
     """Not a number while none of the queues has this quota."""
     spells = [
         (each.start, each.end, to_units(account.slot[1], each.node.quota(account.slot).nominal))
         for account, _, _ in members
-        for each in account.tenures
+        for each in account.revisions
         if account.slot in each.node.quotas
     ]
     starts, ends = (np.array([spell[index] for spell in spells], np.int64) for index in (0, 1))
-    nominal = Level.of_periods(edges, starts, ends, [float(spell[2]) for spell in spells])
-    declared = Level.of_periods(edges, starts, ends)
-    return Level(nominal.times, np.where(declared.values > 0, nominal.values, np.nan))
+    nominal = StepFunction.of_periods(edges, starts, ends, [float(spell[2]) for spell in spells])
+    declared = StepFunction.of_periods(edges, starts, ends)
+    return StepFunction(nominal.times, np.where(declared.values > 0, nominal.values, np.nan))
 
 
 def _starved(members: Sequence[Member], edges: Times) -> Values:
     """Clock seconds, so episodes that overlap count once."""
     periods = [(episode.start, episode.end) for member in members for episode in member.episodes]
     starts, ends = np.array(periods, np.int64).reshape(-1, 2).T
-    episodes = Level.of_periods(edges, starts, ends)
-    return Level(episodes.times, np.sign(episodes.values)).integrals(edges)
+    episodes = StepFunction.of_periods(edges, starts, ends)
+    return StepFunction(episodes.times, np.sign(episodes.values)).integrals(edges)

@@ -1,4 +1,4 @@
-"""The arithmetic of `history.quota.tree`, for every moment of a window at once.
+"""The arithmetic of `history.admission.tree`, for every moment of a window at once.
 
 Each place in the tree has an account for each flavor and resource. An account changes only when something
 at or below it does, so the work grows with the charges times the depth of the tree, however wide that is.
@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.quota.specs import Slot, to_units
-from history.reports.levels import PER_SECOND, Level, Times, Values, stacked, union
-from history.reports.tenures import QUEUE, Place, Tenure
+from history.kubernetes.specs import Slot, to_units
+from history.reports.places import QUEUE, Place, PlacedRevision
+from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values, stacked, union
 
 
-class Held(NamedTuple):
+class ChargeColumns(NamedTuple):
     """Charges within the window, in Kueue's units."""
 
     starts: Times
@@ -25,27 +25,32 @@ class Held(NamedTuple):
     units: Values
 
 
-_NOTHING = Held(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+_NOTHING = ChargeColumns(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 class Account:
     """Each array has a value for each part of `times`, in Kueue's units, and is 0 while it is elsewhere."""
 
     def __init__(
-        self, place: Place, slot: Slot, tenures: Sequence[Tenure], edges: Times, below: "Held | list[Account]"
+        self,
+        place: Place,
+        slot: Slot,
+        revisions: Sequence[PlacedRevision],
+        edges: Times,
+        below: "ChargeColumns | list[Account]",
     ) -> None:
-        self.place, self.slot, self.tenures, self.edges = place, slot, tenures, edges
+        self.place, self.slot, self.revisions, self.edges = place, slot, revisions, edges
         self.parent: Account | None = None
-        self.children = [] if isinstance(below, Held) else below
-        starts = np.array([each.start for each in tenures], np.int64)
-        ends = np.array([each.end for each in tenures], np.int64)
-        changes = below[:2] if isinstance(below, Held) else [child.times for child in below]
+        self.children = [] if isinstance(below, ChargeColumns) else below
+        starts = np.array([each.start for each in revisions], np.int64)
+        ends = np.array([each.end for each in revisions], np.int64)
+        changes = below[:2] if isinstance(below, ChargeColumns) else [child.times for child in below]
         self.times: Times = union(edges, starts, ends, *changes)
         latest = np.searchsorted(starts, self.times[:-1], "right") - 1
-        self._tenure = np.where(self.times[:-1] < ends[latest], latest, -1)
-        alike = {(each.node, each.admits): number for number, each in enumerate(tenures)}
+        self._revision = np.where(self.times[:-1] < ends[latest], latest, -1)
+        alike = {(each.node, each.admits): number for number, each in enumerate(revisions)}
         self._unlike = list(alike.values())
-        self._like = np.array([*(alike[each.node, each.admits] for each in tenures), -1])[self._tenure]
+        self._like = np.array([*(alike[each.node, each.admits] for each in revisions), -1])[self._revision]
         self._positions = [np.searchsorted(self.times, child.times[:-1]) for child in self.children]
         for child in self.children:
             child.parent = self
@@ -53,22 +58,22 @@ class Account:
         self.total: Values = self.nominal + self._of_children(lambda child: child.total - child.kept)
         lending_limit = self.setting(lambda each: self._units(each.node.quota(slot).lending_limit))
         self.kept: Values = np.maximum(0, self.total - lending_limit)
-        if isinstance(below, Held):
-            self.used = stacked(self.times, *below) * (self._tenure >= 0)
+        if isinstance(below, ChargeColumns):
+            self.used = stacked(self.times, *below) * (self._revision >= 0)
         else:
             self.used = self._of_children(lambda child: np.maximum(0, child.used - child.kept))
 
-    def setting(self, read: Callable[[Tenure], float]) -> Values:
-        """`read` is called once for all tenures that differ only in their times."""
-        values = np.zeros(len(self.tenures) + 1)
-        values[self._unlike] = [read(self.tenures[number]) for number in self._unlike]
+    def setting(self, read: Callable[[PlacedRevision], float]) -> Values:
+        """`read` is called once for all revisions that differ only in their times."""
+        values = np.zeros(len(self.revisions) + 1)
+        values[self._unlike] = [read(self.revisions[number]) for number in self._unlike]
         return values.take(self._like)
 
-    def tenure_at(self, time: int) -> Tenure:
-        return self.tenures[int(self._tenure[np.searchsorted(self.times, time, "right") - 1])]
+    def revision_at(self, time: int) -> PlacedRevision:
+        return self.revisions[int(self._revision[np.searchsorted(self.times, time, "right") - 1])]
 
-    def level(self, values: Values) -> Level:
-        return Level(self.times, values)
+    def level(self, values: Values) -> StepFunction:
+        return StepFunction(self.times, values)
 
     def _units(self, amount: float | None) -> float:
         return inf if amount is None else to_units(self.slot[1], amount)
@@ -157,13 +162,15 @@ class Account:
         return self.level(own).at(times) + from_parent
 
     @cached_property
-    def available_level(self) -> Level:
+    def available_level(self) -> StepFunction:
         times = self.root.times
-        return Level(times, self.available(times[:-1])).plain()
+        return StepFunction(times, self.available(times[:-1])).plain()
 
 
 def open_accounts(
-    places: Mapping[Place, Sequence[Tenure]], charges: Mapping[tuple[str, Slot], Held], edges: Times
+    places: Mapping[Place, Sequence[PlacedRevision]],
+    charges: Mapping[tuple[str, Slot], ChargeColumns],
+    edges: Times,
 ) -> list[Account]:
     """Children come before their parents. `charges` are by ClusterQueue."""
     charged = defaultdict(list)
@@ -172,10 +179,10 @@ def open_accounts(
     below: dict[Place | None, dict[Slot, list[Account]]] = defaultdict(lambda: defaultdict(list))
     accounts = []
     for place in sorted(places, key=lambda place: (-len(place.cohorts), place)):
-        tenures, is_queue = places[place], place.kind == QUEUE
-        slots = {slot for each in tenures for slot in each.node.quotas}
+        revisions, is_queue = places[place], place.kind == QUEUE
+        slots = {slot for each in revisions for slot in each.node.quotas}
         for slot in sorted(slots.union(charged[place.name] if is_queue else below[place])):
             parts = charges.get((place.name, slot), _NOTHING) if is_queue else below[place][slot]
-            accounts.append(Account(place, slot, tenures, edges, parts))
+            accounts.append(Account(place, slot, revisions, edges, parts))
             below[place.parent][slot].append(accounts[-1])
     return accounts

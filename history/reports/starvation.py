@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.quota.specs import NEVER_PREEMPT
+from history.kubernetes.specs import NEVER_PREEMPT
 from history.reports.ledger import Account
-from history.reports.levels import PER_SECOND, Flags, Indices, Level, spread, stacked, union
+from history.reports.step_functions import PER_SECOND, Flags, Indices, StepFunction, spread, stacked, union
 from history.reports.waiters import Need, Turns, Waiters, eligible_turns, reclaims
 
 # Kinds arrive on separate streams, and Kueue needs a moment to act. Anything briefer is not counted.
@@ -23,7 +23,7 @@ SHORTEST_IF_RECLAIMING = 10 * PER_SECOND
 _PAIRS_AT_A_TIME = 1_000_000
 
 
-class Episode(NamedTuple):
+class EpisodeTurns(NamedTuple):
     account: Account
     start: int
     end: int
@@ -38,10 +38,10 @@ class Episode(NamedTuple):
             yield self.waiters.uids[who], self.waiters.needs[self.waiters.need_of[who]], start, end
 
 
-def find_episodes(accounts: Sequence[Account], waiters: Waiters, watched: Level) -> list[Episode]:
+def find_episodes(accounts: Sequence[Account], waiters: Waiters, watched: StepFunction) -> list[EpisodeTurns]:
     """`accounts` are all those of one queue in one place. `watched` is 0 where changes may be missing."""
     contested = [account for account in accounts if account.root.has_borrowers]
-    turns = eligible_turns(waiters, accounts[0].tenures)
+    turns = eligible_turns(waiters, accounts[0].revisions)
     if not contested or not len(turns.who):
         return []
     line = _Line(accounts, contested, waiters, turns, watched)
@@ -61,7 +61,7 @@ class _Line:
         contested: Sequence[Account],
         waiters: Waiters,
         turns: Turns,
-        watched: Level,
+        watched: StepFunction,
     ) -> None:
         queue, (self._who, starts, ends) = accounts[0], turns
         self._need_of = waiters.need_of
@@ -127,7 +127,7 @@ class _Line:
         return Turns(who[breaks[:-1]], starts[breaks[:-1]], ends[breaks[1:]])
 
 
-def _join(account: Account, waiters: Waiters, turns: Turns) -> Iterator[Episode]:
+def _join(account: Account, waiters: Waiters, turns: Turns) -> Iterator[EpisodeTurns]:
     if not len(turns.who):
         return
     turns = turns.where(np.argsort(turns.starts))
@@ -138,10 +138,10 @@ def _join(account: Account, waiters: Waiters, turns: Turns) -> Iterator[Episode]
     shortest = account.setting(lambda each: SHORTEST_IF_RECLAIMING if reclaims(each) else SHORTEST)
     counted = ends - starts >= account.level(shortest).at(starts)
     for start, end, first, past in np.array([starts, ends, firsts, pasts]).T[counted].tolist():
-        yield Episode(account, start, end, waiters, turns, slice(first, past))
+        yield EpisodeTurns(account, start, end, waiters, turns, slice(first, past))
 
 
-def explain(policy: str, episode: Episode) -> str:
+def explain(policy: str, episode: EpisodeTurns) -> str:
     """`policy` is the starved queue's reclaimWithinCohort."""
     if policy == NEVER_PREEMPT:
         return "The queue never takes its quota back: reclaimWithinCohort is Never."
@@ -156,7 +156,7 @@ def explain(policy: str, episode: Episode) -> str:
     )
 
 
-def borrowing_from(starved: Account) -> Iterator[tuple[Account, Level]]:
+def borrowing_from(starved: Account) -> Iterator[tuple[Account, StepFunction]]:
     """The other queues whose borrowing reaches a cohort that they share with this one, and how much does."""
     shared = starved
     while shared.parent:
@@ -166,7 +166,7 @@ def borrowing_from(starved: Account) -> Iterator[tuple[Account, Level]]:
         shared = shared.parent
 
 
-def _borrowers(account: Account, cohorts: list[Account]) -> Iterator[tuple[Account, Level]]:
+def _borrowers(account: Account, cohorts: list[Account]) -> Iterator[tuple[Account, StepFunction]]:
     if not account.borrowed.any():
         return
     for child in account.children:
@@ -174,4 +174,4 @@ def _borrowers(account: Account, cohorts: list[Account]) -> Iterator[tuple[Accou
     if not account.children:
         times = (cohorts or [account])[0].times
         amounts = [each.level(each.borrowed).at(times[:-1]) for each in (*cohorts, account)]
-        yield account, Level(times, np.minimum.reduce(amounts)).plain()
+        yield account, StepFunction(times, np.minimum.reduce(amounts)).plain()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from history.reports.levels import PER_SECOND, Indices, Times, Values, spread
-from history.reports.steps import check_rows
+from history.contract.steps import check_rows
+from history.reports.step_functions import PER_SECOND, Indices, Times, Values, spread
 
 
 class Periods(NamedTuple):

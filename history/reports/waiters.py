@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.quota.specs import NEVER_PREEMPT
-from history.reports.levels import PER_SECOND, Flags, Indices, Times, Values, union
-from history.reports.tenures import Tenure
+from history.kubernetes.specs import NEVER_PREEMPT
+from history.reports.places import PlacedRevision
+from history.reports.step_functions import PER_SECOND, Flags, Indices, Times, Values, union
 
 # Time for Kueue to take quota back, and for the victims to stop: twice a Pod's usual grace period.
 RECLAIM_ALLOWANCE = 60 * PER_SECOND
@@ -55,30 +55,30 @@ class Turns(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def reclaims(tenure: Tenure) -> bool:
-    return tenure.node.policy.reclaim_within_cohort != NEVER_PREEMPT
+def reclaims(revision: PlacedRevision) -> bool:
+    return revision.node.policy.reclaim_within_cohort != NEVER_PREEMPT
 
 
-def eligible_turns(waiters: Waiters, tenures: Sequence[Tenure]) -> Turns:
+def eligible_turns(waiters: Waiters, revisions: Sequence[PlacedRevision]) -> Turns:
     everyone = Turns(np.arange(len(waiters.uids)), waiters.starts, waiters.ends)
-    heads = _heads(waiters) if any(map(_is_strict, tenures)) else everyone
+    heads = _heads(waiters) if any(map(_is_strict, revisions)) else everyone
     short_of_quota = waiters.have_cause("quota", "unevaluated", "preemption")
     parts = []
-    for since, until, tenure in _regimes(tenures):
-        who, starts, ends = heads if _is_strict(tenure) else everyone
-        in_hand = waiters.have_cause("preemption", *(["unevaluated"] if reclaims(tenure) else []))
+    for since, until, revision in _regimes(revisions):
+        who, starts, ends = heads if _is_strict(revision) else everyone
+        in_hand = waiters.have_cause("preemption", *(["unevaluated"] if reclaims(revision) else []))
         overdue = waiters.starts + RECLAIM_ALLOWANCE * in_hand
         turns = Turns(who, np.maximum(starts, overdue[who]).clip(min=since), ends.clip(max=until))
         parts.append(turns.where(short_of_quota[who] & (turns.starts < turns.ends)))
     return Turns.joined(parts)
 
 
-def _is_strict(tenure: Tenure) -> bool:
-    return tenure.node.queueing_strategy == "StrictFIFO"
+def _is_strict(revision: PlacedRevision) -> bool:
+    return revision.node.queueing_strategy == "StrictFIFO"
 
 
-def _regimes(tenures: Sequence[Tenure]) -> Iterator[tuple[int, int, Tenure]]:
-    for _, run in groupby(tenures, lambda each: (_is_strict(each), reclaims(each))):
+def _regimes(revisions: Sequence[PlacedRevision]) -> Iterator[tuple[int, int, PlacedRevision]]:
+    for _, run in groupby(revisions, lambda each: (_is_strict(each), reclaims(each))):
         alike = list(run)
         yield alike[0].start, alike[-1].end, alike[0]
 

@@ -2,24 +2,25 @@
 
 from datetime import datetime
 
-from history.answers.why import Cause
-from history.facts import Fact
-from history.messages.eviction import original
-from history.messages.pending import (
+from history.contract.why import Cause
+from history.kubernetes.messages.eviction import original
+from history.kubernetes.messages.pending import (
     Obstacle,
     parse_obstacles,
     parse_queue_trouble,
     parse_victim_count,
     wait_cause,
 )
-from history.objects import Workload, by_type
-from history.quota.specs import stop_policy_of, text
+from history.kubernetes.objects import Workload, by_type
+from history.kubernetes.specs import stop_policy_of, text
+from history.lifecycle.facts import Fact
+from history.lifecycle.revisions import Revision
+from history.lifecycle.workload.rows import Phase
 from history.times import EPOCH
 from history.why.findings import Finding, Inquiry, When
 from history.why.quota import shortages
-from history.why.records import Queued, Setting, Story
+from history.why.records import Queued, Story
 from history.why.words import between, counted, led_by, listed, quoted, resource_name, sentences
-from history.workload.rows import Phase
 
 _COMPLAINTS = ("Inadmissible", "Misconfigured")
 # For causes that Kueue's own words explain: what they mean, and what to do.
@@ -172,7 +173,7 @@ class _Wait:
             advice = "Use another LocalQueue, or have an administrator create that ClusterQueue."
         return self.when.cause("missing-queue", summary, [], advice)
 
-    def _stopped(self, kind: str, queue: Setting) -> Cause | None:
+    def _stopped(self, kind: str, queue: Revision) -> Cause | None:
         policy, active = stop_policy_of(queue.spec), queue.conditions.get("Active", {})
         # A state that was only found later says nothing of this moment.
         if queue.inferred and not self.records.watched(kind, self.when.at):

@@ -1,10 +1,10 @@
 """How Pods were stopped by something other than Kueue, and how they failed."""
 
-from history.answers.lives import Eviction
-from history.answers.why import Interruption
-from history.facts import Fact
-from history.objects import Pod, PodSpec, Terminated
-from history.quantities import pod_requests
+from history.contract.evictions import Eviction
+from history.contract.why import Interruption
+from history.kubernetes.objects import Pod, PodSpec, Terminated
+from history.kubernetes.quantities import pod_requests
+from history.lifecycle.facts import Fact
 from history.times import SECOND
 from history.why import nodes
 from history.why.findings import Finding, Inquiry, When

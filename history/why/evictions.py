@@ -3,10 +3,10 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from history.answers.lives import Eviction
-from history.answers.why import Cause, Interruption
-from history.messages.eviction import PREEMPTED, reason_family
-from history.quota.specs import stop_policy_of
+from history.contract.evictions import Eviction
+from history.contract.why import Cause, Interruption
+from history.kubernetes.messages.eviction import PREEMPTED, reason_family
+from history.kubernetes.specs import stop_policy_of
 from history.times import NEVER, SECOND, format_duration
 from history.why.findings import Finding, Inquiry, When
 from history.why.preemption import (
@@ -88,7 +88,7 @@ def explain_evictions(inquiry: Inquiry, queued: Queued, state: str) -> list[Find
         cause = _explain(inquiry, queued, eviction, when, interruptions[eviction.id])
         if eviction.not_before:
             span = between(eviction.not_before, eviction.at)
-            inquiry.admit(
+            inquiry.note_unknown(
                 f"An eviction was not seen as it happened. It can be up to {span} earlier than shown."
             )
         # The latest of each kind is enough for the summary.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from history.answers.why import Cause, Scheduling
+from history.contract.why import Cause, Scheduling
 from history.why.records import Records
 
 
@@ -14,7 +14,7 @@ class Inquiry:
     at: datetime
     unknowns: list[str] = field(default_factory=list)
 
-    def admit(self, unknown: str) -> None:
+    def note_unknown(self, unknown: str) -> None:
         """Owns up to something that the record cannot tell."""
         if unknown not in self.unknowns:
             self.unknowns.append(unknown)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from history.objects import PodSpec, Toleration
-from history.quantities import Amounts, parse_quantity
-from history.quota.specs import Spec, section, text
-from history.why.records import Setting
+from history.kubernetes.objects import PodSpec, Toleration
+from history.kubernetes.quantities import Amounts, parse_quantity
+from history.kubernetes.specs import Spec, section, text
+from history.lifecycle.revisions import Revision
 
 _CORDON = "node.kubernetes.io/unschedulable"
 
@@ -40,14 +40,14 @@ def _sections(spec: Spec, key: str) -> list[Spec]:
     return [each for each in _entries(spec, key) if isinstance(each, Mapping)]
 
 
-def taints_of(node: Setting) -> list[Taint]:
+def taints_of(node: Revision) -> list[Taint]:
     return [
         Taint(text(each, "key"), text(each, "value"), text(each, "effect"))
         for each in _sections(node.spec, "taints")
     ]
 
 
-def untolerated(node: Setting, pod: PodSpec) -> list[Taint]:
+def untolerated(node: Revision, pod: PodSpec) -> list[Taint]:
     return [
         taint
         for taint in taints_of(node)
@@ -55,7 +55,7 @@ def untolerated(node: Setting, pod: PodSpec) -> list[Taint]:
     ]
 
 
-def is_cordoned(node: Setting, pod: PodSpec) -> bool:
+def is_cordoned(node: Revision, pod: PodSpec) -> bool:
     tolerated = any(map(Taint(_CORDON, "", "NoSchedule").tolerated_by, pod.tolerations))
     return bool(node.spec.get("unschedulable")) and not tolerated
 
@@ -67,7 +67,7 @@ class Rule(NamedTuple):
     operator: str
     values: list[str]
 
-    def holds_for(self, node: Setting) -> bool:
+    def holds_for(self, node: Revision) -> bool:
         value = node.name if self.key == "metadata.name" else node.labels.get(self.key)
         if self.operator in ("In", "NotIn"):
             return (value in self.values) == (self.operator == "In")
@@ -113,7 +113,7 @@ def pod_terms(pod: PodSpec) -> Terms:
     return [selector + term for term in _terms(required)] or ([selector] if selector else [])
 
 
-def volume_terms(volume: Setting) -> Terms:
+def volume_terms(volume: Revision) -> Terms:
     zones = [
         Rule(key, "In", value.split("__"))
         for key, value in volume.labels.items()
@@ -122,7 +122,7 @@ def volume_terms(volume: Setting) -> Terms:
     return _terms(section(section(volume.spec, "nodeAffinity"), "required")) or ([zones] if zones else [])
 
 
-def meets(node: Setting, terms: Terms) -> bool:
+def meets(node: Revision, terms: Terms) -> bool:
     return not terms or any(term and all(rule.holds_for(node) for rule in term) for term in terms)
 
 
@@ -130,11 +130,11 @@ def describe(terms: Terms) -> str:
     return " or ".join(", ".join(map(str, term)) for term in terms)
 
 
-def allocatable(node: Setting, resource: str) -> float:
+def allocatable(node: Revision, resource: str) -> float:
     value = section(node.spec, "allocatable").get(resource)
     return parse_quantity(value) if isinstance(value, str | int | float) else 0.0
 
 
-def room(node: Setting, resource: str, reserved: Mapping[str, Amounts]) -> float:
+def room(node: Revision, resource: str, reserved: Mapping[str, Amounts]) -> float:
     """What no Pod had requested. How much they used does not matter to the scheduler."""
     return max(0.0, round(allocatable(node, resource) - reserved.get(node.name, {}).get(resource, 0.0), 6))

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from history.objects import Pod
+from history.kubernetes.objects import Pod
 from history.times import Period
 from history.why.disruptions import explain_disruption, explain_failure
 from history.why.findings import Finding, Inquiry
@@ -42,7 +42,7 @@ class PodInquiry:
         self.stories = {each.reference.uid or "": each for each in inquiry.records.pods(uids)}
         self.read = [each for each in self.read if each.uid in self.stories]
         if len(self.spans) > MOST_READ:
-            inquiry.admit(
+            inquiry.note_unknown(
                 f"Container restarts were looked for in {MOST_READ} of its {len(self.spans):,} Pods."
             )
 

@@ -1,10 +1,10 @@
 """A preemption: by whom, under which policy, what it interrupted and what came of it."""
 
-from history.answers.common import Reference
-from history.answers.lives import Eviction
-from history.answers.why import Cause, Interruption
-from history.quantities import format_quantity
-from history.quota.specs import policy_of
+from history.contract.evictions import Eviction
+from history.contract.why import Cause, Interruption
+from history.contract.wire import Reference
+from history.kubernetes.quantities import format_quantity
+from history.kubernetes.specs import policy_of
 from history.times import TICK, format_duration
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Aftermath, Queued
@@ -74,7 +74,7 @@ def aftermath_of(inquiry: Inquiry, eviction: Eviction, interruption: Interruptio
     preemptor = interruption.preemptor = eviction.preemptor
     after = inquiry.records.aftermath(eviction)
     if preemptor and not preemptor.name and preemptor.resolution != "hidden":
-        inquiry.admit("A preemptor is not on record, so its name is not known.")
+        inquiry.note_unknown("A preemptor is not on record, so its name is not known.")
     if not after or not preemptor:
         return []
     interruption.preemptor_outcome = after.outcome

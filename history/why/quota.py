@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from history.answers.why import Cause, Holder, QuotaFigures
-from history.messages.pending import Obstacle
-from history.objects import Workload
-from history.quantities import Amounts, format_quantity, pod_set_requests
-from history.quota.specs import NEVER_PREEMPT, Slot
-from history.quota.tree import QuotaNode
+from history.admission.tree import QuotaNode
+from history.contract.why import Cause, Holder, QuotaFigures
+from history.kubernetes.messages.pending import Obstacle
+from history.kubernetes.objects import Workload
+from history.kubernetes.quantities import Amounts, format_quantity, pod_set_requests
+from history.kubernetes.specs import NEVER_PREEMPT, Slot
 from history.why.findings import Finding, Inquiry, When
 from history.why.words import amount, counted, listed, resource_name, sentences
 
@@ -48,7 +48,7 @@ def shortages(
     else:
         causes = [shortage_told(when, each, queue_name) for each in told.values()]
         if causes:
-            inquiry.admit(
+            inquiry.note_unknown(
                 "Its ClusterQueue is not on record for that time, so who held the quota is not known."
             )
     if not causes:
@@ -117,7 +117,9 @@ class _Reckoning:
 
     def causes(self, obstacles: list[Obstacle]) -> list[Cause]:
         if not self.watched and self.told:
-            self.inquiry.admit("Workloads were not being watched then, so who held the quota is not certain.")
+            self.inquiry.note_unknown(
+                "Workloads were not being watched then, so who held the quota is not certain."
+            )
             return [self._as_told(slot) for slot in self.told]
         short = [slot for slot in self.queue.quotas if self._short(slot)] if self.watched else []
         # Whether a flavor suits it is known only if Kueue tried it. That is moot if all of them are full.

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol
 
-from history.answers.common import Reference
-from history.answers.lives import Eviction
-from history.dossier import Dossier, S
-from history.facts import Fact
-from history.objects import Owner, Pod, Workload
-from history.observations import Event
-from history.quantities import Amounts
-from history.quota.specs import Spec
-from history.quota.tree import Balance
-from history.workload.rows import Attempt, Charge, Phase
+from history.admission.tree import Balance
+from history.contract.evictions import Eviction
+from history.contract.wire import Reference
+from history.kubernetes.events import Event
+from history.kubernetes.objects import Owner, Pod, Workload
+from history.kubernetes.quantities import Amounts
+from history.kubernetes.specs import Spec
+from history.lifecycle.facts import Fact
+from history.lifecycle.life import Life, S
+from history.lifecycle.revisions import Revision
+from history.lifecycle.workload.rows import Attempt, Charge, Phase
 
 
 class Heard(NamedTuple):
@@ -29,21 +30,21 @@ class Story(Generic[S]):
     """One object's life up to `until`."""
 
     def __init__(
-        self, reference: Reference, dossier: Dossier[S], facts: list[Fact], until: datetime, *, events: bool
+        self, reference: Reference, life: Life[S], facts: list[Fact], until: datetime, *, events: bool
     ) -> None:
-        self.reference, self.created_at, self.dossier = reference, dossier.created_at, dossier
+        self.reference, self.created_at, self.life = reference, life.created_at, life
         self.facts = [
             fact
             for fact in facts
             if fact.at <= until and (events or not (fact.hearsay and fact.type == "pending"))
         ]
         self.heard: list[Heard] = []
-        for sighting in dossier.events if events else ():
+        for sighting in life.events if events else ():
             if times := [at for at in sighting.times if at <= until]:
                 count = sighting.event.count if times == sighting.times else len(times)
                 self.heard.append(Heard(sighting.event, times[0], times[-1], count))
         self.heard.sort(key=lambda each: each.last_at)
-        self.versions = [each for each in dossier.versions if each.observed_at <= until]
+        self.versions = [each for each in life.versions if each.observed_at <= until]
 
     def last(self, *types: str) -> Fact | None:
         return next((fact for fact in reversed(self.facts) if fact.type in types), None)
@@ -57,7 +58,7 @@ class Story(Generic[S]):
 
     def asked(self, moment: datetime) -> S | None:
         """For its spec, which the first state observed also tells of the time before."""
-        version = self.dossier.as_of(moment)
+        version = self.life.as_of(moment)
         return version.state if version else None
 
 
@@ -112,25 +113,6 @@ class Aftermath(NamedTuple):
     other_victim_count: int
 
 
-class Setting(Protocol):
-    """A queue, a Node or a volume at one moment."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def started_at(self) -> datetime: ...
-    @property
-    def inferred(self) -> bool: ...
-    @property
-    def actor(self) -> str | None: ...
-    @property
-    def spec(self) -> Mapping[str, Any]: ...
-    @property
-    def labels(self) -> Mapping[str, str]: ...
-    @property
-    def conditions(self) -> Mapping[str, Mapping[str, str]]: ...
-
-
 class Held(Protocol):
     @property
     def workload_uid(self) -> str: ...
@@ -150,14 +132,14 @@ class Records(Protocol):
     def watched(self, kind: str, moment: datetime) -> bool:
         """Whether an object of this kind that is not on record can be taken not to have existed."""
 
-    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Setting | None: ...
+    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None: ...
 
     def last_edit(
         self, kind: str, name: str, moment: datetime, value: Callable[[Spec], object], namespace: str = ""
-    ) -> Setting | None:
+    ) -> Revision | None:
         """The revision in which this part of the spec became what it was at that moment."""
 
-    def nodes(self, moment: datetime) -> Sequence[Setting]: ...
+    def nodes(self, moment: datetime) -> Sequence[Revision]: ...
 
     def reserved(self, moment: datetime) -> Mapping[str, Amounts]:
         """By node, what its Pods requested."""

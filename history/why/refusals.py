@@ -4,14 +4,14 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from history.answers.why import Cause
-from history.messages.scheduling import Refusal, Unschedulable
-from history.objects import Pod, PodSpec
-from history.quantities import format_quantity, pod_requests
-from history.quota.specs import text
+from history.contract.why import Cause
+from history.kubernetes.messages.scheduling import Refusal, Unschedulable
+from history.kubernetes.objects import Pod, PodSpec
+from history.kubernetes.quantities import format_quantity, pod_requests
+from history.kubernetes.specs import text
+from history.lifecycle.revisions import Revision
 from history.why import nodes
 from history.why.findings import Inquiry, When
-from history.why.records import Setting
 from history.why.words import amount, counted, listed, resource_name
 
 _LATE_BINDING = (
@@ -85,13 +85,13 @@ class Placement:
         # Only then can it be said what no node had.
         self.complete = bool(self.nodes) and len(self.nodes) == told.total_nodes
         if not pod:
-            inquiry.admit("The Pod itself is not on record, so only the scheduler's words are known.")
+            inquiry.note_unknown("The Pod itself is not on record, so only the scheduler's words are known.")
         elif told.counted_nodes and not self.nodes:
-            inquiry.admit(
+            inquiry.note_unknown(
                 "No Nodes are on record for that time, so their taints and their room are not known."
             )
         elif told.counted_nodes and not self.complete:
-            inquiry.admit(
+            inquiry.note_unknown(
                 f"The scheduler counted {counted(told.total_nodes or 0, 'node')}, but the record has "
                 f"{len(self.nodes):,} for that time. What is said of taints and room is about those."
             )
@@ -150,7 +150,7 @@ class Placement:
             if not claim:
                 found.append(_Volume(f"It uses the claim {name}.", [], ""))
                 if any("volume" in each.kind for each in self.told.refusals):
-                    self.inquiry.admit(
+                    self.inquiry.note_unknown(
                         f"Claim {name} is not on record, so where its volume lies is not known."
                     )
                 continue
@@ -167,16 +167,16 @@ class Placement:
             found.append(_Volume(evidence, terms, mode))
         return found
 
-    def _room(self, node: Setting, resource: str) -> float:
+    def _room(self, node: Revision, resource: str) -> float:
         return nodes.room(node, resource, self.records.reserved(self.when.at))
 
-    def _lacks(self, node: Setting) -> list[str]:
+    def _lacks(self, node: Revision) -> list[str]:
         return [name for name, request in self.requests.items() if self._room(node, name) < request]
 
-    def _open(self, node: Setting) -> bool:
+    def _open(self, node: Revision) -> bool:
         return not nodes.is_cordoned(node, self.spec) and not nodes.untolerated(node, self.spec)
 
-    def _near_volumes(self, node: Setting) -> bool:
+    def _near_volumes(self, node: Revision) -> bool:
         return all(nodes.meets(node, each.terms) for each in self._volumes)
 
     def _no_room(self, refusal: Refusal) -> Reason:

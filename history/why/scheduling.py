@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from history.answers.why import Scheduling
-from history.messages.scheduling import UNKNOWN, Refusal, Unschedulable, parse_unschedulable
-from history.objects import Pod
+from history.contract.why import Scheduling
+from history.kubernetes.messages.scheduling import UNKNOWN, Refusal, Unschedulable, parse_unschedulable
+from history.kubernetes.objects import Pod
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Heard, Story
 from history.why.refusals import Placement

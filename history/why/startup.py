@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from history.messages.scheduling import parse_quota_refusal
-from history.objects import Pod
+from history.kubernetes.messages.scheduling import parse_quota_refusal
+from history.kubernetes.objects import Pod
 from history.times import SECOND
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Heard, Pods, PodSpan, Story

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from history.answers.why import Waited
+from history.contract.why import Waited
 from history.why.findings import Finding
 from history.why.words import led_by, sentences
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from history.links import owner_ending
-from history.objects import KUEUE, Owner, Pod
+from history.kubernetes.objects import KUEUE, Owner, Pod
+from history.lifecycle.links import owner_ending
 from history.times import NEVER, SECOND
 from history.why.evictions import explain_evictions
 from history.why.findings import Finding, Inquiry, When
@@ -49,7 +49,7 @@ def explain_pod(inquiry: Inquiry, story: Story[Pod], pods: Pods, queued: Queued 
     leading = stops if state in _FINAL else [each for each in holdups + stops if each.current]
     earlier = [each for each in stops + holdups if all(each is not lead for lead in leading)]
     if state == "unknown":
-        inquiry.admit("It is known only from Events, which leave much out.")
+        inquiry.note_unknown("It is known only from Events, which leave much out.")
         stage, status = "unknown", f"What became of {label} is not on record."
     elif state in _STATUS:
         stuck = state == "scheduled" or any(each.causes[0].stage == "scheduling" for each in leading)
@@ -103,7 +103,7 @@ def _pod_spells(inquiry: Inquiry, span: PodSpan) -> Iterator[tuple[str, str, flo
 
 def explain_owner(inquiry: Inquiry, story: Story[Owner], pods: Pods) -> Account:
     reference, job = story.reference, story.asked(inquiry.at)
-    ending = owner_ending(story.dossier)
+    ending = owner_ending(story.life)
     outcome = ending.outcome if ending and ending.at <= inquiry.at else None
     state = "deleted" if reference.deleted_at and not outcome else "finished" if outcome else ""
     suspended = bool(job and job.suspend)
@@ -167,7 +167,7 @@ def _no_workload(inquiry: Inquiry, story: Story[Owner], job: Owner | None, *, cu
         advice = f"To have Kueue queue it, submit it with the label {KUEUE}queue-name, naming a LocalQueue."
         return Finding.of(when.cause("no-queue-label", summary, [], advice))
     if not inquiry.records.watched("Workload", min(story.created_at + SECOND, inquiry.at)):
-        inquiry.admit("Workloads were not being watched when it was created, so it may have had one.")
+        inquiry.note_unknown("Workloads were not being watched when it was created, so it may have had one.")
     return Finding.of(
         when.cause(
             "workload-not-created",

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from history.answers.why import Cause
-from history.quota.specs import Quota, Spec, quotas_of
+from history.contract.why import Cause
+from history.kubernetes.specs import Quota, Spec, quotas_of
+from history.lifecycle.workload.rows import Phase
 from history.times import SECOND, format_duration
 from history.why.admission import explain_wait
 from history.why.findings import Finding, Inquiry, When
 from history.why.records import Queued
 from history.why.words import amount, between, led_by, sentences
-from history.workload.rows import Phase
 
 WAITING = ("pending", "quota-reserved")
 

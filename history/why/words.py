@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from history.answers.common import Reference
-from history.quantities import format_quantity, is_bytes
+from history.contract.wire import Reference
+from history.kubernetes.quantities import format_quantity, is_bytes
 from history.times import format_duration
 
 _LONGEST_QUOTE = 300

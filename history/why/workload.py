@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from history.messages.pending import wait_cause
-from history.quantities import format_quantity
+from history.kubernetes.messages.pending import wait_cause
+from history.kubernetes.quantities import format_quantity
+from history.lifecycle.workload.facts import outcome_of
+from history.lifecycle.workload.rows import Phase
 from history.times import SECOND, Period
 from history.why.admission import explain_wait, missing_pods
 from history.why.evictions import explain_evictions
@@ -15,8 +17,6 @@ from history.why.startup import explain_creation
 from history.why.summary import Account, waited
 from history.why.waits import WAITING, admission_spells, current_wait, earlier_waits
 from history.why.words import amount, between, is_gpu, quoted, sentences
-from history.workload.life import outcome_of
-from history.workload.rows import Phase
 
 _ENDINGS = {
     "succeeded": "succeeded",
@@ -160,7 +160,9 @@ class _WorkloadInquiry:
     def _no_pods(self) -> list[Finding]:
         state = self.story.seen(self.inquiry.at)
         if state and state.status.cluster_name:
-            self.inquiry.admit(f"Its Pods run in the MultiKueue worker cluster {state.status.cluster_name}.")
+            self.inquiry.note_unknown(
+                f"Its Pods run in the MultiKueue worker cluster {state.status.cluster_name}."
+            )
         if not self.queued.pods_known or not self.pods.visible or not self.phase:
             return []
         when = When("scheduling", True, self.inquiry.at, self.phase.started_at)
@@ -204,7 +206,7 @@ class _WorkloadInquiry:
 
     def _wait_by_hearsay(self) -> list[Finding]:
         """For a Workload that is known only from Events or from Kueue's log."""
-        self.inquiry.admit("It is known only from Events or from Kueue's log, which leave much out.")
+        self.inquiry.note_unknown("It is known only from Events or from Kueue's log, which leave much out.")
         said = [
             each
             for each in self.story.facts

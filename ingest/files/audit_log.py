@@ -6,10 +6,10 @@ from urllib.parse import parse_qs
 import msgspec
 from msgspec import Raw, field
 
-from history.kinds import SETTINGS, Kind
-from history.objects import Instant, Kept, Ref
-from history.observations import STATES, Absence, Action, ChangeType, Observation
-from history.trimming import Trimmer
+from history.journal.observations import Absence, Action, ChangeType, Observation
+from history.kubernetes.kinds import SETTINGS, Kind
+from history.kubernetes.objects import STATES, Instant, Kept, Ref
+from history.kubernetes.trimming import Trimmer
 from ingest.files.records import decode
 from ingest.unchanged import UnchangedFilter
 

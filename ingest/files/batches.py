@@ -5,11 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from history.errors import HistoryError
-from history.observations import Observation
-from ingest.files.helper import Helper
-from store.database import Database
-from store.recorder import Tally, record
-from store.streams import is_refusal_of_data
+from history.journal.observations import Observation
+from ingest.files.committer import Committer
+from store.postgres.database import Database
+from store.recording.recorder import Tally, record
+from store.recording.streams import is_refusal_of_data
 
 _BATCH_OBSERVATIONS = 10_000
 _BATCH_BYTES = 64 * 2**20
@@ -30,7 +30,7 @@ class Batches:
         self._batch: list[tuple[int, Observation]] = []
         self._bytes = self._rejected = 0
         self._thread = ThreadPoolExecutor(1, "import")
-        self._helper: Helper | None = None
+        self._committer: Committer | None = None
         self._writing: Future[list[Rejection]] | None = None
 
     def add(self, line: int, observation: Observation, size: int) -> None:
@@ -38,8 +38,8 @@ class Batches:
         self._bytes += size
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
             # It takes a second to start, which only a file of several batches repays.
-            if self._writing and not self._helper:
-                self._helper = Helper(self._database, self._cluster)
+            if self._writing and not self._committer:
+                self._committer = Committer(self._database, self._cluster)
             self._start_writing()
 
     def flush(self) -> None:
@@ -48,8 +48,8 @@ class Batches:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        if self._helper:
-            self._helper.close()
+        if self._committer:
+            self._committer.close()
 
     def _start_writing(self) -> None:
         self._wait()
@@ -65,7 +65,7 @@ class Batches:
                 self._reject(rejection)
 
     def _record(self, observations: list[Observation]) -> Tally:
-        tally = self._helper.record(observations) if self._helper else None
+        tally = self._committer.record(observations) if self._committer else None
         return tally or record(self._database, self._cluster, observations)
 
     def _write(self, batch: Sequence[tuple[int, Observation]]) -> list[Rejection]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from history.objects import Config
-from history.observations import Observation
+from history.journal.observations import Observation
+from history.kubernetes.objects import Config
 from history.times import EPOCH
 
 _MOST_HELD = 50_000

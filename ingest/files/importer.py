@@ -5,14 +5,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from history.chain import TamperingError
 from history.errors import HistoryError
-from history.observations import Observation, Span
-from history.trimming import Rules, Trimmer
-from ingest.exports import read_export
+from history.journal.chain import TamperingError
+from history.journal.observations import Observation, Span
+from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files.batches import Batches, Rejection
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, utf8_chunks
 from ingest.files.dumps import DumpClock
+from ingest.files.exports import read_export
 from ingest.files.formats import ADVICE, format_of
 from ingest.files.interpreter import ForeignRecordError, Interpreter
 from ingest.files.json_records import json_records
@@ -21,8 +21,8 @@ from ingest.files.log_records import log_records
 from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Piece, Record
 from ingest.files.window import Window
 from ingest.files.yaml_records import yaml_records
-from store.database import Database
-from store.recorder import record
+from store.postgres.database import Database
+from store.recording.recorder import record
 
 _CUTTERS: dict[str, Callable[[Window], Iterator[Piece]]] = {
     "json": json_records,

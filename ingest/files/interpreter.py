@@ -5,14 +5,15 @@ from typing import Any
 
 import msgspec
 
-from history.objects import Instant, Kept, State
-from history.observations import ChangeType, Event, Observation
+from history.journal.observations import ChangeType, Observation
+from history.kubernetes.events import Event
+from history.kubernetes.objects import Instant, Kept, State
+from history.kubernetes.trimming import MalformedObjectError, Trimmer, newest_own_time
 from history.times import EPOCH, NEVER
-from history.trimming import MalformedObjectError, Trimmer, newest_own_time
 from ingest.files.audit_log import AuditLog
+from ingest.files.coverage import FileCoverage
 from ingest.files.kueue_log import KueueLog
 from ingest.files.records import DamagedRecordError, Envelope, Record, decode
-from ingest.files.watched import Watched
 from ingest.unchanged import UnchangedFilter
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
@@ -39,7 +40,7 @@ class Interpreter:
     """Serves one file."""
 
     def __init__(self, trimmer: Trimmer) -> None:
-        self.watched = Watched()
+        self.watched = FileCoverage()
         self._trimmer = trimmer
         self._unchanged = UnchangedFilter()
         self._audit_log, self._kueue_log = AuditLog(trimmer), KueueLog(trimmer.rules)

@@ -6,11 +6,11 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
-from history.messages.eviction import PREEMPTED, parse_preemption
-from history.objects import Kept, Ref
-from history.observations import Event
-from history.trimming import Rules
-from history.workload.life import is_pending_event
+from history.kubernetes.events import Event
+from history.kubernetes.messages.eviction import PREEMPTED, parse_preemption
+from history.kubernetes.objects import Kept, Ref
+from history.kubernetes.trimming import Rules
+from history.lifecycle.workload.facts import is_pending_event
 from ingest.files.records import DamagedRecordError, Record, decode
 
 REPORTER = "kueue-log"

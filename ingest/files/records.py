@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import Raw, field
 
-from history.objects import Kept
+from history.kubernetes.objects import Kept
 
 T = TypeVar("T")
 

@@ -8,13 +8,14 @@ import msgspec
 import structlog
 from msgspec import Raw
 
-from history.kinds import Kind
-from history.objects import Kept, State
-from history.observations import STATES, ChangeType, Event, Observation
-from history.trimming import MalformedObjectError, Trimmer
+from history.journal.observations import ChangeType, Observation
+from history.kubernetes.events import Event
+from history.kubernetes.kinds import Kind
+from history.kubernetes.objects import STATES, Kept, State
+from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from ingest.kubernetes.stats import Stats
 from ingest.unchanged import UnchangedFilter
 from ingest.watch.progress import Progress
-from ingest.watch.stats import Stats
 
 log = structlog.get_logger()
 

@@ -8,14 +8,14 @@ import structlog
 from msgspec import Raw
 
 from history.errors import UnavailableError
-from history.objects import Kept
-from history.observations import Absence, Observation
-from ingest.watch.client import ApiError, ListMetadata
-from ingest.watch.discovery import Resource
+from history.journal.observations import Absence, Observation
+from history.kubernetes.objects import Kept
+from ingest.kubernetes.client import ApiError, ListMetadata
+from ingest.kubernetes.discovery import Resource
+from ingest.kubernetes.pace import Backoff
 from ingest.watch.intake import Intake
-from ingest.watch.pace import Backoff
 from ingest.watch.source import Source
-from store.streams import live_uids, refs_of
+from store.recording.streams import live_uids, refs_of
 
 log = structlog.get_logger()
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from history.observations import Observation, Span
+from history.journal.observations import Observation, Span
 from history.times import EPOCH, SECOND
-from store.streams import Position
+from store.recording.streams import Position
 
 # Spans less than a second apart count as one.
 _SHORTEST_GAP = 1.001 * SECOND

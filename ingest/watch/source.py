@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from history.kinds import SETTINGS, Kind
-from history.trimming import Rules
-from ingest.watch.client import Cluster, Query
-from ingest.watch.discovery import Discovery
-from ingest.watch.pace import Pace
-from ingest.watch.stats import Stats
+from history.kubernetes.kinds import SETTINGS, Kind
+from history.kubernetes.trimming import Rules
+from ingest.kubernetes.client import Cluster, Query
+from ingest.kubernetes.discovery import Discovery
+from ingest.kubernetes.pace import Pace
+from ingest.kubernetes.stats import Stats
 from ingest.watch.writer import Writer
-from store.database import Database
+from store.postgres.database import Database
 
 
 @dataclass(frozen=True)

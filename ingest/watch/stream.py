@@ -8,16 +8,16 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from history.errors import UnavailableError
-from history.trimming import Trimmer
-from ingest.watch.client import ApiError
-from ingest.watch.discovery import Resource
+from history.kubernetes.trimming import Trimmer
+from ingest.kubernetes.client import ApiError
+from ingest.kubernetes.discovery import Resource
+from ingest.kubernetes.pace import Backoff, cancel
 from ingest.watch.intake import Intake
-from ingest.watch.lap import Lap
 from ingest.watch.listing import Listing, Page
-from ingest.watch.pace import Backoff, cancel
 from ingest.watch.progress import Progress
+from ingest.watch.request import WatchRequest
 from ingest.watch.source import Source
-from store.streams import Position
+from store.recording.streams import Position
 
 log = structlog.get_logger()
 
@@ -30,7 +30,7 @@ class Stream:
         stored = stored or Position(source.name, scope=source.scope)
         self._progress = Progress(stored, source.scope, source.writer.add)
         self.intake = Intake(source.kind, Trimmer(source.rules), self._progress, source.stats)
-        self._laps: list[Lap] = []
+        self._requests: list[WatchRequest] = []
         self._listing: asyncio.Task[None] | None = None
         self._backoff = Backoff()
         # Whether the server itself has just brought the cursors up to date.
@@ -39,9 +39,9 @@ class Stream:
 
     def position(self) -> Position:
         progress, now = self._progress, datetime.now(UTC)
-        if self._laps:
-            progress.confirm(min(lap.confirmed for lap in self._laps))
-            if all(lap.looks_current for lap in self._laps):
+        if self._requests:
+            progress.confirm(min(request.confirmed for request in self._requests))
+            if all(request.looks_current for request in self._requests):
                 progress.reach(now)
         elif progress.vacant and progress.state == "absent" and self.source.discovery.reachable:
             progress.reach(now)
@@ -56,7 +56,7 @@ class Stream:
                 except UnavailableError as error:
                     await self._recover(error)
 
-    async def last_lap(self) -> None:
+    async def last_request(self) -> None:
         """After `run` is cancelled: collects what is under way, so that the span can end now."""
         if self._progress.state == "watching":
             with suppress(UnavailableError, TimeoutError):
@@ -89,14 +89,16 @@ class Stream:
             await self._list(resource, tasks)
         newest = {} if self._fresh else await self._newest_versions(resource)
         self._fresh = False
-        laps = await self._watch(resource, random.randint((source.pace.lap * 2 + 2) // 3, source.pace.lap))
-        if not all(lap.ran_its_time for lap in laps):
+        requests = await self._watch(
+            resource, random.randint((source.pace.request_seconds * 2 + 2) // 3, source.pace.request_seconds)
+        )
+        if not all(request.ran_its_time for request in requests):
             await self._backoff.wait(longest=1)
             return
         self._backoff = Backoff()
-        self._fresh = all(lap.moved for lap in laps)
+        self._fresh = all(request.moved for request in requests)
         # Events get no bookmarks, so on a quiet cluster their cursor would grow too old to use.
-        if not any(lap.moved for lap in laps):
+        if not any(request.moved for request in requests):
             progress.cursors.update(newest)
 
     async def _list(self, resource: Resource, tasks: asyncio.TaskGroup) -> None:
@@ -124,17 +126,21 @@ class Stream:
         newest = {}
         for namespace, cursor in self._progress.cursors.items():
             query = {**self.source.selector, "limit": 1}
-            page = await self.source.api.get(resource.path(namespace), Page, query, self.source.pace.lap)
+            page = await self.source.api.get(
+                resource.path(namespace), Page, query, self.source.pace.request_seconds
+            )
             version = newest[namespace] = page.metadata.resource_version
             if version.isdecimal() and cursor.isdecimal() and int(version) < int(cursor):
                 raise ApiError("the cluster's storage has gone back to before the cursor", 410)
         return newest
 
-    async def _watch(self, resource: Resource, seconds: int) -> list[Lap]:
+    async def _watch(self, resource: Resource, seconds: int) -> list[WatchRequest]:
         progress = self._progress
         cursors = progress.cursors
-        laps = self._laps = [Lap(self.source, self.intake, resource, each, cursors) for each in cursors]
-        running = [asyncio.create_task(lap.run(seconds, self._opened)) for lap in laps]
+        requests = self._requests = [
+            WatchRequest(self.source, self.intake, resource, each, cursors) for each in cursors
+        ]
+        running = [asyncio.create_task(request.run(seconds, self._opened)) for request in requests]
         try:
             await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             finished, _ = await asyncio.wait(running, timeout=1)
@@ -142,9 +148,9 @@ class Stream:
                 task.result()
         finally:
             await cancel(*running)
-            self._laps = []
-            progress.confirm(min(lap.confirmed for lap in laps))
-        return laps
+            self._requests = []
+            progress.confirm(min(request.confirmed for request in requests))
+        return requests
 
     def _opened(self) -> None:
         progress = self._progress

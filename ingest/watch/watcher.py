@@ -11,22 +11,23 @@ from typing import TypeVar
 import structlog
 
 from history.errors import HistoryError, UnavailableError
-from history.kinds import group_of
-from history.observations import Event, Observation, Span, subject_of
-from history.settings import kubernetes_version
+from history.journal.observations import Observation, Span, subject_of
+from history.kubernetes.events import Event
+from history.kubernetes.kinds import group_of
+from history.kubernetes.settings import kubernetes_version
+from history.kubernetes.trimming import Rules
 from history.times import SECOND
-from history.trimming import Rules
-from ingest.watch.client import Cluster, connect
-from ingest.watch.discovery import Discovery
+from ingest.kubernetes.client import Cluster, connect
+from ingest.kubernetes.discovery import Discovery
+from ingest.kubernetes.pace import Pace, cancel, wait_for
+from ingest.kubernetes.stats import Stats
 from ingest.watch.intake import Identity
-from ingest.watch.pace import Pace, cancel, wait_for
 from ingest.watch.source import Source
-from ingest.watch.stats import Stats
 from ingest.watch.stream import Stream
 from ingest.watch.writer import Rejection, Writer
-from store.database import Database
-from store.leadership import DeposedError, Lease, Term, claim_name
-from store.streams import Position, load_positions, recorded_kubernetes_version
+from store.postgres.database import Database
+from store.recording.leadership import DeposedError, Lease, Term, claim_name
+from store.recording.streams import Position, load_positions, recorded_kubernetes_version
 
 T = TypeVar("T")
 
@@ -162,10 +163,10 @@ class Watcher:
         try:
             await _first_of(writing, stopping, *following)
             await cancel(*following)
-            laps_end = datetime.now(UTC) + SECOND
-            await asyncio.gather(*(stream.last_lap() for stream in streams))
+            requests_end = datetime.now(UTC) + SECOND
+            await asyncio.gather(*(stream.last_request() for stream in streams))
             for stream in streams:
-                stream.close(min(laps_end, datetime.now(UTC)))
+                stream.close(min(requests_end, datetime.now(UTC)))
             writer.finish()
             await asyncio.wait_for(writing, _LAST_COMMIT_SECONDS)
             log.info("stopped", cluster=cluster, changes=self.stats.changes_recorded)

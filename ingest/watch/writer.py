@@ -10,12 +10,12 @@ from typing import NamedTuple
 import structlog
 
 from history.errors import HistoryError
-from history.observations import Observation
-from ingest.watch.pace import Backoff, wait_for
-from ingest.watch.stats import Stats
-from store.database import Database, SchemaError
-from store.leadership import DeposedError, Term
-from store.streams import Position, is_refusal_of_data
+from history.journal.observations import Observation
+from ingest.kubernetes.pace import Backoff, wait_for
+from ingest.kubernetes.stats import Stats
+from store.postgres.database import Database, SchemaError
+from store.recording.leadership import DeposedError, Term
+from store.recording.streams import Position, is_refusal_of_data
 
 log = structlog.get_logger()
 

@@ -1,6 +1,6 @@
 """Brings every projection up to date with a batch of new entries.
 
-An object's rows are a function of its dossier and of a few neighbours' rows. They are made anew
+An object's rows are a function of its life and of a few neighbours' rows. They are made anew
 whenever either changes, never patched, which is why the order of arrival cannot matter.
 """
 
@@ -8,21 +8,21 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from store.journal import Entry
+from store.journal.entries import JournalEntry
 from store.projections.coverage import project_coverage
-from store.projections.dossiers import Dossiers
 from store.projections.events import project_events
 from store.projections.links import relink_pods
 from store.projections.objects import project_objects
+from store.projections.outdated import Outdated
 from store.projections.workloads import project_workloads
 
 
-def project(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
+def project(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
     """`entries` are consecutive, and every earlier entry of the cluster is journalled and projected."""
     project_coverage(connection, cluster, entries)
-    dossiers = Dossiers(connection, cluster, entries)
-    changes = project_objects(connection, cluster, dossiers)
+    outdated = Outdated(connection, cluster, entries)
+    changes = project_objects(connection, cluster, outdated)
     stale = relink_pods(connection, cluster, changes)
-    project_workloads(connection, cluster, dossiers, changes, stale)
-    # Last, so that dossiers can still find the older entry of an Event that this batch updates.
+    project_workloads(connection, cluster, outdated, changes, stale)
+    # Last, so that lives can still find the older entry of an Event that this batch updates.
     project_events(connection, cluster, entries)

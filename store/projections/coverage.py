@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from history.coverage import merge
-from history.observations import Pruning, Span
+from history.journal.coverage import merge
+from history.journal.observations import Pruning, Span
 from history.times import Period
-from store import bulk, schema
-from store.journal import Entry
+from store.journal.entries import JournalEntry
+from store.postgres import bulk, schema
 
 
-def project_coverage(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
+def project_coverage(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
     times, prunings = [], []
     spans: dict[tuple[bool, bool, str], list[Period]] = defaultdict(list)
     for entry in entries:

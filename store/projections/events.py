@@ -5,18 +5,20 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from history.dossier import mentioned_by
-from history.messages.eviction import parse_scheduler_preemption
-from history.observations import Event, fingerprint
-from store import bulk, codec, schema
-from store.journal import Entry
+from history.journal.observations import fingerprint
+from history.kubernetes.events import Event
+from history.kubernetes.messages.eviction import parse_scheduler_preemption
+from history.lifecycle.life import mentioned_by
+from store.journal import codec
+from store.journal.entries import JournalEntry
+from store.postgres import bulk, schema
 
 
 def event_key(cluster: str, event: Event) -> int:
     return fingerprint(f"{cluster} {event.uid}")
 
 
-def project_events(connection: Connection, cluster: str, entries: Sequence[Entry]) -> None:
+def project_events(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
     newest: dict[int, tuple[int, Event]] = {}
     for entry in entries:
         event = entry.observation.object

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from history.links import Candidate, PodTimes, choose_workload
-from history.workload.life import is_pod_group
-from store import bulk, schema
+from history.lifecycle.links import Candidate, PodTimes, choose_workload
+from history.lifecycle.workload.facts import is_pod_group
+from store.postgres import bulk, schema
 from store.projections.objects import Changes
 
 # Longer than any real chain. It also ends a loop of owner references.
@@ -127,8 +127,8 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
     )
     named, owned = defaultdict(list), defaultdict(list)
     for row in rows:
-        dossier = changes.workloads.get(row.uid)
-        pod_group = is_pod_group(dossier.versions[-1].state) if dossier else row.pod_group
+        life = changes.workloads.get(row.uid)
+        pod_group = is_pod_group(life.versions[-1].state) if life else row.pod_group
         candidate = Candidate(row.uid, row.created_at, row.deleted_at, pod_group)
         named[row.namespace, row.name].append(candidate)
         owned[row.namespace, row.owner_uid].append(candidate)

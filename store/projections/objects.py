@@ -1,4 +1,4 @@
-"""Projects what depends on an object's own dossier alone: `objects`, `pods`, `revisions`, Pods' evictions."""
+"""Projects what depends on an object's own life alone: `objects`, `pods`, `revisions`, Pods' evictions."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,23 +7,23 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
-from history.dossier import Dossier
-from history.facts import Fact
-from history.links import owner_ending, workload_name_of
-from history.objects import KUEUE, Config, Owner, Pod
-from history.pod import PodLife
-from history.quantities import pod_requests
-from history.quiet import UNSETTLED, standing_of
-from history.revisions import revisions_of
+from history.kubernetes.objects import KUEUE, Config, Owner, Pod
+from history.kubernetes.quantities import pod_requests
+from history.lifecycle.facts import Fact
+from history.lifecycle.life import Life
+from history.lifecycle.links import owner_ending, workload_name_of
+from history.lifecycle.pod import PodFacts
+from history.lifecycle.revisions import revisions_of
+from history.lifecycle.unchanged import UNSETTLED, standing_of
+from history.lifecycle.workload.facts import Ending, workload_owner
 from history.times import NEVER
-from history.workload.life import Ending, workload_owner
-from store import bulk, schema
-from store.projections.dossiers import Dossiers, known_by_events
+from store.postgres import bulk, schema
 from store.projections.faults import journal_only_on_fault
+from store.projections.outdated import Outdated, known_by_events
 
 Row = dict[str, Any]
 
-_UNKNOWN_LIFE = PodLife(Dossier([]))
+_UNKNOWN_POD = PodFacts(Life([]))
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Changes:
     # Pods and Workloads whose former rows are still to be removed.
     outdated_pods: list[str] = field(default_factory=list)
     outdated_workloads: list[str] = field(default_factory=list)
-    workloads: dict[str, Dossier[Any]] = field(default_factory=dict)
+    workloads: dict[str, Life[Any]] = field(default_factory=dict)
     # Objects that are new, or whose owner or lifetime changed.
     moved: set[str] = field(default_factory=set)
     # Owners whose outcome changed.
@@ -46,39 +46,38 @@ class Changes:
     new_queues: dict[str, datetime] = field(default_factory=dict)
 
 
-def project_objects(connection: Connection, cluster: str, dossiers: Dossiers) -> Changes:
+def project_objects(connection: Connection, cluster: str, outdated: Outdated) -> Changes:
     changes = Changes()
     evictions: list[Row] = []
     revisions: list[Row] = []
-    for who, dossier in dossiers.stale.items():
-        old = dossiers.known.get(who)
+    for who, life in outdated.stale.items():
+        old = outdated.known.get(who)
         if old and old.kind == "Pod":
             changes.outdated_pods.append(who)
         elif old and old.kind == "Workload":
             changes.outdated_workloads.append(who)
-        if not dossier.versions and not (dossier.exists and known_by_events(dossier.ref)):
+        if not life.versions and not (life.exists and known_by_events(life.ref)):
             continue
-        row = changes.objects[who] = _object_row(cluster, who, dossier)
-        state = dossier.versions[-1].state if dossier.versions else None
+        row = changes.objects[who] = _object_row(cluster, who, life)
+        state = life.versions[-1].state if life.versions else None
         if isinstance(state, Owner):
-            _set_ending(row, owner_ending(dossier))
+            _set_ending(row, owner_ending(life))
         elif isinstance(state, Config):
-            named = {key: row[key] for key in ("cluster", "uid", "kind", "namespace", "name")}
-            revisions += [asdict(revision) | named for revision in revisions_of(dossier)]
+            revisions += [asdict(revision) | {"cluster": cluster} for revision in revisions_of(life)]
         elif row["kind"] == "Pod":
-            life = _UNKNOWN_LIFE
+            pod = _UNKNOWN_POD
             with journal_only_on_fault(cluster, who):
-                life = PodLife(dossier)
-            _set_ending(row, life.ending)
-            if life.awaits_confirmation:
+                pod = PodFacts(life)
+            _set_ending(row, pod.ending)
+            if pod.awaits_confirmation:
                 row["gist"] = UNSETTLED.gist
-            changes.pods[who] = _pod_row(cluster, who, dossier, life)
-            evictions += eviction_rows(cluster, who, row["namespace"], life.facts)
+            changes.pods[who] = _pod_row(cluster, who, life, pod)
+            evictions += eviction_rows(cluster, who, row["namespace"], pod.facts)
         else:
-            changes.workloads[who] = dossier
+            changes.workloads[who] = life
         _note_consequences(changes, row, old)
-    outdated = [who for who in dossiers.stale if who in dossiers.known]
-    bulk.delete(connection, cluster, outdated, schema.objects.c.uid, schema.revisions.c.uid)
+    replaced = [who for who in outdated.stale if who in outdated.known]
+    bulk.delete(connection, cluster, replaced, schema.objects.c.uid, schema.revisions.c.uid)
     bulk.delete(connection, cluster, changes.outdated_pods, schema.evictions.c.victim_uid)
     bulk.copy_rows(connection, schema.objects, list(changes.objects.values()))
     bulk.copy_rows(connection, schema.revisions, revisions)
@@ -106,10 +105,10 @@ def _note_consequences(changes: Changes, row: Row, old: Any) -> None:
         changes.new_queues[row["namespace"]] = min(*times, old.created_at if old else NEVER)
 
 
-def _object_row(cluster: str, who: str, dossier: Dossier[Any]) -> Row:
-    ref, standing = dossier.ref, standing_of(dossier)
-    owner = workload_owner(dossier) if ref.kind == "Workload" else dossier.owner
-    state = dossier.versions[-1].state if dossier.versions else None
+def _object_row(cluster: str, who: str, life: Life[Any]) -> Row:
+    ref, standing = life.ref, standing_of(life)
+    owner = workload_owner(life) if ref.kind == "Workload" else life.owner
+    state = life.versions[-1].state if life.versions else None
     # Reports group by the labels of a Workload's owner, and most Pods own none.
     labelled = state and (not isinstance(state, Pod) or KUEUE + "managed" in state.metadata.labels)
     return {
@@ -120,8 +119,8 @@ def _object_row(cluster: str, who: str, dossier: Dossier[Any]) -> Row:
         "namespace": ref.namespace,
         "name": ref.name,
         "resolved": state is not None,
-        "created_at": dossier.created_at,
-        "deleted_at": dossier.deletion.at if dossier.deletion else None,
+        "created_at": life.created_at,
+        "deleted_at": life.deletion.at if life.deletion else None,
         "ended_at": None,
         "outcome": None,
         "gist": standing.gist,
@@ -135,22 +134,22 @@ def _object_row(cluster: str, who: str, dossier: Dossier[Any]) -> Row:
     }
 
 
-def _pod_row(cluster: str, who: str, dossier: Dossier[Pod], life: PodLife) -> Row:
-    spec = dossier.versions[-1].state.spec if dossier.versions else None
+def _pod_row(cluster: str, who: str, life: Life[Pod], pod: PodFacts) -> Row:
+    spec = life.versions[-1].state.spec if life.versions else None
     return {
         "cluster": cluster,
         "uid": who,
-        "namespace": dossier.ref.namespace,
-        "state": life.state,
-        "node": life.node or None,
-        "created_at": dossier.created_at,
-        "unschedulable_at": life.time_of("unschedulable"),
-        "scheduled_at": life.time_of("scheduled"),
-        "running_at": life.time_of("running"),
-        "ended_at": life.ended_at,
+        "namespace": life.ref.namespace,
+        "state": pod.state,
+        "node": pod.node or None,
+        "created_at": life.created_at,
+        "unschedulable_at": pod.time_of("unschedulable"),
+        "scheduled_at": pod.time_of("scheduled"),
+        "running_at": pod.time_of("running"),
+        "ended_at": pod.ended_at,
         "priority": spec.priority if spec else None,
         "requests": pod_requests(spec) if spec else {},
-        "workload_name": workload_name_of(dossier),
+        "workload_name": workload_name_of(life),
         "workload_uid": None,
     }
 

@@ -9,23 +9,23 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
 
-from history.dossier import Dossier
-from history.objects import OwnerReference, Ref, Workload
-from history.quantities import mirrors_a_variant, total_requests
-from history.workload.flavors import usable_flavors
-from history.workload.intervals import Intervals, PodRun, QueueBinding
-from history.workload.life import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
-from store import bulk, schema
-from store.projections.dossiers import Dossiers
+from history.kubernetes.objects import OwnerReference, Ref, Workload
+from history.kubernetes.quantities import mirrors_a_variant, total_requests
+from history.lifecycle.life import Life
+from history.lifecycle.workload.facts import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
+from history.lifecycle.workload.flavors import usable_flavors
+from history.lifecycle.workload.intervals import Intervals, PodRun, QueueBinding
+from store.postgres import bulk, schema
 from store.projections.faults import journal_only_on_fault
 from store.projections.objects import Changes, Row, eviction_rows
+from store.projections.outdated import Outdated
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
 _AT_A_TIME = 1000
 
 
 def project_workloads(
-    connection: Connection, cluster: str, dossiers: Dossiers, changes: Changes, relinked: set[str]
+    connection: Connection, cluster: str, outdated: Outdated, changes: Changes, relinked: set[str]
 ) -> None:
     """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed."""
     others = _outdated_by_neighbours(connection, cluster, changes, relinked)
@@ -35,14 +35,14 @@ def project_workloads(
     _write(connection, cluster, changes.workloads)
     remaining = iter(others.items())
     while chunk := dict(islice(remaining, _AT_A_TIME)):
-        _write(connection, cluster, dossiers.archive.fork().dossiers(chunk))
+        _write(connection, cluster, outdated.loader.fork().lives(chunk))
 
 
 def _outdated_by_neighbours(
     connection: Connection, cluster: str, changes: Changes, relinked: set[str]
 ) -> dict[str, Ref]:
     elastic_owners = {
-        changes.objects[uid]["owner_uid"] for uid, dossier in changes.workloads.items() if _is_slice(dossier)
+        changes.objects[uid]["owner_uid"] for uid, life in changes.workloads.items() if _is_slice(life)
     }
     uids = relinked - changes.workloads.keys()
     # Under concurrent admission, a Workload owns the variants that hold the quota for its Pods.
@@ -80,34 +80,39 @@ def _outdated_by_neighbours(
     }
 
 
-def _is_slice(dossier: Dossier[Workload]) -> bool:
-    return bool(dossier.versions) and is_elastic(dossier.versions[-1].state)
+def _is_slice(life: Life[Workload]) -> bool:
+    return bool(life.versions) and is_elastic(life.versions[-1].state)
 
 
-def _is_parent(dossier: Dossier[Workload]) -> bool:
-    return bool(dossier.versions) and mirrors_a_variant(dossier.versions[-1].state)
+def _is_parent(life: Life[Workload]) -> bool:
+    return bool(life.versions) and mirrors_a_variant(life.versions[-1].state)
 
 
-def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Workload]]) -> None:
-    if not dossiers:
+def _write(connection: Connection, cluster: str, lives: dict[str, Life[Workload]]) -> None:
+    if not lives:
         return
-    owners = {uid: owner for uid, dossier in dossiers.items() if (owner := workload_owner(dossier))}
-    elastic = {uid for uid, dossier in dossiers.items() if _is_slice(dossier)}
+    owners = {uid: owner for uid, life in lives.items() if (owner := workload_owner(life))}
+    elastic = {uid for uid, life in lives.items() if _is_slice(life)}
     endings = owner_endings(connection, cluster, {owner.uid for owner in owners.values()})
-    pods = _pod_runs(connection, cluster, list(dossiers), owners, elastic)
-    bindings = _queue_bindings(connection, cluster, {dossier.ref.namespace for dossier in dossiers.values()})
+    pods = _pod_runs(connection, cluster, list(lives), owners, elastic)
+    bindings = _queue_bindings(connection, cluster, {life.ref.namespace for life in lives.values()})
     rows: dict[Table, list[Row]] = defaultdict(list)
-    for uid, dossier in dossiers.items():
-        row = _unseen_workload_row(cluster, uid, dossier)
+    for uid, life in lives.items():
+        row = _unseen_workload_row(cluster, uid, life)
         rows[schema.workloads].append(row)
         with journal_only_on_fault(cluster, uid):
-            facts = workload_facts(dossier, endings.get(owners[uid].uid) if uid in owners else None)
-            if dossier.versions:
-                life = Intervals(facts, pods[uid], bindings[row["namespace"]], elastic=uid in elastic)
-                row |= _summary(dossier.versions[-1].state, life) | {"elastic": uid in elastic}
+            facts = workload_facts(life, endings.get(owners[uid].uid) if uid in owners else None)
+            if life.versions:
+                intervals = Intervals(facts, pods[uid], bindings[row["namespace"]], elastic=uid in elastic)
+                row |= _summary(life.versions[-1].state, intervals) | {"elastic": uid in elastic}
                 row["usable_flavors"] = usable_flavors(facts)
                 own = {"cluster": cluster, "workload_uid": uid}
-                parts: list[Sequence[Struct]] = [life.attempts, life.phases, life.waits, life.charges]
+                parts: list[Sequence[Struct]] = [
+                    intervals.attempts,
+                    intervals.phases,
+                    intervals.waits,
+                    intervals.charges,
+                ]
                 for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
                     rows[table] += [asdict(each) | own for each in part]
             for eviction in eviction_rows(cluster, uid, row["namespace"], facts):
@@ -118,14 +123,14 @@ def _write(connection: Connection, cluster: str, dossiers: dict[str, Dossier[Wor
         bulk.copy_rows(connection, table, table_rows)
 
 
-def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> Row:
+def _unseen_workload_row(cluster: str, uid: str, life: Life[Workload]) -> Row:
     return {
         "cluster": cluster,
         "uid": uid,
-        "namespace": dossier.ref.namespace,
-        "created_at": dossier.created_at,
+        "namespace": life.ref.namespace,
+        "created_at": life.created_at,
         "state": "unknown",
-        "state_since": dossier.created_at,
+        "state_since": life.created_at,
         "attempt_count": 0,
         "eviction_count": 0,
         "pod_count": 0,
@@ -138,16 +143,16 @@ def _unseen_workload_row(cluster: str, uid: str, dossier: Dossier[Workload]) -> 
     }
 
 
-def _summary(workload: Workload, life: Intervals) -> Row:
-    last = life.last_phase
+def _summary(workload: Workload, intervals: Intervals) -> Row:
+    last = intervals.last_phase
     return {
-        "state": life.final_state or last.state,
-        "state_since": life.ended_at or last.started_at,
-        "cause": "" if life.ended_at else last.cause,
+        "state": intervals.final_state or last.state,
+        "state_since": intervals.ended_at or last.started_at,
+        "cause": "" if intervals.ended_at else last.cause,
         "cluster_queue": last.cluster_queue,
-        "ended_at": life.ended_at,
-        "outcome": life.outcome,
-        "attempt_count": len(life.attempts),
+        "ended_at": intervals.ended_at,
+        "outcome": intervals.outcome,
+        "attempt_count": len(intervals.attempts),
         "priority": workload.spec.priority,
         "priority_class": workload.spec.priority_class,
         "local_queue": workload.spec.queue_name,

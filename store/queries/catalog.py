@@ -3,44 +3,53 @@
 from collections.abc import Callable
 from typing import Any
 
-from history.access import Access
-from history.answers.reports import Report, Starvation
-from history.questions import lives
-from history.questions.common import A, Q, Question
-from history.questions.feed import JOURNAL
-from history.questions.preemptions import PREEMPTION_REPORT
-from history.questions.queues import CONFIG_CHANGES
-from history.questions.reports import RowsQuery
-from history.questions.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
-from store.database import Database
-from store.queries import events, evictions, lookup, pods, queues, status, timelines, workloads
-from store.queries.config_changes import list_config_changes
-from store.queries.feed import read_journal
-from store.queries.hiding import check_namespace, hide
-from store.queries.paging import cut_to_page
-from store.queries.phases import list_workload_phases
-from store.queries.preemption_report import report_preemptions
-from store.queries.reader import Reader
-from store.queries.reports import answerers as reports
+from history.contract.access import Access
+from history.contract.changes import CONFIG_CHANGES
+from history.contract.events import EVENTS
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.journal import JOURNAL
+from history.contract.lookup import LOOKUP
+from history.contract.pods import POD, PODS
+from history.contract.preemptions import PREEMPTION_REPORT
+from history.contract.question import A, Q, Question
+from history.contract.report import Report, RowsQuery
+from history.contract.starvation import Starvation
+from history.contract.status import STATUS
+from history.contract.timelines import OWNER_TIMELINE, POD_TIMELINE, WORKLOAD_TIMELINE
+from history.contract.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
+from history.contract.workloads import WORKLOAD, WORKLOAD_PHASES, WORKLOADS
+from store.postgres.database import Database
+from store.queries import events, lookup, pods, status, timelines
+from store.queries.changes import list_config_changes
+from store.queries.evictions import listing as evictions
+from store.queries.journal import read_journal
+from store.queries.preemptions import report_preemptions
+from store.queries.queues import listing as queues
+from store.queries.reading.hiding import check_namespace, hide
+from store.queries.reading.paging import cut_to_page
+from store.queries.reading.reader import Reader
+from store.queries.reporting import answerers as reports
 from store.queries.why import explanations
+from store.queries.workloads import listing as workloads
+from store.queries.workloads.phases import list_workload_phases
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
-    lives.WORKLOADS: workloads.list_workloads,
-    lives.WORKLOAD_PHASES: list_workload_phases,
-    lives.WORKLOAD: workloads.get_workload,
-    lives.WORKLOAD_TIMELINE: timelines.workload_timeline,
-    lives.PODS: pods.list_pods,
-    lives.POD: pods.get_pod,
-    lives.POD_TIMELINE: timelines.pod_timeline,
-    lives.OWNER_TIMELINE: timelines.owner_timeline,
+    WORKLOADS: workloads.list_workloads,
+    WORKLOAD_PHASES: list_workload_phases,
+    WORKLOAD: workloads.get_workload,
+    WORKLOAD_TIMELINE: timelines.workload_timeline,
+    PODS: pods.list_pods,
+    POD: pods.get_pod,
+    POD_TIMELINE: timelines.pod_timeline,
+    OWNER_TIMELINE: timelines.owner_timeline,
     WORKLOAD_WHY: explanations.workload_why,
     POD_WHY: explanations.pod_why,
     OWNER_WHY: explanations.owner_why,
-    lives.EVENTS: events.list_events,
-    lives.EVICTIONS: evictions.list_evictions,
-    lives.PREEMPTIONS: evictions.list_preemptions,
-    lives.LOOKUP: lookup.look_up,
-    lives.STATUS: status.get_status,
+    EVENTS: events.list_events,
+    EVICTIONS: evictions.list_evictions,
+    PREEMPTIONS: evictions.list_preemptions,
+    LOOKUP: lookup.look_up,
+    STATUS: status.get_status,
     **queues.ANSWERERS,
     CONFIG_CHANGES: list_config_changes,
     **reports.ANSWERERS,

@@ -4,16 +4,15 @@ from typing import cast
 
 from sqlalchemy import select
 
-from history.answers.common import Page, Reference
-from history.answers.lives import EventSummary
-from history.objects import Ref
-from history.observations import Event
-from history.questions.lives import EventsQuery
-from store import codec
-from store.queries.paging import newest_first
-from store.queries.reader import Reader
-from store.queries.references import Key, references, shown
-from store.schema import events, journal
+from history.contract.events import EventsQuery, EventSummary
+from history.contract.wire import Page, Reference
+from history.kubernetes.events import Event
+from history.kubernetes.objects import Ref
+from store.journal import codec
+from store.postgres.schema import events, journal
+from store.queries.reading.paging import newest_first
+from store.queries.reading.reader import Reader
+from store.queries.reading.references import Key, references, shown
 
 
 def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
-from history.answers.lives import Lookup
+from history.contract.lookup import Lookup, LookupQuery
 from history.errors import NotFoundError
-from history.kinds import KINDS, SETTINGS
-from history.questions.lives import LookupQuery
+from history.kubernetes.kinds import KINDS, SETTINGS
 from history.times import NEVER
-from store.queries.reader import Reader, among
-from store.queries.references import descendants, pods_of, references, same_object, slices_of
-from store.schema import objects, pods, workloads
+from store.postgres.schema import objects, pods, workloads
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import descendants, pods_of, references, same_object, slices_of
 
 _NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
 _SHORT_KINDS = {

@@ -6,15 +6,15 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, Row, exists, or_, select
 
-from history.answers.common import Page
-from history.answers.lives import PodDetail, PodSummary
-from history.objects import Ref
-from history.questions.lives import ObjectQuery, PodsQuery
-from store.queries.paging import newest_first
-from store.queries.reader import Reader
-from store.queries.references import find_object, references, same_object
-from store.queries.workloads import condition_summaries
-from store.schema import events, evictions, objects, overlaps, pods
+from history.contract.pods import PodDetail, PodsQuery, PodSummary
+from history.contract.question import ObjectQuery
+from history.contract.wire import Page
+from history.kubernetes.objects import Ref
+from store.postgres.schema import events, evictions, objects, overlaps, pods
+from store.queries.reading.paging import newest_first
+from store.queries.reading.reader import Reader
+from store.queries.reading.references import find_object, references, same_object
+from store.queries.workloads.listing import condition_summaries
 
 
 def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
@@ -61,8 +61,8 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:
 def get_pod(reader: Reader, query: ObjectQuery) -> PodDetail:
     found = find_object(reader, query.uid, "Pod")
     [pod] = _summaries(reader, reader.rows(select(pods).filter_by(uid=found.uid, cluster=found.cluster)))
-    [dossier] = reader.archive(pod.cluster).dossiers({pod.uid: Ref("Pod", pod.namespace, pod.name)}).values()
-    conditions = dossier.versions[-1].state.status.conditions if dossier.versions else []
+    [life] = reader.loader(pod.cluster).lives({pod.uid: Ref("Pod", pod.namespace, pod.name)}).values()
+    conditions = life.versions[-1].state.status.conditions if life.versions else []
     return PodDetail(
         **asdict(pod),
         conditions=condition_summaries(conditions),

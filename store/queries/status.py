@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from history.answers.status import ClusterStatus, KindStatus, Status
-from history.coverage import Record
-from history.questions.common import Query
-from store.queries.reader import Reader
-from store.schema import clusters
+from history.contract.question import Query
+from history.contract.status import ClusterStatus, KindStatus, Status
+from history.journal.coverage import ClusterCoverage
+from store.postgres.schema import clusters
+from store.queries.reading.reader import Reader
 
 # A watcher reports every few seconds. One that was killed cannot say that it stopped.
 _SILENCE = timedelta(seconds=30)
@@ -32,7 +32,7 @@ def get_status(reader: Reader, query: Query) -> Status:
     return Status(found)
 
 
-def _kind(reader: Reader, record: Record, kind: str, stream: Row[Any] | None) -> KindStatus:
+def _kind(reader: Reader, record: ClusterCoverage, kind: str, stream: Row[Any] | None) -> KindStatus:
     spans = record.spans(kind)
     start, end = (spans[0][0], spans[-1][1]) if spans else (None, None)
     gaps = record.gaps([kind], start, end, reader.now) if spans else []

@@ -13,9 +13,9 @@ from api.access.cache import BriefCache
 from api.access.reviews import TRUST_SECONDS
 from api.app import create_app
 from api.service import AnyRequest, Service, history_for
-from history.questions import lives
-from ingest.watch.client import Cluster
-from store.leadership import claim_name
+from history.contract.status import STATUS
+from ingest.kubernetes.client import Cluster
+from store.recording.leadership import claim_name
 from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
 from tests.support.builders import Scene
 
@@ -28,9 +28,7 @@ def with_later_routes(service):
 
     @get(["/later", "/static/later/on"], sync_to_thread=True)
     def later(request: AnyRequest) -> list[str]:
-        return [
-            each.cluster for each in history_for(request).ask(lives.STATUS, lives.STATUS.query()).clusters
-        ]
+        return [each.cluster for each in history_for(request).ask(STATUS, STATUS.query()).clusters]
 
     app = create_app(service)
     app.register(later)

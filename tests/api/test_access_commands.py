@@ -16,7 +16,7 @@ from api import server
 from api.app import create_app
 from api.service import Service
 from cli.commands.serving import Listening
-from store.leadership import claim_name
+from store.recording.leadership import claim_name
 from tests.support.access import SCRAPER, guarded
 from tests.support.commands import run, run_json, serving
 
@@ -46,7 +46,7 @@ def binds(monkeypatch):
 @pytest.mark.parametrize("command", ["run", "serve", "watch", "demo"])
 @pytest.mark.parametrize("address", ["0.0.0.0:8080", "[::]:8080"])
 def test_without_auth_only_loopback_is_served(binds, command, address, monkeypatch):
-    monkeypatch.setattr("cli.logs.Logs.start", lambda _: None)
+    monkeypatch.setattr("cli.wiring.logs.Logs.start", lambda _: None)
     assert "--auth kubernetes" in run(command, "--listen", address, exit_code=2).stderr
     assert not binds
 
@@ -101,7 +101,7 @@ def test_a_watcher_serves_probes_to_all_metrics_to_a_scraper_and_no_history(data
 
 
 def test_tls_files_that_cannot_be_used_are_named(tmp_path, binds, monkeypatch):
-    monkeypatch.setattr("cli.logs.Logs.start", lambda _: None)
+    monkeypatch.setattr("cli.wiring.logs.Logs.start", lambda _: None)
     issue(tmp_path)
     assert "together" in run("serve", "--tls-cert", tmp_path / "cert.pem", exit_code=2).stderr
     mismatched = "--tls-cert", tmp_path / "ca.pem", "--tls-key", tmp_path / "key.pem"
@@ -166,7 +166,7 @@ def test_a_server_that_asks_for_no_token_costs_no_kubernetes_client(recording, c
 def test_no_token_crosses_a_network_unencrypted(watched, callers, monkeypatch):
     url, received = watched
     received.clear()
-    monkeypatch.setattr("cli.remote.is_loopback", lambda _: False)
+    monkeypatch.setattr("cli.wiring.remote.is_loopback", lambda _: False)
     assert "https://" in run("ls", "--server", url, "--token", callers.auditor.token, exit_code=1).stderr
     assert received == [None]
 

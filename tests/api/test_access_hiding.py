@@ -3,11 +3,15 @@
 import msgspec
 import pytest
 
-from history.access import Access
-from history.answers.common import Reference, Wire
+from history.contract.access import Access
+from history.contract.events import EVENTS
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.lookup import LOOKUP
+from history.contract.pods import PODS
+from history.contract.question import Query, Question
+from history.contract.wire import Reference, Wire
+from history.contract.workloads import WORKLOAD, WORKLOADS
 from history.errors import ForbiddenError, NotFoundError
-from history.questions import lives
-from history.questions.common import Query, Question
 from store.queries.catalog import ANSWERERS, History
 from tests.support.builders import Scene
 
@@ -56,7 +60,7 @@ def test_a_message_keeps_all_but_what_names_another_tenant(new_history):
     ]
     for at, message in enumerate([*changed, *kept], 1):
         scene.event(mine, at, "Noted", message)
-    events = ask(new_history().load_lines(scene.lines()), lives.EVENTS, "team").items[::-1]
+    events = ask(new_history().load_lines(scene.lines()), EVENTS, "team").items[::-1]
     assert [each.message.partition(" [")[0] for each in events] == [*changed.values(), *kept]
 
 
@@ -104,13 +108,13 @@ def test_rights_in_a_namespace_do_not_open_an_earlier_one_of_that_name(new_histo
     recorded = new_history()
     for until, expected in ((15, []), (30, [present.uid])):
         recorded.load_lines(scene.lines(until=until))
-        assert [each.uid for each in ask(recorded, lives.WORKLOADS, "team").items] == expected
-    for question in (lives.PODS, lives.EVENTS, lives.EVICTIONS):
+        assert [each.uid for each in ask(recorded, WORKLOADS, "team").items] == expected
+    for question in (PODS, EVENTS, EVICTIONS):
         assert recorded.items(question, namespace="team")
         assert not ask(recorded, question, "team").items
-    for question, parameters in ((lives.WORKLOAD, {"uid": former.uid}), (lives.LOOKUP, {"name": "former"})):
+    for question, parameters in ((WORKLOAD, {"uid": former.uid}), (LOOKUP, {"name": "former"})):
         with pytest.raises(NotFoundError):
             ask(recorded, question, "team", **parameters)
-    [preemption] = ask(recorded, lives.PREEMPTIONS, "team", "other").items
+    [preemption] = ask(recorded, PREEMPTIONS, "team", "other").items
     assert (preemption.victim.uid, preemption.preemptor.resolution) == (victim.uid, "hidden")
     assert former.uid not in preemption.message

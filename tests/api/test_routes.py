@@ -5,7 +5,7 @@ from litestar.testing import TestClient
 
 from api.app import create_app
 from api.service import Service
-from store.database import Database
+from store.postgres.database import Database
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from history.questions.common import PREFIX
+from history.contract.question import PREFIX
 from store.queries.catalog import ANSWERERS
 from tests.support.access import guarded
 from tests.support.sweep import Sweep

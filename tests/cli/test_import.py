@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import pytest
 
-from history.questions import lives
+from history.contract.workloads import WORKLOADS
 from tests.support.builders import Scene
 from tests.support.commands import run
 from tests.support.files import as_lines
@@ -91,7 +91,7 @@ def test_an_export_restores_the_history_and_an_altered_one_is_a_finding(new_hist
     assert projections(copy) == projections(source)
     export.write_bytes(export.read_bytes().replace(b"job-2", b"job-9"))
     assert "altered" in run("import", export, "--database-url", other.url, exit_code=3).stderr
-    assert sorted(each.name for each in other.items(lives.WORKLOADS)) == ["job-0", "job-1"]
+    assert sorted(each.name for each in other.items(WORKLOADS)) == ["job-0", "job-1"]
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history, lines):
@@ -115,4 +115,4 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
     assert process.returncode == 130
     assert "\N{BOX DRAWINGS HEAVY HORIZONTAL}".encode() in shown
     assert b"interrupted" in shown
-    assert len(recorded.items(lives.WORKLOADS)) == 3
+    assert len(recorded.items(WORKLOADS)) == 3

@@ -1,4 +1,4 @@
-from history.questions import lives
+from history.contract.pods import PODS
 from tests.support.builders import Scene
 from tests.support.commands import run, serving
 from tests.support.control_plane import wait_for
@@ -10,9 +10,9 @@ def test_a_watcher_prunes_by_the_configured_age(new_history, shared_control_plan
     recorded = new_history().load_lines(scene.lines())
     kubeconfig = shared_control_plane.kubeconfig(tmp_path / "kubeconfig")
     database = "--database-url", recorded.url
-    assert recorded.items(lives.PODS, name="long-gone")
+    assert recorded.items(PODS, name="long-gone")
     with serving(tmp_path / "log", "watch", *database, "--kubeconfig", kubeconfig, "--retention", "30d"):
-        wait_for(lambda: not recorded.items(lives.PODS, name="long-gone"), "the prune")
+        wait_for(lambda: not recorded.items(PODS, name="long-gone"), "the prune")
     assert "2 entries from before" in run("verify", *database).stdout
 
 

@@ -2,6 +2,8 @@
 
 import json
 import lzma
+import math
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import msgspec
@@ -50,3 +52,31 @@ def write_answers(file, answers):
 
 def read_answers(file):
     return json.loads(lzma.decompress(file.read_bytes()))
+
+
+class Difference(NamedTuple):
+    # The question's address, then the keys and positions that lead to the value.
+    path: tuple
+    before: Any
+    after: Any
+    # The objects that hold the two values.
+    old: Any
+    new: Any
+
+
+def differences(before, after, path=(), holders=(None, None)):
+    """A field that was added is none."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key, value in before.items():
+            yield from differences(value, after.get(key, "(missing)"), (*path, key), (before, after))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for position, pair in enumerate(zip(before, after, strict=True)):
+            yield from differences(*pair, (*path, position), holders)
+    elif before != after and not _nearly_equal(before, after):
+        yield Difference(path, before, after, *holders)
+
+
+def _nearly_equal(before, after):
+    return (
+        isinstance(before, float) and isinstance(after, float) and math.isclose(before, after, abs_tol=1e-6)
+    )

@@ -12,7 +12,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from store.embedded import postgres_programs
+from store.postgres.embedded import postgres_programs
 from tests.compatibility.answers import answers_of, write_answers
 from tests.compatibility.interface import interface
 from tests.support.commands import run, run_json

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from psycopg import sql
 from psycopg.rows import dict_row
 
-from history.quantities import parse_quantity
-from history.questions import lives
+from history.contract.workloads import WORKLOADS
+from history.kubernetes.quantities import parse_quantity
 from tests.support.histories import truth
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -132,7 +132,7 @@ def test_a_window_starts_and_ends_with_what_was_waiting_then(grafana):
     last = {row["metric"]: row["value"] for row in rows}
     for shown, at in zip((first, last), window, strict=True):
         waiting = Counter(
-            each.cluster_queue for each in busy.recorded.items(lives.WORKLOADS, at=at, state="pending")
+            each.cluster_queue for each in busy.recorded.items(WORKLOADS, at=at, state="pending")
         )
         assert +Counter(shown) == waiting != Counter()
 

@@ -11,9 +11,9 @@ from litestar.testing import TestClient
 
 from api.app import create_app
 from api.service import Service
-from history.questions import lives
-from ingest.watch.stats import Stats
-from store.database import Database
+from history.contract.evictions import PREEMPTIONS
+from ingest.kubernetes.stats import Stats
+from store.postgres.database import Database
 from tests.support.commands import serving
 from tests.support.control_plane import Child, free_port, wait_for
 from tests.support.histories import watch_lines
@@ -75,7 +75,7 @@ def test_prometheus_scrapes_a_record_that_ends_in_trouble(new_history, recording
             [stuck] = query('kueue_history_oldest_unschedulable_pod_age_seconds{pod_namespace="stuck"}')
         finally:
             prometheus.kill()
-    assert int(total["value"][1]) == len(recorded.items(lives.PREEMPTIONS, by="kueue"))
+    assert int(total["value"][1]) == len(recorded.items(PREEMPTIONS, by="kueue"))
     assert (reclaimed["metric"]["reason"], repeats["value"][1]) == ("InCohortReclamation", "2")
     assert [each["metric"]["cluster_queue"] for each in starved] == ["starved"]
     assert 0 < float(stuck["value"][1]) < 30

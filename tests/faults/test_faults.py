@@ -14,10 +14,10 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import delete, func, select
 
-from history.observations import Absence
+from history.journal.observations import Absence
 from ingest.watch import writer
-from store import schema
-from store.embedded import embedded_postgres
+from store.postgres import schema
+from store.postgres.embedded import embedded_postgres
 from tests.support.control_plane import ControlPlane, wait_for
 from tests.support.flow import Flow
 from tests.support.histories import Recorded

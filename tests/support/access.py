@@ -12,8 +12,8 @@ from anyio.from_thread import start_blocking_portal
 from api import server
 from api.app import create_app
 from api.service import Service
-from cli.reviews import reviewing
-from history.kinds import KINDS
+from cli.wiring.reviews import reviewing
+from history.kubernetes.kinds import KINDS
 from tests.support.control_plane import wait_for
 
 HOME = "history-callers"

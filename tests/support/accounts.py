@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from history.access import Access
+from history.contract.access import Access
 from tests.support.builders import Scene
 
 GPU = "nvidia.com/gpu"

@@ -1,6 +1,6 @@
 """Made-up preemptions, each in a ClusterQueue or a cohort of its own, and callers with few rights."""
 
-from history.access import Access
+from history.contract.access import Access
 from tests.support.builders import preemption_message
 
 AT = 100

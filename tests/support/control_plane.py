@@ -17,7 +17,7 @@ import pytest
 import trustme
 import yaml
 
-from history.kinds import KINDS, KUEUE_GROUP
+from history.kubernetes.kinds import KINDS, KUEUE_GROUP
 from tests.support.tools import tool
 
 RBAC = "rbac.authorization.k8s.io"

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import msgspec
 
-from history.access import Access
-from history.questions.why import WhyQuery, why_question
+from history.contract.access import Access
+from history.contract.why import WhyQuery, why_question
 from store.queries.catalog import History
 from tests.support.builders import moment
 

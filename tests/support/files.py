@@ -6,7 +6,7 @@ import lzma
 
 import yaml
 
-from history.trimming import Rules
+from history.kubernetes.trimming import Rules
 from ingest.files import Import
 from ingest.files.decoding import utf8_chunks
 from ingest.files.formats import format_of

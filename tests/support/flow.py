@@ -12,8 +12,8 @@ from typing import NamedTuple
 import httpx
 from sqlalchemy import select
 
-from history.observations import Event
-from store.schema import objects
+from history.kubernetes.events import Event
+from store.postgres.schema import objects
 from tests.support.control_plane import wait_for
 from tests.support.watching import event, gaps, observations, pod, uid_of, wait_until_recorded, workload
 

@@ -9,10 +9,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from history.questions import lives
-from history.trimming import Rules
+from history.contract.lookup import LOOKUP
+from history.contract.timelines import timeline_question
+from history.contract.workloads import WORKLOAD
+from history.kubernetes.trimming import Rules
 from ingest.files import import_file
-from store.database import Database
+from store.postgres.database import Database
 from store.queries.catalog import History
 from tests.support.postgres import scratch_database
 
@@ -66,15 +68,15 @@ class Recorded:
         return items
 
     def find(self, name):
-        return self.ask(lives.LOOKUP, name=name).match
+        return self.ask(LOOKUP, name=name).match
 
     def timeline(self, name, routine=False):
         subject = self.find(name)
-        entries = self.items(lives.timeline_question(subject.kind), uid=subject.uid)
+        entries = self.items(timeline_question(subject.kind), uid=subject.uid)
         return [entry for entry in entries if routine or not entry.routine]
 
     def workload(self, name):
-        return self.ask(lives.WORKLOAD, uid=self.find(name).uid)
+        return self.ask(WORKLOAD, uid=self.find(name).uid)
 
 
 @contextmanager

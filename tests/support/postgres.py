@@ -9,7 +9,7 @@ from pathlib import Path
 import docker
 import psycopg
 
-from store.embedded import NEW_MAJOR_VERSION, embedded_postgres
+from store.postgres.embedded import NEW_MAJOR_VERSION, embedded_postgres
 
 SERVER_VARIABLE = "KUEUE_HISTORY_TEST_POSTGRES"
 

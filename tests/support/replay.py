@@ -5,7 +5,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 
-from history.kinds import KUEUE_GROUP, group_of
+from history.kubernetes.kinds import KUEUE_GROUP, group_of
 from tests.support.control_plane import ref
 from tests.support.histories import watch_lines
 

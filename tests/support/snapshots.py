@@ -2,9 +2,12 @@
 
 import msgspec
 
-from history.questions import lives
-from store import codec, schema
-from store.recorder import record
+from history.contract.pods import PODS
+from history.contract.timelines import timeline_question
+from history.contract.workloads import WORKLOADS
+from store.journal import codec
+from store.postgres import schema
+from store.recording.recorder import record
 
 # These say where in the journal something stands, which does depend on the order of arrival.
 _POSITIONS = {"seq", "gist_version"}
@@ -22,9 +25,9 @@ def projections(recorded, without=()):
 
 
 def timelines(recorded):
-    subjects = recorded.items(lives.WORKLOADS)
-    subjects += [pod for pod in recorded.items(lives.PODS) if pod.workload is None]
-    return {each.uid: recorded.items(lives.timeline_question(each.kind), uid=each.uid) for each in subjects}
+    subjects = recorded.items(WORKLOADS)
+    subjects += [pod for pod in recorded.items(PODS) if pod.workload is None]
+    return {each.uid: recorded.items(timeline_question(each.kind), uid=each.uid) for each in subjects}
 
 
 def observations_of(recorded):

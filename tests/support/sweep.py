@@ -11,8 +11,8 @@ from urllib.parse import parse_qs, quote, urlencode, urljoin, urlsplit
 
 import msgspec
 
+from history.contract.question import PREFIX
 from history.errors import UsageError
-from history.questions.common import PREFIX
 from store.queries.catalog import ANSWERERS
 from tests.support.histories import watch_lines
 

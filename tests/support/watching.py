@@ -7,15 +7,17 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from history.observations import STATES, Event
-from history.questions import lives
-from history.trimming import Rules
-from ingest.watch.pace import Pace
+from history.contract.status import STATUS
+from history.kubernetes.events import Event
+from history.kubernetes.objects import STATES
+from history.kubernetes.trimming import Rules
+from ingest.kubernetes.pace import Pace
 from ingest.watch.watcher import Watcher
-from store import codec, journal
+from store.journal import codec
+from store.journal.entries import batches
 from tests.support.control_plane import Child, ref, wait_for
 
-BRISK = Pace(lap=2, silence=1, discovery=0.5, absence=1, forbidden=1)
+BRISK = Pace(request_seconds=2, silence=1, discovery=0.5, absence=1, forbidden=1)
 
 
 class Watching:
@@ -78,7 +80,7 @@ def watch_command(recorded, kubeconfig, log):
 
 
 def statuses(recorded):
-    return {kind.kind: kind for cluster in recorded.ask(lives.STATUS).clusters for kind in cluster.kinds}
+    return {kind.kind: kind for cluster in recorded.ask(STATUS).clusters for kind in cluster.kinds}
 
 
 def is_following(recorded, *kinds):
@@ -95,7 +97,7 @@ def gaps(recorded):
 
 def observations(recorded):
     with recorded.database.reading() as connection:
-        return [codec.read(entry.body) for batch in journal.batches(connection, "default") for entry in batch]
+        return [codec.read(entry.body) for batch in batches(connection, "default") for entry in batch]
 
 
 def sightings(recorded, obj):

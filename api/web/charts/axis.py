@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from math import ceil
 from typing import NamedTuple
 
-from history.answers.common import Gap
-from history.coverage import merge
+from history.contract.wire import Gap
+from history.journal.coverage import merge
 from history.times import EPOCH, NEVER, SECOND, Period
 
 _MOST_TICKS = 8

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from api.web.charts.axis import Axis
 from api.web.wording import between, clock, period
-from history.answers.common import Reference
-from history.answers.lives import Attempt, PhaseSummary, PodSummary
+from history.contract.pods import PodSummary
+from history.contract.wire import Reference
+from history.contract.workloads import Attempt, PhaseSummary
 
 # Each look has its own height or texture as well as its colour.
 _LOOKS = {

@@ -6,15 +6,15 @@ from math import ceil, floor, log, log10
 from typing import NamedTuple
 
 from api.web.charts.axis import Axis
-from history.answers.reports import Series, UsageSeries
-from history.quantities import format_quantity, is_bytes
+from history.contract.series import Series, UsageSeries
+from history.kubernetes.quantities import format_quantity, is_bytes
 
 _MOST_LEVELS = 4
 # The top is a little above the largest value, so that a line there stays whole.
 _HEADROOM = 1.08
 
 
-class Level(NamedTuple):
+class Gridline(NamedTuple):
     y: float
     label: str
 
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 class Plot:
     """`paths` are by look, in drawing order, on a square of 100 by 100."""
 
-    levels: list[Level]
+    levels: list[Gridline]
     paths: dict[str, str]
     readings: list[Reading]
 
@@ -55,7 +55,7 @@ def waiting_plot(axis: Axis, usage: UsageSeries) -> Plot:
     return Plot(levels, {"backlog": _band(xs, [0] * len(usage.waiting), usage.waiting, top)}, _readings(xs))
 
 
-def _scale(largest: float, resource: str, *, whole: bool = False) -> tuple[float, list[Level]]:
+def _scale(largest: float, resource: str, *, whole: bool = False) -> tuple[float, list[Gridline]]:
     """The value at the top, and round values below it."""
     largest = largest if largest > 0 else 1
     unit = 1024 ** max(0, floor(log(largest, 1024) + 1e-9)) if is_bytes(resource) else 1
@@ -66,7 +66,7 @@ def _scale(largest: float, resource: str, *, whole: bool = False) -> tuple[float
         step = ceil(step)
     top = largest * _HEADROOM
     values = [index * step for index in range(int(top / step) + 1)]
-    return top, [Level(_y(each, top), format_quantity(resource, each)) for each in values]
+    return top, [Gridline(_y(each, top), format_quantity(resource, each)) for each in values]
 
 
 def _y(value: float, top: float) -> float:

@@ -13,11 +13,13 @@ from api.web.links import Value
 from api.web.pages.queues import chosen_resource
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit
-from history.answers.preemptions import PreemptionReport
-from history.answers.reports import Row
-from history.questions import reports
-from history.questions.common import Question
-from history.questions.preemptions import PREEMPTION_REPORT
+from history.contract.fairness import FAIRNESS
+from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReport
+from history.contract.question import Question
+from history.contract.report import Row
+from history.contract.starvation import STARVATION
+from history.contract.usage import USAGE
+from history.contract.waits import WAITS
 from history.reports.amounts import format_hours, scarcest_first
 
 _USUAL_WINDOW = timedelta(days=7)
@@ -25,11 +27,11 @@ _MOST_IN_MATRIX = 20
 _SHADES = 4
 _FIGURES = "nominal", "used", "borrowed", "lent"
 _DOWNLOADS: dict[str, Question[Any, Any]] = {
-    "fairness": reports.FAIRNESS,
-    "starvation": reports.STARVATION,
+    "fairness": FAIRNESS,
+    "starvation": STARVATION,
     "preemptions": PREEMPTION_REPORT,
-    "waits": reports.WAITS,
-    "usage": reports.USAGE,
+    "waits": WAITS,
+    "usage": USAGE,
 }
 
 
@@ -65,7 +67,7 @@ def audit(visit: Visit) -> Response[str]:
         visit.cluster = visit.given["cluster"] = visit.clusters[0].cluster
     window = visit.window(_USUAL_WINDOW)
     scope: dict[str, Value] = window.bounds | visit.pick("clusterQueue")
-    fairness = visit.part(reports.FAIRNESS, **scope)
+    fairness = visit.part(FAIRNESS, **scope)
     rows = [] if isinstance(fairness, Missing) else fairness.items
     resources = scarcest_first(row["resource"] for row in rows)
     resource = chosen_resource(visit, resources)
@@ -80,7 +82,7 @@ def audit(visit: Visit) -> Response[str]:
         accounts=_accounts([row for row in rows if row["resource"] == resource]),
         preemptions=preemptions,
         matrix=None if isinstance(preemptions, Missing) else _matrix(preemptions),
-        waits=visit.part(reports.WAITS, **scope),
+        waits=visit.part(WAITS, **scope),
         downloads={
             name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
             for name, question in _DOWNLOADS.items()

@@ -12,12 +12,14 @@ from api.web.pages.queues import recorded_flavors
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit
 from api.web.wording import reference_to
-from history.answers.common import Page, Reference
-from history.answers.lives import Eviction, PodSummary, WorkloadDetail
-from history.answers.why import Explanation
+from history.contract.evictions import EVICTIONS, PREEMPTIONS, Eviction
+from history.contract.pods import POD, PODS, PodSummary
+from history.contract.queues import CLUSTER_QUEUE
+from history.contract.timelines import timeline_question
+from history.contract.why import OWNER_WHY, Explanation, why_question
+from history.contract.wire import Page, Reference
+from history.contract.workloads import WORKLOAD, WorkloadDetail
 from history.errors import UsageError
-from history.questions import lives, queues
-from history.questions.why import OWNER_WHY, why_question
 
 _FIELDS = "at", "since", "until", "entries", "cursor"
 _MOST_PODS = 40
@@ -29,12 +31,12 @@ _ENTRIES = 300
 
 @page("/workloads/{uid:str}", *_FIELDS)
 def workload(visit: Visit, uid: str) -> Response[str]:
-    detail = visit.part(lives.WORKLOAD, uid=uid)
+    detail = visit.part(WORKLOAD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
     story = _Story(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
-    pods = visit.ask(lives.PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
+    pods = visit.ask(PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
     own = [story.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
         own.append(Lane("Held quota", bars(axis, attempt_spells(detail.attempts, story.horizon))))
@@ -58,7 +60,7 @@ def workload(visit: Visit, uid: str) -> Response[str]:
 
 
 def _cohort_of(visit: Visit, cluster_queue: str, at: datetime) -> str | None:
-    queue = visit.part(queues.CLUSTER_QUEUE, name=cluster_queue, at=at)
+    queue = visit.part(CLUSTER_QUEUE, name=cluster_queue, at=at)
     return None if isinstance(queue, Missing) else queue.cohort
 
 
@@ -72,7 +74,7 @@ def _telling_moment(detail: WorkloadDetail) -> datetime:
 
 @page("/pods/{uid:str}", *_FIELDS)
 def pod(visit: Visit, uid: str) -> Response[str]:
-    detail = visit.part(lives.POD, uid=uid)
+    detail = visit.part(POD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
     story = _Story(visit, reference_to(detail))
@@ -95,7 +97,7 @@ def owner(visit: Visit, uid: str) -> Response[str]:
 def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[str]:
     """A log or an Event can name a preemptor of which nothing else is on record."""
     if missing.is_unrecorded:
-        caused = visit.ask(lives.PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
+        caused = visit.ask(PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
         for each in caused.items:
             if each.preemptor and each.preemptor.uid == uid and each.preemptor.resolution != "resolved":
                 return render(visit, "preemptor.html", subject=each.preemptor, victims=caused)
@@ -111,8 +113,8 @@ class _Story:
         visit.cluster = subject.cluster
         self.visit, self.subject, self.horizon = visit, subject, visit.extent[1]
         self.why = why or visit.part(why_question(subject.kind), uid=subject.uid, at=visit.at)
-        self.suffered = visit.ask(lives.EVICTIONS, victim=subject.uid, limit=_MOST_EVICTIONS)
-        self.caused = visit.ask(lives.PREEMPTIONS, preemptor=subject.uid, limit=_MOST_EVICTIONS)
+        self.suffered = visit.ask(EVICTIONS, victim=subject.uid, limit=_MOST_EVICTIONS)
+        self.caused = visit.ask(PREEMPTIONS, preemptor=subject.uid, limit=_MOST_EVICTIONS)
         # A Pod's explanation also has the evictions of its Workload.
         explained = [] if isinstance(self.why, Missing) else self.why.evictions
         by_id = {each.id: each for each in (*explained, *self.suffered.items)}
@@ -120,7 +122,7 @@ class _Story:
         self.extent = visit.extent
 
     def render(self, template: str, **context: Any) -> Response[str]:
-        visit, question = self.visit, lives.timeline_question(self.subject.kind)
+        visit, question = self.visit, timeline_question(self.subject.kind)
         timeline = visit.part(
             question, uid=self.subject.uid, **visit.pick("since", "until", "cursor"), limit=_ENTRIES
         )
@@ -181,9 +183,9 @@ class _Story:
 
     def _lane_of(self, axis: Axis, reference: Reference) -> Lane | None:
         if reference.kind == "Pod":
-            summary = self.visit.part(lives.POD, uid=reference.uid)
+            summary = self.visit.part(POD, uid=reference.uid)
             return None if isinstance(summary, Missing) else self.pod_lane(axis, summary)
-        detail = self.visit.part(lives.WORKLOAD, uid=reference.uid)
+        detail = self.visit.part(WORKLOAD, uid=reference.uid)
         return None if isinstance(detail, Missing) else self.workload_lane(axis, detail, reference.label)
 
     def _marks(self, axis: Axis, uid: str) -> list[Mark]:

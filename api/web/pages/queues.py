@@ -11,11 +11,23 @@ from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, Window
-from history.answers.queues import ClusterQueue, ConfigChange, Configured
-from history.answers.reports import UsageSeries
+from history.contract.changes import CONFIG_CHANGES, ConfigChange
+from history.contract.question import MOST_ITEMS, Q, Question
+from history.contract.queues import (
+    CLUSTER_QUEUE,
+    CLUSTER_QUEUES,
+    COHORT,
+    COHORTS,
+    LOCAL_QUEUE,
+    LOCAL_QUEUES,
+    RESOURCE_FLAVOR,
+    RESOURCE_FLAVORS,
+    ClusterQueue,
+    Configured,
+)
+from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE, UsageSeries
+from history.contract.workloads import WORKLOAD_PHASES, WORKLOADS
 from history.errors import UsageError
-from history.questions import lives, queues, reports
-from history.questions.common import MOST_ITEMS, Q, Question
 from history.reports.amounts import scarcest_first
 
 C = TypeVar("C", bound=Configured)
@@ -35,24 +47,24 @@ def index(visit: Visit) -> Response[str]:
     return render(
         visit,
         "queues.html",
-        cluster_queues=visit.part(queues.CLUSTER_QUEUES, **then),
-        cohorts=visit.part(queues.COHORTS, **then),
-        local_queues=visit.part(queues.LOCAL_QUEUES, **then),
-        flavors=visit.part(queues.RESOURCE_FLAVORS, **then),
-        changes=visit.part(queues.CONFIG_CHANGES, until=visit.at, limit=_RECENT_CHANGES),
+        cluster_queues=visit.part(CLUSTER_QUEUES, **then),
+        cohorts=visit.part(COHORTS, **then),
+        local_queues=visit.part(LOCAL_QUEUES, **then),
+        flavors=visit.part(RESOURCE_FLAVORS, **then),
+        changes=visit.part(CONFIG_CHANGES, until=visit.at, limit=_RECENT_CHANGES),
     )
 
 
 @page("/cluster-queues/{name:str}", *_FIELDS)
 def cluster_queue(visit: Visit, name: str) -> Response[str]:
     subject = _Subject(visit, "ClusterQueue", name)
-    detail = subject.read(queues.CLUSTER_QUEUE, clusterQueue=name)
+    detail = subject.read(CLUSTER_QUEUE, clusterQueue=name)
     return subject.render(
         "cluster_queue.html",
-        **subject.usage(reports.CLUSTER_QUEUE_USAGE),
+        **subject.usage(CLUSTER_QUEUE_USAGE),
         **subject.workloads(clusterQueue=name),
         changes=subject.changes(),
-        local_queues=visit.part(queues.LOCAL_QUEUES, clusterQueue=name, at=subject.then, limit=_MOST_QUEUES),
+        local_queues=visit.part(LOCAL_QUEUES, clusterQueue=name, at=subject.then, limit=_MOST_QUEUES),
         flavors=recorded_flavors(visit, subject.then) if detail else set(),
     )
 
@@ -60,7 +72,7 @@ def cluster_queue(visit: Visit, name: str) -> Response[str]:
 @page("/cohorts/{name:str}", *_FIELDS)
 def cohort(visit: Visit, name: str) -> Response[str]:
     subject = _Subject(visit, "Cohort", name)
-    detail = subject.read(queues.COHORT)
+    detail = subject.read(COHORT)
     if isinstance(detail, Missing):
         raise detail.error
     members = _queues_below(visit, name, at=subject.then)
@@ -71,7 +83,7 @@ def cohort(visit: Visit, name: str) -> Response[str]:
     }
     return subject.render(
         "cohort.html",
-        **subject.usage(reports.COHORT_USAGE),
+        **subject.usage(COHORT_USAGE),
         **subject.workloads(clusterQueue=",".join(sorted(charted))) if charted else {},
         changes=subject.changes(charted),
         members=members,
@@ -80,14 +92,14 @@ def cohort(visit: Visit, name: str) -> Response[str]:
 
 
 def _queues_below(visit: Visit, cohort: str, **when: Value) -> list[ClusterQueue]:
-    listed = visit.ask(queues.CLUSTER_QUEUES, **when, limit=MOST_ITEMS)
+    listed = visit.ask(CLUSTER_QUEUES, **when, limit=MOST_ITEMS)
     return [each for each in listed.items if cohort in each.path.split("/")[:-1]]
 
 
 @page("/local-queues/{name:str}", "namespace", "since", "until", "at", "cursor")
 def local_queue(visit: Visit, name: str) -> Response[str]:
     subject = _Subject(visit, "LocalQueue", name, visit.given.get("namespace"))
-    detail = subject.read(queues.LOCAL_QUEUE, localQueue=name, namespace=subject.namespace)
+    detail = subject.read(LOCAL_QUEUE, localQueue=name, namespace=subject.namespace)
     if not isinstance(detail, Missing):
         subject.namespace = detail.namespace
     return subject.render(
@@ -100,7 +112,7 @@ def local_queue(visit: Visit, name: str) -> Response[str]:
 @page("/resource-flavors/{name:str}", "at")
 def flavor(visit: Visit, name: str) -> Response[str]:
     subject = _Subject(visit, "ResourceFlavor", name)
-    detail = subject.read(queues.RESOURCE_FLAVOR)
+    detail = subject.read(RESOURCE_FLAVOR)
     if isinstance(detail, Missing):
         raise detail.error
     subject.window = Window(*visit.extent, since=None, until=None)
@@ -109,7 +121,7 @@ def flavor(visit: Visit, name: str) -> Response[str]:
 
 def recorded_flavors(visit: Visit, at: datetime | None) -> set[str]:
     """Those that have a page for this reader."""
-    listed = visit.part(queues.RESOURCE_FLAVORS, at=at, limit=MOST_ITEMS)
+    listed = visit.part(RESOURCE_FLAVORS, at=at, limit=MOST_ITEMS)
     return set() if isinstance(listed, Missing) else {each.name for each in listed.items}
 
 
@@ -136,7 +148,7 @@ class _Subject:
         if not isinstance(detail, Missing):
             visit.cluster, self.then = detail.cluster, detail.at
         elif detail.is_unrecorded and not (
-            its_workloads and visit.ask(lives.WORKLOADS, **its_workloads, limit=1).items
+            its_workloads and visit.ask(WORKLOADS, **its_workloads, limit=1).items
         ):
             raise detail.error
         self.detail, self.window = detail, visit.window(_USUAL_WINDOW)
@@ -163,10 +175,10 @@ class _Subject:
         filters |= self.window.bounds | {"limit": _MOST_LANES}
         if visit.at and self.axis.holds(visit.at):
             # Where not all fit, the newest of the window might hide those that the reader came for.
-            in_window = visit.part(lives.WORKLOADS, **filters)
+            in_window = visit.part(WORKLOADS, **filters)
             if not isinstance(in_window, Missing) and in_window.next_cursor:
                 filters["at"] = visit.at
-        listed = visit.part(lives.WORKLOAD_PHASES, **filters, **visit.pick("cursor"))
+        listed = visit.part(WORKLOAD_PHASES, **filters, **visit.pick("cursor"))
         lanes = []
         for each in [] if isinstance(listed, Missing) else reversed(listed.items):
             evicted = [(at, "Evicted", visit.links.life(each.workload, at)) for at in each.evicted_at]
@@ -180,12 +192,12 @@ class _Subject:
         """Its own edits and those of these ClusterQueues, newest first."""
         visit, bounds = self.visit, self.window.bounds
         whose: dict[str, Value] = {"kind": self.kind, "name": self.name, "namespace": self.namespace}
-        own = visit.part(queues.CONFIG_CHANGES, **whose, **bounds, limit=MOST_ITEMS)
+        own = visit.part(CONFIG_CHANGES, **whose, **bounds, limit=MOST_ITEMS)
         if isinstance(own, Missing):
             return own
         self.edits = own.items
         if members:
-            others = visit.ask(queues.CONFIG_CHANGES, kind="ClusterQueue", **bounds, limit=MOST_ITEMS)
+            others = visit.ask(CONFIG_CHANGES, kind="ClusterQueue", **bounds, limit=MOST_ITEMS)
             self.edits += [each for each in others.items if each.name in members]
         self.edits.sort(key=lambda each: each.at, reverse=True)
         return self.edits

@@ -4,8 +4,11 @@ from litestar import Response
 
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit
-from history.answers.common import Reference
-from history.questions import lives
+from history.contract.evictions import EVICTIONS
+from history.contract.lookup import LOOKUP
+from history.contract.pods import PODS
+from history.contract.wire import Reference
+from history.contract.workloads import WORKLOADS
 
 _ROWS = 50
 # Few enough to leave the evictions in sight.
@@ -26,7 +29,7 @@ def search(visit: Visit) -> Response[str]:
     # Before the slash may be a kind, and then only the exact matches find anything.
     prefix, _, part = typed.rpartition("/")
     listed = visit.part(
-        lives.WORKLOADS,
+        WORKLOADS,
         **filters | {"namespace": filters["namespace"] or prefix},
         **visit.pick("cursor"),
         search=part,
@@ -40,13 +43,13 @@ def search(visit: Visit) -> Response[str]:
     evictions = None
     if is_first_page and not typed:
         narrowed = visit.pick("namespace", "clusterQueue", "since", "until")
-        evictions = visit.part(lives.EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
+        evictions = visit.part(EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
     return render(visit, "search.html", workloads=listed, matches=matches, evictions=evictions)
 
 
 def _exact_matches(visit: Visit, name: str) -> list[Reference]:
     """These include what no Workload's name leads to: a UID, a Pod, a Deployment, a job outside Kueue."""
-    found = visit.part(lives.LOOKUP, name=name, **visit.pick("namespace", "at"))
+    found = visit.part(LOOKUP, name=name, **visit.pick("namespace", "at"))
     if isinstance(found, Missing):
         return []
     return [found.match, *found.others] if found.match else found.candidates
@@ -54,15 +57,15 @@ def _exact_matches(visit: Visit, name: str) -> list[Reference]:
 
 @page("/pods", *_POD_FILTERS, "cursor")
 def pods(visit: Visit) -> Response[str]:
-    listed = visit.ask(lives.PODS, **visit.pick(*_POD_FILTERS, "cursor"), limit=_ROWS)
+    listed = visit.ask(PODS, **visit.pick(*_POD_FILTERS, "cursor"), limit=_ROWS)
     return render(visit, "pods.html", pods=listed)
 
 
 @page("/evictions", *_EVICTION_FILTERS, "cursor")
 def evictions(visit: Visit) -> Response[str]:
     filters = visit.pick(*_EVICTION_FILTERS)
-    listed = visit.ask(lives.EVICTIONS, **filters, **visit.pick("cursor"), limit=_ROWS)
-    as_json = visit.links.api(lives.EVICTIONS, **filters, cluster=visit.cluster)
+    listed = visit.ask(EVICTIONS, **filters, **visit.pick("cursor"), limit=_ROWS)
+    as_json = visit.links.api(EVICTIONS, **filters, cluster=visit.cluster)
     return render(visit, "evictions.html", evictions=listed, as_json=as_json)
 
 

@@ -9,8 +9,8 @@ from litestar import Response
 from api.web.charts.axis import Axis
 from api.web.rendering import page, render
 from api.web.visit import Visit
-from history.answers.common import Gap
-from history.answers.status import ClusterStatus
+from history.contract.status import ClusterStatus
+from history.contract.wire import Gap
 
 
 class _Section(NamedTuple):

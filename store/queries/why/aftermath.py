@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from history.answers.lives import Eviction
+from history.contract.evictions import Eviction
 from history.times import EPOCH, NEVER, SECOND
 from history.why.records import Aftermath
-from store.queries.evictions import describe, select_evictions
-from store.queries.reader import Reader
-from store.queries.references import references
-from store.schema import attempts, evictions, pods, workloads
+from store.postgres.schema import attempts, evictions, pods, workloads
+from store.queries.evictions.listing import describe, select_evictions
+from store.queries.reading.reader import Reader
+from store.queries.reading.references import references
 
 _MOST_VICTIMS = 10
 

@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Row, Table, select
 
-from history.answers.common import Reference
-from history.answers.lives import Eviction
-from history.answers.why import Explanation
-from history.messages.scheduling import parse_created_pod
-from history.questions.why import WhyQuery
+from history.contract.evictions import Eviction
+from history.contract.why import Explanation, WhyQuery
+from history.contract.wire import Reference
+from history.kubernetes.messages.scheduling import parse_created_pod
+from history.lifecycle.workload.facts import is_elastic
+from history.lifecycle.workload.rows import Attempt, Charge, Phase
 from history.times import NEVER, SECOND
 from history.why.evictions import MOST_EXPLAINED
 from history.why.findings import Inquiry
@@ -22,15 +23,13 @@ from history.why.summary import Account
 from history.why.unqueued import explain_owner, explain_pod
 from history.why.words import between, listed
 from history.why.workload import explain_workload
-from history.workload.life import is_elastic
-from history.workload.rows import Attempt, Charge, Phase
-from store import bulk, schema
-from store.queries.evictions import describe, select_evictions
-from store.queries.reader import LIFE_KINDS, Reader, among
-from store.queries.references import descendants, find_object, slices_of
-from store.queries.verdicts import judgements_of
+from store.postgres import bulk, schema
+from store.postgres.schema import evictions, objects
+from store.queries.evictions.listing import describe, select_evictions
+from store.queries.reading.reader import LIFE_KINDS, Reader, among
+from store.queries.reading.references import descendants, find_object, slices_of
+from store.queries.verdicts.judging import judgements_of
 from store.queries.why.records import StoredRecords
-from store.schema import evictions, objects
 
 T = TypeVar("T", bound=Struct)
 
@@ -135,7 +134,7 @@ class _Gathering:
     def _pod_rows(self, key: str, values: list[str]) -> list[Any]:
         """Those that existed, oldest first. `key` is a column of `pods`."""
         if not self.sees_pods:
-            self.inquiry.admit(
+            self.inquiry.note_unknown(
                 "You may not see Pods in this namespace, so what happened to them is left out."
             )
             return []
@@ -236,16 +235,18 @@ class _Gathering:
             and self.asked_at - self.at >= SECOND
             and not self.records.watched(kinds[0], self.asked_at)
         ):
-            self.inquiry.admit("The record ends before the time asked about. This is how things stood then.")
+            self.inquiry.note_unknown(
+                "The record ends before the time asked about. This is how things stood then."
+            )
         coverage = self.reader.coverage(kinds, min(self.subject.created_at, self.at), until, self.cluster)
         if missed := sorted(
             {f"{kind}s" for gap in coverage.gaps if gap.start < self.at for kind in gap.kinds}
         ):
-            self.inquiry.admit(
+            self.inquiry.note_unknown(
                 f"For part of its life, {listed(missed)} were not watched. Causes may be missing."
             )
         if not self.reader.access.allows(self.cluster, "Event", self.subject.namespace):
-            self.inquiry.admit(
+            self.inquiry.note_unknown(
                 "You may not see Events in this namespace, so what only they tell is left out."
             )
         return Explanation(

@@ -8,21 +8,22 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Double, cast, func, or_, select, true
 
-from history.answers.common import Reference
-from history.answers.lives import Eviction
-from history.objects import Pod, Ref, Workload
-from history.quantities import Amounts
-from history.quota.specs import Spec
-from history.quota.tree import Balance
-from history.why.records import Aftermath, Held, Setting, Story
-from store import schema
-from store.queries.configs import revisions_at
-from store.queries.lives import lives
-from store.queries.quota import QuotaState, quota_at
-from store.queries.reader import Reader, among
-from store.queries.references import references, same_object
+from history.admission.tree import Balance
+from history.contract.evictions import Eviction
+from history.contract.wire import Reference
+from history.kubernetes.objects import Pod, Ref, Workload
+from history.kubernetes.quantities import Amounts
+from history.kubernetes.specs import Spec
+from history.lifecycle.revisions import Revision
+from history.why.records import Aftermath, Held, Story
+from store.postgres import schema
+from store.postgres.schema import attempts, evictions, phases, pods, revisions, workloads
+from store.queries.reading.lives import views_of
+from store.queries.reading.quota import QuotaState, quota_at
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import references, same_object
+from store.queries.reading.revisions import revisions_at, revisions_where
 from store.queries.why.aftermath import aftermath_of
-from store.schema import attempts, evictions, phases, pods, revisions, workloads
 
 # Kueue sets these aside, so they block no one.
 _OUT_OF_LINE = ("backoff", "missing-queue", "stopped-queue", "gated")
@@ -48,13 +49,13 @@ class StoredRecords:
         wanted = list(dict.fromkeys(uids))
         return [
             Story(
-                self.as_then(life.reference),
-                life.dossier,
-                life.facts,
+                self.as_then(view.reference),
+                view.life,
+                view.facts,
                 self.at,
-                events=self.reader.access.allows(self.cluster, "Event", life.reference.namespace or ""),
+                events=self.reader.access.allows(self.cluster, "Event", view.reference.namespace or ""),
             )
-            for life in (lives(self.reader, self.cluster, wanted) if wanted else [])
+            for view in (views_of(self.reader, self.cluster, wanted) if wanted else [])
         ]
 
     def pods(self, uids: Iterable[str]) -> list[Story[Pod]]:
@@ -63,7 +64,7 @@ class StoredRecords:
     def watched(self, kind: str, moment: datetime) -> bool:
         return not self.reader.records[self.cluster].gaps([kind], moment, moment, self.reader.now)
 
-    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Setting | None:
+    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
         if not name:
             return None
         rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
@@ -71,14 +72,16 @@ class StoredRecords:
 
     def last_edit(
         self, kind: str, name: str, moment: datetime, value: Callable[[Spec], object], namespace: str = ""
-    ) -> Setting | None:
+    ) -> Revision | None:
         rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
         if not rows:
             return None
         edit = rows[0]
-        own = select(revisions).filter_by(cluster=self.cluster, uid=edit.uid)
-        earlier = own.where(revisions.c.number < edit.number).order_by(revisions.c.number.desc())
-        for count, row in enumerate(self.reader.rows(earlier.limit(_MOST_REVISIONS)), 1):
+        own = revisions.c.cluster == self.cluster, revisions.c.uid == edit.uid
+        earlier = revisions_where(
+            self.reader, *own, revisions.c.number.between(edit.number - _MOST_REVISIONS, edit.number - 1)
+        )
+        for count, row in enumerate(reversed(earlier), 1):
             if value(row.spec) != value(edit.spec):
                 break
             if count == _MOST_REVISIONS:
@@ -86,7 +89,7 @@ class StoredRecords:
             edit = row
         return edit
 
-    def nodes(self, moment: datetime) -> Sequence[Setting]:
+    def nodes(self, moment: datetime) -> Sequence[Revision]:
         return revisions_at(self.reader, self.cluster, ["Node"], moment)
 
     def reserved(self, moment: datetime) -> Mapping[str, Amounts]:
@@ -127,8 +130,8 @@ class StoredRecords:
 
     def priorities(self, uids: Iterable[str], moment: datetime) -> dict[str, int]:
         """Of Workloads, whose priority can be edited. The projection has only the last."""
-        dossiers = self.reader.archive(self.cluster).dossiers({uid: Ref("Workload") for uid in uids})
-        states = {uid: then.state for uid, each in dossiers.items() if (then := each.as_of(moment))}
+        lives = self.reader.loader(self.cluster).lives({uid: Ref("Workload") for uid in uids})
+        states = {uid: then.state for uid, each in lives.items() if (then := each.as_of(moment))}
         return {uid: each.spec.priority for uid, each in states.items() if isinstance(each, Workload)}
 
     def head_of(self, cluster_queue: str, moment: datetime) -> str | None:

@@ -10,8 +10,8 @@ from api.web.charts.axis import Axis
 from api.web.charts.lanes import Spell, bars, marks
 from api.web.charts.plots import usage_plot
 from api.web.wording import mentions
-from history.answers.common import Coverage, Reference
-from history.answers.reports import Series, UsageSeries
+from history.contract.series import Series, UsageSeries
+from history.contract.wire import Coverage, Reference
 from tests.support.builders import moment
 
 AXIS = Axis(moment(0), moment(100), UTC)

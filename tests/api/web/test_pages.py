@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from api.web.rendering import POLICY
-from history.questions import lives
-from store.database import Database
+from history.contract.workloads import WORKLOADS
+from store.postgres.database import Database
 from tests.support.builders import Scene, moment
 from tests.support.histories import truth
 from tests.support.pages import BROWSER, crawl, read, reader_of
@@ -187,7 +187,7 @@ def test_with_two_clusters_every_link_keeps_to_its_own(new_history):
         assert {response.status_code for _, response in crawl(client)} == {200}
         for address, response in crawl(client, "/?cluster=west"):
             assert "cluster=east" not in response.text, address
-        for path in ("/cluster-queues/main", f"/workloads/{history.items(lives.WORKLOADS)[0].uid}"):
+        for path in ("/cluster-queues/main", f"/workloads/{history.items(WORKLOADS)[0].uid}"):
             assert {"name": "cluster"} in read(client, path, 400).all("select")
 
 

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.quota.tree import QuotaTree
-from history.reports.ledger import Held, open_accounts
-from history.reports.levels import PER_SECOND
-from history.reports.tenures import COHORT, QUEUE, Edit, place_all
+from history.admission.tree import QuotaTree
+from history.lifecycle.revisions import Revision
+from history.reports.ledger import ChargeColumns, open_accounts
+from history.reports.places import COHORT, QUEUE, place_all
+from history.reports.step_functions import PER_SECOND, moment_of
 from history.reports.usage import Cells, Periods
 from tests.support.accounts import GPU, groups
 
@@ -22,6 +23,12 @@ quotas = st.fixed_dictionaries(
 periods = st.lists(st.integers(0, END), min_size=2, max_size=2, unique=True).map(sorted)
 
 
+def revision(kind, name, start, end, spec):
+    return Revision(
+        name, kind, "", name, 1, moment_of(start), moment_of(end), False, "", None, spec, {}, {}, {}
+    )
+
+
 @st.composite
 def edits(draw):
     found = []
@@ -30,13 +37,15 @@ def edits(draw):
         for start, end in ((0, turn), (turn, END)):
             parent = draw(st.sampled_from(PARENTS.get(name, list(PARENTS))))
             spec = {"parentName": parent, "resourceGroups": groups(default={GPU: draw(quotas)})}
-            found.append(Edit(COHORT if name in PARENTS else QUEUE, name, start, end, spec))
+            found.append(revision(COHORT if name in PARENTS else QUEUE, name, start, end, spec))
     return found
 
 
 def accounts_of(edits, charges):
     held = {
-        (queue, SLOT): Held(*np.array([(*period, units) for who, period, units in charges if who == queue]).T)
+        (queue, SLOT): ChargeColumns(
+            *np.array([(*period, units) for who, period, units in charges if who == queue]).T
+        )
         for queue, _, _ in charges
     }
     return open_accounts(place_all(edits, [], 0, END), held, np.arange(END + 1))
@@ -68,12 +77,12 @@ def test_accounts_agree_with_the_tree_of_each_moment(edits, charges):
 
 def test_the_nearest_lenders_lend_first_and_in_proportion():
     def queue(name, cohort, **quota):
-        return Edit(
+        return revision(
             QUEUE, name, 0, END, {"cohortName": cohort, "resourceGroups": groups(default={GPU: quota})}
         )
 
     tree = [
-        Edit(COHORT, "left", 0, END, {"parentName": "root"}),
+        revision(COHORT, "left", 0, END, {"parentName": "root"}),
         queue("a", "left", nominalQuota=0),
         queue("b", "left", nominalQuota=2),
         queue("c", "root", nominalQuota=9),
@@ -89,7 +98,7 @@ def test_the_nearest_lenders_lend_first_and_in_proportion():
 def test_a_queue_below_a_cycle_of_cohorts_stands_alone():
     parents = [(COHORT, "left", "right"), (COHORT, "right", "left"), (QUEUE, "a", "left")]
     places = place_all(
-        [Edit(kind, name, 0, END, {"parentName": parent}) for kind, name, parent in parents], [], 0, END
+        [revision(kind, name, 0, END, {"parentName": parent}) for kind, name, parent in parents], [], 0, END
     )
     assert [place.cohorts for place in places] == [(), (), ()]
 

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from history.observations import Absence, Action
-from history.questions import lives
-from history.trimming import Rules, Trimmer
+from history.contract.evictions import PREEMPTIONS
+from history.journal.observations import Absence, Action
+from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files.audit_log import AuditLog
-from store import codec, schema
+from store.journal import codec
+from store.postgres import schema
 from tests.support.builders import NO_QUOTA, Scene, exact_stamp, moment, preemption_message, seconds
 from tests.support.files import as_lines, as_pretty, audit_entry, feed, story_file
 from tests.support.histories import CANARY, STORIES
@@ -66,7 +67,7 @@ def test_a_preemption_is_read_with_any_of_zaps_times_and_nothing_else_of_its_lin
     recorded, scene = new_history(), Scene()
     victim, preemptor = scene.workload(None, name="victim"), scene.workload(None, name="urgent")
     feed(recorded, as_lines([preempted(5, victim, preemptor, ts=stamp, spec={"env": CANARY})]))
-    (found,) = recorded.items(lives.PREEMPTIONS)
+    (found,) = recorded.items(PREEMPTIONS)
     assert (found.victim.name, found.preemptor.name, seconds(found.at)) == ("victim", "urgent", 5)
     assert CANARY.encode() not in codec.to_json(observations_of(recorded))
 
@@ -77,7 +78,7 @@ def test_a_logged_preemption_goes_to_whoever_bore_the_name_then(new_history):
     scene.workload(None, 200, name="nightly").admit(201)
     feed(recorded, as_lines([preempted(50, first, scene.workload(None, 40, name="urgent"))]))
     recorded.load_lines(scene.lines())
-    assert [each.victim.uid for each in recorded.items(lives.PREEMPTIONS)] == [first.uid]
+    assert [each.victim.uid for each in recorded.items(PREEMPTIONS)] == [first.uid]
 
 
 def test_a_repeated_reason_to_wait_is_kept_once_in_ten_minutes(new_history):
@@ -172,7 +173,7 @@ def test_an_audit_log_with_bodies_is_a_history_of_its_own(new_history):
     entries.append(audit_entry(victim.admit(1), 1, **options))
     entries.append(audit_entry(victim.preempt(2, by=preemptor), 2, **options))
     feed(recorded, as_lines(entries))
-    (found,) = recorded.items(lives.PREEMPTIONS)
+    (found,) = recorded.items(PREEMPTIONS)
     assert (found.victim.name, found.preemptor.name, found.preemptor.resolution) == (
         "victim",
         "urgent",

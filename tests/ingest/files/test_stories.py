@@ -5,8 +5,10 @@ from collections import Counter
 
 import pytest
 
-from history.questions import lives
-from store import codec, schema
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.workloads import WORKLOADS
+from store.journal import codec
+from store.postgres import schema
 from tests.support.files import as_pretty, as_yaml, feed, story_file
 from tests.support.histories import CANARY, STORIES, truth
 from tests.support.snapshots import observations_of, projections, timelines
@@ -23,7 +25,7 @@ def load(recorded, name, *files):
 
 
 def preemptions(recorded):
-    return recorded.items(lives.PREEMPTIONS, by="kueue")
+    return recorded.items(PREEMPTIONS, by="kueue")
 
 
 def label(reference):
@@ -45,7 +47,7 @@ def test_the_final_list_alone_has_every_preemption_and_names_deleted_preemptors(
     assert_all_preemptions(recorded, name)
     named = [each.preemptor for each in preemptions(recorded) if each.preemptor.resolution == "named"]
     assert sorted(each.namespace for each in named) == ["manual", "prod"]
-    assert not recorded.ask(lives.PREEMPTIONS).coverage.complete
+    assert not recorded.ask(PREEMPTIONS).coverage.complete
 
 
 def test_without_its_events_the_final_list_has_the_last_preemptor_as_inferred(new_history, name):
@@ -75,7 +77,7 @@ def test_the_log_or_the_events_alone_name_every_preemption(new_history, name, fi
     assert {(each.victim.resolution, each.preemptor.resolution) for each in preemptions(recorded)} == {
         ("named",) * 2
     }
-    assert len(recorded.items(lives.WORKLOADS)) == truth(name)["workloads"]
+    assert len(recorded.items(WORKLOADS)) == truth(name)["workloads"]
     steps = [each.type for each in recorded.timeline("job-b-868f2" if "19" in name else "job-b-24a0f")]
     assert [each for each in steps if each in ("quota-reserved", "admitted")] == [
         "quota-reserved",
@@ -99,7 +101,7 @@ def test_all_five_files_in_any_order_agree_with_the_watch_and_add_who_did_it(new
     }
     actors = {each.type: each.actor for each in recorded.timeline("paused/by-admin") if each.actor}
     assert actors == {"deactivated": "platform-admin", "reactivated": "platform-admin"}
-    assert [each.actor for each in recorded.items(lives.EVICTIONS, by="eviction-api")] == ["platform-admin"]
+    assert [each.actor for each in recorded.items(EVICTIONS, by="eviction-api")] == ["platform-admin"]
 
     entries = len(observations_of(recorded))
     for file in FILES:

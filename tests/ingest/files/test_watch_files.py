@@ -5,12 +5,13 @@ import io
 
 import pytest
 
+from history.contract.evictions import PREEMPTIONS
+from history.contract.workloads import WORKLOADS
 from history.errors import HistoryError
-from history.observations import Span
-from history.questions import lives
-from history.trimming import Rules
+from history.journal.observations import Span
+from history.kubernetes.trimming import Rules
 from ingest.files import Import, RefusedFileError, batches
-from store import schema
+from store.postgres import schema
 from tests.support.builders import Scene, exact_stamp, seconds
 from tests.support.files import as_lines, as_list, as_pretty, as_yaml, feed
 from tests.support.snapshots import observations_of, projections
@@ -32,7 +33,7 @@ def spans(recorded):
 
 
 def gaps(recorded):
-    found = recorded.ask(lives.WORKLOADS).coverage.gaps
+    found = recorded.ask(WORKLOADS).coverage.gaps
     return [gap for gap in found if "Workload" in gap.kinds]
 
 
@@ -102,7 +103,7 @@ def test_kinds_of_which_a_namespace_was_left_out_are_not_covered(new_history):
 def test_kubectls_watch_adds_facts_but_no_coverage(new_history, write):
     recorded = new_history()
     feed(recorded, write(*({"type": each["type"], "object": each["object"]} for each in story().lines())))
-    (preemption,) = recorded.items(lives.PREEMPTIONS)
+    (preemption,) = recorded.items(PREEMPTIONS)
     assert (preemption.preemptor.name, seconds(preemption.at)) == ("urgent", 3)
     assert [each.type for each in recorded.timeline("victim")][-2:] == ["finished", "deleted"]
     assert spans(recorded) == []

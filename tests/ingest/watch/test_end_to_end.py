@@ -1,6 +1,7 @@
 from sqlalchemy import text
 
-from store import codec, schema
+from store.journal import codec
+from store.postgres import schema
 from tests.support.commands import run, run_json, serving
 from tests.support.control_plane import ControlPlane, ref, wait_for
 from tests.support.histories import CANARY

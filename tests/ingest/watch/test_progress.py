@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from history.coverage import Record
+from history.journal.coverage import ClusterCoverage
 from history.times import SECOND
 from ingest.watch.progress import Progress
-from store.streams import Position
+from store.recording.streams import Position
 
 
 class Stream:
@@ -26,7 +26,7 @@ class Stream:
 
     def gaps(self):
         self.progress.confirm(self.at(100))
-        record, position = Record("default", self.start), self.progress.position()
+        record, position = ClusterCoverage("default", self.start), self.progress.position()
         record.watched["Pod"] = [(each.object.start, each.object.end) for each in self.journalled]
         record.watched["Pod"].append((position.covered_from, position.covered_to))
         gaps = record.gaps(["Pod"], None, None, self.at(100))

@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy import select, update
 
 from history.errors import HistoryError
-from history.kinds import KUEUE_GROUP, SETTINGS, owner_kind
-from history.observations import Absence, Span
-from history.trimming import Rules
+from history.journal.observations import Absence, Span
+from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, owner_kind
+from history.kubernetes.trimming import Rules
 from ingest.watch import listing
-from store import schema
+from store.postgres import schema
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 from tests.support.histories import CANARY
 from tests.support.proxy import Proxy
@@ -258,7 +258,7 @@ def test_a_list_that_was_cut_short_leaves_no_cursor(plane, recorded, watch, name
 def test_the_cursor_of_a_quiet_kind_stays_young_and_its_span_is_journalled(
     plane, recorded, watch, kubeconfig, namespace
 ):
-    watching = watch(recorded, kubeconfig, pace=replace(BRISK, lap=1, span=1)).started()
+    watching = watch(recorded, kubeconfig, pace=replace(BRISK, request_seconds=1, span=1)).started()
     newer = int(plane.create(pod("noise", namespace))["metadata"]["resourceVersion"])
     wait_for(lambda: int(stored(recorded, "Event").cursors[""]) >= newer, "the cursor to move")
     wait_for(lambda: any(span.kinds == ["Event"] for span in of_shape(recorded, Span)), "a span")

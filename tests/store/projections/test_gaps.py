@@ -1,9 +1,10 @@
 """What can still be said of a time that nobody watched, and that it is marked as inferred."""
 
-from history.objects import Ref
-from history.observations import Absence, Observation
-from history.questions import lives
-from store.recorder import record
+from history.contract.evictions import EVICTIONS
+from history.contract.timelines import WORKLOAD_TIMELINE
+from history.journal.observations import Absence, Observation
+from history.kubernetes.objects import Ref
+from store.recording.recorder import record
 from tests.support.builders import Scene, moment, preemption_message, seconds
 from tests.support.snapshots import in_any_order
 
@@ -17,7 +18,7 @@ def with_gap(new_history, scene, since, until):
 def told(recorded):
     return [
         (each.reason, each.preemptor and each.preemptor.label, seconds(each.not_before), seconds(each.at))
-        for each in reversed(recorded.items(lives.EVICTIONS))
+        for each in reversed(recorded.items(EVICTIONS))
     ]
 
 
@@ -63,7 +64,7 @@ def test_evictions_that_left_only_a_count_have_a_reason_and_no_preemptor(new_his
         ("Preempted", "an unrecorded workload", 1, 130),
         ("Preempted", "team/urgent", 1, 130),
     ]
-    assert all(each.inferred for each in recorded.items(lives.EVICTIONS))
+    assert all(each.inferred for each in recorded.items(EVICTIONS))
 
 
 def test_a_counted_eviction_comes_before_the_attempt_that_a_later_one_ended(new_history):
@@ -90,9 +91,9 @@ def test_filling_the_gap_retracts_the_inference_and_keeps_the_id(new_history):
     victim, preemptor = rivals(scene)
     victim.preempt(100, by=preemptor).release(110).admit(200)
     recorded = new_history().load_lines(scene.lines(until=50)).load_lines(scene.listed(300))
-    [inferred] = recorded.items(lives.EVICTIONS)
-    assert not recorded.ask(lives.WORKLOAD_TIMELINE, uid=victim.uid).coverage.complete
-    [seen] = recorded.load_lines(scene.lines()).items(lives.EVICTIONS)
+    [inferred] = recorded.items(EVICTIONS)
+    assert not recorded.ask(WORKLOAD_TIMELINE, uid=victim.uid).coverage.complete
+    [seen] = recorded.load_lines(scene.lines()).items(EVICTIONS)
     assert (seen.id, seen.inferred, seen.not_before, seconds(seen.at)) == (inferred.id, False, None, 100)
     assert not any(each.inferred for each in recorded.timeline("victim"))
 
@@ -137,6 +138,6 @@ def test_a_workload_that_only_events_tell_of_is_named(new_history):
     scene.event(
         preemptor, 9, "PreemptedWorkload", f"Preempted workload team/{victim.name} (UID: {victim.uid})"
     )
-    [found] = in_any_order(new_history, scene.lines()).items(lives.EVICTIONS)
+    [found] = in_any_order(new_history, scene.lines()).items(EVICTIONS)
     assert (found.victim.label, found.victim.resolution) == ("team/victim", "named")
     assert (found.preemptor.name, found.preemptor.resolution) == (preemptor.name, "named")

@@ -2,10 +2,13 @@
 
 import pytest
 
-from history.kinds import owner_kind
-from history.questions import lives
-from history.trimming import Rules
-from store import schema
+from history.contract.events import EVENTS
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.pods import PODS
+from history.contract.workloads import WORKLOADS
+from history.kubernetes.kinds import owner_kind
+from history.kubernetes.trimming import Rules
+from store.postgres import schema
 from tests.support.builders import NO_QUOTA, Scene, seconds, stamp
 from tests.support.snapshots import in_any_order
 
@@ -22,7 +25,7 @@ def after_admission(recorded):
 
 
 def causes(recorded):
-    return {each.victim.name: each.by for each in recorded.items(lives.EVICTIONS)}
+    return {each.victim.name: each.by for each in recorded.items(EVICTIONS)}
 
 
 def test_the_routine_of_starting_containers_is_hidden_and_trouble_folds_across_pods(new_history):
@@ -76,8 +79,8 @@ def test_the_kubelet_evicts_in_several_ways_but_a_refusal_is_a_failure(new_histo
         pod.write(6)
     recorded = in_any_order(new_history, scene.lines())
     assert causes(recorded) == dict.fromkeys(("storage", "shutdown", "critical"), "kubelet")
-    assert [each.victim.name for each in recorded.items(lives.PREEMPTIONS)] == ["critical"]
-    assert {each.name for each in recorded.items(lives.PODS) if each.state == "failed"} == {
+    assert [each.victim.name for each in recorded.items(PREEMPTIONS)] == ["critical"]
+    assert {each.name for each in recorded.items(PODS) if each.state == "failed"} == {
         "refused",
         "lost-gpu",
     }
@@ -94,7 +97,7 @@ def test_a_disruption_that_was_not_carried_out_is_no_eviction(new_history):
     scene.event(spared, 10, "TaintManagerEviction", "Cancelling deletion of Pod team/spared")
     recorded = in_any_order(new_history, scene.lines())
     assert causes(recorded) == {}
-    assert {each.state for each in recorded.items(lives.PODS)} == {"running"}
+    assert {each.state for each in recorded.items(PODS)} == {"running"}
 
 
 def test_draining_a_finished_pod_evicts_nothing(new_history):
@@ -102,7 +105,7 @@ def test_draining_a_finished_pod_evicts_nothing(new_history):
     scene.pod("done", 0).schedule(1).run(2).exit(10).disrupt(100, "EvictionByEvictionAPI")
     for lines in (scene.lines(), scene.listed(101)):
         recorded = new_history().load_lines(lines)
-        assert (causes(recorded), recorded.items(lives.PODS)[0].state) == ({}, "succeeded")
+        assert (causes(recorded), recorded.items(PODS)[0].state) == ({}, "succeeded")
 
 
 def test_an_event_without_a_uid_goes_to_the_pod_that_bore_the_name_not_to_its_replacement(new_history):
@@ -115,7 +118,7 @@ def test_an_event_without_a_uid_goes_to_the_pod_that_bore_the_name_not_to_its_re
     del event.body["involvedObject"]["uid"]
     event.scene = scene
     event.write(10.1, "ADDED")
-    [found] = in_any_order(new_history, scene.lines()).items(lives.EVICTIONS)
+    [found] = in_any_order(new_history, scene.lines()).items(EVICTIONS)
     assert found.victim.uid == first.uid
 
 
@@ -204,7 +207,7 @@ def test_the_workloads_of_kubernetes_itself_are_not_kueues(new_history):
     gang.api_version = "scheduling.k8s.io/v1alpha1"
     scene.event(gang, 1, "Preempted", "Preempted by podgroup 1234 on node cluster")
     recorded = new_history().load_lines(scene.lines())
-    assert (recorded.items(lives.WORKLOADS), len(recorded.items(lives.EVENTS))) == ([], 1)
+    assert (recorded.items(WORKLOADS), len(recorded.items(EVENTS))) == ([], 1)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,10 @@
 
 import pytest
 
-from history.questions import lives
-from store import schema
+from history.contract.evictions import EVICTIONS
+from history.contract.lookup import LOOKUP
+from history.contract.pods import PODS
+from store.postgres import schema
 from tests.support.builders import KUEUE, Scene, seconds
 from tests.support.snapshots import in_any_order
 
@@ -25,7 +27,7 @@ GROUP = {f"{KUEUE}is-group-workload": "true"}
 
 
 def links(recorded):
-    return {pod.name: pod.workload and pod.workload.uid for pod in recorded.items(lives.PODS)}
+    return {pod.name: pod.workload and pod.workload.uid for pod in recorded.items(PODS)}
 
 
 def charges(recorded):
@@ -65,7 +67,7 @@ def test_a_pod_that_kueue_queues_itself_has_a_workload_of_its_own(new_history):
     scene.pod("outsider", 1).schedule(2)
     recorded = in_any_order(new_history, scene.lines())
     assert links(recorded) == expected | {"outsider": None}
-    web = recorded.ask(lives.LOOKUP, name="deploy/web")
+    web = recorded.ask(LOOKUP, name="deploy/web")
     assert [web.match.uid, web.others[0].uid] == [expected["web-5d9-1"], expected["web-5d9-0"]]
     assert web.match.root_owner.name == "web"
     assert recorded.find("plain").kind == "Workload"
@@ -94,7 +96,7 @@ def test_the_pods_of_a_group_name_their_workload(new_history, where):
     assert recorded.find("ring-1").uid == expected["ring-1"]
     assert recorded.find("sts/db").uid == expected["db-0"]
     assert recorded.find("llm-1").uid == expected["llm-1"]
-    assert len(recorded.ask(lives.LOOKUP, name="llm").others) == 1
+    assert len(recorded.ask(LOOKUP, name="llm").others) == 1
 
 
 def test_a_pod_made_while_its_groups_former_workload_lingers_joins_the_new_one(new_history):
@@ -128,14 +130,14 @@ def test_the_slices_of_an_elastic_job_read_as_one_job(new_history):
     large.spec["podSets"][0]["count"] = 2
     large.write(20).finish(30)
     recorded = in_any_order(new_history, scene.lines())
-    found = recorded.ask(lives.LOOKUP, name="grow")
+    found = recorded.ask(LOOKUP, name="grow")
     assert (found.match.uid, found.others) == (large.uid, [])
     timeline = recorded.timeline("grow")
     assert timeline == recorded.timeline("grow-1")
     assert [seconds(each.at) for each in timeline if each.type in ("finished", "deleted")] == [30]
     assert [each.message for each in timeline if each.reason == "Resized"] == ["From 3 to 2 Pods"]
     assert recorded.workload("grow").attempts[0].nodes == ["a", "b"]
-    assert recorded.items(lives.EVICTIONS) == []
+    assert recorded.items(EVICTIONS) == []
     assert charges(recorded) == [
         (small.uid, 1, 1, 3, 11),
         (large.uid, 3, 11, 11, 20),
@@ -152,5 +154,5 @@ def test_under_concurrent_admission_only_the_variant_is_charged(new_history):
     scene.pod("train-0", 4, owner=job).schedule(4).run(5).exit(20)
     recorded = in_any_order(new_history, scene.lines())
     assert charges(recorded) == [(variant.uid, 1, 2, 5, 20)]
-    found = recorded.ask(lives.LOOKUP, name="train")
+    found = recorded.ask(LOOKUP, name="train")
     assert (found.match.uid, found.others) == (parent.uid, [])

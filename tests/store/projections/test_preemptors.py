@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from history.messages.eviction import reason_from_message
-from history.questions import lives
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.kubernetes.messages.eviction import reason_from_message
 from tests.support.builders import Scene, preemption_message, seconds
 from tests.support.histories import RECORDINGS
 from tests.support.snapshots import in_any_order
@@ -36,7 +36,7 @@ TIMEOUT = "Exceeded the PodsReady timeout team/job"
 
 
 def evictions(recorded, **filters):
-    return recorded.items(lives.EVICTIONS, **filters)[::-1]
+    return recorded.items(EVICTIONS, **filters)[::-1]
 
 
 def rivals(scene):
@@ -167,7 +167,7 @@ def test_a_gang_that_preempts_a_pod_is_a_pod_group(new_history, announced):
     victim = scene.pod("victim").schedule(1).run(2).disrupt(5, "PreemptionByScheduler", message)
     if announced:
         scene.event(victim, 5, "Preempted", f"Preempted by podgroup {gang.uid} on node cluster", related=gang)
-    [found] = new_history().load_lines(scene.lines()).items(lives.PREEMPTIONS)
+    [found] = new_history().load_lines(scene.lines()).items(PREEMPTIONS)
     assert (found.preemptor.kind, found.nodes) == ("PodGroup", ["node-1"])
     assert found.preemptor.label == ("team/gang" if announced else "an unrecorded PodGroup")
 

@@ -1,16 +1,16 @@
 """A job of thousands of Pods."""
 
-from history.questions import lives
+from history.contract.pods import PODS
 from tests.support.builders import Scene
 
-PODS = 2000
+POD_COUNT = 2000
 
 
 def large_job():
     scene = Scene()
     job = scene.job("large")
-    workload = scene.workload(job, 0, count=PODS).admit(1)
-    for index in range(PODS):
+    workload = scene.workload(job, 0, count=POD_COUNT).admit(1)
+    for index in range(POD_COUNT):
         at = 2 + index / 10
         pod = scene.pod(f"large-{index}", at, owner=job)
         if index % 4 == 0:
@@ -33,11 +33,11 @@ def test_its_timeline_fits_a_screen_and_still_counts_every_pod(new_history):
         for type_ in ("unschedulable", "scheduled", "running", "pod-failed")
     }
     assert totals == {
-        "unschedulable": PODS // 4,
-        "scheduled": PODS,
-        "running": PODS,
-        "pod-failed": PODS // 10,
+        "unschedulable": POD_COUNT // 4,
+        "scheduled": POD_COUNT,
+        "running": POD_COUNT,
+        "pod-failed": POD_COUNT // 10,
     }
     widest = max(timeline, key=lambda each: each.node_count or 0)
     assert (len(widest.nodes), widest.node_count) == (20, 500)
-    assert len(recorded.items(lives.PODS, workload_uid=recorded.find("large").uid)) == PODS
+    assert len(recorded.items(PODS, workload_uid=recorded.find("large").uid)) == POD_COUNT

@@ -2,9 +2,13 @@
 
 import pytest
 
+from history.contract.events import EVENTS
+from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.pods import PODS
+from history.contract.timelines import WORKLOAD_TIMELINE
+from history.contract.workloads import WORKLOADS
 from history.errors import UsageError
-from history.questions import lives
-from store.queries.paging import encode_cursor
+from store.queries.reading.paging import encode_cursor
 from tests.support.builders import Scene, moment
 
 
@@ -51,7 +55,7 @@ def test_workloads_are_filtered_newest_first(small):
         ({"label_selector": "team in (vision, speech)"}, ["late", "early"]),
         ({"label_selector": "!team"}, ["bare_100%"]),
     ]:
-        assert names(small.items(lives.WORKLOADS, **filters)) == expected, filters
+        assert names(small.items(WORKLOADS, **filters)) == expected, filters
 
 
 def test_a_search_finds_any_part_of_a_name_wherever_it_stands(new_history):
@@ -63,23 +67,23 @@ def test_a_search_finds_any_part_of_a_name_wherever_it_stands(new_history):
     parts = {name[at : at + size] for name in given for size in (4, 5, 6, 11) for at in range(len(name))}
     for part in parts | {"TRAIN-00", "job-0042-ab1f9"}:
         expected = [name for name in given if part.lower() in name.lower()]
-        assert names(recorded.items(lives.WORKLOADS, search=part)) == expected, part
+        assert names(recorded.items(WORKLOADS, search=part)) == expected, part
 
 
 def test_a_search_with_very_many_matches_leaves_none_out(small, monkeypatch):
-    monkeypatch.setattr("store.queries.search._MOST_MATCHES", 0)
+    monkeypatch.setattr("store.queries.workloads.search._MOST_MATCHES", 0)
     scene = Scene()
     for at in (60, 61):
         scene.workload(None, at, name=f"bare_{at}")
     small.load_lines(scene.lines())
-    assert names(small.items(lives.WORKLOADS, search="bare_")) == ["bare_61", "bare_60", "bare_100%"]
+    assert names(small.items(WORKLOADS, search="bare_")) == ["bare_61", "bare_60", "bare_100%"]
 
 
 def test_at_gives_the_states_of_that_moment(small):
     def states(at, **filters):
         return [
             (each.state, each.cause, each.outcome)
-            for each in small.items(lives.WORKLOADS, at=moment(at), **filters)
+            for each in small.items(WORKLOADS, at=moment(at), **filters)
         ]
 
     assert [states(at) for at in (-1, 5, 10, 12, 25, 35)] == [
@@ -97,22 +101,22 @@ def test_pods_events_and_evictions_are_filtered(stories):
     def count(question, **filters):
         return len(stories.items(question, **filters))
 
-    assert names(stories.items(lives.PODS, reason="EvictionByEvictionAPI")) == ["drained"]
-    assert {each.namespace for each in stories.items(lives.PODS, node="contested")} == {
+    assert names(stories.items(PODS, reason="EvictionByEvictionAPI")) == ["drained"]
+    assert {each.namespace for each in stories.items(PODS, node="contested")} == {
         "node-level",
         "platform",
     }
-    assert count(lives.PODS, name="inference", namespace="serving", reason="FailedScheduling") == 1
-    refusals = stories.items(lives.EVENTS, name="inference", kind="Pod", reason="FailedScheduling")
+    assert count(PODS, name="inference", namespace="serving", reason="FailedScheduling") == 1
+    refusals = stories.items(EVENTS, name="inference", kind="Pod", reason="FailedScheduling")
     assert sum(each.count for each in refusals) == 4
-    assert count(lives.EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at) == 1
-    assert count(lives.EVENTS, node="contested", reason="Preempted") == 1
-    assert count(lives.PREEMPTIONS, preemptor="many/big") == 3
-    assert count(lives.PREEMPTIONS, victim="twice/victim") == 2
-    assert count(lives.PREEMPTIONS, victim="displaced", by="scheduler", node="contested") == 1
-    assert count(lives.PREEMPTIONS, reason="InCohortReclamation", cluster_queue="borrower") == 1
-    assert count(lives.EVICTIONS, namespace="trouble", cluster_queue="trouble") == 4
-    assert count(lives.EVICTIONS, victim="nobody") == count(lives.EVICTIONS, preemptor="nobody") == 0
+    assert count(EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at) == 1
+    assert count(EVENTS, node="contested", reason="Preempted") == 1
+    assert count(PREEMPTIONS, preemptor="many/big") == 3
+    assert count(PREEMPTIONS, victim="twice/victim") == 2
+    assert count(PREEMPTIONS, victim="displaced", by="scheduler", node="contested") == 1
+    assert count(PREEMPTIONS, reason="InCohortReclamation", cluster_queue="borrower") == 1
+    assert count(EVICTIONS, namespace="trouble", cluster_queue="trouble") == 4
+    assert count(EVICTIONS, victim="nobody") == count(EVICTIONS, preemptor="nobody") == 0
 
 
 def paged(recorded, question, limit, **filters):
@@ -124,7 +128,7 @@ def paged(recorded, question, limit, **filters):
         yield from page.items
 
 
-@pytest.mark.parametrize("question", [lives.WORKLOADS, lives.PODS, lives.EVENTS, lives.EVICTIONS])
+@pytest.mark.parametrize("question", [WORKLOADS, PODS, EVENTS, EVICTIONS])
 def test_pages_add_up_to_the_whole(stories, question):
     whole = stories.items(question)
     assert list(paged(stories, question, len(whole) // 7)) == whole
@@ -132,19 +136,19 @@ def test_pages_add_up_to_the_whole(stories, question):
 
 def test_a_timeline_pages_and_takes_a_window(stories):
     uid = stories.find("twice/victim").uid
-    whole = stories.items(lives.WORKLOAD_TIMELINE, uid=uid)
-    assert list(paged(stories, lives.WORKLOAD_TIMELINE, 7, uid=uid)) == whole
+    whole = stories.items(WORKLOAD_TIMELINE, uid=uid)
+    assert list(paged(stories, WORKLOAD_TIMELINE, 7, uid=uid)) == whole
     at = next(each.at for each in whole if each.type == "evicted")
-    instant = stories.items(lives.WORKLOAD_TIMELINE, uid=uid, since=at, until=at)
+    instant = stories.items(WORKLOAD_TIMELINE, uid=uid, since=at, until=at)
     assert [each.type for each in instant if not each.routine] == ["preempted", "evicted"]
 
 
 def test_a_new_row_shifts_no_page(small):
-    first = small.ask(lives.WORKLOADS, limit=1)
+    first = small.ask(WORKLOADS, limit=1)
     scene = Scene()
     scene.workload(None, 60, name="newest")
     small.load_lines(scene.lines())
-    assert names(small.ask(lives.WORKLOADS, cursor=first.next_cursor).items) == ["late", "early"]
+    assert names(small.ask(WORKLOADS, cursor=first.next_cursor).items) == ["late", "early"]
 
 
 @pytest.mark.parametrize(
@@ -157,6 +161,6 @@ def test_a_new_row_shifts_no_page(small):
 )
 def test_a_cursor_that_was_never_given_is_refused(stories, cursor):
     timeline = {"uid": stories.find("train").uid}
-    for question, more in [(lives.WORKLOADS, {}), (lives.EVENTS, {}), (lives.WORKLOAD_TIMELINE, timeline)]:
+    for question, more in [(WORKLOADS, {}), (EVENTS, {}), (WORKLOAD_TIMELINE, timeline)]:
         with pytest.raises(UsageError, match="cursor"):
             stories.ask(question, cursor=cursor, **more)

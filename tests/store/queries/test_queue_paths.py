@@ -2,14 +2,14 @@
 
 import re
 
-from history.questions import lives
+from history.contract.evictions import PREEMPTIONS
 from tests.support.histories import RECORDINGS, watch_lines
 
 
 def paths(recorded):
     return sorted(
         (each.victim.namespace, each.victim_path, each.preemptor_path)
-        for each in recorded.items(lives.PREEMPTIONS, by="kueue")
+        for each in recorded.items(PREEMPTIONS, by="kueue")
     )
 
 
@@ -23,7 +23,7 @@ def test_paths_lead_through_nested_cohorts(recording, new_history):
         re.sub(rb"; preemptor path: [\w/]+; preemptee path: [\w/]+", b"", each) for each in lines[:3000]
     ]
     recorded = new_history().load_lines(unsaid)
-    preemptions = recorded.items(lives.PREEMPTIONS, by="kueue")
+    preemptions = recorded.items(PREEMPTIONS, by="kueue")
     assert preemptions
     assert not any("path" in each.message for each in preemptions)
     assert set(paths(recorded)) <= set(paths(recording("busy-0.19")))

@@ -8,8 +8,18 @@ from litestar.testing import TestClient
 
 from api.app import create_app
 from api.service import Service
+from history.contract.changes import CONFIG_CHANGES
+from history.contract.queues import (
+    CLUSTER_QUEUE,
+    CLUSTER_QUEUES,
+    COHORT,
+    COHORTS,
+    LOCAL_QUEUE,
+    LOCAL_QUEUES,
+    RESOURCE_FLAVOR,
+    RESOURCE_FLAVORS,
+)
 from history.errors import ForbiddenError, NotFoundError, UsageError
-from history.questions import queues
 from store.queries.catalog import History
 from tests.support.builders import Scene, moment, seconds
 from tests.support.commands import run
@@ -49,7 +59,7 @@ def names(history, question, **parameters):
     [(7, (4, 0, 0, 10, 1, 0)), (10, (4, 5, 1, 5, 0, 1)), (50, (2, 5, 3, 3, 1, 1)), (80, (2, 0, 0, 8, 1, 0))],
 )
 def test_a_queue_has_the_quota_and_usage_of_that_moment(past, at, figures):
-    queue = past.ask(queues.CLUSTER_QUEUE, name="main", at=moment(at))
+    queue = past.ask(CLUSTER_QUEUE, name="main", at=moment(at))
     [use] = queue.quotas
     counts = queue.pending_workloads, queue.reserving_workloads
     assert (use.nominal_quota, use.used, use.borrowed, use.available, *counts) == figures
@@ -57,35 +67,35 @@ def test_a_queue_has_the_quota_and_usage_of_that_moment(past, at, figures):
 
 
 def test_a_moment_past_the_record_says_so(past):
-    assert not past.ask(queues.CLUSTER_QUEUE, name="main", at=moment(5000)).coverage.complete
+    assert not past.ask(CLUSTER_QUEUE, name="main", at=moment(5000)).coverage.complete
 
 
 def test_a_list_has_what_existed_then_or_in_the_window(past):
-    assert names(past, queues.CLUSTER_QUEUES) == ["lender", "main"]
-    assert names(past, queues.CLUSTER_QUEUES, at=moment(20)) == ["brief", "lender", "main"]
-    assert names(past, queues.CLUSTER_QUEUES, since=moment(39)) == ["brief", "lender", "main"]
-    assert names(past, queues.CLUSTER_QUEUES, since=moment(40)) == ["lender", "main"]
-    assert names(past, queues.COHORTS, since=moment(0)) == ["named", "passing", "top"]
+    assert names(past, CLUSTER_QUEUES) == ["lender", "main"]
+    assert names(past, CLUSTER_QUEUES, at=moment(20)) == ["brief", "lender", "main"]
+    assert names(past, CLUSTER_QUEUES, since=moment(39)) == ["brief", "lender", "main"]
+    assert names(past, CLUSTER_QUEUES, since=moment(40)) == ["lender", "main"]
+    assert names(past, COHORTS, since=moment(0)) == ["named", "passing", "top"]
 
 
 def test_a_deleted_queue_is_shown_as_it_last_was_unless_a_time_is_given(past):
-    assert seconds(past.ask(queues.CLUSTER_QUEUE, name="brief").at) == 40
+    assert seconds(past.ask(CLUSTER_QUEUE, name="brief").at) == 40
     with pytest.raises(NotFoundError, match="did not exist at"):
-        past.ask(queues.CLUSTER_QUEUE, name="brief", at=moment(45))
+        past.ask(CLUSTER_QUEUE, name="brief", at=moment(45))
     with pytest.raises(NotFoundError, match="no ClusterQueue named"):
-        past.ask(queues.CLUSTER_QUEUE, name="typo")
+        past.ask(CLUSTER_QUEUE, name="typo")
 
 
 def test_a_cohort_exists_as_soon_as_it_is_named(past):
-    before, after = (past.ask(queues.COHORT, name="named", at=moment(at)) for at in (15, 65))
+    before, after = (past.ask(COHORT, name="named", at=moment(at)) for at in (15, 65))
     assert (before.implicit, before.uid, before.cluster_queues) == (True, None, ["lender", "main"])
     assert [(use.nominal_quota, use.subtree_quota, use.used) for use in before.quotas] == [(0, 10, 5)]
     assert (after.implicit, after.path, after.spec) == (False, "/top/named", {"parentName": "top"})
-    assert past.ask(queues.COHORT, name="top").cohorts == ["named"]
+    assert past.ask(COHORT, name="top").cohorts == ["named"]
 
 
 def test_a_flavor_lists_each_queues_quota(past):
-    flavor = past.ask(queues.RESOURCE_FLAVOR, name="default", at=moment(15))
+    flavor = past.ask(RESOURCE_FLAVOR, name="default", at=moment(15))
     assert [(use.cluster_queue, use.nominal_quota, use.used) for use in flavor.quotas] == [
         ("lender", 6, 0),
         ("main", 4, 5),
@@ -94,21 +104,21 @@ def test_a_flavor_lists_each_queues_quota(past):
 
 def test_a_local_queue_needs_a_namespace_only_if_its_name_is_ambiguous(past):
     with pytest.raises(UsageError, match="other, team"):
-        past.ask(queues.LOCAL_QUEUE, name="main")
-    queue = past.ask(queues.LOCAL_QUEUE, name="main", namespace="team", at=moment(20))
+        past.ask(LOCAL_QUEUE, name="main")
+    queue = past.ask(LOCAL_QUEUE, name="main", namespace="team", at=moment(20))
     assert (queue.cluster_queue, queue.pending_workloads, queue.usage[0].used) == ("main", 1, 5)
-    assert [each.namespace for each in past.items(queues.LOCAL_QUEUES, cluster_queue="lender")] == ["other"]
+    assert [each.namespace for each in past.items(LOCAL_QUEUES, cluster_queue="lender")] == ["other"]
 
 
 def test_changes_have_before_and_after_and_leave_out_conditions(past):
-    label, cut, made = past.items(queues.CONFIG_CHANGES, name="main", kind="clusterqueue")
+    label, cut, made = past.items(CONFIG_CHANGES, name="main", kind="clusterqueue")
     assert [(each.type, seconds(each.at)) for each in (made, cut)] == [("created", 0), ("edited", 50)]
     assert (made.before, made.after) == (None, cut.before)
     assert [(each.path, each.before, each.after) for each in (*cut.changes, *label.changes)] == [
         ("resourceGroups[0].flavors[default].resources[cpu].nominalQuota", "4", "2"),
         ("metadata.labels.tier", None, "gold"),
     ]
-    [gone] = past.items(queues.CONFIG_CHANGES, since=moment(21), until=moment(49))
+    [gone] = past.items(CONFIG_CHANGES, since=moment(21), until=moment(49))
     assert (gone.type, gone.name, gone.after, gone.before["cohortName"]) == (
         "deleted",
         "brief",
@@ -118,15 +128,13 @@ def test_changes_have_before_and_after_and_leave_out_conditions(past):
 
 
 def test_nodes_are_listed_only_when_asked_for(past):
-    assert "clock" not in names(past, queues.CONFIG_CHANGES)
-    assert names(past, queues.CONFIG_CHANGES, kind="Node") == ["clock"]
+    assert "clock" not in names(past, CONFIG_CHANGES)
+    assert names(past, CONFIG_CHANGES, kind="Node") == ["clock"]
     with pytest.raises(UsageError, match="ClusterQueue"):
-        past.ask(queues.CONFIG_CHANGES, kind="Secret")
+        past.ask(CONFIG_CHANGES, kind="Secret")
 
 
-@pytest.mark.parametrize(
-    "question", [queues.CLUSTER_QUEUES, queues.LOCAL_QUEUES, queues.COHORTS, queues.CONFIG_CHANGES]
-)
+@pytest.mark.parametrize("question", [CLUSTER_QUEUES, LOCAL_QUEUES, COHORTS, CONFIG_CHANGES])
 def test_pages_of_one_add_up(past, question):
     pages = [past.ask(question, limit=1)]
     while pages[-1].next_cursor:
@@ -137,14 +145,14 @@ def test_pages_of_one_add_up(past, question):
 
 def test_a_tenant_sees_only_its_own_local_queues(past):
     history = History(past.database, Tenant("team"))
-    for question in (queues.LOCAL_QUEUES, queues.CONFIG_CHANGES):
+    for question in (LOCAL_QUEUES, CONFIG_CHANGES):
         assert [(each.namespace, each.name) for each in history.ask(question, question.query()).items] == [
             ("team", "main")
         ]
     refused = [
-        *((each, {}) for each in (queues.CLUSTER_QUEUES, queues.COHORTS, queues.RESOURCE_FLAVORS)),
-        (queues.CLUSTER_QUEUE, {"name": "main"}),
-        (queues.CONFIG_CHANGES, {"kind": "ClusterQueue"}),
+        *((each, {}) for each in (CLUSTER_QUEUES, COHORTS, RESOURCE_FLAVORS)),
+        (CLUSTER_QUEUE, {"name": "main"}),
+        (CONFIG_CHANGES, {"kind": "ClusterQueue"}),
     ]
     for question, parameters in refused:
         with pytest.raises(ForbiddenError):
@@ -167,7 +175,7 @@ def test_usage_agrees_with_kueues_own_status_whenever_that_has_settled(recording
                     for resource in flavor["resources"]
                     if resource["name"] == GPU
                 }
-                queue = history.ask(queues.CLUSTER_QUEUE, name=name, at=start + (end - start) / 2)
+                queue = history.ask(CLUSTER_QUEUE, name=name, at=start + (end - start) / 2)
                 assert {(u.flavor, u.used, u.borrowed) for u in queue.quotas if u.resource == GPU} == stated
                 compared += 1
     assert compared >= 10
@@ -182,10 +190,10 @@ def test_the_busy_recording_shows_the_quota_cut_of_speech(recording):
 @pytest.mark.parametrize("name", STORIES)
 def test_the_audit_log_names_who_raised_a_quota(new_history, name):
     history = new_history().load_lines(each for each in watch_lines(name) if b'"nominalQuota"' in each)
-    assert history.items(queues.CONFIG_CHANGES, name="late")[0].actor is None
-    raised = history.load(RECORDINGS / name / "apiserver-audit.jsonl.xz").items(
-        queues.CONFIG_CHANGES, name="late"
-    )[0]
+    assert history.items(CONFIG_CHANGES, name="late")[0].actor is None
+    raised = history.load(RECORDINGS / name / "apiserver-audit.jsonl.xz").items(CONFIG_CHANGES, name="late")[
+        0
+    ]
     assert (raised.actor, raised.manager) == ("platform-admin", "kubectl")
     assert [(each.before, each.after) for each in raised.changes] == [("1", "2")]
 

@@ -2,7 +2,10 @@
 
 import pytest
 
-from history.questions import lives
+from history.contract.lookup import LOOKUP
+from history.contract.pods import PODS
+from history.contract.timelines import POD_TIMELINE
+from history.contract.workloads import WORKLOAD
 from tests.support.histories import STORIES
 
 START = "quota-reserved admitted scheduled running"
@@ -144,8 +147,8 @@ def test_the_shape_of_a_job_shows(stories):
 
 @pytest.mark.parametrize(("name", "newest"), [("reuse/nightly", "succeeded"), ("pods/server", None)])
 def test_a_name_with_two_lives_means_the_newest_and_notes_the_preempted_one(stories, name, newest):
-    found = stories.ask(lives.LOOKUP, name=name)
-    first, second = (stories.ask(lives.WORKLOAD, uid=each.uid) for each in (*found.others, found.match))
+    found = stories.ask(LOOKUP, name=name)
+    first, second = (stories.ask(WORKLOAD, uid=each.uid) for each in (*found.others, found.match))
     assert (first.eviction_count, first.outcome) == (1, "withdrawn")
     assert (second.eviction_count, second.outcome) == (0, newest)
 
@@ -159,8 +162,8 @@ def test_attempts_have_their_waits_nodes_and_endings(stories):
 
 
 def test_a_pod_says_that_it_was_stopped_because_its_workload_was_preempted(stories):
-    pods = stories.items(lives.PODS, workload_uid=stories.find("chain/a").uid)
-    survivor, stopped = (stories.items(lives.POD_TIMELINE, uid=pod.uid) for pod in pods)
+    pods = stories.items(PODS, workload_uid=stories.find("chain/a").uid)
+    survivor, stopped = (stories.items(POD_TIMELINE, uid=pod.uid) for pod in pods)
     assert [each.preemptor.label for each in stopped if each.type == "preempted"] == ["chain/b"]
     assert not any(each.preemptor for each in survivor)
     assert [pod.state for pod in pods] == ["succeeded", "deleted"]

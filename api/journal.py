@@ -1,0 +1,58 @@
+"""The journal as server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import msgspec
+from litestar import get
+from litestar.response import Stream
+
+from api.service import AnyRequest, ask, parameters_of, service_of
+from history.contract.journal import JOURNAL, JOURNAL_STREAM, Feed, JournalQuery
+from history.contract.question import PREFIX
+from history.errors import HistoryError
+
+EVENT_STREAM = "text/event-stream"
+
+# Polling, unlike LISTEN, works on a replica and holds no connection between pages.
+_POLL_SECONDS = 0.25
+# Proxies end a connection that stays silent.
+_POLLS_PER_HEARTBEAT = 60
+_PAGE = 500
+
+
+@get(PREFIX + JOURNAL_STREAM.path)
+async def journal_stream(request: AnyRequest) -> Stream:
+    asked = JOURNAL_STREAM.parse(parameters_of(request))
+    after = request.headers.get("Last-Event-ID") or asked.after
+    # The first page is read now, while an error can still be a status.
+    first = await ask(request, JOURNAL, JournalQuery(cluster=asked.cluster, after=after, limit=_PAGE))
+    return Stream(
+        _events(request, asked.cluster, first), media_type=EVENT_STREAM, headers={"X-Accel-Buffering": "no"}
+    )
+
+
+async def _events(request: AnyRequest, cluster: str | None, page: Feed) -> AsyncIterator[bytes]:
+    """A page is read only once the one before is sent, so a slow reader holds one page and no transaction."""
+    stopping, idle_polls = service_of(request).stopping, 0
+    while not stopping.is_set():
+        if page.items:
+            yield b"".join(
+                b"id: %s\ndata: %s\n\n" % (entry.cursor.encode(), msgspec.json.encode(entry))
+                for entry in page.items
+            )
+        elif idle_polls % _POLLS_PER_HEARTBEAT == 0:
+            # With the id, a reader that began at `now` and has had no entry still resumes from here.
+            yield b": caught up\nid: %s\n\n" % page.last_cursor.encode()
+        idle_polls += not page.items
+        if not page.next_cursor:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), _POLL_SECONDS)
+        try:
+            page = await ask(
+                request, JOURNAL, JournalQuery(cluster=cluster, after=page.last_cursor, limit=_PAGE)
+            )
+        except HistoryError:
+            # The reader reconnects with Last-Event-ID, and is told why if it still fails.
+            return

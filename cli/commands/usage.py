@@ -1,0 +1,77 @@
+"""`report usage`."""
+
+from collections import defaultdict
+from typing import Any
+
+import click
+
+from cli.commands.report import (
+    GroupColumns,
+    ask_report,
+    figures_table,
+    flavor_option,
+    report_options,
+    resource_option,
+    say_window,
+)
+from cli.output.terminal import note, say
+from cli.wiring import options
+from cli.wiring.session import Session, asking
+from history.contract.report import Report, Row, report_to_csv
+from history.contract.usage import USAGE, UsageQuery
+from history.reports.amounts import format_hours, format_share, hours_name, scarcest_first
+
+
+@click.command()
+@report_options(UsageQuery)
+@options.namespace
+@options.cluster_queue
+@flavor_option
+@resource_option
+@asking()
+def usage(session: Session, **given: Any) -> None:
+    """Add up the quota that was held, as Kueue charges it."""
+    session.show(ask_report(session, USAGE, **given), _usage_table, report_to_csv)
+
+
+def _usage_table(session: Session, answer: Report) -> None:
+    if not answer.items:
+        note("No use of quota that matches is on record in this window.")
+        return
+    groups = GroupColumns(session, answer, "resourceSeconds")
+    lines: dict[tuple[Any, ...], dict[str, Row]] = defaultdict(dict)
+    for row in answer.items:
+        lines[groups.key(row)][row["resource"]] = row
+    names = [groups.cells(next(iter(line.values()))) for line in lines.values()]
+    if len(lines) > 1:
+        # An empty column is left out, so the word goes in the first that is shown.
+        names.append([None] * (not answer.step) + ["TOTAL"] + [" "] * len(groups.headers))
+    resources = scarcest_first(row["resource"] for row in answer.items)
+    figures: list[tuple[str, list[str]]] = []
+    for resource in resources:
+        rows = [line.get(resource) for line in lines.values()]
+        if len(lines) > 1:
+            rows.append(_total([row for row in rows if row]))
+        held = format_hours(resource, [row["resourceSeconds"] if row else 0 for row in rows])
+        figures.append((hours_name(resource, resources), held))
+        if resource in (resources[0], "cpu") or "/" in resource:
+            figures.append(("IDLE", [format_share(_idle_share(row)) for row in rows]))
+    say_window(session, "Quota held", answer)
+    figures_table(groups.headers, [each[: len(groups.headers)] for each in names], figures)
+    if any(row["idleResourceSeconds"] is not None for row in answer.items):
+        say()
+        say("IDLE is the part that was held while none of the workload's Pods was running.")
+
+
+def _total(rows: list[Row]) -> Row:
+    idle = [row["idleResourceSeconds"] for row in rows]
+    return {
+        "resourceSeconds": sum(row["resourceSeconds"] for row in rows),
+        "idleResourceSeconds": None if None in idle else sum(idle),
+    }
+
+
+def _idle_share(row: Row | None) -> float | None:
+    if not row or not row["resourceSeconds"] or row["idleResourceSeconds"] is None:
+        return None
+    return float(row["idleResourceSeconds"] / row["resourceSeconds"])

@@ -1,0 +1,1 @@
+"""From options to the database, server or cluster that a command works with."""

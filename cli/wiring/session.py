@@ -1,0 +1,217 @@
+"""What a command that asks questions works with: the database or a server, and how to show answers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import click
+import msgspec
+from msgspec.structs import replace
+from tzlocal import get_localzone
+
+from cli.output.terminal import note, print_json
+from cli.wiring import options
+from cli.wiring.options import Command, option, together
+from cli.wiring.storage import Storage, storage_options
+from history.contract.lookup import LOOKUP
+from history.contract.question import MOST_ITEMS, A, Q, Question
+from history.contract.tabular import items_to_csv
+from history.contract.wire import Coverage, Page, Reference
+from history.errors import UsageError
+from history.times import parse_zone
+
+if TYPE_CHECKING:
+    from cli.wiring.remote import Remote
+
+P = TypeVar("P", bound=Page[Any])
+
+_TABLE_ROWS = 100
+_GAPS_SHOWN = 5
+_GAP_WORDS = {
+    "unwatched": "not watched",
+    "before-recording": "before recording began",
+    "after-recording": "after recording ended",
+}
+
+
+class Asker(Protocol):
+    def ask(self, question: Question[Q, A], query: Q) -> A: ...
+
+
+@dataclass
+class Session:
+    asker: Asker
+    # None is every cluster.
+    cluster: str | None
+    zone: tzinfo
+    output: str
+
+    def query(self, question: Question[Q, A], **given: object) -> Q:
+        """From options as they were typed, named as the query's fields are."""
+        names = {field.name: field.encode_name for field in msgspec.structs.fields(question.query)}
+        given = {"cluster": self.cluster} | given
+        return question.parse(
+            {names[name]: str(value) for name, value in given.items() if value is not None}, self.zone
+        )
+
+    def ask(self, question: Question[Q, A], **given: object) -> A:
+        return self.asker.ask(question, self.query(question, **given))
+
+    def pages(self, question: Question[Any, P], limit: int | None, **given: object) -> P:
+        """As one page. A `limit` of 0 is everything, and None is what suits the output."""
+        if limit is None:
+            limit = _TABLE_ROWS if self.output == "table" else 0
+        query = self.query(question, limit=min(limit or MOST_ITEMS, MOST_ITEMS), **given)
+        whole = self.asker.ask(question, query)
+        while whole.next_cursor and (not limit or len(whole.items) < limit):
+            size = min(limit - len(whole.items), MOST_ITEMS) if limit else MOST_ITEMS
+            page = self.asker.ask(question, replace(query, cursor=whole.next_cursor, limit=size))
+            whole.items += page.items
+            whole.next_cursor = page.next_cursor
+        return whole
+
+    def find(self, name: str, namespace: str | None, at: str | None = None) -> Reference:
+        """What a NAME argument stands for."""
+        found = self.ask(LOOKUP, name=name, namespace=namespace, at=at)
+        if found.match is None:
+            choices = "".join(f"\n  {self._identify(each)}" for each in found.candidates)
+            flags = "-n" if len({each.cluster for each in found.candidates}) == 1 else "--cluster or -n"
+            raise UsageError(f"{name!r} is ambiguous. Add {flags}, or give kind/name or a UID:{choices}")
+        if found.others:
+            which = "the one of that time" if at else "the newest"
+            note(f"{name!r} has had several lives, and this is {which}. For another, give its UID:")
+            for other in found.others[:10]:
+                note(f"  {self._identify(other)}")
+        return found.match
+
+    def _identify(self, reference: Reference) -> str:
+        kind = reference.owner.kind if reference.kind == "Workload" and reference.owner else reference.kind
+        where = "" if self.cluster else f" in {reference.cluster}"
+        gone = f", deleted {self.time(reference.deleted_at)}" if reference.deleted_at else ""
+        return f"{reference.uid}  {kind} {reference.label}{where}{gone}"
+
+    def time(self, moment: datetime | None) -> str:
+        return moment.astimezone(self.zone).strftime("%Y-%m-%d %H:%M:%S") if moment else ""
+
+    def time_header(self, name: str = "TIME") -> str:
+        return f"{name} ({self.zone})"
+
+    def show(self, answer: A, as_table: Callable[["Session", A], None], as_csv: Callable[[A], str]) -> None:
+        if self.output == "json":
+            print_json(answer)
+            return
+        if self.output == "csv":
+            click.echo(as_csv(answer).encode(), nl=False)
+        else:
+            as_table(self, answer)
+        if getattr(answer, "next_cursor", None):
+            note("There are more: narrow the question, or pass --limit 0 for all.")
+        if coverage := getattr(answer, "coverage", None):
+            self.warn_of_gaps(coverage)
+
+    def show_page(self, page: P, item_type: type, as_table: Callable[["Session", P], None]) -> None:
+        self.show(page, as_table, lambda page: items_to_csv(item_type, page.items))
+
+    def warn_of_gaps(self, coverage: Coverage) -> None:
+        if coverage.recorded_until is None:
+            note("Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file.")
+        elif coverage.gaps:
+            note("This answer may be incomplete. Changes can be missing:")
+        for gap in coverage.gaps[-_GAPS_SHOWN:]:
+            reason = _GAP_WORDS.get(gap.reason, gap.reason)
+            period = " to ".join(dict.fromkeys((self.time(gap.start), self.time(gap.end))))
+            note(f"  {period}  {', '.join(gap.kinds)}: {reason}")
+        if len(coverage.gaps) > _GAPS_SHOWN:
+            note(f"  and in {len(coverage.gaps) - _GAPS_SHOWN} earlier gaps, which -o json lists")
+
+
+def time_zone(name: str | None) -> tzinfo:
+    if name:
+        try:
+            return parse_zone(name)
+        except ValueError as error:
+            raise UsageError(f"--timezone: {error}") from None
+    try:
+        return get_localzone()
+    except (KeyError, ValueError):
+        # TZ holds a POSIX rule, not a name.
+        return datetime.now().astimezone().tzinfo or UTC
+
+
+@dataclass(frozen=True)
+class Server:
+    server: str | None
+    server_ca: str | None
+    token: str | None
+    kubeconfig: str | None
+    context: str | None
+
+    def remote(self) -> "Remote":
+        from cli.wiring.remote import Remote
+
+        return Remote(self.server or "", self._token, self.server_ca)
+
+    def _token(self) -> str:
+        if self.token:
+            return self.token
+        from cli.wiring.credentials import kubeconfig_token
+
+        return kubeconfig_token(self.kubeconfig, self.context)
+
+
+@contextmanager
+def _asker(storage: Storage, server: Server) -> Iterator[Asker]:
+    if server.server:
+        yield server.remote()
+    else:
+        from store.queries.catalog import History
+
+        with storage.open() as database:
+            yield History(database)
+
+
+def _in_session(command: Command) -> Command:
+    @wraps(command)
+    def with_session(
+        storage: Storage,
+        remote: Server,
+        cluster: str | None,
+        timezone: str | None,
+        output: str,
+        **values: Any,
+    ) -> Any:
+        zone, everywhere = time_zone(timezone), values.pop("all_clusters")
+        with _asker(storage, remote) as asker:
+            return command(Session(asker, None if everywhere else cluster, zone, output), **values)
+
+    return with_session
+
+
+def asking(default_cluster: str | None = "default") -> options.Decorator:
+    """Adds the options of a question, and passes the command a `Session`. Put it below the others."""
+    return together(
+        options.output,
+        options.timezone,
+        options.cluster("The cluster to ask about.", default_cluster),
+        options.all_clusters("Ask about every recorded cluster."),
+        storage_options,
+        options.gathered(
+            "remote",
+            Server,
+            option(
+                "--server",
+                metavar="URL",
+                callback=options.giving_way_to("database_url", "data_dir"),
+                help="Ask a running server instead of the database.",
+            ),
+            option("--server-ca", metavar="FILE", help="The authority of the server's certificate, as PEM."),
+            option(
+                "--token", help="For a server that asks for one. By default the kubeconfig's credentials."
+            ),
+            options.kubeconfig,
+        ),
+        _in_session,
+    )

@@ -1,0 +1,1 @@
+"""The one model of how Kueue decides."""

@@ -1,0 +1,248 @@
+"""The tree of ClusterQueues and cohorts, and Kueue's arithmetic on it.
+
+Amounts go in and come out in cores, bytes or units. Within, they are Kueue's own whole numbers,
+so that three times 0.1 CPU does not borrow from a quota of 0.3.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from math import inf
+from typing import Literal, NamedTuple
+
+from history.kubernetes import specs
+from history.kubernetes.specs import Quota, Slot, Spec, from_units, to_units
+
+# By (ClusterQueue, flavor, resource).
+Usage = Mapping[tuple[str, str, str], float]
+
+_NO_QUOTA = Quota()
+
+
+class QuotaNode:
+    """A ClusterQueue or a cohort. Nodes compare by identity, and do not change once their tree is built."""
+
+    def __init__(self, kind: str, name: str, spec: Spec | None) -> None:
+        self.kind, self.name = kind, name
+        # A cohort exists as soon as it is named, with no object of its own.
+        self.implicit = spec is None
+        self.spec = spec = spec or {}
+        self.parent_name = specs.parent_of(spec)
+        self.quotas = specs.quotas_of(spec)
+        self.policy = specs.policy_of(spec)
+        self.weight = specs.weight_of(spec)
+        self.stop_policy = specs.text(spec, "stopPolicy", default="None")
+        self.queueing_strategy = specs.text(spec, "queueingStrategy", default="BestEffortFIFO")
+        self.admission_checks = specs.admission_checks_of(spec)
+        self.parent: QuotaNode | None = None
+        self.children: list[QuotaNode] = []
+        # Its parents lead back to it. Kueue admits nothing below such a cohort; here it is a root.
+        self.in_cycle = False
+
+    def __repr__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @cached_property
+    def lineage(self) -> list["QuotaNode"]:
+        """Itself, then each cohort above it."""
+        nodes = [self]
+        while parent := nodes[-1].parent:
+            nodes.append(parent)
+        return nodes
+
+    @property
+    def root(self) -> "QuotaNode":
+        return self.lineage[-1]
+
+    @cached_property
+    def path(self) -> str:
+        """As Kueue writes it: /root/.../name."""
+        return "".join(f"/{node.name}" for node in reversed(self.lineage))
+
+    @cached_property
+    def subtree(self) -> list["QuotaNode"]:
+        """Itself and everything below it, parents before their children."""
+        nodes = [self]
+        for node in nodes:
+            nodes.extend(node.children)
+        return nodes
+
+    @cached_property
+    def queues(self) -> list["QuotaNode"]:
+        """The ClusterQueues at or below it."""
+        return [node for node in self.subtree if node.kind == "ClusterQueue"]
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """Every flavor and resource with a quota at or below it."""
+        return list(dict.fromkeys(slot for node in self.subtree for slot in node.quotas))
+
+    def quota(self, slot: Slot) -> Quota:
+        return self.quotas.get(slot, _NO_QUOTA)
+
+
+class QuotaTree:
+    """All ClusterQueues and cohorts of a cluster at one moment, from their specs by name."""
+
+    def __init__(self, cluster_queues: Mapping[str, Spec], cohorts: Mapping[str, Spec]) -> None:
+        self.queues = {
+            name: QuotaNode("ClusterQueue", name, cluster_queues[name]) for name in sorted(cluster_queues)
+        }
+        self.cohorts = {name: QuotaNode("Cohort", name, cohorts[name]) for name in sorted(cohorts)}
+        declared = [*self.cohorts.values(), *self.queues.values()]
+        for node in declared:
+            if node.parent_name and node.parent_name not in self.cohorts:
+                self.cohorts[node.parent_name] = QuotaNode("Cohort", node.parent_name, None)
+        for node in declared:
+            node.in_cycle = self._leads_back(node)
+            if node.parent_name and not node.in_cycle:
+                node.parent = self.cohorts[node.parent_name]
+                node.parent.children.append(node)
+        self._totals: dict[tuple[QuotaNode, Slot], int] = {}
+        self._kept: dict[tuple[QuotaNode, Slot], int] = defaultdict(int)
+        for root in self.roots:
+            for node in reversed(root.subtree):
+                self._add_up(node)
+        self._lendable: dict[QuotaNode, dict[str, int]] = {}
+
+    def _leads_back(self, start: QuotaNode) -> bool:
+        seen: set[QuotaNode] = set()
+        node = self.cohorts.get(start.parent_name)
+        while node and node not in seen:
+            seen.add(node)
+            node = self.cohorts.get(node.parent_name)
+        return start in seen
+
+    def _add_up(self, node: QuotaNode) -> None:
+        for slot in node.slots:
+            quota = node.quota(slot)
+            lent = sum(self.total_units(each, slot) - self.kept_units(each, slot) for each in node.children)
+            total = self._totals[node, slot] = to_units(slot[1], quota.nominal) + lent
+            if quota.lending_limit is not None:
+                self._kept[node, slot] = max(0, total - to_units(slot[1], quota.lending_limit))
+
+    @property
+    def roots(self) -> list[QuotaNode]:
+        return [node for node in (*self.cohorts.values(), *self.queues.values()) if node.parent is None]
+
+    def subtree_quota(self, node: QuotaNode, slot: Slot) -> float:
+        """Its nominal quota, and what its children lend."""
+        return from_units(slot[1], self.total_units(node, slot))
+
+    def kept(self, node: QuotaNode, slot: Slot) -> float:
+        """What its lending limit keeps back from its parent."""
+        return from_units(slot[1], self.kept_units(node, slot))
+
+    def capacity(self, node: QuotaNode, slot: Slot) -> float:
+        """The most that it could get with nothing running: Kueue's "maximum capacity"."""
+        return self.with_usage({}).available(node, slot)
+
+    def with_usage(self, usage: Usage) -> "Balance":
+        return Balance(self, usage)
+
+    def total_units(self, node: QuotaNode, slot: Slot) -> int:
+        return self._totals.get((node, slot), 0)
+
+    def kept_units(self, node: QuotaNode, slot: Slot) -> int:
+        return self._kept.get((node, slot), 0)
+
+    def share(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
+        """Thousandths of what its parent can lend that it borrows, in its dominant resource, by weight."""
+        if node.parent is None:
+            return 0.0
+        borrowed: dict[str, int] = defaultdict(int)
+        for slot, used in used_units.items():
+            borrowed[slot[1]] += max(0, used - self.total_units(node, slot))
+        lendable = self._lendable_units(node.parent)
+        ratios = [1000 * units / lendable[name] for name, units in borrowed.items() if lendable.get(name)]
+        if not any(ratios):
+            return 0.0
+        return max(ratios) / node.weight if node.weight > 0 else inf
+
+    def _lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
+        """By resource, what a child's borrowing is measured against."""
+        if cohort not in self._lendable:
+            lendable: dict[str, int] = defaultdict(int)
+            for slot in cohort.root.slots:
+                lendable[slot[1]] += to_units(slot[1], self.capacity(cohort, slot))
+            self._lendable[cohort] = dict(lendable)
+        return self._lendable[cohort]
+
+
+class Limit(NamedTuple):
+    """What stops a node from getting more: the borrowing limit of `node`, or the quota of the root."""
+
+    kind: Literal["borrowing-limit", "quota"]
+    node: QuotaNode
+
+
+class Balance:
+    """A tree with what each ClusterQueue holds. Usage of a queue that is not in the tree is ignored."""
+
+    def __init__(self, tree: QuotaTree, usage: Usage) -> None:
+        self.tree = tree
+        self._used: dict[QuotaNode, dict[Slot, int]] = defaultdict(dict)
+        for (queue, flavor, resource), amount in usage.items():
+            self.add(queue, (flavor, resource), amount)
+
+    def add(self, queue: str, slot: Slot, amount: float) -> None:
+        """Charges a ClusterQueue, or with a negative amount releases."""
+        if node := self.tree.queues.get(queue):
+            units = to_units(slot[1], abs(amount))
+            self.add_units(node, slot, units if amount > 0 else -units)
+
+    def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
+        for node in queue.lineage:
+            used, kept = self._used[node], self.tree.kept_units(node, slot)
+            before = used.get(slot, 0)
+            used[slot] = before + units
+            units = max(0, before + units - kept) - max(0, before - kept)
+
+    def used_units(self, node: QuotaNode, slot: Slot) -> int:
+        return self._used[node].get(slot, 0)
+
+    def used(self, node: QuotaNode, slot: Slot) -> float:
+        """For a cohort this is not the plain sum: it leaves out use of what its children keep back."""
+        return from_units(slot[1], self.used_units(node, slot))
+
+    def held(self, node: QuotaNode, slot: Slot) -> float:
+        """The plain sum over the ClusterQueues at or below it."""
+        return from_units(slot[1], sum(self.used_units(queue, slot) for queue in node.queues))
+
+    def borrowed(self, node: QuotaNode, slot: Slot) -> float:
+        """Use above its subtree's quota. A root can only be over quota because the quota was lowered."""
+        return from_units(slot[1], max(0, self.used_units(node, slot) - self.tree.total_units(node, slot)))
+
+    def unused(self, node: QuotaNode, slot: Slot) -> float:
+        """What it leaves of its subtree's quota, whether or not others have borrowed that."""
+        return from_units(slot[1], max(0, self.tree.total_units(node, slot) - self.used_units(node, slot)))
+
+    def available(self, node: QuotaNode, slot: Slot) -> float:
+        """What it could still be given. Negative after a quota was lowered."""
+        return from_units(slot[1], self._available(node, slot)[0])
+
+    def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
+        return self._available(node, slot)[1]
+
+    def shortfall(self, node: QuotaNode, slot: Slot, request: float) -> float:
+        """How much more must be free for the request to fit, or 0."""
+        free = max(0, self._available(node, slot)[0])
+        return from_units(slot[1], max(0, to_units(slot[1], request) - free))
+
+    def _available(self, node: QuotaNode, slot: Slot) -> tuple[int, Limit]:
+        root, *below = reversed(node.lineage)
+        available = self.tree.total_units(root, slot) - self.used_units(root, slot)
+        limit = Limit("quota", root)
+        for each in below:
+            total, kept = self.tree.total_units(each, slot), self.tree.kept_units(each, slot)
+            used, borrowing_limit = self.used_units(each, slot), each.quota(slot).borrowing_limit
+            if borrowing_limit is not None:
+                allowed = total - kept - max(0, used - kept) + to_units(slot[1], borrowing_limit)
+                if allowed <= available:
+                    available, limit = allowed, Limit("borrowing-limit", each)
+            available += max(0, kept - used)
+        return available, limit
+
+    def share(self, node: QuotaNode) -> float:
+        """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
+        return self.tree.share(node, self._used[node])

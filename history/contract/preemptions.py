@@ -1,0 +1,95 @@
+"""The report on Kueue's preemptions."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, ClassVar
+
+from msgspec.structs import replace
+
+from history.contract.evictions import Eviction
+from history.contract.question import Question, about
+from history.contract.report import Report, ReportQuery, report_to_csv
+from history.contract.wire import Reference, Wire
+
+INTERRUPTED = "interruptedResourceSeconds"
+
+
+class PreemptionReportQuery(ReportQuery, kw_only=True, frozen=True):
+    GROUPS: ClassVar[Sequence[str]] = (
+        "cluster",
+        "preemptorClusterQueue",
+        "victimClusterQueue",
+        "preemptorNamespace",
+        "victimNamespace",
+        "preemptionReason",
+        "verdict",
+    )
+    DEFAULT_GROUPS: ClassVar[Sequence[str]] = (
+        "preemptorClusterQueue",
+        "victimClusterQueue",
+        "preemptionReason",
+    )
+
+    namespace: Annotated[str | None, about("The victim's namespace.")] = None
+    cluster_queue: Annotated[str | None, about("The victim's ClusterQueue.")] = None
+
+
+class PreemptionTotals(Wire):
+    preemptions: int
+    consistent: int
+    undetermined: int
+    violations: int
+    # Workloads that were preempted more than once, and rings of Workloads that preempted one another.
+    repeat_victims: int
+    loops: int
+    # By resource: what victims had held, from reservation to eviction, in the attempts that were cut short.
+    interrupted_resource_seconds: dict[str, float]
+
+
+class RepeatVictim(Wire):
+    victim: Reference
+    preemptions: int
+    first_at: datetime
+    last_at: datetime
+    interrupted_resource_seconds: dict[str, float]
+
+
+class Loop(Wire):
+    """Workloads of which each preempted, directly or through the others, every other."""
+
+    workloads: list[Reference]
+    preemptions: int
+    first_at: datetime
+    last_at: datetime
+
+
+class PreemptionReport(Report, kw_only=True):
+    """The three lists are cut at 100, and `totals` has their full lengths."""
+
+    totals: PreemptionTotals
+    # The worst first.
+    repeat_victims: list[RepeatVictim]
+    loops: list[Loop]
+    # The newest first.
+    violations: list[Eviction]
+
+
+def preemptions_to_csv(report: PreemptionReport) -> str:
+    """With a column for each resource, so that a spreadsheet can add them up."""
+    names = {f"{INTERRUPTED}.{each}": each for each in sorted(report.totals.interrupted_resource_seconds)}
+    columns = [*(name for name in report.columns if name != INTERRUPTED), *names]
+    items = [
+        row | {name: row[INTERRUPTED].get(resource, 0.0) for name, resource in names.items()}
+        for row in report.items
+    ]
+    return report_to_csv(replace(report, columns=columns, items=items))
+
+
+PREEMPTION_REPORT = Question(
+    "reportPreemptions",
+    "/reports/preemptions",
+    "Who preempts whom, at what cost, and whether Kueue's rules allowed it",
+    PreemptionReportQuery,
+    PreemptionReport,
+    preemptions_to_csv,
+)

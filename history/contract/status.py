@@ -1,0 +1,39 @@
+"""What is on record, and whether it is current."""
+
+from datetime import datetime
+
+from history.contract.question import (
+    Query,
+    Question,
+)
+from history.contract.wire import Gap, Wire
+
+
+class KindStatus(Wire):
+    """`state` is `listing`, `watching`, `absent`, `forbidden`, `failing`, `stopped` or `imported`."""
+
+    kind: str
+    state: str
+    detail: str
+    api_version: str
+    covered_from: datetime | None
+    covered_to: datetime | None
+    # Null unless a watcher has recorded this kind.
+    lag_seconds: float | None
+    gaps: list[Gap]
+
+
+class ClusterStatus(Wire):
+    cluster: str
+    entries: int
+    first_at: datetime | None
+    last_at: datetime | None
+    pruned_before: datetime | None
+    kinds: list[KindStatus]
+
+
+class Status(Wire):
+    clusters: list[ClusterStatus]
+
+
+STATUS = Question("getStatus", "/status", "Coverage, lag and gaps for each cluster and kind", Query, Status)

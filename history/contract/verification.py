@@ -1,0 +1,38 @@
+"""What `verify` found."""
+
+from datetime import datetime
+
+from history.contract.wire import Wire
+
+
+class Tampering(Wire):
+    """`kind` is `altered`, `missing`, `inserted`, `rewritten`, `shortened` or `projection`."""
+
+    kind: str
+    seq: int | None
+    detail: str
+
+
+class PruningSummary(Wire):
+    at: datetime
+    before: datetime
+    entries: int
+
+
+class ClusterVerification(Wire, kw_only=True):
+    """The fields after `finding` are filled only if there is none."""
+
+    cluster: str
+    finding: Tampering | None = None
+    # Entries that are there in full, and the length of the chain.
+    entries: int = 0
+    seq: int = 0
+    link: str = ""
+    checkpoints: int = 0
+    projections_checked: bool = False
+    prunings: list[PruningSummary] = []
+
+
+class Verification(Wire):
+    intact: bool
+    clusters: list[ClusterVerification]

@@ -1,0 +1,142 @@
+"""Workloads, with their attempts and phases."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from history.contract.question import (
+    At,
+    ListQuery,
+    Namespace,
+    Node,
+    ObjectQuery,
+    Question,
+    about,
+)
+from history.contract.wire import ConditionSummary, Coverage, JobOwner, Page, Reference, Wire
+
+WorkloadState = Literal[
+    "pending",
+    "quota-reserved",
+    "admitted",
+    "running",
+    "evicted",
+    "deactivated",
+    "finished",
+    "deleted",
+    "unknown",
+]
+
+
+class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
+    namespace: Namespace = None
+    name: Annotated[str | None, about("The Workload's name, or its owner's.")] = None
+    search: Annotated[str | None, about("Any part of the Workload's name.")] = None
+    owner_uid: Annotated[str | None, about("The UID of its job.")] = None
+    cluster_queue: Annotated[str | None, about("A ClusterQueue's name, or several with commas.")] = None
+    local_queue: Annotated[str | None, about("A LocalQueue's name.")] = None
+    node: Node = None
+    state: WorkloadState | None = None
+    label_selector: Annotated[str | None, about("As for kubectl, on its labels and its owner's.")] = None
+    at: At = None
+
+
+class Attempt(Wire):
+    """One reservation of quota. `ending` is `evicted` or the Workload's outcome, and null while it holds."""
+
+    number: int
+    cluster_queue: str
+    flavors: list[str]
+    nodes: list[str]
+    queued_at: datetime
+    reserved_at: datetime
+    admitted_at: datetime | None
+    running_at: datetime | None
+    ended_at: datetime | None
+    wait_seconds: float
+    ending: str | None
+    reason: str
+    inferred: bool
+
+
+class WorkloadSummary(Wire):
+    """`state` is `pending`, `quota-reserved`, `admitted`, `running`, `evicted` (and still stopping),
+    `deactivated`, `finished`, `deleted` (without finishing) or `unknown`."""
+
+    cluster: str
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    owner: JobOwner | None
+    root_owner: JobOwner | None
+    resolution: str
+    state: str
+    state_since: datetime
+    # Why it waits, if it does.
+    cause: str | None
+    # "succeeded", "failed", "withdrawn", "replaced" (by a larger slice), "finished" (Kueue did not say how)
+    # or "unknown" (it went during a gap).
+    outcome: str | None
+    local_queue: str | None
+    cluster_queue: str | None
+    priority: int | None
+    priority_class: str | None
+    requests: dict[str, float]
+    labels: dict[str, str]
+    created_at: datetime
+    ended_at: datetime | None
+    deleted_at: datetime | None
+    attempt_count: int
+    eviction_count: int
+
+
+class PodSetSummary(Wire):
+    name: str
+    count: int
+    admitted_count: int | None
+    requests: dict[str, float]
+    flavors: dict[str, str]
+    images: list[str]
+
+
+class PhaseSummary(Wire):
+    state: str
+    cause: str | None
+    cluster_queue: str | None
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class WorkloadPhases(Wire):
+    """What touches the window, oldest first. `evictedAt` has the times of Kueue's evictions."""
+
+    workload: Reference
+    phases: list[PhaseSummary]
+    evicted_at: list[datetime]
+
+
+class WorkloadDetail(WorkloadSummary):
+    flavors: list[str]
+    annotations: dict[str, str]
+    pod_sets: list[PodSetSummary]
+    conditions: list[ConditionSummary]
+    attempts: list[Attempt]
+    phases: list[PhaseSummary]
+    # The other Workloads of an elastic job, oldest first.
+    slices: list[Reference]
+    coverage: Coverage
+
+
+WORKLOADS = Question(
+    "listWorkloads", "/workloads", "Workloads, newest first", WorkloadsQuery, Page[WorkloadSummary]
+)
+WORKLOAD_PHASES = Question(
+    "listWorkloadPhases",
+    "/workload-phases",
+    "When each Workload waited, held quota and ran, newest first",
+    WorkloadsQuery,
+    Page[WorkloadPhases],
+)
+WORKLOAD = Question(
+    "getWorkload", "/workloads/{uid}", "A Workload with its attempts", ObjectQuery, WorkloadDetail
+)

@@ -1,0 +1,1 @@
+"""Observations, the hash chain over them, coverage, and the export format."""

@@ -1,0 +1,99 @@
+"""Which times were watched, and so which are gaps."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
+from operator import itemgetter
+
+from history.contract.wire import Gap
+from history.times import SECOND, Period
+
+# A file shows a kind only when it changes, so one kind's file can stop a little short of its siblings'.
+_QUIET_SPELL = timedelta(minutes=5)
+# A watcher's streams start a moment apart, and report a moment apart.
+_STREAM_SKEW = timedelta(seconds=30)
+
+
+def merge(spans: Iterable[Period]) -> list[Period]:
+    merged: list[Period] = []
+    for start, end in sorted(spans):
+        if merged and start - merged[-1][1] < SECOND:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+@dataclass
+class ClusterCoverage:
+    """The extent of one cluster's history, with its spans by kind."""
+
+    cluster: str
+    first_at: datetime | None = None
+    last_at: datetime | None = None
+    pruned_before: datetime | None = None
+    watched: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
+    imported: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
+    # Those of the spans above in which only some objects of the kind were watched.
+    filtered: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
+    # Kinds that a watcher was keeping up with when it last reported.
+    flowing: set[str] = field(default_factory=set)
+
+    def spans(self, kind: str) -> list[Period]:
+        stretched = []
+        for start, end in self.imported.get(kind, ()):
+            since, until = self._imports[bisect_right(self._imports, start, key=itemgetter(0)) - 1]
+            stretched.append((max(start - _QUIET_SPELL, since), min(end + _QUIET_SPELL, until)))
+        return merge([*self.watched.get(kind, ()), *stretched])
+
+    @cached_property
+    def _imports(self) -> list[Period]:
+        return merge(span for spans in self.imported.values() for span in spans)
+
+    @cached_property
+    def horizon(self) -> datetime | None:
+        """The end of what is known. Whatever is still open is counted up to here, not up to now."""
+        ends = [end for spans in (*self.watched.values(), self._imports) for _, end in spans]
+        return max(filter(None, [*ends, self.last_at]), default=None)
+
+    def gaps(
+        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, now: datetime
+    ) -> list[Gap]:
+        """With no `since` or `until`, the window reaches as far as the record does."""
+        horizon = self.horizon
+        start, end = since or self.first_at, min(until, max(now, horizon or now)) if until else horizon
+        if start is None or end is None:
+            return []
+        found: dict[tuple[datetime, datetime, str], list[str]] = defaultdict(list)
+        for kind in kinds:
+            for gap in self._gaps_of(kind, start, max(start, end), open_start=since is None):
+                found[gap].append(kind)
+        return [Gap(self.cluster, kinds, *gap) for gap, kinds in sorted(found.items())]
+
+    def _gaps_of(
+        self, kind: str, start: datetime, end: datetime, *, open_start: bool
+    ) -> list[tuple[datetime, datetime, str]]:
+        gaps = []
+        if self.pruned_before and start < self.pruned_before:
+            gaps.append((start, min(end, self.pruned_before), "pruned"))
+            if end <= self.pruned_before:
+                return gaps
+            start, open_start = self.pruned_before, False
+        spans = self.spans(kind)
+        if not spans:
+            return [*gaps, (start, end, "unwatched")]
+        first, last = spans[0][0], spans[-1][1]
+        if first - start >= (_STREAM_SKEW if open_start and kind in self.watched else SECOND):
+            gaps.append((start, min(end, first), "before-recording"))
+        gaps += [
+            (since, until, "unwatched")
+            for (_, since), (until, _) in pairwise(spans)
+            if since < end and until > start
+        ]
+        if end - last >= (_STREAM_SKEW if kind in self.flowing else SECOND):
+            gaps.append((max(start, last), end, "after-recording"))
+        return gaps

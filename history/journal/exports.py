@@ -1,0 +1,81 @@
+"""The form of an export: JSON lines that hold a whole chain, with digests for the entries left out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+from history.errors import HistoryError
+from history.journal.chain import ChainCheck, FullEntry, Head, LeftOut, TamperingError
+from history.journal.checkpoints import ClusterHead, Link, Seq
+from history.journal.observations import Observation
+from history.kubernetes.objects import Instant, Kept
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Header(Kept):
+    """The first line."""
+
+    kueue_history_export: Literal[1]
+    cluster: str
+    head_seq: Seq
+    head_link: Link
+    since: Instant | None = None
+    until: Instant | None = None
+    pruned_before: Instant | None = None
+
+
+class _Line(Kept):
+    seq: Seq
+    link: Link | None = None
+    entry: Raw = Raw()
+    digests: bytes = b""
+    pruned_by: Seq | None = None
+
+
+def write_header(header: Header) -> bytes:
+    return _encode(header) + b"\n"
+
+
+def write_part(part: FullEntry | LeftOut) -> bytes:
+    if isinstance(part, FullEntry):
+        return b'{"seq":%d,"link":"%s","entry":%s}\n' % (part.seq, part.link.hex().encode(), part.text)
+    return _encode(_Line(part.seq, digests=part.digests, pruned_by=part.pruned_by)) + b"\n"
+
+
+class Export:
+    """An export being read. Its observations can be trusted only once all of them have been read."""
+
+    def __init__(self, lines: Iterable[bytes], checkpoints: Sequence[ClusterHead] = ()) -> None:
+        self._lines = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+        try:
+            self.header = msgspec.json.decode(next(self._lines, (0, b""))[1], type=Header)
+        except (ValueError, RecursionError):
+            raise HistoryError(
+                "this is not a file that this release of `kueue-history export` writes"
+            ) from None
+        cluster, since, until = self.header.cluster, self.header.since, self.header.until
+        window = since or datetime.min.replace(tzinfo=UTC), until or datetime.max.replace(tzinfo=UTC)
+        self.check = ChainCheck(
+            cluster, [each.head for each in checkpoints if each.cluster == cluster], window
+        )
+
+    def observations(self) -> Iterator[Observation]:
+        yield from self.check.follow(self._parts())
+        self.check.finish(Head(self.header.head_seq, bytes.fromhex(self.header.head_link)))
+
+    def _parts(self) -> Iterator[FullEntry | LeftOut]:
+        decode = msgspec.json.Decoder(_Line).decode
+        for number, text in self._lines:
+            try:
+                line = decode(text)
+            except (ValueError, RecursionError):
+                detail = f"line {number} was altered: it cannot be read"
+                raise TamperingError("altered", self.check.head.seq + 1, detail) from None
+            if line.link:
+                yield FullEntry(line.seq, bytes.fromhex(line.link), bytes(line.entry))
+            else:
+                yield LeftOut(line.seq, line.digests, line.pruned_by)

@@ -1,0 +1,53 @@
+"""What is kept of Kueue's own settings. Its Deployment and ConfigMap are never stored whole."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import yaml
+
+from history.kubernetes.decoding import cleaned
+from history.kubernetes.kinds import SETTINGS
+from history.kubernetes.objects import Config, Metadata
+
+_CONFIG_KEYS = ("featureGates", "fairSharing", "admissionFairSharing", "waitForPodsReady")
+# As Go reads it: with one dash or two, and only the last one counts.
+_GATES_FLAG = re.compile(r"(?<!\S)--?feature-gates[= ](\S*)")
+_BOOLEANS = dict.fromkeys(("true", "t", "1"), True) | dict.fromkeys(("false", "f", "0"), False)
+
+
+def from_deployment(deployment: dict[str, Any]) -> dict[str, Any]:
+    containers = deployment.get("spec", {}).get("template", {}).get("spec", {}).get("containers") or [{}]
+    manager = next((each for each in containers if each.get("name") == "manager"), containers[0])
+    words = " ".join([*manager.get("command", []), *manager.get("args", [])])
+    gates = {}
+    for flag in _GATES_FLAG.findall(words)[-1:]:
+        for pair in flag.split(","):
+            gate, _, value = pair.partition("=")
+            if gate.isalnum() and value.lower() in _BOOLEANS:
+                gates[gate] = _BOOLEANS[value.lower()]
+    return {"image": manager.get("image", ""), "featureGates": gates}
+
+
+def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
+    for text in config_map.get("data", {}).values():
+        try:
+            document = yaml.safe_load(text)
+        except (yaml.YAMLError, ValueError, RecursionError):
+            continue
+        if isinstance(document, dict) and document.get("kind") == "Configuration":
+            kept = {key: document[key] for key in _CONFIG_KEYS if key in document}
+            return {"configVersion": str(document.get("apiVersion", "")), **_as_json(kept)}
+    return {}
+
+
+def _as_json(settings: dict[str, Any]) -> dict[str, Any]:
+    """YAML also has dates, sets and keys that are not text. Keep them as the journal will read them back."""
+    return msgspec.json.decode(msgspec.json.encode(cleaned(settings)), type=dict[str, Any])
+
+
+def kubernetes_version(version: str, now: datetime) -> Config:
+    """The version has no object of its own, so the time of asking orders its states."""
+    metadata = Metadata("kubernetes", "kubernetes-version", resource_version=str(int(now.timestamp())))
+    return Config(SETTINGS, metadata, spec={"kubernetesVersion": version})

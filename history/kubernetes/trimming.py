@@ -1,0 +1,355 @@
+"""Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw, field
+
+from history.kubernetes import settings
+from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
+from history.kubernetes.events import Event
+from history.kubernetes.kinds import KINDS, SETTINGS, Kind, by_group_and_name, group_of
+from history.kubernetes.objects import (
+    STATES,
+    Condition,
+    Config,
+    Instant,
+    Kept,
+    Metadata,
+    Owner,
+    Pod,
+    PodSpec,
+    Ref,
+    State,
+    TemplateMetadata,
+    Workload,
+)
+from history.times import EPOCH, plausible
+
+__all__ = ["MalformedObjectError", "Rules", "Trimmer", "newest_own_time"]
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """An operator's choices of what to record. Annotations, labels and namespaces are glob patterns."""
+
+    keep_annotations: tuple[str, ...] = ()
+    drop_labels: tuple[str, ...] = ()
+    only_namespaces: tuple[str, ...] = ()
+    exclude_namespaces: tuple[str, ...] = ()
+    extra_kinds: tuple[Kind, ...] = ()
+    kueue_namespace: str = "kueue-system"
+    kueue_deployment: str = "kueue-controller-manager"
+    kueue_config_map: str = "kueue-manager-config"
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return KINDS + self.extra_kinds
+
+    def settings_name(self, kind: Kind) -> str:
+        return self.kueue_deployment if kind.name == "Deployment" else self.kueue_config_map
+
+    @property
+    def filters_namespaces(self) -> bool:
+        return bool(self.only_namespaces or self.exclude_namespaces)
+
+    def records_namespace(self, namespace: str) -> bool:
+        if not namespace:
+            return True
+        wanted = not self.only_namespaces or _matches(namespace, self.only_namespaces)
+        return wanted and not _matches(namespace, self.exclude_namespaces)
+
+
+@lru_cache(maxsize=4096)
+def _matches(text: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(text, pattern) for pattern in patterns)
+
+
+class _Identity(Kept):
+    name: str
+    uid: str
+    namespace: str = ""
+    resource_version: str = ""
+    creation_timestamp: Instant | None = None
+
+
+class _Source(Kept):
+    component: str = ""
+    host: str = ""
+
+
+class _Series(Kept):
+    count: int = 1
+    last_observed_time: Instant | None = None
+
+
+class _RawEvent(Kept):
+    """The fields of core/v1 and of events.k8s.io/v1 together."""
+
+    metadata: _Identity
+    involved_object: Ref | None = None
+    regarding: Ref | None = None
+    related: Ref | None = None
+    type: str = "Normal"
+    reason: str = ""
+    message: str = ""
+    note: str = ""
+    source: _Source | None = None
+    deprecated_source: _Source | None = None
+    reporting_component: str = ""
+    reporting_controller: str = ""
+    event_time: Instant | None = None
+    first_timestamp: Instant | None = None
+    deprecated_first_timestamp: Instant | None = None
+    last_timestamp: Instant | None = None
+    deprecated_last_timestamp: Instant | None = None
+    count: int = 0
+    deprecated_count: int = 0
+    series: _Series | None = None
+
+
+class _RunPolicy(Kept):
+    suspend: bool | None = None
+
+
+class _OwnerSpec(Kept):
+    suspend: bool | None = None
+    run_policy: _RunPolicy | None = None
+
+
+class _ApplicationState(Kept):
+    state: Any = None
+    error_message: Any = None
+
+
+class _OwnerStatus(Kept):
+    """Each operator has its own words for these, and some use an object where others use text."""
+
+    conditions: list[Condition] = []
+    job_deployment_status: Any = None
+    terminal_state: Any = None
+    state: Any = None
+    phase: Any = None
+    job_status: Any = None
+    reason: Any = None
+    message: Any = None
+    restarts: Any = None
+    resetting_count: Any = None
+    application_state: _ApplicationState = field(default_factory=_ApplicationState)
+
+
+class _RawOwner(Kept):
+    metadata: Metadata
+    spec: _OwnerSpec = field(default_factory=_OwnerSpec)
+    status: _OwnerStatus = field(default_factory=_OwnerStatus)
+
+
+class _Write(Kept):
+    manager: str = ""
+    subresource: str = ""
+    time: Instant | None = None
+    fields_v1: dict[str, Any] | None = None
+
+
+class Trimmer:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self._kinds = by_group_and_name(rules.kinds)
+        self._kept_annotations = ("kueue.x-k8s.io/*", "*.kueue.x-k8s.io/*", *rules.keep_annotations)
+        self._filters_namespaces = rules.filters_namespaces
+
+    def kind_of(self, api_version: str, name: str) -> Kind | None:
+        return self._kinds.get((group_of(api_version), name))
+
+    def trim(self, kind: Kind, api_version: str, raw: bytes | Raw) -> State | Event | None:
+        """What is kept of one object, or None if the rules leave it out."""
+        if kind.shape == "event":
+            event = _event(decode(raw, _RawEvent))
+            if self._filters_namespaces and not self.rules.records_namespace(event.regarding.namespace):
+                return None
+            return event
+        state = self._state(kind, raw)
+        if state is None:
+            return None
+        metadata = state.metadata
+        if self._filters_namespaces and kind.shape != "settings":
+            namespace = metadata.name if kind.name == "Namespace" else metadata.namespace
+            if not self.rules.records_namespace(namespace):
+                return None
+        state.api_version = api_version
+        self._trim_metadata(metadata)
+        return state
+
+    def retrim(self, seen: object, about: Ref) -> bool:
+        """Applies the rules to what was trimmed under others. Returns whether it is still kept."""
+        if isinstance(seen, STATES):
+            self._drop_labels(seen.metadata)
+        if isinstance(seen, Workload):
+            for pod_set in seen.spec.pod_sets:
+                self._drop_labels(pod_set.template.metadata)
+        namespace = about.name if about.kind == "Namespace" else about.namespace
+        return about.kind == SETTINGS or self.rules.records_namespace(namespace)
+
+    def _state(self, kind: Kind, raw: bytes | Raw) -> State | None:
+        if kind.shape == "workload":
+            workload = decode(raw, Workload)
+            workload.kind = kind.name
+            for pod_set in workload.spec.pod_sets:
+                self._trim_metadata(pod_set.template.metadata)
+                _trim_volumes(pod_set.template.spec)
+            return workload
+        if kind.shape == "pod":
+            pod = decode(raw, Pod)
+            pod.kind = kind.name
+            _trim_volumes(pod.spec)
+            return pod
+        if kind.shape == "owner":
+            return _owner(kind, _decode_owner(raw))
+        try:
+            return self._config(kind, decode(raw, dict))
+        except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
+            raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
+
+    def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
+        # Most of the object, and not worth cleaning.
+        managed_fields = whole["metadata"].pop("managedFields", None) or []
+        config = Config(kind.name, convert(whole["metadata"], Metadata))
+        whole = cleaned({key: value for key, value in whole.items() if key != "metadata"})
+        if kind.shape == "settings":
+            wanted = self.rules.kueue_namespace, self.rules.settings_name(kind)
+            if (config.metadata.namespace, config.metadata.name) != wanted:
+                return None
+            read = settings.from_deployment if kind.name == "Deployment" else settings.from_config_map
+            config.kind, config.spec = SETTINGS, read(whole)
+        else:
+            config.spec = _pick(whole, kind.keep)
+            conditions = whole.get("status", {}).get("conditions", [])
+            config.conditions = msgspec.convert(conditions, list[Condition])
+        writes = [
+            (write.time, write.manager)
+            for write in msgspec.convert(managed_fields, list[_Write])
+            if write.time
+            and plausible(write.time)
+            and not write.subresource
+            and (write.fields_v1 or {}).keys() - {"f:metadata", "f:status"}
+        ]
+        if writes:
+            config.written_at = max(writes)[0]
+            managers = {manager for time, manager in writes if time == config.written_at}
+            # Two managers in one second cannot be told apart.
+            config.manager = managers.pop() if len(managers) == 1 else ""
+        return config
+
+    def _trim_metadata(self, metadata: Metadata | TemplateMetadata) -> None:
+        if metadata.annotations:
+            metadata.annotations = {
+                key: value
+                for key, value in metadata.annotations.items()
+                if key != _LAST_APPLIED and _matches(key, self._kept_annotations)
+            }
+        self._drop_labels(metadata)
+
+    def _drop_labels(self, metadata: Metadata | TemplateMetadata) -> None:
+        if dropped := self.rules.drop_labels:
+            metadata.labels = {
+                key: value for key, value in metadata.labels.items() if not _matches(key, dropped)
+            }
+
+
+def newest_own_time(seen: State | Event) -> datetime:
+    """The earliest that a dump of this object can have been taken."""
+    if isinstance(seen, Event):
+        return seen.last_at
+    conditions = seen.status.conditions if isinstance(seen, Workload | Pod) else seen.conditions
+    times = [seen.metadata.creation_timestamp, *(each.last_transition_time for each in conditions)]
+    if isinstance(seen, Config):
+        times.append(seen.written_at)
+    if due := plausible(seen.metadata.deletion_timestamp):
+        # It is the end of the grace period, which may be still to come.
+        times.append(due - timedelta(seconds=seen.metadata.deletion_grace_period_seconds))
+    return max(filter(None, map(plausible, times)), default=EPOCH).astimezone(UTC)
+
+
+def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
+    if paths == ("spec",):
+        return msgspec.convert(whole.get("spec", {}), dict[str, Any])
+    picked = {}
+    for path in paths:
+        parent, _, key = path.rpartition(".")
+        holder = whole.get(parent, {}) if parent else whole
+        if key in holder:
+            picked[key] = holder[key]
+    return picked
+
+
+def _trim_volumes(spec: PodSpec) -> None:
+    if spec.volumes:
+        spec.volumes = [each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral]
+
+
+def _event(raw: _RawEvent) -> Event:
+    metadata = raw.metadata
+    last = plausible(raw.last_timestamp or raw.deprecated_last_timestamp)
+    first = plausible(raw.event_time) or plausible(raw.first_timestamp or raw.deprecated_first_timestamp)
+    first = first or last or plausible(metadata.creation_timestamp)
+    if first is None:
+        raise MalformedObjectError("an Event with no time at all")
+    count = raw.count or raw.deprecated_count
+    if raw.series:
+        last, count = plausible(raw.series.last_observed_time) or last, raw.series.count
+    source = raw.source or raw.deprecated_source or _Source()
+    return Event(
+        uid=metadata.uid,
+        regarding=raw.involved_object or raw.regarding or Ref(namespace=metadata.namespace),
+        first_at=first,
+        name=metadata.name,
+        resource_version=metadata.resource_version,
+        type=raw.type,
+        reason=raw.reason,
+        message=raw.message or raw.note,
+        reporter=raw.reporting_component or raw.reporting_controller or source.component,
+        host=source.host,
+        related=raw.related,
+        repeated_at=last if last and last > first else None,
+        count=min(max(count, 1), 2**31 - 1),
+        series=raw.series is not None,
+    )
+
+
+def _decode_owner(raw: bytes | Raw) -> _RawOwner:
+    """A job of any kind can be watched. Whatever its spec and status look like, it still links its Pods."""
+    try:
+        return decode(raw, _RawOwner)
+    except MalformedObjectError:
+        return _RawOwner(convert(decode(raw, dict).get("metadata"), Metadata))
+
+
+def _owner(kind: Kind, raw: _RawOwner) -> Owner:
+    if kind.group == "apps":
+        return Owner(kind.name, raw.metadata, conditions=raw.status.conditions)
+    spec, status = raw.spec, raw.status
+    restarts, spark = status.restarts or status.resetting_count, status.application_state
+    states = status.job_deployment_status, status.terminal_state, status.state, status.phase, spark.state
+    return Owner(
+        kind.name,
+        raw.metadata,
+        suspend=spec.run_policy.suspend if spec.run_policy else spec.suspend,
+        state=_first_text(*states),
+        reason=_first_text(status.reason, status.job_status),
+        message=_first_text(status.message, spark.error_message),
+        restarts=restarts if isinstance(restarts, int) else 0,
+        conditions=status.conditions,
+    )
+
+
+def _first_text(*values: Any) -> str:
+    for value in values:
+        if value and isinstance(value, str):
+            return value
+    return ""

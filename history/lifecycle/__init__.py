@@ -1,0 +1,1 @@
+"""From one object's observations to its timeline, attempts, waits, charges and evictions."""

@@ -1,0 +1,116 @@
+"""Facts: the steps of one object's life, from which its timeline and its intervals are both made."""
+
+from bisect import insort
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from history.kubernetes.objects import Condition, Workload
+from history.lifecycle.life import Deletion, Version
+from history.times import end_of_second
+
+
+class Evicted(Struct, kw_only=True):
+    """What is known of one eviction, gathered from conditions, Events and logs."""
+
+    id: str = ""
+    by: str = "kueue"
+    not_before: datetime | None = None
+    preemption: bool = False
+    preemption_reason: str | None = None
+    preemptor_uid: str | None = None
+    preemptor_job_uid: str | None = None
+    preemptor_namespace: str | None = None
+    preemptor_name: str | None = None
+    preemptor_path: str | None = None
+    victim_path: str | None = None
+    preemptor_priority: int | None = None
+    victim_priority: int | None = None
+    cluster_queue: str | None = None
+    attempt: int | None = None
+    nodes: list[str] = []
+    # The condition itself was seen True, rather than only traces of it.
+    flipped: bool = False
+
+
+class Fact(Struct, eq=False, gc=False):
+    """`type` is a timeline entry's, or one that only shapes intervals, such as `released` or `resized`."""
+
+    type: str
+    at: datetime
+    # Sorts facts of different objects. It is later than `at` where a whole-second timestamp understates.
+    order: datetime
+    inferred: bool = False
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    node: str = ""
+    actor: str | None = None
+    # False if the cluster gave no time, so that `at` is only when it was observed.
+    stamped: bool = True
+    # From an Event that no condition bears out.
+    hearsay: bool = False
+    # For an inferred deletion, the earliest that it can have been.
+    not_before: datetime | None = None
+    workload: Workload | None = None
+    eviction: Evicted | None = None
+
+
+def fact_in(
+    version: Version[Any], type_: str, stamp: datetime | None, reason: str = "", message: str = ""
+) -> Fact:
+    at = order = version.exact(stamp)
+    if stamp is not None and at is stamp and version.watched and version.observed_at > stamp:
+        order = min(end_of_second(stamp), version.observed_at)
+    return Fact(type_, at, order, not version.watched, reason, message, stamped=stamp is not None)
+
+
+def birth_in(first: Version[Any]) -> Fact:
+    fact = fact_in(first, "queued", first.state.metadata.creation_timestamp)
+    # Even with no timestamp, nothing may move it: the object's rows begin at this time.
+    fact.stamped = True
+    return fact
+
+
+def fact_of_deletion(deletion: Deletion) -> Fact:
+    at = deletion.at
+    return Fact("deleted", at, at, deletion.inferred, stamped=False, not_before=deletion.not_before)
+
+
+def fact_of_flip(version: Version[Any], type_: str, condition: Condition) -> Fact:
+    return fact_in(version, type_, condition.last_transition_time, condition.reason, condition.message)
+
+
+def flipped(now: Condition | None, before: Condition | None) -> bool:
+    """It turned True. A new transition time shows that too, when the False between was missed."""
+    if now is None or now.status != "True":
+        return False
+    if before is None or before.status != "True":
+        return True
+    return before.last_transition_time != now.last_transition_time
+
+
+def keep_causal(facts: list[Fact]) -> None:
+    """Adjust the times of facts that are in causal order, so that they never decrease."""
+    # A change observed late, as when a watch catches up, still came before the next stamped one.
+    limit: datetime | None = None
+    for fact in reversed(facts):
+        if fact.stamped:
+            limit = fact.order
+        elif limit and fact.order > limit:
+            fact.at = fact.order = limit
+    never_decrease(facts)
+
+
+def never_decrease(facts: list[Fact]) -> None:
+    for earlier, fact in pairwise(facts):
+        if fact.at < earlier.at:
+            fact.at = earlier.at
+        if fact.order < earlier.order:
+            fact.order = earlier.order
+
+
+def insert(facts: list[Fact], fact: Fact) -> None:
+    insort(facts, fact, key=lambda each: each.order)

@@ -1,0 +1,273 @@
+"""Everything observed about one object, in an order that does not depend on how it arrived."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+from history.journal.observations import Absence, Action, Observation, version_of
+from history.kubernetes.events import Event
+from history.kubernetes.messages.eviction import COMBINED, parse_created_workload, parse_victim
+from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
+from history.times import SECOND, refine
+
+S = TypeVar("S", bound=State)
+
+# How far an audit entry and the change that it caused can lie apart, on two clocks.
+_AUDIT_SLACK = timedelta(seconds=2)
+_PROMPT = timedelta(seconds=5)
+# How long after a deletion an Event can still be about the object.
+_TRAIL = timedelta(seconds=30)
+
+
+class Version(NamedTuple, Generic[S]):
+    state: S
+    observed_at: datetime
+    # Seen as it happened. Otherwise it was found later, and changes before it may have been missed.
+    watched: bool
+    deleted: bool
+
+    def exact(self, stamp: datetime | None) -> datetime:
+        """When a change in this version happened, given the cluster's timestamp for it, if any."""
+        return refine(stamp, self.observed_at)
+
+
+class Occurrence(NamedTuple):
+    at: datetime
+    repeats: int
+    message: str
+
+
+class Sighting(NamedTuple):
+    """An Event as last seen, with the time of each occurrence whose time is known."""
+
+    event: Event
+    times: list[datetime]
+    logged: bool
+    # First seen as a repeat, by a watch that did not see it begin.
+    joined_late: bool
+    # The message at each of `times`. They differ where the Event aggregator overwrote it.
+    texts: list[str]
+
+    @property
+    def at(self) -> datetime:
+        return self.times[0]
+
+    def occurrences(self) -> list[Occurrence]:
+        """Those whose time is known, the last standing for the rest. A series is one: its texts are lost."""
+        known = 1 if self.event.series else len(self.times)
+        counts = [1] * (known - 1) + [max(1, self.event.count - known + 1)]
+        return list(map(Occurrence, self.times, counts, self.texts))
+
+
+class Deletion(NamedTuple):
+    at: datetime
+    inferred: bool
+    not_before: datetime | None
+
+
+class Lifetime(NamedTuple):
+    uid: str
+    created_at: datetime
+    deleted_at: datetime | None
+    # If not, `created_at` is only the first that was heard of it.
+    resolved: bool
+
+
+class Life(Generic[S]):
+    def __init__(self, observations: Iterable[Observation], mentions: Iterable[Observation] = ()) -> None:
+        """`mentions` are Events about other objects that name this one."""
+        states: dict[tuple[int, bool], Observation] = {}
+        self._events: list[Observation] = []
+        self._absences: list[Observation] = []
+        self._actions: list[tuple[Action, datetime]] = []
+        for observation in observations:
+            seen = observation.object
+            if isinstance(seen, Event):
+                self._events.append(observation)
+            elif isinstance(seen, STATES):
+                key = version_of(seen), observation.type == "DELETED"
+                if key not in states or observation.rank < states[key].rank:
+                    states[key] = observation
+            elif isinstance(seen, Absence):
+                self._absences.append(observation)
+            elif isinstance(seen, Action):
+                self._actions.append((seen, observation.observed_at))
+        self.versions: list[Version[S]] = _versions([states[key] for key in sorted(states)])
+        self.mentions = first_sightings(mentions)
+        # For a Workload with no versions: the CreatedWorkload Events that bear its name.
+        self.creations: list[Sighting] = []
+
+    @cached_property
+    def events(self) -> list[Sighting]:
+        return sightings(self._events)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.versions or self._events or self.mentions)
+
+    @property
+    def watched_throughout(self) -> bool:
+        """Whether it was seen being made, and no later version was found by a list."""
+        if not self.versions or self.versions[0].observed_at - self.created_at >= _PROMPT:
+            return False
+        return all(each.watched for each in self.versions)
+
+    @cached_property
+    def ref(self) -> Ref:
+        if self.versions:
+            return ref_to(self.versions[-1].state)
+        refs = [each.event.regarding for each in self.events]
+        refs += filter(None, (mentioned_by(each.event) for each in self.mentions))
+        return max(refs, key=lambda ref: (ref.uid, ref.api_version))
+
+    @cached_property
+    def created_at(self) -> datetime:
+        """For an object known only from Events, the first of them."""
+        if not self.versions:
+            own = [each.at for each in self.events if each.event.regarding.uid]
+            own += [each.at for each in self.mentions]
+            return min(own) if own else self.events[0].at
+        first = self.versions[0]
+        return first.exact(first.state.metadata.creation_timestamp)
+
+    def lifetime(self, uid: str) -> Lifetime:
+        deleted_at = self.deletion.at if self.deletion else None
+        return Lifetime(uid, self.created_at, deleted_at, bool(self.versions))
+
+    @cached_property
+    def deletion(self) -> Deletion | None:
+        if not self.versions:
+            return None
+        last = self.versions[-1]
+        if last.deleted:
+            return Deletion(max(last.observed_at, self.created_at), not last.watched, None)
+        later = [each for each in self._absences if each.observed_at >= last.observed_at]
+        if not later:
+            return None
+        noticed = min(later, key=lambda each: each.observed_at)
+        complete_at = cast("Absence", noticed.object).not_before or last.observed_at
+        at = max(noticed.observed_at, self.created_at)
+        return Deletion(at, True, min(max(complete_at, last.observed_at), at))
+
+    @cached_property
+    def owner(self) -> OwnerReference | None:
+        """The last controller, even if it later orphaned the object."""
+        for version in reversed(self.versions):
+            if owner := version.state.metadata.controller:
+                return owner
+        return None
+
+    def as_of(self, moment: datetime) -> Version[S] | None:
+        """The newest version observed by then, or else the oldest."""
+        earlier = [each for each in self.versions if each.observed_at <= moment]
+        return earlier[-1] if earlier else next(iter(self.versions), None)
+
+    def actor(
+        self, at: datetime, *, version: str = "", verbs: Sequence[str], subresource: str = ""
+    ) -> str | None:
+        """Who made the change at `at`, if the audit log leaves just one candidate."""
+        users = {
+            action.user
+            for action, ended_at in self._actions
+            if action.verb in verbs
+            and action.subresource == subresource
+            # A write that changes nothing returns someone else's version, so the time must fit as well.
+            and action.received_at - _AUDIT_SLACK <= at <= ended_at + _AUDIT_SLACK
+            and (not version or action.resource_version in ("", version))
+        }
+        return users.pop() if len(users) == 1 else None
+
+
+def _versions(observations: list[Observation]) -> list[Version[Any]]:
+    versions: list[Version[Any]] = []
+    for each in observations:
+        state = cast("State", each.object)
+        if versions and type(state) is not type(versions[0].state):
+            # Two kinds with one UID, which only an edited file can have.
+            continue
+        watched = each.source == "watch"
+        if watched and each.type == "ADDED":
+            watched = not versions and not _was_there_already(state, each.observed_at)
+        dumped = each.source == "dump"
+        # A dump's time is only a lower bound, and the version before it gives another.
+        at = max(each.observed_at, versions[-1].observed_at) if dumped and versions else each.observed_at
+        versions.append(Version(state, at, watched, each.type == "DELETED"))
+    return versions
+
+
+def _was_there_already(state: State, observed_at: datetime) -> bool:
+    """A watch begins by sending whatever exists as ADDED. A Workload or Pod is made without a past."""
+    if not isinstance(state, Workload | Pod) or not state.status.conditions:
+        return False
+    return observed_at - refine(state.metadata.creation_timestamp, observed_at) >= _PROMPT
+
+
+def first_sightings(observations: Iterable[Observation]) -> list[Sighting]:
+    """Each Event at the time that it gives itself, which is the same in all its versions."""
+    return [
+        each._replace(times=[each.event.first_at], texts=[each.event.message])
+        for each in sightings(observations)
+    ]
+
+
+def sightings(observations: Iterable[Observation]) -> list[Sighting]:
+    by_event: dict[tuple[object, ...], list[Observation]] = {}
+    for observation in observations:
+        event = cast("Event", observation.object)
+        # An Event that repeats after it has expired is made again, with a new UID and its old count.
+        by_event.setdefault((event.name or event.uid, event.reason, event.first_at), []).append(observation)
+    found = [_sighting(group) for group in by_event.values()]
+    found.sort(key=lambda each: (each.times[0], each.event.uid))
+    return found
+
+
+def _sighting(observations: list[Observation]) -> Sighting:
+    best: dict[int, Observation] = {}
+    for observation in observations:
+        count = cast("Event", observation.object).count
+        if count not in best or observation.rank < best[count].rank:
+            best[count] = observation
+    versions = [(cast("Event", each.object), each) for _, each in sorted(best.items())]
+    times = [refine(event.last_at, each.observed_at) for event, each in versions]
+    texts = [event.message for event, _ in versions]
+    first, first_seen = versions[0]
+    if first.count > 1:
+        times.insert(0, min(first.first_at, times[0]))
+        texts.insert(0, first.message)
+    joined_late = first.count > 1 and first_seen.type == "MODIFIED"
+    return Sighting(versions[-1][0], times, first_seen.source == "log", joined_late, texts)
+
+
+def mentioned_by(event: Event) -> Ref | None:
+    """The Workload that an Event about some other object names."""
+    # The aggregator overwrites one victim's name with the next, so its Event cannot be filed under any.
+    if event.reason == "PreemptedWorkload" and not event.message.startswith(COMBINED):
+        victim = parse_victim(event.message)
+        return victim.workload if victim else None
+    return parse_created_workload(event.message) if event.reason == "CreatedWorkload" else None
+
+
+def distribute(
+    observations: Iterable[Observation], lifetimes: Sequence[Lifetime]
+) -> Iterator[tuple[str | None, Observation]]:
+    """Give each observation that has only a name to the UID that bore the name then, if any did."""
+    newest_first = sorted(lifetimes, key=lambda each: (each.created_at, each.uid), reverse=True)
+    for observation in observations:
+        seen = observation.object
+        at = seen.first_at if isinstance(seen, Event) else observation.observed_at
+        yield _bearer_at(at, newest_first), observation
+
+
+def _bearer_at(at: datetime, newest_first: list[Lifetime]) -> str | None:
+    # A StatefulSet's Pod can be replaced within the second in which it was evicted.
+    for each in newest_first:
+        if each.deleted_at and each.created_at <= at <= each.deleted_at:
+            return each.uid
+    for each in newest_first:
+        # A whole-second timestamp can seem older than the object.
+        if each.created_at <= at + SECOND:
+            return None if each.deleted_at and each.deleted_at + _TRAIL < at else each.uid
+    if newest_first and not newest_first[-1].resolved:
+        return newest_first[-1].uid
+    return None

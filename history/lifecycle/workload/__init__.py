@@ -1,0 +1,1 @@
+"""A Workload's life: from its life to facts, and from facts to intervals."""

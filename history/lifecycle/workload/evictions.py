@@ -1,0 +1,233 @@
+"""Pairs Events and log lines with a Workload's evictions. Only those left over add evictions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import NamedTuple
+
+from history.kubernetes.events import Event
+from history.kubernetes.messages.eviction import (
+    COMBINED,
+    PREEMPTED,
+    UNKNOWN_REASON,
+    original,
+    parse_preemption,
+    parse_victim,
+    reason_family,
+)
+from history.kubernetes.objects import Ref, Workload
+from history.lifecycle.facts import Evicted, Fact, insert
+from history.lifecycle.life import Life, Sighting
+from history.times import SECOND
+
+EVICTED_DUE_TO = "EvictedDueTo"
+
+# Kueue stamps the condition before its write and the Event after it, and a write can wait its turn.
+_PAIRING_SLACK = timedelta(seconds=60)
+_MOST_REPEATS = 1000
+_DETAILS = (
+    "preemption_reason",
+    "preemptor_uid",
+    "preemptor_job_uid",
+    "preemptor_namespace",
+    "preemptor_name",
+    "preemptor_path",
+    "victim_path",
+    "preemptor_priority",
+    "cluster_queue",
+)
+
+
+class _Eviction(NamedTuple):
+    fact: Fact
+    details: Evicted
+
+
+class _Channel(NamedTuple):
+    from_preemptor: bool
+    logged: bool
+    nameless: bool = False
+    for_any_reason: bool = False
+
+
+def tells_of_eviction(event: Event) -> bool:
+    return event.reason == PREEMPTED or event.reason.startswith(EVICTED_DUE_TO)
+
+
+def eviction_id(victim: str, *distinction: object) -> str:
+    """Holds no time, so it stays the same when better evidence moves an inferred eviction."""
+    return sha256(repr((victim, *distinction)).encode()).hexdigest()[:20]
+
+
+def pair_evictions(life: Life[Workload], facts: list[Fact], victim: str) -> None:
+    """Completes the `evicted` facts in place, and inserts those that only Events or logs tell of."""
+    known = [_Eviction(fact, fact.eviction) for fact in facts if fact.eviction]
+    for fact, details in known:
+        _read_message(fact, details)
+    watched = life.watched_throughout
+    for claims in _channels(life):
+        for left_over in _pair(claims, known, facts, watched):
+            insert(facts, left_over.fact)
+            known.append(left_over)
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for fact in facts:
+        if fact.eviction:
+            key = reason_family(fact.reason), fact.eviction.preemptor_uid
+            seen[key] += 1
+            fact.eviction.id = eviction_id(victim, *key, seen[key])
+            fact.eviction.preemption = fact.reason == PREEMPTED
+
+
+def _channels(life: Life[Workload]) -> list[list[_Eviction]]:
+    """Kueue reports one eviction once on each channel. The best informed come first."""
+    channels: dict[_Channel, list[_Eviction]] = defaultdict(list)
+    for sighting in life.events:
+        event = sighting.event
+        if tells_of_eviction(event):
+            channel = _Channel(False, sighting.logged, event.related is None, event.reason != PREEMPTED)
+            channels[channel] += _claims(sighting)
+    for sighting in life.mentions:
+        channels[_Channel(True, sighting.logged)] += _preemptor_claims(sighting)
+    return [channels[each] for each in sorted(channels)]
+
+
+def _read_message(fact: Fact, details: Evicted) -> None:
+    if parsed := parse_preemption(fact.message):
+        details.preemption_reason = details.preemption_reason or parsed.reason
+        details.preemptor_uid, details.preemptor_job_uid = parsed.preemptor_uid, parsed.job_uid
+        details.preemptor_path, details.victim_path = parsed.preemptor_path, parsed.victim_path
+        if parsed.preemptor_priority is not None:
+            details.preemptor_priority = parsed.preemptor_priority
+            details.victim_priority = parsed.victim_priority
+        if parsed.victim_path:
+            details.cluster_queue = parsed.victim_path.rpartition("/")[2]
+
+
+def _claim(at: datetime, reason: str, message: str, not_before: datetime | None = None) -> _Eviction:
+    details = Evicted(not_before=not_before)
+    fact = Fact("evicted", at, at, not_before is not None, reason, message, eviction=details)
+    _read_message(fact, details)
+    return _Eviction(fact, details)
+
+
+def _claims(sighting: Sighting) -> list[_Eviction]:
+    event = sighting.event
+    reason, times = event.reason.removeprefix(EVICTED_DUE_TO), sighting.times
+    texts = [original(text) for text in sighting.texts]
+    # Repeats whose own time was not seen lie somewhere between the first and the last.
+    only_counted = min(event.count - len(times), _MOST_REPEATS)
+    if event.series:
+        # It keeps only its first text.
+        texts[1:] = [""] * (len(texts) - 1)
+    elif event.message.startswith(COMBINED):
+        # The aggregator keeps only its last text, and its count can include Events that stand alone too.
+        only_counted = 0
+        if len(texts) > 1 and texts[0] == texts[1]:
+            times, texts = times[1:], texts[1:]
+    claims = [_claim(at, reason, text) for at, text in zip(times, texts, strict=True)]
+    claims += [_claim(times[-1], reason, texts[-1], not_before=times[0]) for _ in range(only_counted)]
+    if event.related and reason == PREEMPTED:
+        for claim in claims:
+            _name_preemptor(claim.details, event.related)
+    return claims
+
+
+def _preemptor_claims(sighting: Sighting) -> list[_Eviction]:
+    """From the preemptor's PreemptedWorkload Event. The repeats of a series are other victims."""
+    victim = parse_victim(sighting.event.message)
+    if victim is None:
+        return []
+    claim = _claim(sighting.at, PREEMPTED, "")
+    _name_preemptor(claim.details, sighting.event.regarding)
+    claim.details.cluster_queue = victim.cluster_queue
+    claim.details.preemptor_priority = victim.preemptor_priority
+    claim.details.victim_priority = victim.victim_priority
+    return [claim]
+
+
+def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
+    details.preemptor_uid = details.preemptor_uid or preemptor.uid or None
+    details.preemptor_namespace, details.preemptor_name = preemptor.namespace, preemptor.name
+
+
+def _agree(claim: _Eviction, eviction: _Eviction) -> bool:
+    """Whether their reasons and preemptors allow them to be the same eviction."""
+    ours, theirs = claim.details, eviction.details
+    if reason_family(eviction.fact.reason) not in (UNKNOWN_REASON, reason_family(claim.fact.reason)):
+        return False
+    if ours.preemptor_uid and theirs.preemptor_uid:
+        return ours.preemptor_uid == theirs.preemptor_uid
+    return not ours.preemptor_name or theirs.preemptor_name in (None, ours.preemptor_name)
+
+
+def _distance(claim: _Eviction, eviction: _Eviction, watched: bool) -> timedelta | None:
+    """How far apart they are, or None if their times keep them from being the same eviction."""
+    earliest = eviction.details.not_before
+    too_early = (earliest or eviction.fact.at) - claim.fact.at
+    too_late = (claim.details.not_before or claim.fact.at) - eviction.fact.order
+    if too_late > (SECOND if earliest else _PAIRING_SLACK):
+        return None
+    # If every flip was seen, an Event long before them all tells of a wrong clock, not of another eviction.
+    if too_early > _PAIRING_SLACK and not (watched and eviction.details.flipped):
+        return None
+    return max(too_early, too_late, timedelta())
+
+
+class _Match(NamedTuple):
+    """Sorts with the surest first."""
+
+    only_counted: bool
+    vagueness: int
+    seconds_apart: int
+    turn: tuple[int, int]
+    claim: int
+    eviction: int
+
+
+def _matches(claims: list[_Eviction], known: list[_Eviction], watched: bool) -> Iterator[_Match]:
+    for index, eviction in enumerate(known):
+        traced = eviction.details.not_before is not None
+        # A flip beats a trace, and a trace with a message beats a bare count.
+        vagueness = (1 if eviction.fact.message else 2) if traced else 0
+        for claim_index, claim in enumerate(claims):
+            distance = _distance(claim, eviction, watched)
+            if distance is not None and _agree(claim, eviction):
+                # A trace is of the last eviction in its range, so traces pair from the end.
+                turn = (-claim_index, -index) if traced else (claim_index, index)
+                only_counted = claim.details.not_before is not None
+                yield _Match(only_counted, vagueness, distance // SECOND, turn, claim_index, index)
+
+
+def _pair(
+    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool
+) -> list[_Eviction]:
+    """Nearest first, one to one. Returns the claims that are left over."""
+    paired_claims, paired = set(), set()
+    for match in sorted(_matches(claims, known, watched)):
+        if match.claim not in paired_claims and match.eviction not in paired:
+            paired_claims.add(match.claim)
+            paired.add(match.eviction)
+            _merge(claims[match.claim], known[match.eviction], facts)
+    return [claim for index, claim in enumerate(claims) if index not in paired_claims]
+
+
+def _merge(claim: _Eviction, eviction: _Eviction, facts: list[Fact]) -> None:
+    fact, details = eviction
+    if claim.details.preemptor_priority is not None and details.preemptor_priority is None:
+        # Effective priorities, which include any boost.
+        details.victim_priority = claim.details.victim_priority
+    for name in _DETAILS:
+        if getattr(details, name) is None:
+            setattr(details, name, getattr(claim.details, name))
+    if not fact.message or fact.reason == UNKNOWN_REASON:
+        fact.reason, fact.message = claim.fact.reason, fact.message or claim.fact.message
+    if claim.details.not_before is not None:
+        return
+    fact.inferred = False
+    if details.not_before is not None:
+        details.not_before = None
+        if claim.fact.at < fact.at:
+            facts.remove(fact)
+            fact.at = fact.order = claim.fact.at
+            insert(facts, fact)

@@ -1,0 +1,211 @@
+"""Puts a Workload's conditions, its Events and its owner's outcome together as one list of facts."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from history.journal.observations import identity
+from history.kubernetes.events import Event
+from history.kubernetes.kinds import group_of
+from history.kubernetes.messages.pending import CAUSE_BY_REASON
+from history.kubernetes.objects import KUEUE, OwnerReference, Workload
+from history.lifecycle.facts import Fact, insert, never_decrease
+from history.lifecycle.life import Life, Sighting
+from history.lifecycle.workload.conditions import read_conditions
+from history.lifecycle.workload.evictions import pair_evictions
+from history.times import SECOND
+
+ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
+
+_SAME_STEP = timedelta(seconds=5)
+_OUTCOMES = {
+    "Succeeded": "succeeded",
+    "Failed": "failed",
+    "FailedToStart": "failed",
+    "AdmissionChecksRejected": "failed",
+    "WorkloadSliceReplaced": "replaced",
+    "OwnerNotFound": "withdrawn",
+}
+# Kueue 0.6 has one reason for every ending.
+_OLD_OUTCOMES = {"Job finished successfully": "succeeded", "Job failed": "failed"}
+
+
+class Ending(NamedTuple):
+    """How a Job or Pod ended by itself: `succeeded` or `failed`."""
+
+    outcome: str
+    at: datetime
+
+
+def is_pending_event(event: Event) -> bool:
+    return event.type == "Warning" and event.reason in CAUSE_BY_REASON
+
+
+def workload_facts(life: Life[Workload], owner_ending: Ending | None) -> list[Fact]:
+    facts = read_conditions(life)
+    pair_evictions(life, facts, identity(life.ref))
+    events = list(without_logged_repeats(life.events))
+    for fact in _unwatched_admissions(life, events, facts):
+        insert(facts, fact)
+    if life.versions:
+        facts = list(_with_missed_releases(facts))
+    if owner_ending:
+        _apply_owner_ending(facts, owner_ending)
+    facts += (fact for each in events if is_pending_event(each.event) for fact in _pending_facts(each))
+    facts.sort(key=lambda fact: fact.order)
+    if life.versions:
+        # A whole-second Event can seem older than the Workload.
+        facts.sort(key=lambda fact: fact.type != "queued")
+        facts = list(_plausible(facts))
+    never_decrease(facts)
+    return facts
+
+
+def without_logged_repeats(events: list[Sighting]) -> Iterator[Sighting]:
+    """Kueue logs each Event too. Its log counts only for what the Events themselves do not say."""
+    if not any(each.logged for each in events):
+        return iter(events)
+    real = {(each.event.reason, each.event.message) for each in events if not each.logged}
+    return (each for each in events if not each.logged or (each.event.reason, each.event.message) not in real)
+
+
+def _pending_facts(sighting: Sighting) -> list[Fact]:
+    event = sighting.event
+    # history.lifecycle.unchanged takes a watched repeat to say nothing of the time when its Event began.
+    occurrences = sighting.occurrences()[sighting.joined_late :]
+    return [
+        Fact("pending", at, at, False, event.reason, message, count, hearsay=True)
+        for at, count, message in occurrences
+    ]
+
+
+def _unwatched_admissions(life: Life[Workload], events: list[Sighting], facts: list[Fact]) -> list[Fact]:
+    """Admissions that only Events tell of, from times when the Workload was not being watched."""
+    versions = life.versions
+    if life.watched_throughout:
+        return []
+    found = []
+    for reason, type_ in ADMISSION_EVENTS.items():
+        claims = [(at, each) for each in events if each.event.reason == reason for at in each.times]
+        for known in (fact for fact in facts if fact.type == type_):
+            nearest = min(claims, key=lambda claim: abs(claim[0] - known.order), default=None)
+            if nearest and abs(nearest[0] - known.order) <= _SAME_STEP:
+                claims.remove(nearest)
+        for at, sighting in claims:
+            following = next((each for each in versions if each.observed_at >= at), None)
+            if not versions or (following and (following is versions[0] or not following.watched)):
+                found.append(Fact(type_, at, at, True, reason, sighting.event.message, hearsay=True))
+    _put_reservations_first(found)
+    return found
+
+
+def _put_reservations_first(facts: list[Fact]) -> None:
+    """Since 0.18 each Event is logged by a goroutine of its own, so those of one write can swap places."""
+    reservations = [fact for fact in facts if fact.type == "quota-reserved"]
+    for admission in (fact for fact in facts if fact.type == "admitted"):
+        nearest = min(reservations, key=lambda fact: abs(fact.at - admission.at), default=None)
+        if nearest and admission.at < nearest.at < admission.at + SECOND:
+            nearest.at = nearest.order = admission.at
+
+
+def _with_missed_releases(facts: list[Fact]) -> Iterator[Fact]:
+    ends = set(_ends_of_unreleased(facts))
+    for fact in facts:
+        if fact in ends:
+            release = Fact("released", fact.at, fact.order, inferred=True)
+            yield from (fact, release) if fact.type == "evicted" else (release, fact)
+        else:
+            yield fact
+
+
+def _ends_of_unreleased(facts: list[Fact]) -> Iterator[Fact]:
+    """For each reservation whose release was missed: its eviction if that is known, else what followed it."""
+    reservation: Fact | None = None
+    eviction: Fact | None = None
+    for fact in facts:
+        if fact.type == "quota-reserved":
+            if reservation:
+                yield eviction or fact
+            reservation, eviction = fact, None
+        elif fact.type == "released":
+            reservation = None
+        elif fact.type == "evicted":
+            eviction = eviction or fact
+        # No condition will end a reservation that only an Event told of.
+        elif reservation and reservation.hearsay and fact.type in ("requeued", "pending"):
+            yield eviction or fact
+            reservation = None
+    if reservation and reservation.hearsay:
+        yield eviction or facts[-1]
+
+
+def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
+    """A Job deleted as soon as it ends can leave Kueue no time to say how. The owner's outcome wins."""
+    reason = ending.outcome.capitalize()
+    message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
+    finished = next((fact for fact in facts if fact.type == "finished"), None)
+    if finished:
+        if finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
+            if finished.reason == "OwnerNotFound":
+                finished.message = message
+            finished.reason = reason
+    elif facts and facts[-1].type == "deleted" and ending.at <= facts[-1].order:
+        at = max(ending.at, facts[-2].at)
+        facts.insert(-1, Fact("finished", at, max(at, facts[-2].order), True, reason, message))
+
+
+def _plausible(facts: list[Fact]) -> Iterator[Fact]:
+    """Drops Events that trail the step that outdated them, and a requeue whose eviction cannot be placed."""
+    reserved = admitted = ended = evicted = False
+    for fact in facts:
+        if fact.hearsay and (ended or (reserved and fact.type != "admitted")):
+            continue
+        if fact.hearsay and fact.type == "admitted" and (admitted or not reserved):
+            continue
+        if fact.type == "requeued" and not evicted and fact.inferred:
+            continue
+        if fact.type in ("quota-reserved", "released"):
+            reserved, admitted = fact.type == "quota-reserved", False
+        admitted |= fact.type == "admitted"
+        evicted |= fact.type in ("evicted", "deactivated")
+        ended |= fact.type in ("finished", "deleted")
+        yield fact
+
+
+def outcome_of(end: Fact) -> str:
+    """`end` is the Workload's `finished` fact, or else its `deleted`."""
+    if end.type == "deleted":
+        # It went while nobody watched, and may well have finished first.
+        return "unknown" if end.not_before else "withdrawn"
+    if end.reason == "JobFinished":
+        return _OLD_OUTCOMES.get(end.message, "finished")
+    return _OUTCOMES.get(end.reason, "finished")
+
+
+def is_pod_group(workload: Workload) -> bool:
+    metadata = workload.metadata
+    owned_by_pods = not metadata.controller and any(each.kind == "Pod" for each in metadata.owner_references)
+    return owned_by_pods or metadata.annotations.get(KUEUE + "is-group-workload") == "true"
+
+
+def is_elastic(workload: Workload) -> bool:
+    """Whether it is one of the slices that an elastic job leaves as it grows."""
+    marks = ("elastic-job", "workload-slice-name", "workload-slice-replacement-for")
+    return any(KUEUE + mark in workload.metadata.annotations for mark in marks) or any(
+        each.reason == "WorkloadSliceReplaced" for each in workload.status.conditions
+    )
+
+
+def workload_owner(life: Life[Workload]) -> OwnerReference | None:
+    """The job that the Workload stands for. A group of plain Pods has none."""
+    if life.owner:
+        return life.owner
+    for version in reversed(life.versions):
+        metadata = version.state.metadata
+        for owner in metadata.owner_references:
+            if owner.kind != "Pod" or group_of(owner.api_version):
+                return owner
+    # Known only from Events: the job has one that says it created this Workload.
+    created = (each.event.regarding for each in life.creations)
+    job = next((ref for ref in created if ref.kind != "Pod" or ref.name in life.ref.name), None)
+    return OwnerReference(job.api_version, job.kind, job.name, identity(job)) if job else None

@@ -1,0 +1,108 @@
+"""Recovers evictions that were not seen from what they left behind: a "Previously:" message, or a count."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from history.kubernetes.messages.eviction import (
+    PREEMPTED,
+    PREVIOUSLY,
+    UNKNOWN_REASON,
+    original,
+    reason_family,
+    reason_from_message,
+)
+from history.kubernetes.objects import Condition, Conditions, SchedulingStats, Workload
+from history.lifecycle.facts import Evicted, Fact, fact_in, flipped
+from history.lifecycle.life import Version
+
+# A counter this far ahead of the record is damaged, not informative.
+_MOST_MISSED = 1000
+
+
+class Traces:
+    """Reads one Workload's versions in order, and keeps count of the evictions that are accounted for."""
+
+    def __init__(self) -> None:
+        self._known: list[Fact] = []
+        self._before: Conditions = {}
+        self._stats: SchedulingStats | None = None
+
+    def missed_evictions(
+        self, version: Version[Workload], now: Conditions, flips: list[Fact], facts: list[Fact]
+    ) -> list[Fact]:
+        """`flips` are the evictions that this version shows outright, and `facts` all that came before it."""
+        missed = [
+            fact_in(version, "evicted", readmitted_at, reason, message)
+            for readmitted_at, reason, message in self._new_traces(now)
+        ]
+        stats = version.state.status.scheduling_stats
+        # Whatever was missed came before the reservation that it holds now.
+        reserved = now.get("QuotaReserved")
+        anew = flipped(reserved, self._before.get("QuotaReserved"))
+        reserved_at = reserved.last_transition_time if reserved and anew else None
+        if stats and stats != self._stats:
+            bounds = [each.at for each in missed + flips]
+            latest = min([*bounds, reserved_at] if reserved_at else bounds, default=None)
+            reasons = _unexplained(stats, self._known + missed + flips)
+            missed[:0] = [fact_in(version, "evicted", latest, reason) for reason in reasons]
+        if missed:
+            # A version can be observed long after it was written, so only a stamped time is a sure bound.
+            sure_at = next(fact.at for fact in reversed(facts) if fact.stamped)
+            if stats and len(missed) == 1 and (reserved_at or not flips):
+                self._narrow_to_requeue(missed[0], now.get("Requeued"), sure_at)
+            for fact in missed:
+                fact.inferred = True
+                fact.eviction = Evicted(not_before=min(sure_at, fact.at))
+        self._known += missed + flips
+        self._before, self._stats = now, stats
+        return missed
+
+    def _new_traces(self, now: Conditions) -> Iterator[tuple[datetime | None, str, str]]:
+        told = None
+        for type_ in ("Preempted", "Evicted"):
+            trace = now.get(type_)
+            if trace and self._is_news(trace) and (message := original(trace.message)) != told:
+                told = message
+                reason = PREEMPTED if type_ == "Preempted" else _reason_of(message, now.get("Requeued"))
+                yield trace.last_transition_time, reason, message
+
+    def _is_news(self, trace: Condition) -> bool:
+        earlier = self._before.get(trace.type)
+        if trace.holds or trace == earlier or not trace.message.startswith(PREVIOUSLY):
+            return False
+        readmitted_at = trace.last_transition_time
+        if earlier and not earlier.holds and earlier.last_transition_time == readmitted_at:
+            return False
+        # Readmission prefixes the message. Old releases do so again at each later admission, with a new time.
+        same_text = earlier is not None and original(earlier.message) == original(trace.message)
+        if earlier and same_text and len(trace.message) > len(earlier.message):
+            return False
+        # A stale write can bring back an old trace.
+        if readmitted_at and self._known:
+            return readmitted_at >= self._known[-1].at.replace(microsecond=0)
+        return True
+
+    def _narrow_to_requeue(self, only: Fact, requeued: Condition | None, sure_at: datetime) -> None:
+        """The count shows that just one eviction was missed, so a new requeue came after it."""
+        if requeued and flipped(requeued, self._before.get("Requeued")):
+            requeued_at = requeued.last_transition_time
+            if requeued_at and sure_at <= requeued_at < only.at:
+                only.at = only.order = requeued_at
+
+
+def _unexplained(stats: SchedulingStats, known: list[Fact]) -> list[str]:
+    """A reason for each eviction that Kueue has counted and we have not."""
+    counted: Counter[str] = Counter()
+    for each in stats.evictions:
+        counted[reason_family(each.reason)] += min(each.count, len(known) + _MOST_MISSED)
+    told = Counter(reason_family(each.reason) for each in known)
+    # A trace whose reason could not be read is one of those counted.
+    return list((counted - told).elements())[told[UNKNOWN_REASON] : _MOST_MISSED]
+
+
+def _reason_of(message: str, requeued: Condition | None) -> str:
+    reason = reason_from_message(message)
+    if reason == UNKNOWN_REASON and requeued and requeued.message == message:
+        return requeued.reason
+    return reason

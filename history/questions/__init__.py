@@ -1,1 +1,0 @@
-"""The questions that HTTP, the pages and the command line all ask, each with its parameters."""

@@ -1,1 +1,0 @@
-"""Quota as Kueue counts it: the tree of queues and cohorts, and its arithmetic."""

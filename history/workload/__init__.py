@@ -1,1 +1,0 @@
-"""A Workload's life: from its dossier to facts, and from facts to intervals."""

@@ -1,1 +1,0 @@
-"""What an auditor does with the journal: verify it, export it and prune it."""

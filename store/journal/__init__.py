@@ -1,0 +1,1 @@
+"""The journal's stored form, and reading it."""

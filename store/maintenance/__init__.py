@@ -1,0 +1,1 @@
+"""Work on a whole record: rebuild, verify, prune and export."""

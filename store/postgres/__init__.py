@@ -1,0 +1,1 @@
+"""The connection, the tables and the embedded server."""

@@ -1,0 +1,174 @@
+"""Connecting to Postgres, and keeping its schema current."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
+from psycopg.types.json import set_json_loads
+from sqlalchemy import Connection, create_engine, text
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from history.errors import HistoryError, UnavailableError, UsageError
+from store.postgres.schema import metadata
+
+# The newest Alembic revision. Naming it here spares each command the import of Alembic.
+REVISION = "0001"
+
+_MIGRATION_LOCK = 0x6B756575
+# Whatever the server's defaults. A writer that has waited for the lock must see what was committed meanwhile.
+_SESSION_SETTINGS = (
+    "SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET jit = off; "
+    "SET default_transaction_isolation = 'read committed'"
+)
+# A dead server or network must fail a call in about half a minute, not hang it.
+_CONNECTION_DEFAULTS = {
+    "application_name": "kueue-history",
+    "connect_timeout": 10,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_OF_ITS_OWN = "Give kueue-history a database of its own."
+_MISSING = psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn
+_TAKEN = psycopg.errors.DuplicateSchema, psycopg.errors.DuplicateTable, psycopg.errors.DuplicateFunction
+
+
+class SchemaError(HistoryError):
+    """The database belongs to another release, or to another program."""
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            # libpq reads the URL, so every form that psql takes works. SQLAlchemy's form does too.
+            settings = conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", url))
+            timeout_from_conninfo(settings)
+        except psycopg.Error:
+            # libpq's own message would quote the password.
+            raise UsageError("the database URL is not valid: use postgresql://USER@HOST:PORT/NAME") from None
+        self.url = url
+        self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **settings, "client_encoding": "UTF8"}
+        self.engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            pool_pre_ping=True,
+            pool_timeout=10,
+            hide_parameters=True,
+        )
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        # A plan prepared while a table was empty would scan it once it is large.
+        connection = psycopg.connect(**self._settings, prepare_threshold=None)
+        set_json_loads(msgspec.json.decode, connection)
+        connection.execute(_SESSION_SETTINGS)
+        connection.commit()
+        return connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with translated_errors(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def reading(self, time_limit: float = 0) -> Iterator[Connection]:
+        """One consistent snapshot. `time_limit` is in seconds for each statement, 0 for none."""
+        with translated_errors(), self.engine.connect() as connection:
+            connection.exec_driver_sql(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+                f"SET LOCAL statement_timeout = {int(time_limit * 1000)}"
+            )
+            yield connection
+
+    def revision(self) -> str | None:
+        with self.reading() as connection:
+            if connection.scalar(text("SELECT to_regclass('alembic_version')")) is None:
+                return None
+            if connection.scalar(text("SELECT to_regclass('journal')")) is None:
+                raise SchemaError(f"this database has another program's alembic_version. {_OF_ITS_OWN}")
+            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+            return found
+
+    def migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        with self.writing() as connection:
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+            if self.revision() is None:
+                _check_vacant(connection)
+            config = Config(attributes={"connection": connection})
+            folder = Path(__file__).parents[2] / "migrations"
+            config.set_main_option("script_location", str(folder).replace("%", "%%"))
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise SchemaError(
+                    f"a newer release made this database; upgrade kueue-history ({error})"
+                ) from None
+
+    def prepare(self, *, create: bool) -> None:
+        """Refuse another release's schema. An empty database gets ours if `create` allows."""
+        found = self.revision()
+        if found is None and create:
+            self.migrate()
+        elif found is None:
+            raise SchemaError(
+                "this database holds no history yet: run `kueue-history migrate`, `run` or `import`"
+            )
+        elif found < REVISION:
+            raise SchemaError(
+                f"the schema is at {found} and this release needs {REVISION}: run `kueue-history migrate`"
+            )
+        elif found > REVISION:
+            raise SchemaError(f"a newer release made this database (schema {found}); upgrade kueue-history")
+
+
+def _check_vacant(connection: Connection) -> None:
+    encoding = connection.scalar(text("SHOW server_encoding"))
+    # Any other would refuse some message one day, and its batch with it.
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise SchemaError(f"this database's encoding is {encoding}: create one with ENCODING 'UTF8'")
+    existing = text(
+        "SELECT name FROM unnest(CAST(:names AS text[])) name WHERE to_regclass(name) IS NOT NULL"
+    )
+    if taken := connection.scalars(existing, {"names": sorted(metadata.tables)}).all():
+        raise SchemaError(f"this database has another program's tables ({', '.join(taken)}). {_OF_ITS_OWN}")
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    """Callers outside the store see our errors, not the driver's."""
+    try:
+        yield
+    except PoolTimeoutError as error:
+        raise UnavailableError("every database connection is busy; try again") from error
+    except (DBAPIError, psycopg.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        reason = str(cause).strip().partition("\n")[0]
+        if isinstance(cause, psycopg.errors.QueryCanceled):
+            raise UnavailableError("the query ran past its time limit; narrow the window") from error
+        if isinstance(cause, psycopg.errors.InsufficientPrivilege):
+            raise HistoryError(
+                f"Postgres refused: {reason}. Connect as the database's owner, or grant this role that right."
+            ) from error
+        if isinstance(cause, _TAKEN):
+            raise SchemaError(f"{reason} in this database. {_OF_ITS_OWN}") from error
+        if isinstance(cause, _MISSING):
+            raise SchemaError(
+                f"the schema is not as this release made it: {reason}. Restore the database from a backup."
+            ) from error
+        down = OperationalError, InterfaceError, psycopg.OperationalError, psycopg.InterfaceError
+        if isinstance(error, down) or isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+            raise UnavailableError(f"Postgres is unavailable: {reason}") from error
+        raise

@@ -1,0 +1,292 @@
+"""The tables. `PROJECTIONS` can be rebuilt from the journal.
+
+Lookup indexes lead with the selective column, not the cluster: an index that starts with the cluster
+looks cheap to the planner while a new table has no statistics, and makes a first import quadratic.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    DateTime,
+    Double,
+    FromClause,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    cast,
+    func,
+    literal_column,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey", "ix": "%(table_name)s_%(column_0_name)s"})
+
+# Byte order is fast, and the same on every server.
+String = Text(collation="C")
+Time = DateTime(timezone=True)
+
+
+def _columns(type_: Any, *names: str) -> list[Column[Any]]:
+    """A name that ends in a question mark may be null."""
+    return [Column(name.rstrip("?"), type_, nullable=name.endswith("?")) for name in names]
+
+
+def _period_index(table: str, start: str = "started_at", end: str = "ended_at", **options: Any) -> Index:
+    period = text(f"tstzrange({start}, {end}, '[]'::text)")
+    return Index(f"{table}_period", period, postgresql_using="gist", **options)
+
+
+def overlaps(
+    table: FromClause, since: datetime | None, until: datetime | None, start: str = "started_at"
+) -> ColumnElement[bool]:
+    """Rows whose period touches the window, ends included, in the form that the period index serves."""
+    closed: ColumnElement[str] = literal_column("'[]'")
+    window = func.tstzrange(cast(since, Time), cast(until, Time), closed)
+    return func.tstzrange(table.c[start], table.c.ended_at, closed).bool_op("&&")(window)
+
+
+def holds_at(table: FromClause, moment: datetime, start: str = "started_at") -> ColumnElement[bool]:
+    """A period holds from its start up to, but not at, its end."""
+    not_over = table.c.ended_at.is_(None) | (table.c.ended_at > moment)
+    return overlaps(table, moment, moment, start) & not_over
+
+
+# The row is the cluster's write lock, so journal order is commit order.
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("name", String, primary_key=True),
+    # The UID of the kube-system namespace, once a watcher has claimed the name.
+    *_columns(String, "identity?"),
+    *_columns(BigInteger, "head_seq"),
+    *_columns(LargeBinary, "head_link"),
+)
+
+# All but `link` and `body` can be derived from the body, and `verify` checks that they still match it.
+journal = Table(
+    "journal",
+    metadata,
+    *_columns(BigInteger, "seq", "subject", "change"),
+    *_columns(Time, "observed_at"),
+    *_columns(String, "cluster"),
+    *_columns(LargeBinary, "link", "body"),
+    PrimaryKeyConstraint("cluster", "seq"),
+    Index(None, "subject", "change"),
+)
+
+# The digests of a run of pruned entries, end to end, so that the chain still verifies. `pruned_by` is the
+# entry that records their pruning.
+pruned = Table(
+    "pruned",
+    metadata,
+    *_columns(BigInteger, "first_seq", "pruned_by"),
+    *_columns(String, "cluster"),
+    *_columns(LargeBinary, "digests"),
+    PrimaryKeyConstraint("cluster", "first_seq"),
+)
+
+# Where each watch stands. Its current span of coverage is here until it is journalled.
+streams = Table(
+    "streams",
+    metadata,
+    *_columns(String, "cluster", "kind", "state", "detail", "api_version"),
+    # The resourceVersions to resume from, by namespace ("" for all), and the filter that they hold for.
+    *_columns(JSONB, "cursors"),
+    *_columns(String, "scope"),
+    # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
+    *_columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
+    PrimaryKeyConstraint("cluster", "kind"),
+)
+
+# Which watcher may write each cluster.
+leases = Table(
+    "leases",
+    metadata,
+    Column("cluster", String, primary_key=True),
+    *_columns(String, "holder"),
+    *_columns(Time, "renewed_at"),
+)
+
+# The first and last observation of each cluster, and how far back its history was pruned.
+extents = Table(
+    "extents",
+    metadata,
+    Column("cluster", String, primary_key=True),
+    *_columns(Time, "first_at?", "last_at?", "pruned_before?"),
+)
+
+# Journalled coverage, merged where it overlaps.
+spans = Table(
+    "spans",
+    metadata,
+    *_columns(Time, "started_at", "ended_at"),
+    *_columns(Boolean, "from_file", "filtered"),
+    *_columns(String, "cluster", "kind"),
+)
+
+# One row for each Event. `seq` is its newest entry in the journal, which has the message.
+events = Table(
+    "events",
+    metadata,
+    *_columns(BigInteger, "id", "seq"),
+    # The subject of another object that the message names.
+    *_columns(BigInteger, "mentions?"),
+    *_columns(Time, "first_at", "last_at"),
+    *_columns(Integer, "count"),
+    *_columns(String, "cluster", "kind", "namespace", "name", "reason", "node"),
+    PrimaryKeyConstraint("id"),
+    Index(None, "first_at"),
+    Index(None, "name"),
+    Index(None, "mentions", postgresql_where=text("mentions IS NOT NULL")),
+)
+
+# A name, cut after every third character. See store.queries.workloads.search.
+NAME_PIECES = (
+    r"string_to_array(regexp_replace(lower(name), '(...)'::text, '\1 '::text, 'g'::text), ' '::text)"
+)
+
+objects = Table(
+    "objects",
+    metadata,
+    *_columns(Time, "created_at", "deleted_at?", "ended_at?"),
+    # See history.lifecycle.unchanged.
+    *_columns(BigInteger, "gist", "gist_version"),
+    # False if it is known only from Events or logs.
+    *_columns(Boolean, "resolved"),
+    *_columns(String, "cluster", "uid", "api_version", "kind", "namespace", "name", "outcome?"),
+    *_columns(String, "owner_uid?", "owner_api_version?", "owner_kind?", "owner_name?"),
+    *_columns(JSONB, "labels", "annotations"),
+    PrimaryKeyConstraint("uid", "cluster"),
+    Index(None, "name"),
+    Index(None, "owner_uid", postgresql_where=text("owner_uid IS NOT NULL")),
+    Index(None, "owner_name", postgresql_where=text("owner_name IS NOT NULL")),
+    Index("objects_live", "kind", postgresql_where=text("deleted_at IS NULL AND resolved")),
+    Index(
+        "objects_name_pieces",
+        text(NAME_PIECES),
+        postgresql_using="gin",
+        postgresql_where=text("kind = 'Workload'"),
+        # In kB. Each search reads all that is pending.
+        postgresql_with={"gin_pending_list_limit": 64},
+    ),
+)
+
+pods = Table(
+    "pods",
+    metadata,
+    *_columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
+    *_columns(BigInteger, "priority?"),
+    *_columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
+    *_columns(JSONB, "requests"),
+    PrimaryKeyConstraint("uid", "cluster"),
+    Index(None, "created_at"),
+    Index(None, "node"),
+    Index(None, "workload_name", postgresql_where=text("workload_name IS NOT NULL")),
+    Index(None, "workload_uid", postgresql_where=text("workload_uid IS NOT NULL")),
+    Index(None, "unschedulable_at", postgresql_where=text("state = 'unschedulable'")),
+    _period_index("pods", "scheduled_at", postgresql_where=text("scheduled_at IS NOT NULL")),
+)
+
+workloads = Table(
+    "workloads",
+    metadata,
+    *_columns(Time, "created_at", "ended_at?", "state_since"),
+    *_columns(BigInteger, "priority?"),
+    *_columns(Integer, "attempt_count", "eviction_count", "pod_count"),
+    *_columns(Boolean, "elastic", "pod_group"),
+    *_columns(String, "cluster", "uid", "namespace", "state", "cause", "outcome?"),
+    *_columns(String, "local_queue", "cluster_queue", "priority_class"),
+    # See history.lifecycle.workload.flavors.
+    *_columns(ARRAY(String), "usable_flavors"),
+    *_columns(JSONB, "requests"),
+    PrimaryKeyConstraint("uid", "cluster"),
+    Index(None, "created_at"),
+    Index(None, "namespace", "created_at"),
+)
+
+# One row for each reservation of quota.
+attempts = Table(
+    "attempts",
+    metadata,
+    *_columns(Time, "queued_at", "reserved_at", "admitted_at?", "running_at?", "ended_at?"),
+    *_columns(Integer, "number"),
+    *_columns(Boolean, "inferred"),
+    *_columns(String, "cluster", "workload_uid", "cluster_queue", "ending?", "reason"),
+    *_columns(ARRAY(String), "flavors", "nodes"),
+    Index(None, "workload_uid"),
+)
+
+# A Workload's states, end to end, until it finishes or is deleted.
+phases = Table(
+    "phases",
+    metadata,
+    *_columns(Time, "started_at", "ended_at?"),
+    *_columns(String, "cluster", "workload_uid", "cluster_queue", "state", "cause"),
+    Index(None, "workload_uid"),
+    _period_index("phases"),
+)
+
+# From entering the queue to admission, or to giving up.
+waits = Table(
+    "waits",
+    metadata,
+    *_columns(Time, "started_at", "ended_at?", "running_at?"),
+    *_columns(String, "cluster", "workload_uid", "cluster_queue", "outcome", "cause"),
+    Index(None, "workload_uid"),
+    _period_index("waits"),
+)
+
+# Quota held. Some Pod ran from `running_from` to `running_to` (null: still), and in no other part.
+charges = Table(
+    "charges",
+    metadata,
+    *_columns(Time, "started_at", "ended_at?", "running_from?", "running_to?"),
+    *_columns(Double, "amount"),
+    *_columns(String, "cluster", "workload_uid", "cluster_queue", "flavor", "resource"),
+    Index(None, "workload_uid"),
+    _period_index("charges"),
+)
+
+evictions = Table(
+    "evictions",
+    metadata,
+    *_columns(Time, "at", "not_before?"),
+    *_columns(Integer, "attempt?"),
+    *_columns(BigInteger, "victim_priority?", "preemptor_priority?"),
+    *_columns(Boolean, "inferred", "preemption"),
+    *_columns(String, "cluster", "id", "victim_uid", "namespace", "by", "reason", "message", "actor?"),
+    *_columns(String, "cluster_queue?", "preemption_reason?", "preemptor_path?", "victim_path?"),
+    *_columns(String, "preemptor_uid?", "preemptor_job_uid?", "preemptor_namespace?", "preemptor_name?"),
+    *_columns(ARRAY(String), "nodes"),
+    Index(None, "victim_uid"),
+    Index(None, "at"),
+    Index(None, "preemptor_uid"),
+)
+
+# What a queue, Node, volume or setting was, from one edit to the next.
+revisions = Table(
+    "revisions",
+    metadata,
+    *_columns(Time, "started_at", "ended_at?"),
+    *_columns(Integer, "number"),
+    *_columns(Boolean, "inferred"),
+    *_columns(String, "cluster", "uid", "kind", "namespace", "name", "manager", "actor?"),
+    *_columns(JSONB, "spec", "labels", "annotations", "conditions"),
+    Index(None, "uid"),
+    Index(None, "kind", "namespace", "name"),
+    _period_index("revisions"),
+)
+
+WORKLOAD_PARTS = (attempts, phases, waits, charges)
+PROJECTIONS = (extents, spans, events, objects, pods, workloads, *WORKLOAD_PARTS, evictions, revisions)

@@ -1,0 +1,221 @@
+"""Evictions and preemptions, with their victims and preemptors resolved."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or_, select
+
+from history.contract.evictions import Eviction, EvictionsQuery
+from history.contract.wire import JobOwner, Page, Reference
+from history.kubernetes.messages.eviction import scheduler_preemptor_kind
+from history.verdicts.verdict import Judgement
+from store.postgres.schema import evictions, objects, pods, workloads
+from store.queries.evictions.queue_paths import fill_paths
+from store.queries.lookup import parties
+from store.queries.reading.paging import encode_cursor, newest_first
+from store.queries.reading.reader import LIFE_KINDS, Reader, among
+from store.queries.reading.references import Key, references, same_object, shown
+from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
+
+_ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
+_LARGEST_BATCH = 5000
+
+
+def select_evictions(
+    reader: Reader, *, any_victim: bool = False, namespace: str | None = None
+) -> Select[Any]:
+    """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
+    statement = select(evictions, pods.c.workload_uid).outerjoin(
+        pods, same_object(evictions, pods, "victim_uid")
+    )
+    if any_victim:
+        return statement
+    by_kueue = evictions.c.by == "kueue"
+    visible = or_(
+        and_(by_kueue, reader.visible(evictions, "Workload", namespace)),
+        and_(~by_kueue, reader.visible(evictions, "Pod", namespace)),
+    )
+    return statement.where(visible)
+
+
+def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
+    return _page(reader, query, select_evictions(reader, namespace=query.namespace))
+
+
+def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
+    statement = select_evictions(reader, namespace=query.namespace)
+    return _page(reader, query, statement.where(evictions.c.preemption))
+
+
+def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
+    statement = statement.where(*_filters(reader, query))
+    if query.verdict:
+        rows, judgements, cursor = _with_verdict(reader, query, statement)
+    else:
+        rows, cursor = newest_first(reader, statement, query, *_ORDER)
+        judgements = judgements_of(reader, rows)
+    coverage = reader.coverage(LIFE_KINDS, query.since, query.until)
+    return Page(describe(reader, rows, judgements), cursor, coverage)
+
+
+def _with_verdict(
+    reader: Reader, query: EvictionsQuery, statement: Select[Any]
+) -> tuple[Sequence[Row[Any]], list[Judgement | None], str | None]:
+    """Verdicts are not stored, so this judges batch after batch until it has one more than a page."""
+    statement = statement.where(BY_KUEUE_PREEMPTION)
+    rows: list[Row[Any]] = []
+    judgements: list[Judgement | None] = []
+    batch = replace(query, limit=2 * query.limit)
+    while True:
+        candidates, cursor = newest_first(reader, statement, batch, *_ORDER)
+        for row, judgement in zip(candidates, judgements_of(reader, candidates), strict=True):
+            if judgement and judgement.verdict == query.verdict:
+                if len(rows) == query.limit:
+                    return rows, judgements, encode_cursor(rows[-1][-len(_ORDER) :])
+                rows.append(row)
+                judgements.append(judgement)
+        if cursor is None:
+            return rows, judgements, None
+        batch = replace(batch, cursor=cursor, limit=min(4 * batch.limit, _LARGEST_BATCH))
+
+
+def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
+    if query.namespace:
+        yield evictions.c.namespace == query.namespace
+    if query.cluster_queue:
+        victim = pods.alias("victim")
+        of_pod = (
+            select(workloads.c.cluster_queue)
+            .where(
+                same_object(evictions, victim, "victim_uid"), same_object(victim, workloads, "workload_uid")
+            )
+            .scalar_subquery()
+        )
+        yield func.coalesce(evictions.c.cluster_queue, of_pod) == query.cluster_queue
+    if query.node:
+        yield literal(query.node) == any_(evictions.c.nodes)
+    if query.by:
+        yield evictions.c.by == query.by
+    if query.reason:
+        yield or_(evictions.c.reason == query.reason, evictions.c.preemption_reason == query.reason)
+    if query.victim:
+        yield among(evictions.c.victim_uid, parties(reader, query.victim))
+    if query.preemptor:
+        yield _preempted_by(reader, query.preemptor)
+    if query.since:
+        yield evictions.c.at >= query.since
+    if query.until:
+        yield func.coalesce(evictions.c.not_before, evictions.c.at) <= query.until
+
+
+def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
+    if uids := parties(reader, text):
+        return among(evictions.c.preemptor_uid, uids)
+    # A preemptor that is not on record is still known to its victims, by UID or by name.
+    namespace, _, name = text.rpartition("/")
+    named = and_(
+        evictions.c.preemptor_name == name,
+        *([evictions.c.preemptor_namespace == namespace] if namespace else []),
+    )
+    unrestricted = [
+        each
+        for each in reader.clusters
+        if all(reader.access.everywhere(each, kind) for kind in ("Workload", "Pod"))
+    ]
+    return and_(among(evictions.c.cluster, unrestricted), or_(evictions.c.preemptor_uid == text, named))
+
+
+def evictions_where(
+    reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
+) -> list[Eviction]:
+    """All that match, oldest first, without verdicts."""
+    statement = select_evictions(reader, any_victim=True).where(evictions.c.cluster == cluster, condition)
+    rows = [
+        row
+        for row in reader.rows(statement.order_by(evictions.c.at, evictions.c.id))
+        if any_victim
+        or reader.sees(cluster, "Workload" if row.by == "kueue" else "Pod", row.namespace, row.at)
+    ]
+    return describe(reader, rows)
+
+
+def describe(
+    reader: Reader, rows: Sequence[Row[Any]], judgements: Sequence[Judgement | None] = ()
+) -> list[Eviction]:
+    """`judgements`, if given, go with the rows one to one."""
+    uids = (
+        (row.cluster, uid)
+        for row in rows
+        for uid in (row.victim_uid, row.preemptor_uid, row.preemptor_job_uid, row.workload_uid)
+        if uid
+    )
+    known = references(reader, uids)
+    described = [
+        Eviction(
+            id=row.id,
+            cluster=row.cluster,
+            at=row.at,
+            not_before=row.not_before,
+            by=row.by,
+            reason=row.reason,
+            message=row.message,
+            victim=_victim(row, known),
+            workload=known.get((row.cluster, row.workload_uid)),
+            attempt=row.attempt,
+            nodes=row.nodes,
+            actor=row.actor,
+            inferred=row.inferred,
+            preemptor=_preemptor(reader, row, known) if row.preemption else None,
+            preemption_reason=row.preemption_reason,
+            preemptor_path=row.preemptor_path,
+            victim_path=row.victim_path,
+        )
+        for row in rows
+    ]
+    fill_paths(reader, described)
+    for eviction, judgement in zip(described, judgements, strict=False):
+        if judgement:
+            eviction.verdict = judgement.verdict
+            in_full = reader.access.everywhere(eviction.cluster, "ClusterQueue")
+            eviction.checks = judgement.checks(in_full=in_full)
+    return described
+
+
+def _api_version(reader: Reader, job: Reference) -> str:
+    statement = select(objects.c.api_version).filter_by(uid=job.uid, cluster=job.cluster)
+    return reader.connection.scalar(statement) or ""
+
+
+def _victim(row: Row[Any], known: dict[Key, Reference]) -> Reference:
+    """With its queue and priority as they were then."""
+    victim, workload = known[row.cluster, row.victim_uid], known.get((row.cluster, row.workload_uid))
+    queue = row.cluster_queue or victim.cluster_queue or (workload.cluster_queue if workload else None)
+    return replace(
+        victim,
+        cluster_queue=queue,
+        priority=victim.priority if row.victim_priority is None else row.victim_priority,
+    )
+
+
+def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Reference:
+    preemptor = known.get((row.cluster, row.preemptor_uid)) or shown(
+        reader,
+        Reference(
+            cluster=row.cluster,
+            uid=row.preemptor_uid,
+            kind="Workload" if row.by == "kueue" else scheduler_preemptor_kind(row.message),
+            namespace=row.preemptor_namespace,
+            name=row.preemptor_name,
+            resolution="named" if row.preemptor_name else "unknown",
+        ),
+        row.at,
+    )
+    job = known.get((row.cluster, row.preemptor_job_uid))
+    if job and job.name and not preemptor.owner and preemptor.resolution in ("named", "unknown"):
+        # Its Workload was missed, but the message gives the UID of its job too.
+        owner = JobOwner(_api_version(reader, job), job.kind, job.name, row.preemptor_job_uid)
+        preemptor = replace(preemptor, namespace=job.namespace, owner=owner, resolution="named")
+    queue = row.preemptor_path.rpartition("/")[2] if row.preemptor_path else preemptor.cluster_queue
+    priority = preemptor.priority if row.preemptor_priority is None else row.preemptor_priority
+    return replace(preemptor, cluster_queue=queue, priority=priority)

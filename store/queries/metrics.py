@@ -1,0 +1,73 @@
+"""The few figures about workloads that are worth an alert, as of the end of the record."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+from store.postgres import bulk
+from store.queries.catalog import History
+from store.queries.reading.reader import Reader
+from store.queries.starvation import StarvedQueue, starved_now
+
+_RECENT = timedelta(hours=1)
+
+_PREEMPTIONS = """
+    SELECT cluster, coalesce(split_part(preemptor_path, '/', -1), (
+               SELECT cluster_queue FROM workloads WHERE (uid, cluster) = (preemptor_uid, e.cluster)
+           ), '') AS preemptor_queue,
+           coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason,
+           count(*) AS recorded, count(*) FILTER (WHERE at > %(since)s) AS recent
+    FROM evictions e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3, 4"""
+_REPEATS = """
+    SELECT cluster, queue, max(times) AS times FROM (
+        SELECT cluster, coalesce(cluster_queue, '') AS queue, count(*) AS times FROM evictions
+        WHERE cluster = %(cluster)s AND at > %(since)s AND preemption AND by = 'kueue'
+        GROUP BY 1, 2, victim_uid
+    ) AS victims GROUP BY 1, 2"""
+_UNSCHEDULABLE = """
+    SELECT cluster, namespace, count(*) AS pods,
+           extract(epoch FROM %(until)s - min(unschedulable_at))::float8 AS oldest_seconds
+    FROM pods WHERE state = 'unschedulable' AND unschedulable_at <= %(until)s AND cluster = %(cluster)s
+    GROUP BY 1, 2"""
+
+
+class PreemptionCount(NamedTuple):
+    cluster: str
+    preemptor_queue: str
+    victim_queue: str
+    reason: str
+    recorded: int
+    recent: int
+
+
+class Unschedulable(NamedTuple):
+    cluster: str
+    namespace: str
+    pods: int
+    oldest_seconds: float
+
+
+@dataclass
+class Metrics:
+    preemptions: list[PreemptionCount] = field(default_factory=list)
+    # By cluster and victim's queue: how often its most preempted Workload was, recently.
+    repeats: list[tuple[str, str, int]] = field(default_factory=list)
+    starved: list[StarvedQueue] = field(default_factory=list)
+    unschedulable: list[Unschedulable] = field(default_factory=list)
+
+
+def read_metrics(history: History) -> Metrics:
+    metrics = Metrics()
+    with history.database.reading(history.time_limit) as connection:
+        reader = Reader(connection, history.access, None)
+        reader.require("Workload", "Pod", "ClusterQueue")
+        metrics.starved = starved_now(reader)
+        for cluster in reader.clusters:
+            until = reader.horizon(cluster)
+            scope = {"cluster": cluster, "since": until - _RECENT, "until": until}
+            metrics.preemptions += map(PreemptionCount._make, bulk.execute(connection, _PREEMPTIONS, **scope))
+            metrics.repeats += bulk.execute(connection, _REPEATS, **scope)
+            metrics.unschedulable += map(
+                Unschedulable._make, bulk.execute(connection, _UNSCHEDULABLE, **scope)
+            )
+    return metrics

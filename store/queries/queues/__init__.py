@@ -1,0 +1,1 @@
+"""Queues, cohorts and flavors as of any moment."""

@@ -1,0 +1,209 @@
+"""Queues, cohorts and flavors as of any moment."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Row, or_, select
+
+from history.contract.question import Question
+from history.contract.queues import (
+    CLUSTER_QUEUE,
+    CLUSTER_QUEUES,
+    COHORT,
+    COHORTS,
+    LOCAL_QUEUE,
+    LOCAL_QUEUES,
+    RESOURCE_FLAVOR,
+    RESOURCE_FLAVORS,
+    ClusterQueue,
+    ClusterQueueDetail,
+    Cohort,
+    CohortDetail,
+    Configured,
+    LocalQueue,
+    LocalQueueDetail,
+    LocalQueueQuery,
+    LocalQueuesQuery,
+    NamedQuery,
+    QueuesQuery,
+    ResourceFlavor,
+    ResourceFlavorDetail,
+)
+from history.contract.wire import Page
+from history.errors import NotFoundError, UsageError
+from history.kubernetes.specs import parent_of, text
+from history.times import EPOCH, NEVER, TICK
+from store.postgres.schema import revisions
+from store.queries.queues.views import Views
+from store.queries.reading.paging import decode_cursor, encode_cursor
+from store.queries.reading.quota import TREE_KINDS
+from store.queries.reading.reader import Reader, among
+
+T = TypeVar("T", bound=Configured)
+
+# (cluster, namespace, name)
+_Key = tuple[str, str, str]
+
+
+class _Sighting(NamedTuple):
+    """An object's last moment within a window, and its row of `revisions` then, if it has one."""
+
+    at: datetime
+    row: Row[Any] | None
+
+
+def _sightings(
+    reader: Reader, kind: str, since: datetime | None, until: datetime | None, namespace: str | None = None
+) -> dict[_Key, _Sighting]:
+    """With no `since`, only what existed at `until`. With no `until`, up to the end of the record."""
+    if kind == "LocalQueue":
+        allowed: ColumnElement[bool] = reader.visible(revisions, kind, namespace)
+    else:
+        # A cohort is described by its ClusterQueues.
+        reader.require(*(TREE_KINDS if kind == "Cohort" else [kind]))
+        allowed = among(revisions.c.cluster, reader.clusters)
+    found: dict[_Key, _Sighting] = {}
+    for cluster in reader.clusters:
+        end = until or max(reader.horizon(cluster), since or EPOCH)
+        statement = select(revisions).where(
+            allowed,
+            revisions.c.cluster == cluster,
+            among(revisions.c.kind, TREE_KINDS if kind == "Cohort" else [kind]),
+            revisions.c.started_at <= end,
+            or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > (since or end)),
+            *([revisions.c.namespace == namespace] if namespace else []),
+        )
+        rows = reader.rows(statement.order_by(revisions.c.started_at, revisions.c.number, revisions.c.uid))
+        for last, row in _last_moments(rows, end):
+            if last < (since or end):
+                continue
+            sightings = [(row.name, _Sighting(last, row))] if row.kind == kind else []
+            if kind == "Cohort" and (parent := parent_of(row.spec)):
+                sightings.append((parent, _Sighting(last, None)))
+            for name, sighting in sightings:
+                key = cluster, row.namespace, name
+                found[key] = max(
+                    sighting, found.get(key, sighting), key=lambda each: (each.at, bool(each.row))
+                )
+    return found
+
+
+def _last_moments(oldest_first: Sequence[Row[Any]], end: datetime) -> Iterator[tuple[datetime, Row[Any]]]:
+    """Where a deletion was missed, an object lasts until another has its name."""
+    replaced_at: dict[tuple[str, str, str], datetime] = {}
+    for row in reversed(oldest_first):
+        key = row.kind, row.namespace, row.name
+        last = min(end, min(row.ended_at or NEVER, replaced_at.get(key, NEVER)) - TICK)
+        replaced_at[key] = row.started_at
+        if last >= row.started_at:
+            yield last, row
+
+
+def _covering(kind: str) -> tuple[str, ...]:
+    # A file shows Cohorts only if there are any, so their absence is no gap.
+    return tuple(dict.fromkeys(("ClusterQueue" if kind == "Cohort" else kind, "Workload")))
+
+
+def _list(
+    reader: Reader,
+    query: QueuesQuery,
+    kind: str,
+    describe: Callable[[Views, str, Any], T],
+    namespace: str | None = None,
+    cluster_queue: str | None = None,
+) -> Page[T]:
+    since = query.since or (EPOCH if query.until else None)
+    found = _sightings(reader, kind, since, query.at or query.until, namespace)
+    after = decode_cursor(query.cursor, tuple[str, str, str]) if query.cursor else None
+    keys = sorted(
+        key
+        for key, (_, row) in found.items()
+        if (after is None or key > after)
+        and (cluster_queue is None or (row and text(row.spec, "clusterQueue") == cluster_queue))
+    )
+    views = cache(partial(Views, reader))
+    items = [describe(views(key[0], found[key].at), key[2], found[key].row) for key in keys[: query.limit]]
+    cursor = encode_cursor(keys[query.limit - 1]) if len(keys) > query.limit else None
+    window = (query.since, query.until) if since else (query.at or _last_moment(reader), query.at)
+    return Page(items, cursor, reader.coverage(_covering(kind), *window))
+
+
+def _last_moment(reader: Reader) -> datetime | None:
+    return max(map(reader.horizon, reader.clusters), default=None)
+
+
+def _get(
+    reader: Reader,
+    query: NamedQuery,
+    kind: str,
+    describe: Callable[[Views, str, Any], Configured],
+    namespace: str | None = None,
+) -> dict[str, Any]:
+    """With no `at`, one that was deleted is shown as it last was."""
+
+    def named(since: datetime | None, until: datetime | None) -> dict[_Key, _Sighting]:
+        found = _sightings(reader, kind, since, until, namespace)
+        return {key: each for key, each in found.items() if key[2] == query.name}
+
+    found = named(None, query.at) or ({} if query.at else named(EPOCH, None))
+    if not found:
+        if query.at and named(EPOCH, None):
+            raise NotFoundError(
+                f"{kind} {query.name!r} did not exist at {query.at:%Y-%m-%dT%H:%M:%SZ}; "
+                "the config changes show when it did"
+            )
+        raise NotFoundError(f"no {kind} named {query.name!r} is on record")
+    if len(found) > 1:
+        clusters, namespaces = (sorted({key[place] for key in found}) for place in (0, 1))
+        what, choices = ("cluster", clusters) if len(clusters) > 1 else ("namespace", namespaces)
+        raise UsageError(f"several {what}s have a {kind} of that name; give {what}: {', '.join(choices)}")
+    [((cluster, _, name), (at, row))] = found.items()
+    item = describe(Views(reader, cluster, at), name, row)
+    return asdict(item) | {"coverage": reader.coverage(_covering(kind), at, at, cluster)}
+
+
+def list_cluster_queues(reader: Reader, query: QueuesQuery) -> Page[ClusterQueue]:
+    return _list(reader, query, "ClusterQueue", Views.cluster_queue)
+
+
+def get_cluster_queue(reader: Reader, query: NamedQuery) -> ClusterQueueDetail:
+    return ClusterQueueDetail(**_get(reader, query, "ClusterQueue", Views.cluster_queue))
+
+
+def list_cohorts(reader: Reader, query: QueuesQuery) -> Page[Cohort]:
+    return _list(reader, query, "Cohort", Views.cohort)
+
+
+def get_cohort(reader: Reader, query: NamedQuery) -> CohortDetail:
+    return CohortDetail(**_get(reader, query, "Cohort", Views.cohort))
+
+
+def list_local_queues(reader: Reader, query: LocalQueuesQuery) -> Page[LocalQueue]:
+    return _list(reader, query, "LocalQueue", Views.local_queue, query.namespace, query.cluster_queue)
+
+
+def get_local_queue(reader: Reader, query: LocalQueueQuery) -> LocalQueueDetail:
+    return LocalQueueDetail(**_get(reader, query, "LocalQueue", Views.local_queue, query.namespace))
+
+
+def list_resource_flavors(reader: Reader, query: QueuesQuery) -> Page[ResourceFlavor]:
+    return _list(reader, query, "ResourceFlavor", Views.resource_flavor)
+
+
+def get_resource_flavor(reader: Reader, query: NamedQuery) -> ResourceFlavorDetail:
+    return ResourceFlavorDetail(**_get(reader, query, "ResourceFlavor", Views.resource_flavor))
+
+
+ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
+    CLUSTER_QUEUES: list_cluster_queues,
+    CLUSTER_QUEUE: get_cluster_queue,
+    LOCAL_QUEUES: list_local_queues,
+    LOCAL_QUEUE: get_local_queue,
+    COHORTS: list_cohorts,
+    COHORT: get_cohort,
+    RESOURCE_FLAVORS: list_resource_flavors,
+    RESOURCE_FLAVOR: get_resource_flavor,
+}

@@ -1,0 +1,1 @@
+"""What all queries share: the snapshot, pages, references and rights."""

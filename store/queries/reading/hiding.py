@@ -1,0 +1,156 @@
+"""The last step of every answer: takes out what it says of other tenants.
+
+A query selects only rows that the caller may see. But those rows speak of others, in references and in
+the cluster's own messages, so this reads the whole answer, whatever its type.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import date, timedelta
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from history.contract.status import KindStatus
+from history.contract.wire import Reference
+from history.errors import ForbiddenError
+from store.postgres import bulk
+from store.queries.reading.namespaces import namespaces_among
+from store.queries.reading.reader import LIFE_KINDS, Reader
+from store.queries.reading.references import hidden, right_kind
+
+A = TypeVar("A")
+
+_HIDDEN = "hidden"
+_ADVICE = " [hidden: not yours to see; ask an administrator]"
+# What the caller's own objects say of themselves.
+_VERBATIM = ("uid", "labels", "annotations", "images")
+
+# Kueue and the scheduler name the other party in these ways. It stays only if the caller is known to see it.
+_VICTIM = re.compile(r"(?<=Preempted workload )\S+/\S+(?: \(UID: (?P<uid>[^\s)]+))?")
+_PREEMPTOR = re.compile(r"(?<=Preempted by )(?P<namespace>[^\s/]+)/\S+")
+_PARTY_UID = re.compile(r'(?P<lead>UID: "?|Preempted by pod(?:group)? )(?P<uid>[^\s,;)"]+)')
+# Any other controller may use these. They go if they are known to be another tenant's.
+_ANY_UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# Not a path of queues, a qualified name such as nvidia.com/gpu, or an image.
+_ANY_NAME = re.compile(
+    r'(?<![\w./-])(?<!mage ")(?P<namespace>[a-z0-9-]{1,63})/(?P<name>(?>[a-z0-9.-]*[a-z0-9]))(?![:@]\w|/)'
+)
+
+# An owner that is not itself recorded is where the things that it owns are.
+_WHERE_THEY_ARE = """
+    SELECT uid, kind, namespace, created_at FROM objects
+    WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s
+    UNION
+    SELECT owner_uid, owner_kind, namespace, min(created_at) FROM objects
+    WHERE owner_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s GROUP BY 1, 2, 3"""
+
+
+def check_namespace(reader: Reader, namespace: str | None) -> None:
+    """An empty answer would say that nothing happened there. The refusal depends on no history."""
+    if (
+        namespace
+        and reader.clusters
+        and all(_is_foreign(reader, each, namespace) for each in reader.clusters)
+    ):
+        raise ForbiddenError(
+            "you may not list Workloads, Pods or Events in that namespace; ask an administrator"
+        )
+
+
+def hide(reader: Reader, answer: A) -> A:
+    for cluster in reader.clusters:
+        if not all(reader.access.everywhere(cluster, kind) for kind in ("Workload", "Pod")):
+            answer = _Hider(reader, cluster).hide(answer)
+    return answer
+
+
+def _is_foreign(reader: Reader, cluster: str, namespace: str) -> bool:
+    return not any(reader.access.allows(cluster, kind, namespace) for kind in (*LIFE_KINDS, "LocalQueue"))
+
+
+class _Hider:
+    def __init__(self, reader: Reader, cluster: str) -> None:
+        self._reader, self._cluster = reader, cluster
+        self._visible_uids = {"UNKNOWN"}
+        self._foreign_uids: set[str] = set()
+        self._foreign_namespaces: set[str] = set()
+
+    def hide(self, answer: A) -> A:
+        texts: dict[str, str] = {}
+        answer = self._rewrite(answer, lambda text: texts.setdefault(text, text))
+        self._look_up("\n".join(texts))
+        cleaned = {text: self._clean(text) for text in texts}
+        if cleaned != texts:
+            answer = self._rewrite(answer, cleaned.__getitem__)
+        return answer
+
+    def _rewrite(self, value: Any, change: Callable[[str], str]) -> Any:
+        if isinstance(value, str):
+            return change(value)
+        if value is None or isinstance(value, int | float | date | timedelta):
+            return value
+        if isinstance(value, list):
+            return [self._rewrite(each, change) for each in value]
+        if isinstance(value, tuple):
+            return tuple(self._rewrite(each, change) for each in value)
+        if isinstance(value, dict):
+            return {key: self._rewrite(each, change) for key, each in value.items()}
+        value = self._vet(value)
+        fields = {name: each for name, each in asdict(value).items() if name not in _VERBATIM}
+        return replace(value, **self._rewrite(fields, change))
+
+    def _vet(self, value: Struct) -> Struct:
+        if isinstance(value, KindStatus):
+            # It quotes the API server, which names namespaces and objects.
+            return replace(value, detail="")
+        namespace, kind = getattr(value, "namespace", None), getattr(value, "kind", "")
+        if not namespace or getattr(value, "cluster", self._cluster) != self._cluster:
+            return value
+        if not self._is_foreign(namespace) or self._reader.access.allows(self._cluster, kind, namespace):
+            return value
+        if isinstance(value, Reference):
+            return hidden(value)
+        raise ForbiddenError("this answer would show another tenant's namespace; ask an administrator")
+
+    def _is_foreign(self, namespace: str) -> bool:
+        return _is_foreign(self._reader, self._cluster, namespace)
+
+    def _look_up(self, text: str) -> None:
+        connection = self._reader.connection
+        if uids := {*_ANY_UID.findall(text), *(each["uid"] for each in _PARTY_UID.finditer(text))}:
+            for row in bulk.execute(connection, _WHERE_THEY_ARE, uids=uids, cluster=self._cluster):
+                if self._reader.sees(self._cluster, right_kind(row.kind), row.namespace, row.created_at):
+                    self._visible_uids.add(row.uid)
+                elif row.namespace and self._is_foreign(row.namespace):
+                    self._foreign_uids.add(row.uid)
+        if pairs := set(_ANY_NAME.findall(text)):
+            namespaces = namespaces_among(connection, self._cluster, pairs)
+            self._foreign_namespaces = set(filter(self._is_foreign, namespaces))
+
+    def _clean(self, text: str) -> str:
+        cleaned = _VICTIM.sub(self._victim, text)
+        cleaned = _PREEMPTOR.sub(self._preemptor, cleaned)
+        cleaned = _PARTY_UID.sub(self._party_uid, cleaned)
+        cleaned = _ANY_UID.sub(self._any_uid, cleaned)
+        cleaned = _ANY_NAME.sub(self._any_name, cleaned)
+        return cleaned + _ADVICE if cleaned != text and " " in text else cleaned
+
+    def _victim(self, found: re.Match[str]) -> str:
+        if found["uid"] is None:
+            visible = self._reader.sees(self._cluster, "Workload", found[0].partition("/")[0], None)
+            return found[0] if visible else _HIDDEN
+        return found[0] if found["uid"] in self._visible_uids else f"{_HIDDEN} (UID: {_HIDDEN}"
+
+    def _preemptor(self, found: re.Match[str]) -> str:
+        return found[0] if self._reader.sees(self._cluster, "Pod", found["namespace"], None) else _HIDDEN
+
+    def _party_uid(self, found: re.Match[str]) -> str:
+        return found[0] if found["uid"] in self._visible_uids else found["lead"] + _HIDDEN
+
+    def _any_uid(self, found: re.Match[str]) -> str:
+        return _HIDDEN if found[0] in self._foreign_uids else found[0]
+
+    def _any_name(self, found: re.Match[str]) -> str:
+        return _HIDDEN if found["namespace"] in self._foreign_namespaces else found[0]

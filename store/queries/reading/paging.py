@@ -1,0 +1,68 @@
+"""Pages by keyset, so that a deep page costs what the first does and new rows shift nothing."""
+
+import base64
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from sqlalchemy import ColumnElement, Row, Select, literal, tuple_
+
+from history.contract.question import ListQuery
+from history.contract.report import Report, RowsQuery
+from history.contract.starvation import Starvation
+from history.errors import UsageError
+from history.kubernetes.objects import Instant
+from history.times import EPOCH, NEVER
+from store.queries.reading.reader import Reader
+
+T = TypeVar("T")
+
+
+def encode_cursor(position: object) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
+
+
+def decode_cursor(cursor: str, shape: type[T]) -> T:
+    try:
+        text = base64.urlsafe_b64decode(cursor + "==")
+        if b"\\u0000" not in text:
+            return msgspec.json.decode(text, type=shape)
+    except ValueError:
+        pass
+    raise UsageError("cursor: not one that this route gave; pass nextCursor as it came")
+
+
+def cut_to_page(report: Report | Starvation, query: RowsQuery) -> None:
+    """A report is worked out whole, so its pages go by position."""
+    position: Any = Annotated[int, msgspec.Meta(ge=0)]
+    start = decode_cursor(query.cursor, position) if query.cursor else 0
+    end = start + (query.limit or len(report.items))
+    report.next_cursor = encode_cursor(end) if end < len(report.items) else None
+    del report.items[end:]
+    del report.items[:start]
+
+
+def newest_first(
+    reader: Reader,
+    statement: Select[Any],
+    query: ListQuery,
+    time: ColumnElement[Any],
+    *ties: ColumnElement[Any],
+) -> tuple[Sequence[Row[Any]], str | None]:
+    """One page of rows, and the next cursor. `time` and `ties` together must be unique."""
+    keys = [time, *ties]
+    if query.cursor:
+        shape: Any = tuple[(Instant, *(each.type.python_type for each in ties))]  # type: ignore[misc]
+        last = decode_cursor(query.cursor, shape)
+        too_wide = any(isinstance(each, int) and each.bit_length() > 63 for each in last)
+        if too_wide or not EPOCH <= last[0] <= NEVER:
+            raise UsageError("cursor: out of range")
+        bounds = [literal(value) for value in last]
+        statement = statement.where(time <= last[0], tuple_(*keys) < tuple_(*bounds))
+    labelled = [key.label(f"key{index}") for index, key in enumerate(keys)]
+    statement = statement.add_columns(*labelled).order_by(*(key.desc() for key in keys))
+    rows = reader.rows(statement.limit(query.limit + 1))
+    if len(rows) <= query.limit:
+        return rows, None
+    page = rows[: query.limit]
+    return page, encode_cursor(page[-1][-len(keys) :])

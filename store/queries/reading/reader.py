@@ -1,0 +1,152 @@
+"""One question's view of the database: a snapshot, some clusters, and what the caller may see."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    Row,
+    Text,
+    and_,
+    any_,
+    false,
+    literal,
+    or_,
+    select,
+)
+
+from history.contract.access import Access
+from history.contract.wire import Coverage
+from history.errors import ForbiddenError, NotFoundError
+from history.journal.coverage import ClusterCoverage
+from history.times import EPOCH
+from store.journal.lives import LifeLoader
+from store.postgres import bulk, schema
+from store.queries.reading.namespaces import fresh_starts
+
+LIFE_KINDS = ("Workload", "Pod", "Event")
+
+# The first of these that a table has says when its row came to be.
+_BIRTHS = ("created_at", "at", "first_at", "started_at")
+_TEXTS = ARRAY(Text)
+# Every question reads these, and each gap adds one for every kind. Arrays are much quicker than rows.
+_SPANS = """
+    SELECT cluster, kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+    FROM spans WHERE cluster = ANY(%(clusters)s::text[]) GROUP BY 1, 2, 3, 4"""
+
+
+def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
+    """IN, as one array parameter however many texts there are."""
+    return column == any_(literal(list(values), _TEXTS))
+
+
+class Reader:
+    def __init__(self, connection: Connection, access: Access, cluster: str | None) -> None:
+        self.connection, self.access = connection, access
+        self.now = datetime.now(UTC)
+        self._fresh_starts: dict[str, dict[str, datetime]] = {}
+        recorded = self.rows(select(schema.clusters).order_by(schema.clusters.c.name))
+        known = [
+            row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
+        ]
+        if cluster and known and cluster not in known:
+            raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
+        self.clusters = [name for name in known if cluster in (None, name)]
+
+    def require(self, *kinds: str) -> None:
+        """Narrows the question to clusters where the caller may list these kinds anywhere. Call it first."""
+        allowed = [
+            cluster
+            for cluster in self.clusters
+            if all(self.access.everywhere(cluster, kind) for kind in kinds)
+        ]
+        if self.clusters and not allowed:
+            raise ForbiddenError(f"this needs the right to list {', '.join(kinds)} in the whole cluster")
+        self.clusters = allowed
+
+    def rows(self, statement: Executable) -> Sequence[Row[Any]]:
+        return self.connection.execute(statement).all()
+
+    def loader(self, cluster: str) -> LifeLoader:
+        return LifeLoader(self.connection, cluster)
+
+    def visible(self, table: FromClause, kind: str, namespace: str | None = None) -> ColumnElement[bool]:
+        """Rows in the question's clusters, in namespaces where the caller may list `kind`.
+
+        If the statement keeps to one `namespace` anyway, saying so spares a review of all the others.
+        """
+        allowed = []
+        for cluster in self.clusters:
+            everywhere = self.access.everywhere(cluster, kind)
+            within = [] if everywhere else [self._within(table, cluster, kind, namespace)]
+            allowed.append(and_(table.c.cluster == cluster, *within))
+        return or_(false(), *allowed)
+
+    def _within(self, table: FromClause, cluster: str, kind: str, only: str | None) -> ColumnElement[bool]:
+        if only is None:
+            namespaces = self.access.namespaces(cluster, kind) or frozenset()
+        else:
+            namespaces = frozenset([only] if self.access.allows(cluster, kind, only) else [])
+        starts = self._starts(cluster)
+        born = next((table.c[name] for name in _BIRTHS if name in table.c), None)
+        reused = [
+            and_(table.c.namespace == name, born >= starts[name])
+            for name in namespaces & starts.keys()
+            if born is not None
+        ]
+        return or_(among(table.c.namespace, namespaces - starts.keys()), *reused)
+
+    def sees(self, cluster: str, kind: str, namespace: str, born: datetime | None) -> bool:
+        """`visible`, for one object. Rights in a namespace do not open an earlier one of the same name."""
+        if self.access.everywhere(cluster, kind):
+            return True
+        if not self.access.allows(cluster, kind, namespace):
+            return False
+        start = self._starts(cluster).get(namespace)
+        return start is None or (born is not None and born >= start)
+
+    def _starts(self, cluster: str) -> dict[str, datetime]:
+        if cluster not in self._fresh_starts:
+            self._fresh_starts[cluster] = fresh_starts(self.connection, cluster)
+        return self._fresh_starts[cluster]
+
+    @cached_property
+    def records(self) -> dict[str, ClusterCoverage]:
+        records = {cluster: ClusterCoverage(cluster) for cluster in self.clusters}
+        for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
+            records[row.cluster] = ClusterCoverage(*row)
+        for row in bulk.execute(self.connection, _SPANS, clusters=self.clusters):
+            record, spans = records[row.cluster], list(zip(row.starts, row.ends, strict=True))
+            (record.imported if row.from_file else record.watched)[row.kind] += spans
+            if row.filtered:
+                record.filtered[row.kind] += spans
+        for row in self.streams:
+            if row.covered_from and row.covered_to:
+                records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
+                if row.scope:
+                    records[row.cluster].filtered[row.kind].append((row.covered_from, row.covered_to))
+                if row.state in ("watching", "absent"):
+                    records[row.cluster].flowing.add(row.kind)
+        return records
+
+    @cached_property
+    def streams(self) -> Sequence[Row[Any]]:
+        return self.rows(select(schema.streams).where(among(schema.streams.c.cluster, self.clusters)))
+
+    def horizon(self, cluster: str) -> datetime:
+        return self.records[cluster].horizon or EPOCH
+
+    def coverage(
+        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, cluster: str | None = None
+    ) -> Coverage:
+        """The gaps in these kinds that touch the window. With nothing on record, nothing is complete."""
+        records = [record for name, record in self.records.items() if cluster in (None, name)]
+        gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now)]
+        horizon = max(filter(None, (record.horizon for record in records)), default=None)
+        return Coverage(horizon is not None and not gaps, gaps, horizon)

@@ -1,0 +1,30 @@
+"""The reports' part of the catalog. Their code is imported when asked, so only they pay for numpy."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from history.contract.fairness import FAIRNESS
+from history.contract.question import Question
+from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
+from history.contract.starvation import STARVATION
+from history.contract.usage import USAGE
+from history.contract.waits import WAITS
+from store.queries.reading.reader import Reader
+
+
+def _later(module: str, function: str) -> Callable[[Reader, Any], Any]:
+    def answer(reader: Reader, query: Any) -> Any:
+        return getattr(import_module(f"store.queries.{module}"), function)(reader, query)
+
+    return answer
+
+
+ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
+    USAGE: _later("usage", "report_usage"),
+    WAITS: _later("waits", "report_waits"),
+    FAIRNESS: _later("fairness", "report_fairness"),
+    STARVATION: _later("starvation", "report_starvation"),
+    CLUSTER_QUEUE_USAGE: _later("series", "cluster_queue_usage"),
+    COHORT_USAGE: _later("series", "cohort_usage"),
+}

@@ -1,1 +1,0 @@
-"""Reports. They read intervals, never the journal."""

@@ -1,0 +1,1 @@
+"""Lists of Workloads, and one in detail."""

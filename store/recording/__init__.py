@@ -1,0 +1,1 @@
+"""The way into the journal, and what a watcher keeps beside it."""

@@ -1,0 +1,91 @@
+"""What a watcher keeps in the database besides the journal, and what it reads back."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from history.kubernetes.kinds import SETTINGS
+from history.kubernetes.objects import Ref
+from store.postgres import bulk
+from store.postgres.database import Database
+from store.postgres.schema import objects, revisions, streams
+
+# SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
+_REFUSALS_OF_DATA = ("22", "23", "54")
+
+
+class Position(NamedTuple):
+    """A row of `streams`."""
+
+    kind: str
+    state: str = "listing"
+    detail: str = ""
+    api_version: str = ""
+    scope: str = ""
+    cursors: dict[str, str] = {}
+    covered_from: datetime | None = None
+    covered_to: datetime | None = None
+    confirmed_at: datetime | None = None
+
+
+def load_positions(database: Database, cluster: str) -> dict[str, Position]:
+    with database.reading() as connection:
+        rows = connection.execute(select(*streams.c[Position._fields]).where(streams.c.cluster == cluster))
+        return {row.kind: Position(*row) for row in rows}
+
+
+def save_positions(connection: Connection, cluster: str, positions: Sequence[Position]) -> None:
+    if not positions:
+        return
+    shared = {"cluster": cluster, "updated_at": datetime.now(UTC)}
+    rows = bulk.storable([position._asdict() | shared for position in positions])
+    changes = ", ".join(f"{name} = excluded.{name}" for name in (*Position._fields[1:], "updated_at"))
+    bulk.execute(
+        connection,
+        f"""INSERT INTO streams SELECT * FROM jsonb_populate_recordset(NULL::streams, %(rows)s::jsonb)
+            ON CONFLICT (cluster, kind) DO UPDATE SET {changes}""",
+        rows=msgspec.json.encode(rows).decode(),
+    )
+
+
+def live_uids(database: Database, cluster: str, kind: str, group: str) -> set[str]:
+    """The objects of a kind whose deletion is not on record."""
+    version = objects.c.api_version
+    live = select(objects.c.uid).where(
+        objects.c.cluster == cluster,
+        objects.c.kind == kind,
+        objects.c.deleted_at.is_(None),
+        objects.c.resolved,
+        func.split_part(version, "/", 1) == group if group else version == "v1",
+    )
+    with database.reading() as connection:
+        return set(connection.scalars(live, execution_options={"yield_per": 10_000}))
+
+
+def refs_of(database: Database, cluster: str, uids: Sequence[str]) -> list[Ref]:
+    sql = """SELECT kind, namespace, name, uid, api_version FROM objects
+             WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
+    with database.reading() as connection:
+        return [Ref(*row) for row in bulk.execute(connection, sql, uids=uids, cluster=cluster)]
+
+
+def recorded_kubernetes_version(database: Database, cluster: str) -> str | None:
+    version = revisions.c.spec["kubernetesVersion"].astext
+    newest = (
+        select(version)
+        .where(revisions.c.cluster == cluster, revisions.c.kind == SETTINGS, version.is_not(None))
+        .order_by(revisions.c.number.desc())
+        .limit(1)
+    )
+    with database.reading() as connection:
+        found: str | None = connection.scalar(newest)
+        return found
+
+
+def is_refusal_of_data(error: Exception) -> bool:
+    """Whether Postgres is well, and would refuse the same rows again."""
+    cause = getattr(error.__cause__, "orig", error.__cause__)
+    return (getattr(cause, "sqlstate", None) or "").startswith(_REFUSALS_OF_DATA)

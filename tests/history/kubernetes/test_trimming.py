@@ -1,0 +1,97 @@
+"""What is kept of an object, and what is made of one with an unexpected shape."""
+
+import json
+
+import pytest
+
+from history.kubernetes.objects import Owner
+from history.kubernetes.trimming import MalformedObjectError, Rules, Trimmer
+from store.journal import codec
+from tests.support.builders import KUEUE, Scene
+
+SECRET = "hunter2"
+
+
+def trim(body, rules=None):
+    trimmer = Trimmer(rules or Rules())
+    kind = trimmer.kind_of(body["apiVersion"], body["kind"])
+    return trimmer.trim(kind, body["apiVersion"], json.dumps(body).encode())
+
+
+def test_only_the_allow_list_is_kept_of_a_pod():
+    annotations = {f"{KUEUE}workload": "w", "team/owner": "ml", "token": SECRET}
+    annotations["kubectl.kubernetes.io/last-applied-configuration"] = SECRET
+    pod = Scene().pod("pod", annotations=annotations).run(1).exit(2, 1)
+    pod.spec["containers"][0].update(command=[SECRET], args=[SECRET], env=[{"name": "A", "value": SECRET}])
+    pod.spec["volumes"] = [{"name": SECRET, "secret": {}}, {"persistentVolumeClaim": {"claimName": "data"}}]
+    pod.status["containerStatuses"][0]["state"]["terminated"]["message"] = SECRET
+    kept = trim(pod.body, Rules(keep_annotations=("team/*", "kubectl.*")))
+    assert SECRET.encode() not in codec.to_json(kept)
+    assert kept.metadata.annotations == {f"{KUEUE}workload": "w", "team/owner": "ml"}
+    assert kept.spec.volumes[0].persistent_volume_claim.claim_name == "data"
+
+
+def test_null_stands_for_an_empty_list_or_map():
+    workload = Scene().workload(None, name="w", labels=None)
+    workload.status.update(conditions=None, admissionChecks=[None])
+    kept = trim(workload.body)
+    assert (kept.metadata.labels, kept.status.conditions, kept.status.admission_checks) == ({}, [], [])
+
+
+@pytest.mark.parametrize("priority", [SECRET, 2**31, 10**400, 1.5], ids=type)
+def test_a_malformed_object_is_refused_by_the_fields_name_and_not_its_value(priority):
+    with pytest.raises(MalformedObjectError, match=r"spec\.priority") as refusal:
+        trim(Scene().workload(None, name="w", priority=priority).body)
+    assert SECRET not in str(refusal.value)
+
+
+def test_an_object_nested_without_end_is_refused():
+    spec = {}
+    for _ in range(300):
+        spec = {"deeper": spec}
+    with pytest.raises(MalformedObjectError, match="nested too deeply"):
+        trim(Scene().thing("LocalQueue", "queue", spec=spec).body)
+
+
+@pytest.mark.parametrize("status", ["Running", {"conditions": {"Ready": True}}, {"conditions": [{"at": 1}]}])
+def test_a_job_with_a_status_of_its_own_kind_keeps_its_place_in_the_chain(status):
+    scene = Scene()
+    parent = scene.job("parent")
+    kept = trim(scene.thing("RayCluster", "child", status=status, owner=parent).body)
+    assert isinstance(kept, Owner)
+    assert kept.metadata.controller.uid == parent.uid
+
+
+def test_both_event_apis_give_the_same_event():
+    scene = Scene()
+    core = scene.event(scene.pod("pod"), 1, "BackOff", "again", reporter="kubelet").repeat(9, times=2).body
+    renamed = {
+        "involvedObject": "regarding",
+        "message": "note",
+        "source": "deprecatedSource",
+        "count": "deprecatedCount",
+        "firstTimestamp": "deprecatedFirstTimestamp",
+        "lastTimestamp": "deprecatedLastTimestamp",
+    }
+    newer = {renamed.get(key, key): value for key, value in core.items()} | {"apiVersion": "events.k8s.io/v1"}
+    assert trim(newer) == trim(core)
+    assert (trim(core).count, trim(core).reporter) == (3, "kubelet")
+
+
+def test_of_kueues_own_deployment_and_config_map_only_its_settings_are_kept():
+    scene = Scene()
+    manager = {
+        "name": "manager",
+        "image": "kueue:v0.19.2",
+        "args": [SECRET, "--feature-gates=Overridden=true", "-feature-gates", "A=true,B=0"],
+    }
+    spec = {"template": {"spec": {"containers": [manager]}}}
+    deployment = scene.thing("Deployment", "kueue-controller-manager", spec=spec, namespace="kueue-system")
+    assert trim(deployment.body).spec == {"image": "kueue:v0.19.2", "featureGates": {"A": True, "B": False}}
+    config_map = scene.thing("ConfigMap", "kueue-manager-config", namespace="kueue-system")
+    config_map.body["data"] = {
+        "broken": "{",
+        "config": f"kind: Configuration\napiVersion: v2\nwebhook: {SECRET}\nfairSharing: {{at: 2026-01-01}}",
+    }
+    assert trim(config_map.body).spec == {"configVersion": "v2", "fairSharing": {"at": "2026-01-01"}}
+    assert trim(scene.thing("ConfigMap", "other", namespace="kueue-system").body) is None

@@ -1,0 +1,47 @@
+"""What a script may ask of any report."""
+
+import pytest
+
+from history.contract.fairness import FAIRNESS
+from history.contract.preemptions import PREEMPTION_REPORT
+from history.contract.starvation import STARVATION
+from history.contract.usage import USAGE
+from history.contract.waits import WAITS
+from history.contract.workloads import WORKLOADS
+from history.errors import UsageError
+from store.queries.catalog import History
+
+
+@pytest.fixture
+def ask(recording):
+    history = History(recording("busy-0.19").database)
+    return lambda question, **parameters: history.ask(question, question.parse(parameters))
+
+
+@pytest.mark.parametrize("question", [USAGE, WAITS, FAIRNESS, STARVATION, PREEMPTION_REPORT])
+def test_a_report_is_whole_unless_pages_are_asked_for(ask, question):
+    whole = ask(question)
+    limit = str(len(whole.items) - 1)
+    first = ask(question, limit=limit)
+    last = ask(question, limit=limit, cursor=first.next_cursor)
+    assert first.items + last.items == whole.items
+    assert (whole.next_cursor, last.next_cursor, len(last.items)) == (None, None, 1)
+
+
+def test_a_group_may_be_spelt_as_a_kind_or_as_an_option():
+    query = USAGE.parse({"groupBy": "ClusterQueue,local-queue,priority class,label:Cost_Centre"})
+    assert query.groups == ["clusterQueue", "localQueue", "priorityClass", "label:Cost_Centre"]
+
+
+@pytest.mark.parametrize(
+    ("question", "parameters", "message"),
+    [
+        (USAGE, {"step": "week"}, "step: 'week' is not one of hour, day, month"),
+        (WORKLOADS, {"state": "done"}, "state: 'done' is not one of pending, "),
+        (USAGE, {"limit": "1001"}, "limit: give a whole number <= 1000"),
+        (WORKLOADS, {"limit": "all"}, "limit: give a whole number$"),
+    ],
+)
+def test_a_wrong_value_is_answered_with_the_right_ones(question, parameters, message):
+    with pytest.raises(UsageError, match=message):
+        question.parse(parameters)

@@ -1,0 +1,92 @@
+"""What a tenant may see, and what a thin record can tell."""
+
+import pytest
+
+from history.contract.evictions import PREEMPTIONS
+from history.contract.pods import PODS
+from history.errors import NotFoundError
+from tests.support.builders import Scene
+from tests.support.explaining import Tenant, as_text, cause, during, holders, kinds, why
+from tests.support.histories import RECORDINGS, STORIES
+
+HIDDEN = "a workload in another namespace"
+
+
+@pytest.fixture
+def stories(recording):
+    return recording("stories-0.19")
+
+
+def test_a_hidden_preemptor_has_a_queue_and_a_priority_but_no_name_or_fate(stories):
+    answer = why(stories, "research/train", access=Tenant("research"))
+    preempted, hotfix = cause(answer, "preempted"), stories.find("prod/hotfix")
+    assert f"preempted by {HIDDEN}, which had a higher priority (10000 against 100)" in answer.summary
+    assert f"Preemptor: {HIDDEN}, queue /shared, priority 10000." in preempted.evidence
+    assert "Ask an administrator" in preempted.advice
+    assert (preempted.interruption.preemptor_outcome, holders(cause(answer, "quota"))) == (None, {HIDDEN: 4})
+    for secret in ("hotfix", "prod", hotfix.uid, hotfix.owner.uid, "Afterwards"):
+        assert secret not in as_text(answer)
+
+
+def test_a_hidden_pod_that_preempted_is_not_named(stories):
+    answer = why(stories, "node-level/displaced", access=Tenant("node-level"))
+    assert "for a Pod in another namespace" in answer.summary
+    assert "critical-agent" not in as_text(answer)
+
+
+def test_other_victims_and_a_strict_fifo_head_are_hidden_too(new_history):
+    scene = Scene()
+    scene.cluster_queue(queueingStrategy="StrictFIFO")
+    scene.local_queue()
+    scene.local_queue(namespace="secret")
+    ours, theirs = (
+        scene.workload(scene.job("ours"), 1),
+        scene.workload(scene.job("theirs", namespace="secret")),
+    )
+    boss = scene.workload(scene.job("boss", 5), 5, priority=9, requests={"cpu": 4})
+    for victim in (ours, theirs):
+        victim.admit(1).preempt(6, boss).release(7)
+    boss.admit(8).write(20)
+    answer = why(new_history().load_lines(scene.lines()), "ours", access=Tenant("team"))
+    assert cause(answer, "strict-fifo").blocked_by.label == HIDDEN
+    assert [each.label for each in cause(answer, "preempted").interruption.other_victims] == [HIDDEN]
+    for secret in ("secret", "theirs", theirs.uid):
+        assert secret not in as_text(answer)
+
+
+def test_pods_are_left_out_without_the_right_to_list_them(stories):
+    name, tenant = "stuck/wrong-selector", Tenant("stuck", ["Workload"])
+    answer = why(stories, name, during(stories, name, "admitted"), tenant)
+    pods = stories.items(PODS, namespace="stuck")
+    assert (answer.stage, answer.scheduling) == ("scheduling", None)
+    assert not any(pod.name in as_text(answer) for pod in pods)
+    assert "no-pods" not in kinds(answer)
+    assert any("may not see Pods" in each for each in answer.unknowns)
+    with pytest.raises(NotFoundError):
+        why(stories, pods[0], access=tenant)
+
+
+def test_events_are_left_out_without_the_right_to_list_them(stories):
+    answer = why(stories, "serving/inference", access=Tenant("serving", ["Pod"]))
+    assert (answer.scheduling.attempts, answer.scheduling.counted_nodes) == (1, 8)
+    assert any("may not see Events" in each for each in answer.unknowns)
+
+
+def test_a_dump_alone_explains_what_it_can_and_says_what_it_cannot(new_history):
+    recorded = new_history().load(RECORDINGS / STORIES[1] / "final-list.json.xz")
+    answer = why(recorded, "twice/victim")
+    assert "preempted by twice/second" in answer.summary
+    assert not answer.coverage.complete
+    assert any("were not watched" in each for each in answer.unknowns)
+    assert kinds(why(recorded, "wait/too-big")) == ["exceeds-quota"]
+    assert "1 CPU short" in why(recorded, "wait/second").summary
+    assert "8 did not match" in why(recorded, "stuck/wrong-selector").summary
+
+
+def test_kueues_log_alone_names_the_preemptor_and_claims_no_state(new_history):
+    recorded = new_history().load(RECORDINGS / STORIES[0] / "kueue-log.jsonl.xz")
+    [preemption] = recorded.items(PREEMPTIONS, namespace="research")
+    answer = why(recorded, preemption.victim)
+    assert (answer.stage, answer.state) == ("unknown", "unknown")
+    assert "preempted by prod/" in answer.summary
+    assert any("only from Events or from Kueue's log" in each for each in answer.unknowns)
