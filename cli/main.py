@@ -24,25 +24,25 @@ COMMANDS = {
         "import": ("imports:import_files", "Read watch streams, dumps and logs."),
     },
     "Ask": {
-        "ls": ("lists:ls", "List workloads."),
+        "ls": ("workloads:ls", "List workloads."),
         "timeline": ("timeline:timeline", "Show the whole life of a job or Pod."),
         "why": ("why:why", "Explain why a job or Pod waited, was evicted or failed."),
-        "evictions": ("lists:evictions", "List evictions and Pod disruptions."),
-        "preemptions": ("lists:preemptions", "List who preempted whom."),
+        "evictions": ("evictions:evictions", "List evictions and Pod disruptions."),
+        "preemptions": ("evictions:preemptions", "List who preempted whom."),
         "queues": ("queues:queues", "Show quota and usage, now or at any time."),
-        "changes": ("queues:changes", "List edits to queues, quotas and settings."),
+        "changes": ("changes:changes", "List edits to queues, quotas and settings."),
     },
     "Audit": {
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
         "verify": ("verify:verify", "Check that the record has not been altered."),
-        "checkpoint": ("archive:checkpoint", "Write the head of the hash chain, for an auditor to keep."),
-        "export": ("archive:export", "Write a window of the journal that verifies by itself."),
+        "checkpoint": ("checkpoint:checkpoint", "Write the head of the hash chain, for an auditor to keep."),
+        "export": ("export:export", "Write a window of the journal that verifies by itself."),
     },
     "Operate": {
         "status": ("status:status", "Show coverage, lag and gaps."),
         "migrate": ("maintenance:migrate", "Create or upgrade the database's schema."),
         "rebuild": ("maintenance:rebuild", "Recreate everything that is derived from the journal."),
-        "prune": ("archive:prune", "Remove old history."),
+        "prune": ("prune:prune", "Remove old history."),
     },
 }
 _INTERRUPTED = 130

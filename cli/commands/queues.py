@@ -1,22 +1,18 @@
-"""`queues` and `changes`."""
+"""`queues`."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import click
 import msgspec
 
 from cli.output.terminal import note, say, table
 from cli.wiring import options
-from cli.wiring.options import option
 from cli.wiring.session import Session, asking
-from history.contract.changes import CONFIG_CHANGES, ConfigChange
 from history.contract.queues import CLUSTER_QUEUE, CLUSTER_QUEUES, ClusterQueue, ClusterQueueDetail, QuotaUse
-from history.contract.tabular import items_to_csv, to_csv
+from history.contract.tabular import to_csv
 from history.contract.wire import Page
 from history.kubernetes.quantities import format_quantity
 
-_LONGEST_VALUE = 120
 _QUOTA_HEADERS = "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "AVAILABLE"
 
 
@@ -115,51 +111,3 @@ def _show_queue(session: Session, queue: ClusterQueueDetail) -> None:
     )
     if queue.inferred:
         note("This spec was found later, so it may have been different then.")
-
-
-@click.command()
-@click.argument("name", required=False)
-@option("--kind", help="Such as ClusterQueue or Node. By default Kueue's own kinds, and PriorityClass.")
-@options.namespace
-@options.window
-@options.limit
-@asking()
-def changes(session: Session, limit: int | None, **filters: Any) -> None:
-    """List edits to queues, quotas and settings, newest first. NAME is the object's."""
-    page = session.pages(CONFIG_CHANGES, limit, **filters)
-    session.show(page, _changes_table, lambda page: items_to_csv(ConfigChange, page.items))
-
-
-def _changes_table(session: Session, page: Page[ConfigChange]) -> None:
-    if not page.items:
-        note("No changes match.")
-        return
-    table(
-        ("CLUSTER", session.time_header(), "KIND", "NAME", "USER", "MANAGER", "CHANGE"),
-        (
-            (
-                None if session.cluster else each.cluster,
-                session.time(each.at) + (" (inferred)" if each.inferred else ""),
-                each.kind,
-                f"{each.namespace}/{each.name}" if each.namespace else each.name,
-                each.actor,
-                each.manager,
-                line,
-            )
-            for each in page.items
-            for line in _lines(each)
-        ),
-        spare=("MANAGER",),
-    )
-
-
-def _lines(change: ConfigChange) -> list[str]:
-    lines = [f"{each.path}: {_value(each.before)} -> {_value(each.after)}" for each in change.changes]
-    return lines or [change.type]
-
-
-def _value(value: object) -> str:
-    if value is None:
-        return "(unset)"
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

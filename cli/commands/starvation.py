@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cli.commands.lists import abridged
+from cli.commands.evictions import abridged
 from cli.commands.report import cohort_option, flavor_option, resource_option, say_window
 from cli.output.terminal import say, table
 from cli.wiring import options

@@ -5,7 +5,8 @@ from functools import partial
 
 import click
 
-from cli.commands.lists import abridged, state_of
+from cli.commands.evictions import abridged
+from cli.commands.workloads import state_of
 from cli.output.terminal import print_json, printable, say, table
 from cli.wiring import options
 from cli.wiring.follow import follow

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -102,6 +103,9 @@ limit = option(
 )
 cluster_queue = option("--cluster-queue", metavar="NAME", help="Only this ClusterQueue.")
 node = option("--node", metavar="NAME", help="Only what ran on this node.")
+output_file = click.argument(
+    "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+)
 output = option(
     "-o", "--output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True
 )

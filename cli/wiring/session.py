@@ -21,7 +21,7 @@ from history.contract.question import MOST_ITEMS, A, Q, Question
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Coverage, Page, Reference
 from history.errors import UsageError
-from history.times import parse_zone
+from history.times import parse_time, parse_zone
 
 if TYPE_CHECKING:
     from cli.wiring.remote import Remote
@@ -139,6 +139,13 @@ def time_zone(name: str | None) -> tzinfo:
     except (KeyError, ValueError):
         # TZ holds a POSIX rule, not a name.
         return datetime.now().astimezone().tzinfo or UTC
+
+
+def moment_of(flag: str, text: str, zone: str | None, *, end_of_day: bool = False) -> datetime:
+    try:
+        return parse_time(text, datetime.now(UTC), time_zone(zone), end_of_day=end_of_day)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
 
 
 @dataclass(frozen=True)

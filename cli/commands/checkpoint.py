@@ -1,0 +1,30 @@
+"""`checkpoint`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from cli.wiring import options
+from cli.wiring.storage import Storage, storage_options
+from history.errors import HistoryError
+from history.journal.checkpoints import write_checkpoint
+from store.journal.entries import heads
+
+
+@click.command()
+@options.output_file
+@options.cluster("By default, every cluster.", default=None)
+@storage_options
+def checkpoint(file: Path, cluster: str | None, storage: Storage) -> None:
+    """Print the head of the journal's hash chain, or append it to FILE.
+
+    Keep it where the database's administrators cannot change it, and give it to `verify --checkpoint`.
+    """
+    with storage.open() as database, database.reading() as connection:
+        line = write_checkpoint(heads(connection, cluster), datetime.now(UTC))
+    try:
+        with click.open_file(file, "ab") as output:
+            output.write(line)
+    except OSError as error:
+        raise HistoryError(f"cannot write {file}: {error.strerror}") from None

@@ -1,0 +1,60 @@
+"""`ls`."""
+
+from typing import Any, get_args
+
+import click
+
+from cli.output.terminal import note, table
+from cli.wiring import options
+from cli.wiring.options import option
+from cli.wiring.session import Session, asking
+from history.contract.wire import Page
+from history.contract.workloads import WORKLOADS, WorkloadState, WorkloadSummary
+
+
+@click.command()
+@click.argument("name", required=False)
+@options.namespace
+@option("--search", metavar="TEXT", help="Only names that contain this.")
+@option("--state", type=click.Choice(get_args(WorkloadState)))
+@option("-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of it or its owner.")
+@options.cluster_queue
+@options.node
+@options.window
+@options.at
+@options.limit
+@asking()
+def ls(session: Session, limit: int | None, **filters: Any) -> None:
+    """List workloads, newest first. NAME is a Workload's or its job's."""
+    session.show_page(session.pages(WORKLOADS, limit, **filters), WorkloadSummary, _workloads_table)
+
+
+def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
+    if not page.items:
+        note("No workloads match.")
+        return
+    columns = "CLUSTER", "NAMESPACE", "NAME", "KIND", "QUEUE", "PRIORITY", "ATTEMPTS", "EVICTIONS"
+    table(
+        (*columns, session.time_header("CREATED"), "STATE"),
+        (
+            (
+                None if session.cluster else each.cluster,
+                each.namespace,
+                each.owner.name if each.owner else each.name,
+                each.owner.kind if each.owner else each.kind,
+                each.cluster_queue,
+                each.priority,
+                each.attempt_count,
+                each.eviction_count,
+                session.time(each.created_at),
+                state_of(each),
+            )
+            for each in page.items
+        ),
+        spare=("ATTEMPTS", "KIND", "PRIORITY", "QUEUE", "EVICTIONS"),
+    )
+
+
+def state_of(workload: WorkloadSummary) -> str:
+    detail = workload.cause or workload.outcome
+    return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state
