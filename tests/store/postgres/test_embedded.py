@@ -18,7 +18,7 @@ from store.postgres.embedded import EmbeddedPostgresError, embedded_postgres, po
 # Prints its URL, waits for its input to end or for Ctrl-C, and then commits.
 USER = """
 import signal, sys, pathlib, psycopg
-from store.embedded import embedded_postgres
+from store.postgres.embedded import embedded_postgres
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with embedded_postgres(pathlib.Path(sys.argv[1]), durable=False) as url, psycopg.connect(url) as connection:
     try:
