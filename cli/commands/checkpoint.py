@@ -22,7 +22,11 @@ def checkpoint(file: Path, cluster: str | None, storage: Storage) -> None:
     Keep it where the database's administrators cannot change it, and give it to `verify --checkpoint`.
     """
     with storage.open() as database, database.reading() as connection:
-        line = write_checkpoint(heads(connection, cluster), datetime.now(UTC))
+        found = heads(connection, cluster)
+        if not any(head.seq for head in found.values()):
+            raise storage.nothing_recorded(database, cluster, "take a checkpoint of")
+        # Timed after the heads were read, so that an export that is dated later must reach them.
+        line = write_checkpoint(found, datetime.now(UTC))
     try:
         with click.open_file(file, "ab") as output:
             output.write(line)

@@ -50,7 +50,7 @@ def demo(listen: str | None, auth: str | None) -> None:
     click.echo("Starting a throwaway Postgres and loading the recording...")
     with (
         tempfile.TemporaryDirectory(prefix="kueue-history-demo-") as folder,
-        Storage(data_dir=Path(folder), durable=False).open() as database,
+        Storage(data_dir=Path(folder), durable=False).open(create=True) as database,
     ):
         for path in sorted(_RECORDING.glob("*.xz")):
             import_file(database, "default", path, Rules())

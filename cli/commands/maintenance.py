@@ -15,7 +15,7 @@ from store.postgres.database import REVISION
 @storage_options
 def migrate(storage: Storage) -> None:
     """Create the database's schema, or upgrade it to this release's."""
-    with storage.connect() as database:
+    with storage.connect(create=True) as database:
         before = database.revision()
         database.migrate()
     say(f"The schema is {'already' if before == REVISION else 'now'} at revision {REVISION}.")

@@ -166,8 +166,9 @@ def watch(watching: Watching, rules: Rules, listening: Listening, storage: Stora
 def serve(listening: Listening, watching: Watching, storage: Storage, logs: Logs) -> None:
     """Serve the API and the web pages. It only reads, so the database may be a replica."""
     logs.start()
-    listener = listening.bind()
-    with storage.open(create=True) as database:
+    # A server may start before the watcher that shares its database. Someone made that database on purpose,
+    # while a folder with no history is more likely a typo.
+    with listening.bind() as listener, storage.open(create=bool(storage.database_url)) as database:
         service = Service(database)
         run_until_stopped(service.stopping, listening.task(listener, service, watching))
 

@@ -1,11 +1,13 @@
 """`verify`: has the record been altered?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import click
+from msgspec.structs import replace
 
 from cli.output.progress import progress_bar
 from cli.output.terminal import print_json, say
@@ -13,10 +15,16 @@ from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import items_to_csv
-from history.contract.verification import ClusterVerification, PruningSummary, Tampering, Verification
+from history.contract.verification import (
+    CheckpointSummary,
+    ClusterVerification,
+    PruningSummary,
+    Tampering,
+    Verification,
+)
 from history.errors import HistoryError, NotFoundError
 from history.journal.chain import ChainCheck, TamperingError
-from history.journal.checkpoints import ClusterHead, read_checkpoints
+from history.journal.checkpoints import Anchor, read_checkpoints
 from history.journal.exports import Export
 from ingest.files.decoding import decoded_lines
 
@@ -46,11 +54,11 @@ def verify(
 
     Given a file from `export`, it checks that instead, and needs no database.
     """
-    checkpoints = [head for path in checkpoint_files for head in _read_checkpoints(path)]
+    anchors = [anchor for path in checkpoint_files for anchor in _read_checkpoints(path)]
     if export_file:
-        results = [_verify_export(export_file, checkpoints)]
+        results = [_verify_export(export_file, anchors, must_be_anchored=bool(checkpoint_files))]
     else:
-        results = list(_verify_database(storage, cluster, checkpoints, projections=not journal_only))
+        results = _verify_database(storage, cluster, anchors, projections=not journal_only)
     verification = Verification(not any(each.finding for each in results), results)
     if output == "json":
         print_json(verification)
@@ -61,7 +69,7 @@ def verify(
     click.get_current_context().exit(0 if verification.intact else TamperingError.exit_code)
 
 
-def _read_checkpoints(path: Path) -> list[ClusterHead]:
+def _read_checkpoints(path: Path) -> list[Anchor]:
     try:
         with path.open("rb") as file:
             return read_checkpoints(b"\n".join(decoded_lines(file)).decode())
@@ -69,11 +77,10 @@ def _read_checkpoints(path: Path) -> list[ClusterHead]:
         raise HistoryError(f"{path} is not what `kueue-history checkpoint` writes: {error}") from None
 
 
-def _verify_export(file: BinaryIO, checkpoints: list[ClusterHead]) -> ClusterVerification:
-    export = Export(decoded_lines(file), checkpoints)
+def _verify_export(file: BinaryIO, anchors: list[Anchor], *, must_be_anchored: bool) -> ClusterVerification:
+    export = Export(decoded_lines(file), anchors)
     cluster = export.header.cluster
-    own = sum(each.cluster == cluster for each in checkpoints)
-    if checkpoints and not own:
+    if must_be_anchored and not export.anchors:
         raise HistoryError(f"the export is of cluster {cluster!r}, and no checkpoint is")
 
     def check() -> ChainCheck:
@@ -81,49 +88,69 @@ def _verify_export(file: BinaryIO, checkpoints: list[ClusterHead]) -> ClusterVer
             pass
         return export.check
 
-    return _outcome(cluster, check, own, projections=False)
+    outcome = _outcome(cluster, check, export.anchors, projections=False)
+    if outcome.finding:
+        return outcome
+    if not outcome.seq:
+        raise HistoryError("the export holds no entry, so there is nothing to verify")
+    if must_be_anchored and not outcome.anchored_seq:
+        beyond = outcome.checkpoints_beyond_end
+        raise HistoryError(
+            f"no checkpoint vouches for this export, which ends at entry {outcome.seq:,}. "
+            + (f"Beyond its end: {_listed(beyond)}. " if beyond else "")
+            + "Give one that was taken before the export, or export again."
+        )
+    return replace(outcome, exported_at=export.header.exported_at)
 
 
 def _verify_database(
-    storage: Storage, cluster: str | None, checkpoints: list[ClusterHead], *, projections: bool
-) -> Iterator[ClusterVerification]:
+    storage: Storage, cluster: str | None, anchors: list[Anchor], *, projections: bool
+) -> list[ClusterVerification]:
     # Imported here, since an export is verified with no database.
     from store.maintenance import verify as stored
 
     with storage.open() as database:
         # A cluster that a checkpoint knows must be there.
-        lengths = {each.cluster: 0 for each in checkpoints} | stored.recorded_clusters(database)
+        lengths = {each.cluster: 0 for each in anchors if each.head.seq} | stored.recorded_clusters(database)
         if cluster and cluster not in lengths:
             raise NotFoundError(f"no cluster is recorded as {cluster!r}")
+        outcomes = []
         for name in [cluster] if cluster else sorted(lengths):
-            heads = [each.head for each in checkpoints if each.cluster == name]
+            own = [each for each in anchors if each.cluster == name]
+            heads = [each.head for each in own]
             with progress_bar(f"Verifying {name}", lengths[name] * (2 if projections else 1)) as advance:
                 check = partial(stored.verify, database, name, heads, advance, projections=projections)
-                outcome = _outcome(name, check, len(heads), projections=projections)
-            yield outcome
+                outcome = _outcome(name, check, own, projections=projections)
+            outcomes.append(outcome)
+        if not any(each.seq or each.finding for each in outcomes):
+            raise storage.nothing_recorded(database, cluster, "verify")
+    return outcomes
 
 
 def _outcome(
-    cluster: str, run: Callable[[], ChainCheck], checkpoints: int, *, projections: bool
+    cluster: str, run: Callable[[], ChainCheck], anchors: list[Anchor], *, projections: bool
 ) -> ClusterVerification:
     try:
         check = run()
     except TamperingError as error:
         return ClusterVerification(cluster=cluster, finding=Tampering(error.kind, error.seq, str(error)))
+    given = [CheckpointSummary(each.taken_at.astimezone(UTC), each.head.seq) for each in anchors]
+    checked = [each for each in given if each.seq <= check.head.seq]
     return ClusterVerification(
         cluster=cluster,
         entries=check.held,
         seq=check.head.seq,
         link=check.head.link.hex(),
-        checkpoints=checkpoints,
+        checkpoints=len(checked),
+        checkpoints_checked=checked,
+        anchored_seq=max((each.seq for each in checked), default=0),
+        checkpoints_beyond_end=[each for each in given if each.seq > check.head.seq],
         projections_checked=projections,
         prunings=[PruningSummary(at, each.before, each.entries) for at, each in check.prunings],
     )
 
 
 def _show(verification: Verification) -> None:
-    if not verification.clusters:
-        say("Nothing is recorded, so there is nothing to verify.")
     for each in verification.clusters:
         if each.finding:
             say(f"Cluster {each.cluster} does not verify: {each.finding.detail}.", bold=True)
@@ -144,7 +171,39 @@ def _show(verification: Verification) -> None:
                 f"{entries:,} entries from before {before.isoformat(timespec='seconds')} were pruned.",
                 indent=2,
             )
-        if each.checkpoints:
-            say(f"It passes through every checkpoint given ({each.checkpoints}).", indent=2)
-        else:
-            say("Without --checkpoint, a chain that was rewritten whole would pass too.", indent=2)
+        for line in _anchoring(each):
+            say(line, indent=2)
+
+
+def _anchoring(result: ClusterVerification) -> list[str]:
+    if not result.anchored_seq:
+        return ["Without a --checkpoint of this cluster, a chain that was rewritten whole would pass too."]
+    checked, beyond = result.checkpoints_checked, result.checkpoints_beyond_end
+    lines = [
+        f"It passes through {len(checked)} of the {len(checked + beyond)} checkpoints given: "
+        f"{_listed(checked)}."
+        if beyond
+        else f"It passes through every checkpoint given ({len(checked)}): {_listed(checked)}."
+    ]
+    if result.anchored_seq < result.seq:
+        lines.append(f"No checkpoint vouches for the entries after {result.anchored_seq:,}.")
+    if beyond:
+        lines.append(f"Beyond its end, and so not checked: {_listed(beyond)}.")
+        lines.append(
+            f"It says that it was made at {_time(result.exported_at)}. If it was made after a checkpoint "
+            "beyond its end, it was cut short."
+            if result.exported_at
+            else "It does not say when it was made. If that was after a checkpoint beyond its end, "
+            "it was cut short."
+        )
+    return lines
+
+
+def _listed(checkpoints: list[CheckpointSummary]) -> str:
+    """Daily ones are too many to name."""
+    names = [f"{_time(each.taken_at)} at entry {each.seq:,}" for each in checkpoints]
+    return ", ".join(names if len(names) <= 3 else [names[0], f"{len(names) - 2} more", names[-1]])
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -16,6 +16,8 @@ from history.errors import HistoryError, UnavailableError
 if TYPE_CHECKING:
     from store.postgres.database import Database
 
+_HOW_TO_RECORD = "start a history with `kueue-history run` or `kueue-history import FILE`"
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -23,20 +25,29 @@ class Storage:
     data_dir: Path | None = None
     durable: bool = True
 
-    @contextmanager
-    def connect(self) -> Iterator["Database"]:
-        """Whatever its schema."""
-        # Imported here, so that a question to a server does not pay for them.
+    @property
+    def folder(self) -> Path:
+        # Imported here, as the store is below, so that a question to a server does not pay for it.
         from platformdirs import user_data_path
 
+        return (self.data_dir or user_data_path("kueue-history")).expanduser()
+
+    @contextmanager
+    def connect(self, *, create: bool = False) -> Iterator["Database"]:
+        """Whatever its schema. A folder gets a Postgres only if `create` allows."""
         from store.postgres.database import Database
         from store.postgres.embedded import EmbeddedPostgresError, embedded_postgres
+        from store.postgres.embedded_keeper import CLUSTER
 
+        if not (create or self.database_url or (self.folder / CLUSTER / "PG_VERSION").exists()):
+            raise HistoryError(
+                f"there is no history in {self.folder}. Name the right place with --data-dir or "
+                f"--database-url, or {_HOW_TO_RECORD}."
+            )
         with ExitStack() as stack:
-            folder = self.data_dir or user_data_path("kueue-history")
             try:
                 url = self.database_url or stack.enter_context(
-                    embedded_postgres(folder, durable=self.durable)
+                    embedded_postgres(self.folder, durable=self.durable)
                 )
             except EmbeddedPostgresError as error:
                 raise HistoryError(str(error)) from error
@@ -50,12 +61,27 @@ class Storage:
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator["Database"]:
-        """With this release's schema. Someone else's empty database gets it only if `create` allows."""
+        """With this release's schema. Without `create`, a place that has none is refused and left alone."""
         if os.environ.get("KUEUE_HISTORY_SERVER") and not (create or self.database_url or self.data_dir):
             note("This command does not ask KUEUE_HISTORY_SERVER. It uses this machine's embedded Postgres.")
-        with self.connect() as database:
-            database.prepare(create=create or not self.database_url)
+        with self.connect(create=create) as database:
+            if not create and database.revision() is None:
+                raise HistoryError(
+                    f"there is no history in {self.place(database)}. If that is the right place, "
+                    f"{_HOW_TO_RECORD}, or set it up with `kueue-history migrate`."
+                )
+            database.prepare(create=create)
             yield database
+
+    def place(self, database: "Database") -> str:
+        return f"the database at {database.place}" if self.database_url else str(self.folder)
+
+    def nothing_recorded(self, database: "Database", cluster: str | None, verb: str) -> HistoryError:
+        whose = f" of cluster {cluster!r}" if cluster else ""
+        return HistoryError(
+            f"nothing{whose} is on record in {self.place(database)}, so there is nothing to {verb}. "
+            f"If that is the right place, {_HOW_TO_RECORD}."
+        )
 
 
 def _folder(context: click.Context, parameter: click.Parameter, name: str | None) -> Path | None:

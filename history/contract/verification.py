@@ -19,6 +19,11 @@ class PruningSummary(Wire):
     entries: int
 
 
+class CheckpointSummary(Wire):
+    taken_at: datetime
+    seq: int
+
+
 class ClusterVerification(Wire, kw_only=True):
     """The fields after `finding` are filled only if there is none."""
 
@@ -31,6 +36,13 @@ class ClusterVerification(Wire, kw_only=True):
     checkpoints: int = 0
     projections_checked: bool = False
     prunings: list[PruningSummary] = []
+    # Those that the chain passes through, which `checkpoints` counts. They vouch up to `anchored_seq`.
+    checkpoints_checked: list[CheckpointSummary] = []
+    anchored_seq: int = 0
+    # Those that saw more than an export holds. They neither vouch for it nor accuse it.
+    checkpoints_beyond_end: list[CheckpointSummary] = []
+    # An export's own word, which no hash covers.
+    exported_at: datetime | None = None
 
 
 class Verification(Wire):

@@ -1,14 +1,15 @@
 """A checkpoint: the heads of the chains at one moment, for an auditor to keep."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
 from history.contract.wire import Wire
-from history.journal.chain import Head
+from history.journal.chain import Head, TamperingError
+from history.kubernetes.objects import Instant
 
 Seq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Link = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
@@ -19,15 +20,19 @@ class ClusterHead(Wire):
     seq: Seq
     link: Link
 
-    @property
-    def head(self) -> Head:
-        return Head(self.seq, bytes.fromhex(self.link))
-
 
 class Checkpoint(Wire):
     kueue_history_checkpoint: Literal[1]
-    taken_at: datetime
+    taken_at: Instant
     clusters: list[ClusterHead]
+
+
+class Anchor(NamedTuple):
+    """What one checkpoint saw of one cluster."""
+
+    cluster: str
+    head: Head
+    taken_at: datetime
 
 
 def write_checkpoint(heads: Mapping[str, Head], now: datetime) -> bytes:
@@ -36,9 +41,29 @@ def write_checkpoint(heads: Mapping[str, Head], now: datetime) -> bytes:
     return msgspec.json.encode(Checkpoint(1, now, clusters)) + b"\n"
 
 
-def read_checkpoints(text: str) -> list[ClusterHead]:
+def read_checkpoints(text: str) -> list[Anchor]:
     """Any number of them, on a line each or spread over several. Raises ValueError for anything else."""
     checkpoints = msgspec.json.Decoder(Checkpoint).decode_lines(text)
     if not checkpoints:
         raise ValueError("it is empty")
-    return [head for checkpoint in checkpoints for head in checkpoint.clusters]
+    return [
+        Anchor(each.cluster, Head(each.seq, bytes.fromhex(each.link)), checkpoint.taken_at)
+        for checkpoint in checkpoints
+        for each in checkpoint.clusters
+    ]
+
+
+def check_not_cut_short(anchors: Sequence[Anchor], length: int, exported_at: datetime | None) -> None:
+    """A chain grows on after an export, so only a checkpoint from before the export can show it too short.
+
+    The export's own date is only a claim. It is also no older than a checkpoint that saw less than it holds.
+    """
+    moments = [each.taken_at for each in anchors if each.head.seq < length]
+    made_at = max([*moments, exported_at] if exported_at else moments, default=None)
+    for each in anchors:
+        if made_at and each.head.seq > length and each.taken_at < made_at:
+            detail = (
+                f"the export ends at entry {length}, but a checkpoint from before it was made "
+                f"({each.taken_at.isoformat(timespec='seconds')}) saw {each.head.seq}"
+            )
+            raise TamperingError("shortened", length + 1, detail)

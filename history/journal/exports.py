@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from history.errors import HistoryError
 from history.journal.chain import ChainCheck, FullEntry, Head, LeftOut, TamperingError
-from history.journal.checkpoints import ClusterHead, Link, Seq
+from history.journal.checkpoints import Anchor, Link, Seq, check_not_cut_short
 from history.journal.observations import Observation
 from history.kubernetes.objects import Instant, Kept
 
@@ -26,6 +26,8 @@ class Header(Kept):
     since: Instant | None = None
     until: Instant | None = None
     pruned_before: Instant | None = None
+    # Release 0.1 did not write it.
+    exported_at: Instant | None = None
 
 
 class _Line(Kept):
@@ -49,7 +51,7 @@ def write_part(part: FullEntry | LeftOut) -> bytes:
 class Export:
     """An export being read. Its observations can be trusted only once all of them have been read."""
 
-    def __init__(self, lines: Iterable[bytes], checkpoints: Sequence[ClusterHead] = ()) -> None:
+    def __init__(self, lines: Iterable[bytes], anchors: Sequence[Anchor] = ()) -> None:
         self._lines = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
         try:
             self.header = msgspec.json.decode(next(self._lines, (0, b""))[1], type=Header)
@@ -59,13 +61,14 @@ class Export:
             ) from None
         cluster, since, until = self.header.cluster, self.header.since, self.header.until
         window = since or datetime.min.replace(tzinfo=UTC), until or datetime.max.replace(tzinfo=UTC)
-        self.check = ChainCheck(
-            cluster, [each.head for each in checkpoints if each.cluster == cluster], window
-        )
+        self.anchors = [each for each in anchors if each.cluster == cluster]
+        within = [each.head for each in self.anchors if each.head.seq <= self.header.head_seq]
+        self.check = ChainCheck(cluster, within, window)
 
     def observations(self) -> Iterator[Observation]:
         yield from self.check.follow(self._parts())
         self.check.finish(Head(self.header.head_seq, bytes.fromhex(self.header.head_link)))
+        check_not_cut_short(self.anchors, self.header.head_seq, self.header.exported_at)
 
     def _parts(self) -> Iterator[FullEntry | LeftOut]:
         decode = msgspec.json.Decoder(_Line).decode

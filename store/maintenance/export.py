@@ -1,7 +1,7 @@
 """Writes a window of the journal, with the older entries that it needs and the digests of all others."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 
 from sqlalchemy import select
@@ -25,10 +25,12 @@ def export(
     database: Database, cluster: str, since: datetime | None, until: datetime | None, progress: Progress
 ) -> Iterator[bytes]:
     """The lines of the export, from one snapshot."""
+    # Before the snapshot, so that it holds whatever an earlier checkpoint saw.
+    now = datetime.now(UTC)
     with database.reading() as connection:
         head = heads(connection, cluster)[cluster]
         pruned_before = connection.scalar(select(schema.extents.c.pruned_before).filter_by(cluster=cluster))
-        yield write_header(Header(1, cluster, head.seq, head.link.hex(), since, until, pruned_before))
+        yield write_header(Header(1, cluster, head.seq, head.link.hex(), since, until, pruned_before, now))
         boundary = Boundary(connection, cluster, since) if since else None
         parts, runs = chain_parts(connection, cluster), Runs()
         no_subject = codec.subject_key(cluster, Ref())

@@ -63,6 +63,12 @@ class Database:
             hide_parameters=True,
         )
 
+    @property
+    def place(self) -> str:
+        """Where it is, fit for a message: without the password."""
+        named = (key for key in ("service", "host", "port", "dbname", "user") if key in self._settings)
+        return " ".join(f"{key}={self._settings[key]}" for key in named) or "libpq's defaults"
+
     def _connect(self) -> psycopg.Connection[Any]:
         # A plan prepared while a table was empty would scan it once it is large.
         connection = psycopg.connect(**self._settings, prepare_threshold=None)

@@ -16,6 +16,7 @@ from tests.support.histories import RECORDINGS
 
 def test_a_second_command_shares_the_embedded_postgres(tmp_path):
     data = "--data-dir", tmp_path / "my data"
+    run("migrate", *data)
     with serving(tmp_path / "log", "serve", *data) as url:
         assert "Nothing is recorded yet" in run("ls", *data).stderr
         run("import", RECORDINGS / "stories-0.10" / "watch.jsonl.xz", *data)
@@ -111,7 +112,7 @@ def test_a_typed_option_outranks_the_variable_of_a_rival(recording, tmp_path):
     prune = "prune", "--before", "2020-01-01", "--dry-run"
     assert "--cluster" in run(*prune, "--cluster", "east", exit_code=4, env=variables).stderr
     (tmp_path / "file").touch()
-    message = run(*prune, "--data-dir", tmp_path / "file" / "data", exit_code=1, env=variables).stderr
+    message = run("migrate", "--data-dir", tmp_path / "file" / "data", exit_code=1, env=variables).stderr
     assert "cannot use the data directory" in message
 
 
