@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import structlog
+from async_lru import alru_cache
 
-from api.access.cache import BriefCache
 from history.errors import HistoryError, UnauthenticatedError, UnavailableError
 
 # How long a token or a right outlives its withdrawal.
@@ -69,34 +69,44 @@ class Reviews:
     def __init__(self, api: ClusterApi, cluster: str, find_namespaces: Callable[[], frozenset[str]]) -> None:
         self.cluster = cluster
         self._api, self._find_namespaces = api, find_namespaces
-        self._users = BriefCache[User](TRUST_SECONDS, 10_000)
-        self._decisions = BriefCache[bool](TRUST_SECONDS, 100_000)
-        self._surveys = BriefCache[_Survey](TRUST_SECONDS * _SURVEY_FACTOR, 5_000)
-        self._namespaces = BriefCache[frozenset[str]](RECHECK_SECONDS, 1)
-        self._identity = BriefCache[str | None](TRUST_SECONDS, 1)
+        # Callers who ask the same at once share one call, and a failure is not remembered. Nor is a token.
+        self._users = alru_cache(
+            10_000, ttl=TRUST_SECONDS, key=lambda token: sha256(token.encode()).digest()
+        )(self._review_token)
+        self._decisions = alru_cache(100_000, ttl=TRUST_SECONDS, key=lambda user, *asked: (user.key, *asked))(
+            self._review_access
+        )
+        self._surveys = alru_cache(
+            5_000, ttl=TRUST_SECONDS * _SURVEY_FACTOR, key=lambda user, right, _: (user.key, right)
+        )(self._survey)
+        self._namespaces = alru_cache(1, ttl=RECHECK_SECONDS)(self._load_namespaces)
+        self._identity = alru_cache(1, ttl=TRUST_SECONDS)(self._find_identity)
         self._last_namespaces: frozenset[str] = frozenset()
         # Apart, so that a flood of bad tokens does not hold up callers who are already known.
         self._token_slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._access_slots = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def user(self, token: str) -> User:
-        return await self._users.get(sha256(token.encode()).digest(), partial(self._review_token, token))
+        return await self._users(token)
 
     async def identity(self) -> str | None:
-        return await self._identity.get(None, partial(self._call, self._api.identity, self._access_slots))
+        return await self._identity()
 
     async def allows(self, user: User, right: Right, namespace: str = "") -> bool:
         """With no namespace, in the whole cluster."""
-        review = partial(self._review_access, user, right, namespace)
-        return await self._decisions.get((user.key, right, namespace), review)
+        return await self._decisions(user, right, namespace)
 
     async def namespaces(self, user: User, right: Right) -> frozenset[str]:
         """Of the namespaces that have history, those where the user has this right."""
-        recorded = wanted = await self._namespaces.get(None, self._load_namespaces)
+        recorded = wanted = await self._namespaces()
         if len(recorded) > _FEW_NAMESPACES:
-            survey = await self._surveys.get((user.key, right), partial(self._survey, user, right, recorded))
+            survey = await self._surveys(user, right, recorded)
             wanted = survey.allowed | (recorded - survey.asked)
         return await _those_that_pass(wanted, partial(self.allows, user, right))
+
+    async def _find_identity(self) -> str | None:
+        found: str | None = await self._call(self._api.identity, self._access_slots)
+        return found
 
     async def _load_namespaces(self) -> frozenset[str]:
         found = await asyncio.to_thread(self._find_namespaces)

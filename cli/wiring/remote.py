@@ -1,13 +1,13 @@
 """Puts questions to a running server."""
 
-import http.client
 import re
 import ssl
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from urllib.parse import quote, urlencode, urlsplit
+from collections.abc import Callable
+from http import HTTPStatus
+from urllib.parse import quote, urlencode
 
 import msgspec
+import urllib3
 
 from history.addresses import is_loopback
 from history.contract.question import PREFIX, A, Q, Question, as_parameters
@@ -32,14 +32,13 @@ class Remote:
     def __init__(self, url: str, find_token: Callable[[], str], ca_file: str | None = None) -> None:
         """`find_token` is called only when the server asks for one."""
         try:
-            self._url = urlsplit(url if "://" in url else f"http://{url}")
-            self._address = self._url.hostname or "", self._url.port
-            if self._url.scheme not in ("http", "https") or not self._url.hostname:
+            self._url = urllib3.util.parse_url(url if "://" in url else f"http://{url}")
+            if self._url.scheme not in ("http", "https") or not self._url.host:
                 raise ValueError
         except ValueError:
             raise UsageError("--server: not a URL such as http://127.0.0.1:8080") from None
-        self._name = self._url.netloc.rpartition("@")[2]
-        self._tls = _trusting(ca_file) if self._url.scheme == "https" else None
+        self._name = self._url.netloc
+        self._tls = {"ssl_context": _trusting(ca_file)} if self._url.scheme == "https" else {}
         self._find_token, self._token = find_token, ""
 
     def ask(self, question: Question[Q, A], query: Q) -> A:
@@ -47,55 +46,39 @@ class Remote:
         path = question.path.format(
             **{name: quote(parameters.pop(name), safe="") for name in question.path_parameters}
         )
-        with self.get(path, parameters) as response:
-            body = response.read()
+        target = f"{(self._url.path or '').rstrip('/')}{PREFIX}{path}?{urlencode(parameters)}"
+        response = self._get(target)
+        if response.status == HTTPStatus.UNAUTHORIZED and self._renew_token():
+            response = self._get(target)
+        if response.status != HTTPStatus.OK:
+            raise self._error(response)
         try:
-            return msgspec.json.decode(body, type=question.answer)
+            return msgspec.json.decode(response.data, type=question.answer)
         except msgspec.DecodeError as error:
             raise HistoryError(f"{self._name} did not answer as kueue-history does: {error}") from None
 
-    @contextmanager
-    def get(self, path: str, parameters: Mapping[str, str]) -> Iterator[http.client.HTTPResponse]:
-        """A successful response. Redirects are not followed, so the token goes to no other host."""
-        target = f"{self._url.path.rstrip('/')}{PREFIX}{path}?{urlencode(parameters)}"
+    def _get(self, target: str) -> urllib3.BaseHTTPResponse:
+        """The token goes to no other host: this follows no redirect, and urllib3 reads no proxy variable."""
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         try:
-            with closing(self._connection()) as connection:
-                response = self._send(connection, target)
-                if response.status == http.HTTPStatus.UNAUTHORIZED and self._renew_token():
-                    # A credential plugin can take longer than the server keeps a connection.
-                    response.close()
-                    connection.close()
-                    response = self._send(connection, target)
-                if response.status != http.HTTPStatus.OK:
-                    raise self._error(response)
-                yield response
-        except BrokenPipeError:
-            # Our own output was closed, as by `head`.
-            raise
-        except ssl.SSLCertVerificationError as error:
-            raise HistoryError(
-                f"cannot trust {self._name}: {error.verify_message}. "
-                "Pass the authority of its certificate with --server-ca FILE, and use a name that it bears"
-            ) from None
-        except (OSError, http.client.HTTPException) as error:
+            # A new connection each time, as a credential plugin can take longer than the server keeps one.
+            with urllib3.connection_from_url(self._url.url, timeout=_TIMEOUT_SECONDS, **self._tls) as pool:
+                return pool.urlopen("GET", target, headers=headers, redirect=False, retries=False)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error.args[-1]
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise HistoryError(
+                    f"cannot trust {self._name}: {cause.verify_message}. "
+                    "Pass the authority of its certificate with --server-ca FILE, and use a name it bears"
+                ) from None
             raise UnavailableError(
-                f"cannot reach {self._name}: {error}. Is `kueue-history serve` running there, "
+                f"cannot reach {self._name}: {cause}. Is `kueue-history serve` running there, "
                 f"and serving {self._url.scheme}?"
             ) from None
 
-    def _connection(self) -> http.client.HTTPConnection:
-        if self._tls:
-            return http.client.HTTPSConnection(*self._address, timeout=_TIMEOUT_SECONDS, context=self._tls)
-        return http.client.HTTPConnection(*self._address, timeout=_TIMEOUT_SECONDS)
-
-    def _send(self, connection: http.client.HTTPConnection, target: str) -> http.client.HTTPResponse:
-        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
-        connection.request("GET", target, headers=headers)
-        return connection.getresponse()
-
     def _renew_token(self) -> bool:
         """Whether there is now one that the server has not refused."""
-        if not (self._tls or is_loopback(self._address[0])):
+        if not (self._tls or is_loopback((self._url.host or "").strip("[]"))):
             raise UnauthenticatedError(
                 f"{self._name} asks for a token, which would cross the network unencrypted: "
                 "use https://, or reach it on localhost with `kubectl port-forward`"
@@ -107,9 +90,9 @@ class Remote:
         refused, self._token = self._token, token
         return token != refused
 
-    def _error(self, response: http.client.HTTPResponse) -> HistoryError:
+    def _error(self, response: urllib3.BaseHTTPResponse) -> HistoryError:
         try:
-            problem = msgspec.json.decode(response.read(), type=Problem)
+            problem = msgspec.json.decode(response.data, type=Problem)
         except msgspec.DecodeError:
             return HistoryError(f"{self._name} answered {response.status} {response.reason}; check --server")
         return _ERRORS.get(response.status, HistoryError)(problem.detail)

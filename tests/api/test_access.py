@@ -3,17 +3,17 @@
 import asyncio
 import re
 from collections import Counter
-from functools import partial
 
 import pytest
 from litestar import get
 from litestar.testing import TestClient
 
-from api.access.cache import BriefCache
-from api.access.reviews import TRUST_SECONDS
+from api.access.reviews import AUDIT, TRUST_SECONDS
 from api.app import create_app
 from api.service import AnyRequest, Service, history_for
+from cli.wiring.reviews import reviewing
 from history.contract.status import STATUS
+from history.errors import UnauthenticatedError
 from ingest.kubernetes.client import Cluster
 from store.recording.leadership import claim_name
 from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
@@ -176,18 +176,19 @@ def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, p
         assert cost_of("", expected=()) <= 5
 
 
-def test_reviews_are_shared_while_they_run_and_the_oldest_are_forgotten():
-    cache, calls = BriefCache(TRUST_SECONDS, size=2), []
+def test_callers_at_once_share_a_review_and_a_refusal_is_not_remembered(recording, callers, reviews):
+    async def ask():
+        database = recording("stories-0.19").database
+        async with reviewing(database, "default", str(callers.kubeconfig), None) as cluster:
+            users = await asyncio.gather(*(cluster.user(callers.auditor.token) for _ in range(5)))
+            assert await asyncio.gather(*(cluster.allows(user, AUDIT) for user in users)) == [True] * 5
+            assert reviews.total() == 2
+            for _ in range(2):
+                with pytest.raises(UnauthenticatedError):
+                    await cluster.user("nonsense")
+            assert reviews.total() == 4
 
-    async def review(key):
-        calls.append(key)
-
-    async def ask(*keys):
-        await asyncio.gather(*(cache.get(key, partial(review, key)) for key in keys))
-
-    asyncio.run(ask("a", "a", "b", "c"))
-    asyncio.run(ask("c", "b", "a"))
-    assert calls == ["a", "b", "c", "a"]
+    asyncio.run(ask())
 
 
 def test_without_the_api_server_nobody_gets_in(recording, control_plane, pass_time):
