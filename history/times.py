@@ -16,6 +16,7 @@ LATEST = datetime(8000, 1, 1, tzinfo=UTC)
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 _NO_TIME = timedelta()
 _MOST_SKEW = timedelta(days=1)
+_MOST_AHEAD = timedelta(minutes=5)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AGE = re.compile(r"(?:[0-9]{1,9}(?:\.[0-9]{1,6})?[wdhms]){1,5}")
 
@@ -36,6 +37,11 @@ def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
 def plausible(stamp: datetime | None) -> datetime | None:
     """Drops the zero times of Go and Unix, and those too late to calculate with."""
     return stamp if stamp and _EARLIEST <= stamp <= LATEST else None
+
+
+def is_misdated(observed_at: datetime, now: datetime) -> bool:
+    """Whether a time lies further past the moment of recording it than two working clocks can differ."""
+    return observed_at - now > _MOST_AHEAD
 
 
 def end_of_second(moment: datetime) -> datetime:

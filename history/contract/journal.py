@@ -31,8 +31,8 @@ class Subject(Wire):
 
 class FeedEntry(Wire, kw_only=True, omit_defaults=True):
     """`type` is `added`, `modified` or `deleted` for a state of an object; `event`; `action` (a write in an
-    audit log); `absent` (a list no longer had it); `coverage`; `pruning`; or `hidden` (not yours to see).
-    `source` is `watch`, `list`, `dump`, `log`, `audit` or `self`."""
+    audit log); `absent` (a list no longer had it); `present` (a list had it); `coverage`; `pruning`; or
+    `hidden` (not yours to see). `source` is `watch`, `list`, `dump`, `log`, `audit` or `self`."""
 
     # Pass it as `after` to go on from this entry.
     cursor: str = ""

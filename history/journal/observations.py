@@ -38,6 +38,12 @@ class Absence(Kept, tag="absence", tag_field="shape"):
     not_before: Instant | None = None
 
 
+class Presence(Kept, tag="presence", tag_field="shape"):
+    """An object that a list had. Its state may be on record already, and then only this shows it survived."""
+
+    target: Ref
+
+
 class Span(Kept, tag="span", tag_field="shape"):
     """A time in which no change of these kinds was missed."""
 
@@ -60,7 +66,7 @@ class Pruning(Kept, tag="pruning", tag_field="shape"):
 class Observation(Kept):
     source: Source
     observed_at: Instant
-    object: Workload | Pod | Owner | Config | Event | Action | Absence | Span | Pruning
+    object: Workload | Pod | Owner | Config | Event | Action | Absence | Presence | Span | Pruning
     type: ChangeType = "MODIFIED"
 
     @property
@@ -76,7 +82,7 @@ def subject_of(observation: Observation) -> Ref:
         return seen.regarding
     if isinstance(seen, STATES):
         return ref_to(seen)
-    if isinstance(seen, Action | Absence):
+    if isinstance(seen, Action | Absence | Presence):
         return seen.target
     return Ref()
 
@@ -108,6 +114,8 @@ def change_id(observation: Observation) -> str:
         return f"action {seen.audit_id} {seen.received_at.timestamp()}"
     if isinstance(seen, Absence):
         return f"absence {observation.observed_at.timestamp()}"
+    if isinstance(seen, Presence):
+        return f"presence {observation.observed_at.timestamp()}"
     if isinstance(seen, Span):
         period = f"{seen.start.timestamp()} {seen.end.timestamp()}"
         return f"span {observation.source} {seen.kinds} {period}" + (" filtered" if seen.filtered else "")

@@ -1,13 +1,13 @@
 """Says what each record is, and which observations it gives."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
-from history.journal.observations import ChangeType, Observation
+from history.journal.observations import ChangeType, Observation, Presence
 from history.kubernetes.events import Event
-from history.kubernetes.objects import Instant, Kept, State
+from history.kubernetes.objects import Instant, Kept, Pod, State, Workload, ref_to
 from history.kubernetes.trimming import MalformedObjectError, Trimmer, newest_own_time
 from history.times import EPOCH, NEVER
 from ingest.files.audit_log import AuditLog
@@ -19,6 +19,8 @@ from ingest.unchanged import UnchangedFilter
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
 _WATCH_TYPES = (*_CHANGES, "BOOKMARK", "ERROR")
 _EXPIRED = 410
+# An ADDED that comes this long after its object's creation, which is in whole seconds, is from a list.
+_LISTED_AFTER = timedelta(seconds=5)
 
 
 class ForeignRecordError(DamagedRecordError):
@@ -107,9 +109,18 @@ class Interpreter:
             # An Event's expiry repeats its last state, long after that happened.
             if change == "DELETED":
                 return [Observation("list", at, seen, "ADDED") if at else _dumped(seen, "ADDED")]
-        elif self._unchanged.repeats(seen, deleted=change == "DELETED"):
-            return []
-        return [Observation("watch", at, seen, change) if at else _dumped(seen, change)]
+            return [Observation("watch", at, seen, change) if at else _dumped(seen, change)]
+        found = []
+        if not self._unchanged.repeats(seen, deleted=change == "DELETED"):
+            found.append(Observation("watch", at, seen, change) if at else _dumped(seen, change))
+        if at and change == "ADDED" and _is_listed(seen, at):
+            found.append(Observation("list", at, Presence(ref_to(seen))))
+        return found
+
+
+def _is_listed(state: State, at: datetime) -> bool:
+    created_at = state.metadata.creation_timestamp
+    return isinstance(state, Workload | Pod) and created_at is not None and at - created_at >= _LISTED_AFTER
 
 
 def _dumped(seen: State | Event, change: ChangeType) -> Observation:

@@ -13,7 +13,7 @@ from sqlalchemy import Row, select
 
 from history.contract.journal import NOW, Feed, FeedEntry, JournalQuery, Subject
 from history.errors import UsageError
-from history.journal.observations import Absence, Action, Observation, Pruning, Span, subject_of
+from history.journal.observations import Absence, Action, Observation, Presence, Pruning, Span, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Config, Owner
 from store.journal import codec
@@ -86,6 +86,8 @@ def _describe(entry: FeedEntry, observation: Observation) -> None:
         entry.type, entry.actor, entry.reason = "action", seen.user, f"{seen.verb} {seen.subresource}".strip()
     elif isinstance(seen, Absence):
         entry.type, entry.since = "absent", seen.not_before
+    elif isinstance(seen, Presence):
+        entry.type = "present"
     elif not isinstance(seen, Span | Pruning):
         entry.type, metadata = observation.type.lower(), seen.metadata
         entry.resource_version, entry.labels = metadata.resource_version, metadata.labels

@@ -8,7 +8,7 @@ import pytest
 from history.contract.evictions import PREEMPTIONS
 from history.contract.workloads import WORKLOADS
 from history.errors import HistoryError
-from history.journal.observations import Span
+from history.journal.observations import Presence, Span
 from history.kubernetes.trimming import Rules
 from ingest.files import Import, RefusedFileError, batches
 from store.postgres import schema
@@ -81,6 +81,19 @@ def test_a_loss_is_a_gap_however_close_its_neighbours_are(new_history):
     expired = {"type": "ERROR", "object": {"kind": "Status", "apiVersion": "v1", "code": 410}}
     feed(recorded, as_lines([*scene.lines()[:2], expired, *scene.lines()[2:]]))
     assert len(gaps(recorded)) == 1
+
+
+def test_a_list_shows_that_an_object_on_record_was_still_there(new_history):
+    recorded, scene = new_history(), Scene()
+    survivor = scene.workload(None, 0, name="survivor").admit(1)
+    listed = {"observedAt": exact_stamp(600), "type": "ADDED", "object": survivor.body}
+    feed(recorded, as_lines([*scene.lines(), listed]))
+    assert feed(recorded, as_lines([listed, listed | {"observedAt": exact_stamp(900)}])).new == 1
+    found = [each for each in observations_of(recorded) if isinstance(each.object, Presence)]
+    assert [(each.object.target.name, seconds(each.observed_at)) for each in found] == [
+        ("survivor", 600),
+        ("survivor", 900),
+    ]
 
 
 def test_a_compressed_file_that_is_cut_short_covers_what_could_be_read(new_history):
