@@ -58,7 +58,7 @@ def use_own_threads() -> None:
     set_asyncio_executor(ThreadPoolExecutor(_THREADS, "question"))
 
 
-class _Server(uvicorn.Server):
+class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are for the whole process, which may have a watcher to stop too."""
@@ -77,7 +77,7 @@ async def serve(
     )
     config.load()
     config.ssl = certificate.context if certificate else None
-    server = _Server(config)
+    server = _Uvicorn(config)
     stopped = asyncio.ensure_future(stop.wait())
     stopped.add_done_callback(lambda _: setattr(server, "should_exit", True))
     try:

@@ -30,7 +30,7 @@ class Missing:
 
 
 @dataclass(frozen=True)
-class Window:
+class ChartWindow:
     """`start` and `end` are drawn. `since` and `until` are asked, and None reaches as far as the record."""
 
     start: datetime
@@ -113,7 +113,7 @@ class Visit:
         firsts = [max(each.first_at, each.pruned_before or EPOCH) for each in chosen if each.first_at]
         return min([*firsts, last]), last
 
-    def window(self, longest: timedelta) -> Window:
+    def window(self, longest: timedelta) -> ChartWindow:
         """Unless told: all of a short record, or of a long one the stretch around `at` or at its end."""
         first, last = self.extent
         since, until = self.since, self.until
@@ -121,4 +121,6 @@ class Visit:
             if until is None and self.at and self.at + longest / 2 < last:
                 until = max(self.at + longest / 2, first + longest)
             since = (until or last) - longest
-        return Window(since or min(first, until or first), until or max(last, since or last), since, until)
+        return ChartWindow(
+            since or min(first, until or first), until or max(last, since or last), since, until
+        )

@@ -149,7 +149,7 @@ def moment_of(flag: str, text: str, zone: str | None, *, end_of_day: bool = Fals
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerOptions:
     server: str | None
     server_ca: str | None
     token: str | None
@@ -170,7 +170,7 @@ class Server:
 
 
 @contextmanager
-def _asker(storage: Storage, server: Server) -> Iterator[Asker]:
+def _asker(storage: Storage, server: ServerOptions) -> Iterator[Asker]:
     if server.server:
         yield server.remote()
     else:
@@ -184,7 +184,7 @@ def _in_session(command: Command) -> Command:
     @wraps(command)
     def with_session(
         storage: Storage,
-        remote: Server,
+        remote: ServerOptions,
         cluster: str | None,
         timezone: str | None,
         output: str,
@@ -207,7 +207,7 @@ def asking(default_cluster: str | None = "default") -> options.Decorator:
         storage_options,
         options.gathered(
             "remote",
-            Server,
+            ServerOptions,
             option(
                 "--server",
                 metavar="URL",

@@ -35,7 +35,7 @@ _DOWNLOADS: dict[str, Question[Any, Any]] = {
 }
 
 
-class _Account(NamedTuple):
+class _UsageBar(NamedTuple):
     row: Row
     hours: dict[str, str]
     # In percent of the largest figure in the table.
@@ -91,7 +91,7 @@ def audit(visit: Visit) -> Response[str]:
     )
 
 
-def _accounts(rows: Sequence[Row]) -> list[_Account]:
+def _accounts(rows: Sequence[Row]) -> list[_UsageBar]:
     if not rows:
         return []
     # Formatted together, so that all have the same decimals.
@@ -99,7 +99,7 @@ def _accounts(rows: Sequence[Row]) -> list[_Account]:
     hours = iter(format_hours(rows[0]["resource"], seconds))
     largest = max(filter(None, seconds), default=1)
     return [
-        _Account(
+        _UsageBar(
             row,
             {name: next(hours) for name in _FIGURES},
             {name: round(100 * (row[f"{name}Seconds"] or 0) / largest, 2) for name in _FIGURES},

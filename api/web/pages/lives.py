@@ -34,7 +34,7 @@ def workload(visit: Visit, uid: str) -> Response[str]:
     detail = visit.part(WORKLOAD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
-    story = _Story(visit, reference_to(detail))
+    story = _LifePage(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
     pods = visit.ask(PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
     own = [story.workload_lane(axis, detail, "Workload")]
@@ -77,7 +77,7 @@ def pod(visit: Visit, uid: str) -> Response[str]:
     detail = visit.part(POD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
-    story = _Story(visit, reference_to(detail))
+    story = _LifePage(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
     own = story.pod_lane(axis, detail)
     groups = {
@@ -91,7 +91,7 @@ def pod(visit: Visit, uid: str) -> Response[str]:
 @page("/owners/{uid:str}", *_FIELDS)
 def owner(visit: Visit, uid: str) -> Response[str]:
     why = visit.ask(OWNER_WHY, uid=uid, at=visit.at)
-    return _Story(visit, why.subject, why).render("life.html")
+    return _LifePage(visit, why.subject, why).render("life.html")
 
 
 def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[str]:
@@ -104,7 +104,7 @@ def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[
     raise missing.error
 
 
-class _Story:
+class _LifePage:
     """What the three kinds of page share."""
 
     def __init__(self, visit: Visit, subject: Reference, why: Explanation | None = None) -> None:

@@ -10,7 +10,7 @@ from api.web.charts.lanes import Lane, bars, marks, phase_spells
 from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
 from api.web.rendering import page, render
-from api.web.visit import Missing, Visit, Window
+from api.web.visit import ChartWindow, Missing, Visit
 from history.contract.changes import CONFIG_CHANGES, ConfigChange
 from history.contract.question import MOST_ITEMS, Q, Question
 from history.contract.queues import (
@@ -57,7 +57,7 @@ def index(visit: Visit) -> Response[str]:
 
 @page("/cluster-queues/{name:str}", *_FIELDS)
 def cluster_queue(visit: Visit, name: str) -> Response[str]:
-    subject = _Subject(visit, "ClusterQueue", name)
+    subject = _ConfiguredPage(visit, "ClusterQueue", name)
     detail = subject.read(CLUSTER_QUEUE, clusterQueue=name)
     return subject.render(
         "cluster_queue.html",
@@ -71,7 +71,7 @@ def cluster_queue(visit: Visit, name: str) -> Response[str]:
 
 @page("/cohorts/{name:str}", *_FIELDS)
 def cohort(visit: Visit, name: str) -> Response[str]:
-    subject = _Subject(visit, "Cohort", name)
+    subject = _ConfiguredPage(visit, "Cohort", name)
     detail = subject.read(COHORT)
     if isinstance(detail, Missing):
         raise detail.error
@@ -98,7 +98,7 @@ def _queues_below(visit: Visit, cohort: str, **when: Value) -> list[ClusterQueue
 
 @page("/local-queues/{name:str}", "namespace", "since", "until", "at", "cursor")
 def local_queue(visit: Visit, name: str) -> Response[str]:
-    subject = _Subject(visit, "LocalQueue", name, visit.given.get("namespace"))
+    subject = _ConfiguredPage(visit, "LocalQueue", name, visit.given.get("namespace"))
     detail = subject.read(LOCAL_QUEUE, localQueue=name, namespace=subject.namespace)
     if not isinstance(detail, Missing):
         subject.namespace = detail.namespace
@@ -111,11 +111,11 @@ def local_queue(visit: Visit, name: str) -> Response[str]:
 
 @page("/resource-flavors/{name:str}", "at")
 def flavor(visit: Visit, name: str) -> Response[str]:
-    subject = _Subject(visit, "ResourceFlavor", name)
+    subject = _ConfiguredPage(visit, "ResourceFlavor", name)
     detail = subject.read(RESOURCE_FLAVOR)
     if isinstance(detail, Missing):
         raise detail.error
-    subject.window = Window(*visit.extent, since=None, until=None)
+    subject.window = ChartWindow(*visit.extent, since=None, until=None)
     return subject.render("flavor.html", changes=subject.changes())
 
 
@@ -125,10 +125,10 @@ def recorded_flavors(visit: Visit, at: datetime | None) -> set[str]:
     return set() if isinstance(listed, Missing) else {each.name for each in listed.items}
 
 
-class _Subject:
+class _ConfiguredPage:
     """Call `read` first: it settles the cluster, and so the window."""
 
-    window: Window
+    window: ChartWindow
     axis: Axis
 
     def __init__(self, visit: Visit, kind: str, name: str, namespace: str | None = None) -> None:
