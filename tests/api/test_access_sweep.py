@@ -143,6 +143,7 @@ def test_rights_in_one_cluster_open_nothing_of_another(servers, callers):
     client, headers = servers["new"], callers.auditor.headers
     elsewhere = sweep_for("old", "research")
     uids = [each["uid"] for each in elsewhere.own]
+    assert uids
     asked = set()
     for question, url in elsewhere.requests(options=False):
         if question not in asked:
@@ -153,5 +154,6 @@ def test_rights_in_one_cluster_open_nothing_of_another(servers, callers):
             other = client.get(f"{url}&cluster=old", headers=headers)
             assert other.status_code == 404
             assert other.text == client.get(f"{url}&cluster=zzz", headers=headers).text.replace("zzz", "old")
+    assert {"/workloads", "/workloads/{uid}/timeline", "/preemptions"} <= {each.path for each in asked}
     status = client.get("/api/v1/status", headers=headers).json()
     assert [each["cluster"] for each in status["clusters"]] == ["new"]

@@ -51,6 +51,7 @@ def test_readers_get_every_entry_once_while_writers_commit(recording, served):
     observations = observations_of(recording("stories-0.19"))[:400]
     work = [(cluster, batch) for batch in in_batches(observations, 7) for cluster in ("east", "west")]
     total = 2 * len(observations)
+    assert total == 800
 
     def by_pages():
         entries, parameters = [], {"limit": 23}

@@ -3,6 +3,7 @@
 import csv
 import io
 
+import click
 import httpx
 import pytest
 
@@ -83,8 +84,10 @@ def test_a_server_gives_the_answers_that_the_database_does(tmp_path):
             ["evictions"],
             ["status"],
         ):
-            assert run(*question, "--server", url).stdout == run(*question).stdout
-        assert run_json("preemptions", "--server", url) == httpx.get(f"{url}/api/v1/preemptions").json()
+            assert run(*question, "--server", url).stdout == run(*question).stdout != ""
+        served = httpx.get(f"{url}/api/v1/preemptions", trust_env=False).json()
+        assert run_json("preemptions", "--server", url) == served
+        assert served["items"]
         run("timeline", "nobody", "--server", url, exit_code=4)
     assert "cannot reach" in run("ls", "--server", url, exit_code=1).stderr
 
@@ -111,6 +114,7 @@ def test_users_text_cannot_command_a_terminal_or_a_spreadsheet(new_history):
 def test_every_option_has_a_variable(name):
     command = main.get_command(None, name)
     assert f"{name} [OPTIONS]" in run(name, "--help").stdout
-    for each in getattr(command, "commands", {name: command}).values():
+    inner = command.list_commands(None) if isinstance(command, click.Group) else ()
+    for each in [command.get_command(None, one) for one in inner] or [command]:
         options = [parameter for parameter in each.params if parameter.param_type_name == "option"]
-        assert all(option.envvar.startswith("KUEUE_HISTORY_") for option in options)
+        assert {option.envvar.startswith("KUEUE_HISTORY_") for option in options} == {True}

@@ -170,14 +170,17 @@ def test_every_pod_is_read_only_and_admitted_under_restricted_pod_security(plane
 
 
 @each_value_set
-def test_each_service_leads_to_a_port_of_one_component(releases, name):
+def test_each_component_has_one_service_that_leads_to_its_port(releases, name):
     templates = [obj["spec"]["template"] for obj in of_kind(releases[name], "Deployment", "StatefulSet")]
+    reached = []
     for service in of_kind(releases[name], "Service"):
         selector = service["spec"]["selector"].items()
         [chosen] = [each for each in templates if selector <= each["metadata"]["labels"].items()]
         assert (
             service["spec"]["ports"][0]["targetPort"] == chosen["spec"]["containers"][0]["ports"][0]["name"]
         )
+        reached.append(chosen["metadata"]["labels"]["app.kubernetes.io/component"])
+    assert sorted(reached) == ["api", *([] if "database" in VALUES[name] else ["postgres"]), "watcher"]
 
 
 def test_the_watcher_may_read_exactly_the_recorded_kinds(releases):

@@ -43,7 +43,7 @@ class Grafana:
                 rows = self.query(expand(variable["query"], values, window or self.window))
                 offered = [row.get("__value", next(iter(row.values()))) for row in rows]
                 picked = [chosen[variable["name"]]] if variable["name"] in chosen else offered
-                assert set(picked) <= set(offered)
+                assert set() < set(picked) <= set(offered)
                 values[variable["name"]] = picked if variable.get("multi") else picked[:1]
         return {
             panel["title"]: self.query(expand(panel["targets"][0]["rawSql"], values, window or self.window))

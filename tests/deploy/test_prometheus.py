@@ -80,7 +80,8 @@ def test_prometheus_scrapes_a_record_that_ends_in_trouble(new_history, recording
     assert [each["metric"]["cluster_queue"] for each in starved] == ["starved"]
     assert 0 < float(stuck["value"][1]) < 30
     promtool("check", "metrics", input=text)
-    assert set(re.findall(r"kueue_history_\w+", RULES.read_text())) <= set(re.findall(r"# TYPE (\w+)", text))
+    alerted_on = set(re.findall(r"kueue_history_\w+", RULES.read_text()))
+    assert set() < alerted_on <= set(re.findall(r"# TYPE (\w+)", text))
 
 
 def test_a_watchers_own_figures_are_there_even_without_postgres(tmp_path):

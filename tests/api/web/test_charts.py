@@ -39,7 +39,7 @@ def test_bars_are_cut_to_the_window_but_tell_their_whole_length():
 
 def test_a_row_is_bounded_however_much_happened():
     times = [moment(index / 200) for index in range(20_000)]
-    assert len(bars(AXIS, [Spell("running", at, at, "") for at in times])) <= 501
+    assert 0 < len(bars(AXIS, [Spell("running", at, at, "") for at in times])) <= 501
     drawn = marks(AXIS, "eviction", [(at, "Evicted", None) for at in times])
     assert len(drawn) <= 501
     assert drawn[0].title.endswith("and 39 more")

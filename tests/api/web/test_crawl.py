@@ -22,8 +22,8 @@ def sound_paths(client, **options):
 
 def test_links_lead_from_the_search_to_every_workload_pod_and_kind_of_page(client, stories):
     paths = sound_paths(client)
-    assert paths >= {f"/workloads/{each.uid}" for each in stories.items(WORKLOADS)}
-    assert paths >= {f"/pods/{each.uid}" for each in stories.items(PODS)}
+    assert paths >= {f"/workloads/{each.uid}" for each in stories.items(WORKLOADS)} != set()
+    assert paths >= {f"/pods/{each.uid}" for each in stories.items(PODS)} != set()
     routes = {route.path.partition("{")[0] for route in page_router().routes}
     assert [each for each in routes if not any(path.startswith(each) for path in paths)] == ["/owners/"]
 

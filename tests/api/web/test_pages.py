@@ -185,7 +185,9 @@ def test_with_two_clusters_every_link_keeps_to_its_own(new_history):
         history.load_lines(scene.lines(), cluster=cluster)
     with reader_of(history) as client:
         assert {response.status_code for _, response in crawl(client)} == {200}
-        for address, response in crawl(client, "/?cluster=west"):
+        in_west = dict(crawl(client, "/?cluster=west"))
+        assert any(each.startswith("/workloads/") and "cluster=west" in each for each in in_west)
+        for address, response in in_west.items():
             assert "cluster=east" not in response.text, address
         for path in ("/cluster-queues/main", f"/workloads/{history.items(WORKLOADS)[0].uid}"):
             assert {"name": "cluster"} in read(client, path, 400).all("select")

@@ -21,6 +21,7 @@ def client(stories, callers, tenant):
 def test_a_hidden_preemptor_is_text_without_a_link(client, stories):
     page = read(client, f"/workloads/{stories.find('research/train').uid}")
     assert "a workload in another namespace" in page.text
+    assert page.links
     assert not [text for _, text in page.links if "another namespace" in text]
     assert "hotfix" not in page.text
     read(client, f"/workloads/{stories.find('prod/hotfix').uid}", 404)
