@@ -58,7 +58,6 @@ def test_the_past_is_told_in_order_and_no_advice_is_given_twice():
     text = run("why", "drain/interrupted").stdout
     times = re.findall(r"^  (\d{4}-\S+ \S+)", text, re.MULTILINE)
     assert len(times) > 2
-    assert len(times) > 1
     assert times == sorted(times)
     assert text.count("stopPolicy to None") == 1
     assert "in a stopped queue" in text
