@@ -17,7 +17,8 @@ def migrate(storage: Storage) -> None:
     """Create the database's schema, or upgrade it to this release's."""
     with storage.connect(create=True) as database:
         before = database.revision()
-        database.migrate()
+        with progress_bar("Migrating", None) as advance:
+            projections.upgrade(database, advance)
     say(f"The schema is {'already' if before == REVISION else 'now'} at revision {REVISION}.")
 
 

@@ -59,6 +59,7 @@ def report_options(query: type[ReportQuery]) -> options.Decorator:
     return together(
         options.window,
         option("--group-by", metavar="KEY,...", multiple=True, help=f"Any of {groups}"),
+        option("--merge-clusters", is_flag=True, help="Let equal names in different clusters share a row."),
         option("--step", type=click.Choice(get_args(Step)), help="A row for each, in --timezone."),
     )
 
@@ -84,7 +85,9 @@ def _zone_name(session: Session) -> str | None:
 
 def say_window(session: Session, title: str, answer: Report | Starvation) -> None:
     """The line above a table, so that a printed report says what it covers."""
-    coverage = "fully watched" if answer.coverage.complete else "NOT fully watched"
+    coverage = "fully watched" if answer.coverage.is_whole_before(answer.until) else "NOT fully watched"
+    if not answer.coverage.complete and answer.coverage.is_whole_before(answer.until):
+        coverage += ", but the record ends there"
     window = f"{session.time(answer.since)} to {session.time(answer.until)} ({session.zone})"
     say(f"{title}, {window}, {coverage}")
     say()

@@ -33,7 +33,6 @@ _GAPS_SHOWN = 5
 _GAP_WORDS = {
     "unwatched": "not watched",
     "before-recording": "before recording began",
-    "after-recording": "after recording ended",
 }
 
 
@@ -123,7 +122,11 @@ class Session:
         for gap in coverage.gaps[-_GAPS_SHOWN:]:
             reason = _GAP_WORDS.get(gap.reason, gap.reason)
             period = " to ".join(dict.fromkeys((self.time(gap.start), self.time(gap.end))))
-            note(f"  {period}  {', '.join(gap.kinds)}: {reason}")
+            kinds = ", ".join(gap.kinds)
+            if gap.reason == "after-recording":
+                note(f"  since {self.time(gap.start)}  {kinds}: the record ends there")
+            else:
+                note(f"  {period}  {kinds}: {reason}")
         if len(coverage.gaps) > _GAPS_SHOWN:
             note(f"  and in {len(coverage.gaps) - _GAPS_SHOWN} earlier gaps, which -o json lists")
 

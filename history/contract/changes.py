@@ -20,7 +20,9 @@ USUAL_CONFIG_KINDS = (
 class ChangesQuery(ListQuery, kw_only=True, frozen=True):
     kind: Annotated[
         str | None,
-        about(f"One of {', '.join(CONFIG_KINDS)}. By default Kueue's own kinds, and PriorityClass."),
+        about(
+            f"One of {', '.join(CONFIG_KINDS)}. By default Kueue's own and PriorityClass, or any with a name."
+        ),
     ] = None
     name: Annotated[str | None, about("The object's name.")] = None
     namespace: Namespace = None
@@ -33,7 +35,7 @@ class ChangesQuery(ListQuery, kw_only=True, frozen=True):
     @property
     def kinds(self) -> tuple[str, ...]:
         if self.kind is None:
-            return USUAL_CONFIG_KINDS
+            return CONFIG_KINDS if self.name else USUAL_CONFIG_KINDS
         return tuple(kind for kind in CONFIG_KINDS if kind.lower() == self.kind.lower())
 
 

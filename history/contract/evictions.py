@@ -18,6 +18,7 @@ _PARTY = "A UID, a name or namespace/name, of a Workload, its owner or a Pod."
 class EvictionsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Annotated[str | None, about("The victim's namespace.")] = None
     cluster_queue: Annotated[str | None, about("The victim's ClusterQueue.")] = None
+    preemptor_cluster_queue: Annotated[str | None, about("The preemptor's ClusterQueue.")] = None
     node: Node = None
     by: EvictedBy | None = None
     reason: Annotated[str | None, about("The condition's reason, or the preemption's.")] = None

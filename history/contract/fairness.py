@@ -27,6 +27,10 @@ class FairnessQuery(ReportQuery, kw_only=True, frozen=True):
     flavor: Flavor = None
     resource: Resource = None
 
+    @property
+    def whole_cohorts(self) -> bool:
+        return "cohort" in self.groups and "clusterQueue" not in self.groups and not self.cluster_queue
+
 
 class QuotaChange(Wire, kw_only=True):
     """An edit of a queue's nominal quota. Null stands for no quota of that flavor and resource."""

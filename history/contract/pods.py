@@ -38,6 +38,8 @@ class PodSummary(Wire):
     running_at: datetime | None
     ended_at: datetime | None
     deleted_at: datetime | None
+    # It was lost in a gap, and may have ended at any time from this one up to `endedAt`, if any.
+    unknown_since: datetime | None
 
 
 class PodDetail(PodSummary):

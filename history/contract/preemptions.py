@@ -32,6 +32,7 @@ class PreemptionReportQuery(ReportQuery, kw_only=True, frozen=True):
 
     namespace: Annotated[str | None, about("The victim's namespace.")] = None
     cluster_queue: Annotated[str | None, about("The victim's ClusterQueue.")] = None
+    preemptor_cluster_queue: Annotated[str | None, about("The preemptor's ClusterQueue.")] = None
 
 
 class PreemptionTotals(Wire):
@@ -72,6 +73,8 @@ class PreemptionReport(Report, kw_only=True):
     loops: list[Loop]
     # The newest first.
     violations: list[Eviction]
+    # With `clusterQueue`, the rest is what that queue suffered, and this is what it did.
+    made: "PreemptionReport | None" = None
 
 
 def preemptions_to_csv(report: PreemptionReport) -> str:

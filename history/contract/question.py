@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_orig
 import msgspec
 from msgspec import Meta, Struct
 
+from history.contract.periods import PERIODS, parse_period
 from history.errors import UsageError
 from history.times import parse_time, parse_zone
 
@@ -37,7 +38,9 @@ class Query(Struct, rename="camel", kw_only=True, frozen=True):
 
 class WindowQuery(Query, kw_only=True, frozen=True):
     since: Annotated[datetime | None, about(f"The window's start: {_TIME}")] = None
-    until: Annotated[datetime | None, about(f"The window's end: {_TIME}")] = None
+    until: Annotated[datetime | None, about(f"The window's end, which it leaves out: {_TIME}")] = None
+    # `Question.parse` turns it into the other two.
+    period: Annotated[str | None, about(f"In place of since and until: {PERIODS}.")] = None
 
     def __post_init__(self) -> None:
         if self.since and self.until and self.since > self.until:
@@ -85,10 +88,14 @@ class Question(Generic[Q, A]):
                 raise UsageError(f"unknown parameter {name!r}; the parameters are {options}")
             if not text or "\0" in text or re.search("[\ud800-\udfff]", text):
                 raise UsageError(f"{name}: {'not valid text' if text else 'the value is empty'}")
-        for name in ("timezone", *_TIME_PARAMETERS):
+        for name in ("timezone", "period", *_TIME_PARAMETERS):
             try:
                 if name in parameters and name == "timezone":
                     zone = parse_zone(parameters[name])
+                elif name in parameters and name == "period":
+                    if "since" in parameters or "until" in parameters:
+                        raise ValueError("give either a period or since and until, not both")
+                    values["since"], values["until"] = parse_period(values.pop(name), now, zone)
                 elif name in parameters:
                     values[name] = parse_time(parameters[name], now, zone, end_of_day=_TIME_PARAMETERS[name])
             except ValueError as error:

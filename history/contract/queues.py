@@ -66,6 +66,8 @@ class QuotaUse(Wire, kw_only=True):
     # What it could still have been given, and the most that it could get with nothing running.
     available: float
     maximum_capacity: float
+    # All nominal quota at or below it, lent or not. It is what `used` compares with.
+    total_quota: float
 
 
 class PreemptionPolicy(Wire):

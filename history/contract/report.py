@@ -55,6 +55,9 @@ class ReportQuery(RowsQuery, kw_only=True, frozen=True):
     DEFAULT_GROUPS: ClassVar[Sequence[str]] = ()
 
     group_by: Annotated[str | None, about("What to group by, separated by commas.")] = None
+    merge_clusters: Annotated[
+        bool, about("Let equal names in different clusters share a row. Otherwise rows have their cluster.")
+    ] = False
     step: Annotated[Step | None, about("A row for each hour, day or month, not one for the window.")] = None
     timezone: Annotated[str | None, about("For days and steps, such as Europe/Berlin. By default UTC.")] = (
         None

@@ -30,6 +30,9 @@ class ClusterStatus(Wire):
     last_at: datetime | None
     pruned_before: datetime | None
     kinds: list[KindStatus]
+    # Entries that no answer uses, as they were dated later than they were recorded, and the latest such date.
+    set_aside: int = 0
+    set_aside_until: datetime | None = None
 
 
 class Status(Wire):

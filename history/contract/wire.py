@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
+from history.times import SECOND
+
 T = TypeVar("T")
 
 
@@ -50,7 +52,7 @@ class Reference(Wire, kw_only=True):
 
 class Gap(Wire):
     """A time whose changes may have been missed. `reason` is `unwatched`, `before-recording`,
-    `after-recording` or `pruned`."""
+    `after-recording` or `pruned`, and among `filters` it is `filtered`."""
 
     cluster: str
     kinds: list[str]
@@ -64,6 +66,17 @@ class Coverage(Wire):
     gaps: list[Gap]
     # Whatever is still open is counted up to here.
     recorded_until: datetime | None = None
+    # The clusters that the answer covers, and those on record that it leaves out.
+    clusters: list[str] = []
+    other_clusters: list[str] = []
+    # The times in which only some namespaces were recorded.
+    filters: list[Gap] = []
+
+    def is_whole_before(self, until: datetime | None) -> bool:
+        """Whether nothing is missing but what came after the record's end, where a report stops."""
+        if self.recorded_until is None or until is None:
+            return self.complete
+        return all(gap.reason == "after-recording" and until - gap.start < SECOND for gap in self.gaps)
 
 
 class Page(Wire, Generic[T]):

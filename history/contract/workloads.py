@@ -21,6 +21,7 @@ WorkloadState = Literal[
     "running",
     "evicted",
     "deactivated",
+    "on-hold",
     "finished",
     "deleted",
     "unknown",
@@ -52,6 +53,7 @@ class Attempt(Wire):
     admitted_at: datetime | None
     running_at: datetime | None
     ended_at: datetime | None
+    # Of the wait that began at `queuedAt`. It is 0 if that wait outlasted the attempt.
     wait_seconds: float
     ending: str | None
     reason: str
@@ -60,7 +62,7 @@ class Attempt(Wire):
 
 class WorkloadSummary(Wire):
     """`state` is `pending`, `quota-reserved`, `admitted`, `running`, `evicted` (and still stopping),
-    `deactivated`, `finished`, `deleted` (without finishing) or `unknown`."""
+    `deactivated`, `on-hold` (in no queue), `finished`, `deleted` (without finishing) or `unknown`."""
 
     cluster: str
     uid: str
@@ -87,6 +89,7 @@ class WorkloadSummary(Wire):
     ended_at: datetime | None
     deleted_at: datetime | None
     attempt_count: int
+    # By Kueue, and of its Pods.
     eviction_count: int
 
 

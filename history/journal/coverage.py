@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -10,22 +10,13 @@ from itertools import pairwise
 from operator import itemgetter
 
 from history.contract.wire import Gap
-from history.times import SECOND, Period
+from history.journal.spans import Spans, merge
+from history.times import EPOCH, NEVER, SECOND, Period
 
 # A file shows a kind only when it changes, so one kind's file can stop a little short of its siblings'.
-_QUIET_SPELL = timedelta(minutes=5)
+QUIET_SPELL = timedelta(minutes=5)
 # A watcher's streams start a moment apart, and report a moment apart.
 _STREAM_SKEW = timedelta(seconds=30)
-
-
-def merge(spans: Iterable[Period]) -> list[Period]:
-    merged: list[Period] = []
-    for start, end in sorted(spans):
-        if merged and start - merged[-1][1] < SECOND:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged
 
 
 @dataclass
@@ -47,8 +38,11 @@ class ClusterCoverage:
         stretched = []
         for start, end in self.imported.get(kind, ()):
             since, until = self._imports[bisect_right(self._imports, start, key=itemgetter(0)) - 1]
-            stretched.append((max(start - _QUIET_SPELL, since), min(end + _QUIET_SPELL, until)))
+            stretched.append((max(start - QUIET_SPELL, since), min(end + QUIET_SPELL, until)))
         return merge([*self.watched.get(kind, ()), *stretched])
+
+    def of_kind(self, kind: str) -> Spans:
+        return Spans(self.spans(kind), [start for start, _ in merge(self.watched.get(kind, ()))])
 
     @cached_property
     def _imports(self) -> list[Period]:
@@ -60,19 +54,37 @@ class ClusterCoverage:
         ends = [end for spans in (*self.watched.values(), self._imports) for _, end in spans]
         return max(filter(None, [*ends, self.last_at]), default=None)
 
+    @cached_property
+    def workloads_until(self) -> datetime | None:
+        """When Workloads ceased to be watched, if logs, dumps or other kinds take the record well past that.
+
+        What was open then is counted no further.
+        """
+        spans = self.spans("Workload")
+        return spans[-1][1] if spans and (self.horizon or EPOCH) - spans[-1][1] > _STREAM_SKEW else None
+
     def gaps(
         self, kinds: Sequence[str], since: datetime | None, until: datetime | None, now: datetime
     ) -> list[Gap]:
-        """With no `since` or `until`, the window reaches as far as the record does."""
-        horizon = self.horizon
-        start, end = since or self.first_at, min(until, max(now, horizon or now)) if until else horizon
-        if start is None or end is None:
+        """With no `since`, the window begins with the record. With no `until`, it reaches up to now."""
+        end = min(until or NEVER, max(now, self.horizon or now))
+        start = since or self.first_at
+        if start is None:
             return []
         found: dict[tuple[datetime, datetime, str], list[str]] = defaultdict(list)
         for kind in kinds:
-            for gap in self._gaps_of(kind, start, max(start, end), open_start=since is None):
+            for gap in self._gaps_of(kind, min(start, end), end, open_start=since is None):
                 found[gap].append(kind)
         return [Gap(self.cluster, kinds, *gap) for gap, kinds in sorted(found.items())]
+
+    def filters(self, kinds: Sequence[str], since: datetime | None, until: datetime | None) -> list[Gap]:
+        """The times in which only some namespaces were watched."""
+        found: dict[Period, list[str]] = defaultdict(list)
+        for kind in kinds:
+            for start, end in merge(self.filtered.get(kind, ())):
+                if start <= (until or NEVER) and end >= (since or EPOCH):
+                    found[start, end].append(kind)
+        return [Gap(self.cluster, kinds, *period, "filtered") for period, kinds in sorted(found.items())]
 
     def _gaps_of(
         self, kind: str, start: datetime, end: datetime, *, open_start: bool
@@ -95,5 +107,5 @@ class ClusterCoverage:
             if since < end and until > start
         ]
         if end - last >= (_STREAM_SKEW if kind in self.flowing else SECOND):
-            gaps.append((max(start, last), end, "after-recording"))
+            gaps.append((last, end, "after-recording"))
         return gaps

@@ -4,11 +4,14 @@ import json
 import math
 import re
 from collections.abc import Hashable
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
+
+from history.times import plausible
 
 T = TypeVar("T")
 
@@ -67,3 +70,13 @@ def _finite(text: str) -> float | None:
     """The journal could not read back a number that JSON cannot write."""
     number = float(text)
     return number if math.isfinite(number) else None
+
+
+def in_utc(value: T) -> T:
+    """Gives every time within it in UTC. Structs are changed in place."""
+    if isinstance(value, datetime):
+        return cast("T", value.astimezone(UTC) if plausible(value) else value)
+    if isinstance(value, Struct):
+        for name in value.__struct_fields__:
+            setattr(value, name, in_utc(getattr(value, name)))
+    return cast("T", [in_utc(each) for each in value]) if isinstance(value, list) else value

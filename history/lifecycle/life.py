@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from history.journal.observations import Absence, Action, Observation, version_of
+from history.journal.observations import Absence, Action, Observation, Presence, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import COMBINED, parse_created_workload, parse_victim
 from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
-from history.times import SECOND, refine
+from history.times import NEVER, SECOND, refine
 
 S = TypeVar("S", bound=State)
 
@@ -64,6 +64,8 @@ class Deletion(NamedTuple):
     at: datetime
     inferred: bool
     not_before: datetime | None
+    # A watcher's list lacked it, so it was as last seen until `not_before`. An audit log cannot say that.
+    listed: bool = False
 
 
 class Lifetime(NamedTuple):
@@ -80,6 +82,7 @@ class Life(Generic[S]):
         states: dict[tuple[int, bool], Observation] = {}
         self._events: list[Observation] = []
         self._absences: list[Observation] = []
+        self._presences: list[datetime] = []
         self._actions: list[tuple[Action, datetime]] = []
         for observation in observations:
             seen = observation.object
@@ -91,6 +94,8 @@ class Life(Generic[S]):
                     states[key] = observation
             elif isinstance(seen, Absence):
                 self._absences.append(observation)
+            elif isinstance(seen, Presence):
+                self._presences.append(observation.observed_at)
             elif isinstance(seen, Action):
                 self._actions.append((seen, observation.observed_at))
         self.versions: list[Version[S]] = _versions([states[key] for key in sorted(states)])
@@ -148,7 +153,7 @@ class Life(Generic[S]):
         noticed = min(later, key=lambda each: each.observed_at)
         complete_at = cast("Absence", noticed.object).not_before or last.observed_at
         at = max(noticed.observed_at, self.created_at)
-        return Deletion(at, True, min(max(complete_at, last.observed_at), at))
+        return Deletion(at, True, min(max(complete_at, last.observed_at), at), noticed.source == "list")
 
     @cached_property
     def owner(self) -> OwnerReference | None:
@@ -157,6 +162,11 @@ class Life(Generic[S]):
             if owner := version.state.metadata.controller:
                 return owner
         return None
+
+    def last_seen(self, before: datetime = NEVER) -> datetime | None:
+        """The last time that its state was observed."""
+        times = [*(each.observed_at for each in self.versions), *self._presences]
+        return max((each for each in times if each < before), default=None)
 
     def as_of(self, moment: datetime) -> Version[S] | None:
         """The newest version observed by then, or else the oldest."""

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from history.journal.observations import identity
+from history.journal.spans import Spans
 from history.kubernetes.containers import (
     LOST,
     containers_of,
@@ -27,6 +28,7 @@ from history.lifecycle.facts import (
     keep_causal,
     never_decrease,
 )
+from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
 from history.lifecycle.life import Life, Sighting, Version
 from history.lifecycle.workload.evictions import eviction_id
 from history.lifecycle.workload.facts import Ending
@@ -60,7 +62,7 @@ def disruption_told_by(event: Event) -> tuple[str, str] | None:
 
 
 class PodFacts:
-    def __init__(self, life: Life[Pod]) -> None:
+    def __init__(self, life: Life[Pod], spans: Spans) -> None:
         self.facts: list[Fact] = []
         self.node = ""
         # Set only if the Pod ended by itself, not because it was being stopped.
@@ -84,6 +86,18 @@ class PodFacts:
         for fact in self.facts:
             if fact.eviction:
                 self._complete(fact, fact.eviction)
+        # From this time on, nothing is known of it but that it went, if that.
+        self.unknown_since = None if "ended" in self._first else self._last_sure(spans)
+        if self.unknown_since and not self.ended_at:
+            self.facts.append(fact_of_loss(self.unknown_since, for_good=True))
+
+    def _last_sure(self, spans: Spans) -> datetime | None:
+        deleted = self._first.get("deleted")
+        if deleted and deleted.not_before:
+            since = known_until(self._life, spans, deleted)
+        else:
+            since = lost_for_good(self._life, spans)
+        return since and max([since, *(fact.at for fact in self.facts if fact is not deleted)])
 
     def time_of(self, *types: str) -> datetime | None:
         """When the first fact of any of these types happened."""
@@ -99,6 +113,8 @@ class PodFacts:
             return "unknown"
         if self.ending:
             return self.ending.outcome
+        if self.unknown_since and not (self._disruption and self.ended_at):
+            return "unknown"
         if self.ended_at:
             return "disrupted" if self._disruption else "deleted"
         if "running" in self._first:

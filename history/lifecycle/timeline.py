@@ -13,13 +13,14 @@ from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import format_amounts, total_requests
 from history.lifecycle.facts import Fact
 from history.lifecycle.folding import PLACEMENT, Step, fold_steps, says_nothing
+from history.lifecycle.gaps import LOST
 from history.lifecycle.pod import disruption_told_by
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.evictions import tells_of_eviction
 from history.lifecycle.workload.facts import ADMISSION_EVENTS, is_pending_event, without_logged_repeats
 from history.times import TICK
 
-_INTERNAL = ("released", "resized", "pods-ready", "pods-not-ready", "ended")
+_INTERNAL = ("released", "resized", "pods-ready", "pods-not-ready", "ended", LOST)
 # A job's timeline has its own of these, so each Pod's would be noise.
 _POD_ONLY = ("queued", "pending", "finished", "deleted")
 # After one of these, it is no news that a job's Pods go.
@@ -81,6 +82,8 @@ def _fact_steps(view: LifeView) -> Iterator[Step]:
     for fact in view.facts:
         if fact.workload:
             fact = _worded(fact, fact.workload)
+        if fact.type == LOST and fact.reason:
+            fact = replace(fact, type="event")
         if fact.type not in _INTERNAL:
             yield Step(fact, view.reference, fact.order)
 

@@ -2,8 +2,8 @@
 
 Projecting rereads an object's whole life. A Workload that waits for hours, or a Pod that crashes all
 week, changes thousands of times in ways that only its timeline shows; without this, its cost would be
-quadratic. The gist of a state is all that projections read of it. A state is quiet if it has the gist
-that the object has had since an earlier version.
+quadratic. The essence of a state is all that projections read of it. A state changes nothing if it has
+the essence that the object has had since an earlier version.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import STATES, Config, Owner, Pod, State, Workload
 from history.lifecycle.life import Life
 from history.lifecycle.pod import disruption_told_by
+from history.lifecycle.workload.conditions import ON_HOLD
 from history.lifecycle.workload.evictions import tells_of_eviction
 from history.lifecycle.workload.facts import ADMISSION_EVENTS, is_pending_event
 from history.lifecycle.workload.flavors import tells_nothing_new
@@ -29,49 +30,49 @@ _encode = msgspec.json.Encoder().encode
 class Standing(NamedTuple):
     """An object as it was last projected."""
 
-    gist: int
-    gist_version: int
+    essence: int
+    essence_version: int
     # For a Workload that is pending: why, since when, and the flavors that it can use.
     cause: str | None = None
     cause_since: datetime | None = None
     usable_flavors: Sequence[str] = ()
 
 
-# No state has this gist, so none is quiet.
+# No state has this essence, so any may be a change.
 UNSETTLED = Standing(0, 0)
 
 
-def gist(state: State) -> int:
+def essence(state: State) -> int:
     metadata = replace(state.metadata, resource_version="")
-    essence: Any
+    read: Any
     if isinstance(state, Workload):
         conditions = [
             replace(each, reason="", message="") if each.type == "QuotaReserved" else each
             for each in state.status.conditions
         ]
-        essence = state.spec, replace(state.status, conditions=conditions)
+        read = state.spec, replace(state.status, conditions=conditions)
     elif isinstance(state, Pod):
         status = state.status
-        read = ("PodScheduled", "DisruptionTarget", "TerminationTarget")
-        signs = [(each.type, each.status, each.reason) for each in status.conditions if each.type in read]
-        essence = state.spec, status.phase, status.reason, signs
+        types = ("PodScheduled", "DisruptionTarget", "TerminationTarget")
+        signs = [(each.type, each.status, each.reason) for each in status.conditions if each.type in types]
+        read = state.spec, status.phase, status.reason, signs
     elif isinstance(state, Owner):
         ends = [each.type for each in state.conditions if each.holds and each.type != "Suspended"]
         metadata.generation = 0
-        essence = state.state, state.reason, ends
+        read = state.state, state.reason, ends
     else:
-        essence = state.spec, state.conditions, state.written_at
-    return fingerprint(_encode((metadata, essence)))
+        read = state.spec, state.conditions, state.written_at
+    return fingerprint(_encode((metadata, read)))
 
 
 def standing_of(life: Life[Any]) -> Standing:
-    """The newest gist, and the version from which an unbroken watch has seen no other."""
+    """The newest essence, and the version from which an unbroken watch has seen no other."""
     if not life.versions or life.deletion:
         return UNSETTLED
     since = life.versions[-1]
-    newest = gist(since.state)
+    newest = essence(since.state)
     for version in reversed(life.versions[:-1]):
-        if not since.watched or gist(version.state) != newest:
+        if not since.watched or essence(version.state) != newest:
             break
         since = version
     return Standing(newest, version_of(since.state))
@@ -89,7 +90,11 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
         return kind != "Pod" or disruption_told_by(seen) is None
     if not isinstance(seen, STATES) or observation.source != "watch" or observation.type != "MODIFIED":
         return False
-    if isinstance(seen, Config) or version_of(seen) <= standing.gist_version or gist(seen) != standing.gist:
+    if (
+        isinstance(seen, Config)
+        or version_of(seen) <= standing.essence_version
+        or essence(seen) != standing.essence
+    ):
         return False
     if isinstance(seen, Workload):
         waiting = [each for each in seen.status.conditions if each.type == "QuotaReserved" and not each.holds]
@@ -99,7 +104,7 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
 
 
 def _same_cause(reason: str, message: str, at: datetime, standing: Standing) -> bool:
-    if standing.cause_since is None or at < standing.cause_since:
+    if reason == ON_HOLD or standing.cause_since is None or at < standing.cause_since:
         return False
     if wait_cause(reason, message) not in (None, standing.cause):
         return False

@@ -1,96 +1,87 @@
-"""The figures of a fairness row, from the accounts of the queues in its group."""
+"""Which accounts make up each row of the fairness report, and what is listed beside the rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from heapq import nlargest
+from itertools import pairwise
 
-import numpy as np
-
+from history.contract.fairness import QuotaChange
 from history.contract.report import Row
-from history.kubernetes.specs import to_units
-from history.reports.ledger import Account
-from history.reports.starvation import EpisodeTurns
-from history.reports.step_functions import StepFunction, Times, Values
+from history.contract.steps import check_rows
+from history.reports.groups import in_order
+from history.reports.ledger.accounts import Account
+from history.reports.ledger.cluster import Ledger
+from history.reports.ledger.episodes import EpisodeTurns
+from history.reports.ledger.figures import Member, figures_by_step
+from history.reports.step_functions import Times, moment_of
 
-FIGURES = (
-    *("nominalMin", "nominalMax", "nominalSeconds", "usedSeconds", "borrowedSeconds", "lentSeconds"),
-    *("weight", "weightShare", "borrowingShare", "starvedSeconds"),
-)
+_EPISODES_SHOWN = 100
 
-
-class Member(NamedTuple):
-    account: Account
-    # Which of the account's steps are the report's. Its cluster's record may end before the last of those.
-    steps: slice
-    episodes: list[EpisodeTurns]
+Key = tuple[str | None, ...]
+Ledgers = Sequence[tuple[Ledger, list[EpisodeTurns]]]
 
 
-def figures_by_step(members: Sequence[Member], edges: Times) -> Iterator[tuple[int, Row]]:
-    """For the steps in which the group had quota or used any. Null is unknown, or has no meaning."""
-    scale = to_units(members[0].account.slot[1], 1)
-    sums = _Sums(len(edges) - 1)
-    for member in members:
-        account = member.account
-        for name in ("nominal", "used", "borrowed", "weight", "declared"):
-            sums.add(name, member, account.by_step(getattr(account, name)))
-        sums.add("on record", member, account.by_step(account.setting(lambda each: not each.node.implicit)))
-        sums.add("lent", member, account.lent_by_step())
-        if account.parent:
-            sums.add("cohort weight", member, account.parent.weight_of_children)
-            sums.add("cohort borrowed", member, account.parent.borrowed_by_children)
-    nominal = _nominal(members, edges)
-    figures = {
-        "nominalMin": np.nan_to_num(nominal.lows(edges)) / scale,
-        "nominalMax": np.nan_to_num(nominal.peaks(edges)) / scale,
-        **{f"{name}Seconds": sums[name] / scale for name in ("nominal", "used", "borrowed", "lent")},
-        "weight": _ratio(sums["weight"], sums["declared"]),
-        "weightShare": _ratio(sums["weight"], sums["cohort weight"]),
-        "borrowingShare": _ratio(sums["borrowed"], sums["cohort borrowed"]),
-        "starvedSeconds": _starved(members, edges),
+def fairness_cells(
+    ledgers: Ledgers, columns: Sequence[str], edges: Times, *, whole_cohorts: bool
+) -> list[tuple[int, Key, Row]]:
+    """By step, and then by group. With `whole_cohorts`, a row is a cohort's account, not a sum of queues."""
+    groups: dict[Key, list[Member]] = defaultdict(list)
+    for ledger, episodes in ledgers:
+        starved = defaultdict(list)
+        for episode in episodes:
+            starved[episode.account].append(episode)
+        accounts = dict.fromkeys((each.parent or each) if whole_cohorts else each for each in ledger.accounts)
+        for account in accounts:
+            own = [episode for each in account.subtree for episode in starved[each]]
+            values = _group_values(ledger.cluster, account)
+            groups[tuple(values[name] for name in columns)].append(Member(account, ledger.steps, own))
+    cells = []
+    for key in sorted(groups, key=in_order):
+        cells += [(step, key, figures) for step, figures in figures_by_step(groups[key], edges)]
+        check_rows(len(cells))
+    return sorted(cells, key=lambda cell: cell[0])
+
+
+def _group_values(cluster: str, account: Account) -> dict[str, str | None]:
+    place = account.place
+    return {
+        "cluster": cluster,
+        "cohort": place.name if account.children else place.cohorts[-1] if place.cohorts else None,
+        "clusterQueue": place.name,
+        "flavor": account.slot[0],
+        "resource": account.slot[1],
     }
-    if len({member.account.place.name for member in members}) > 1:
-        figures |= dict.fromkeys(("weight", "weightShare", "borrowingShare"), np.full(len(edges) - 1, np.nan))
-    # A queue that is not on record may have had any quota.
-    for name in figures.keys() - {"usedSeconds"}:
-        figures[name] = np.where(sums["on record"] > 0, figures[name], np.nan)
-    table = np.array([figures[name] for name in FIGURES]).T.round(9)
-    cells = np.where(np.isnan(table), np.array(None), table)
-    for step in np.flatnonzero(sums["declared"] + sums["used"]).tolist():
-        yield step, dict(zip(FIGURES, cells[step].tolist(), strict=True))
 
 
-class _Sums(dict[str, Values]):
-    def __init__(self, steps: int) -> None:
-        self._steps = steps
-
-    def __missing__(self, name: str) -> Values:
-        return self.setdefault(name, np.zeros(self._steps))
-
-    def add(self, name: str, member: Member, by_step: Values) -> None:
-        own = by_step[member.steps]
-        self[name][: len(own)] += own
+def longest_episodes(ledgers: Ledgers) -> list[tuple[Ledger, EpisodeTurns]]:
+    every = ((ledger, episode) for ledger, episodes in ledgers for episode in episodes)
+    return nlargest(_EPISODES_SHOWN, every, key=lambda each: _length(*each))
 
 
-def _ratio(part: Values, whole: Values) -> Values:
-    return part / np.where(whole > 0, whole, np.nan)
+def quota_changes(ledgers: Ledgers) -> list[QuotaChange]:
+    changes = (each for ledger, _ in ledgers for each in _quota_changes(ledger))
+    return sorted(changes, key=lambda each: (each.at, each.cluster_queue, each.flavor, each.resource))
 
 
-def _nominal(members: Sequence[Member], edges: Times) -> StepFunction:
-    """Not a number while none of the queues has this quota."""
-    spells = [
-        (each.start, each.end, to_units(account.slot[1], each.node.quota(account.slot).nominal))
-        for account, _, _ in members
-        for each in account.revisions
-        if account.slot in each.node.quotas
-    ]
-    starts, ends = (np.array([spell[index] for spell in spells], np.int64) for index in (0, 1))
-    nominal = StepFunction.of_periods(edges, starts, ends, [float(spell[2]) for spell in spells])
-    declared = StepFunction.of_periods(edges, starts, ends)
-    return StepFunction(nominal.times, np.where(declared.values > 0, nominal.values, np.nan))
+def _length(ledger: Ledger, episode: EpisodeTurns) -> int:
+    return min(episode.end, int(ledger.edges[-1])) - max(episode.start, int(ledger.edges[0]))
 
 
-def _starved(members: Sequence[Member], edges: Times) -> Values:
-    """Clock seconds, so episodes that overlap count once."""
-    periods = [(episode.start, episode.end) for member in members for episode in member.episodes]
-    starts, ends = np.array(periods, np.int64).reshape(-1, 2).T
-    episodes = StepFunction.of_periods(edges, starts, ends)
-    return StepFunction(episodes.times, np.sign(episodes.values)).integrals(edges)
+def _quota_changes(ledger: Ledger) -> Iterator[QuotaChange]:
+    """Making or deleting a queue is not one."""
+    shown = {(account.place.name, account.slot) for account in ledger.accounts}
+    for queue, (flavor, resource) in shown:
+        for earlier, later in pairwise(ledger.revisions[queue]):
+            before, after = (each.node.quotas.get((flavor, resource)) for each in (earlier, later))
+            amounts = before.nominal if before else None, after.nominal if after else None
+            edited = amounts[0] != amounts[1] and not (earlier.node.implicit or later.node.implicit)
+            if edited and ledger.edges[0] <= later.start < ledger.edges[-1]:
+                yield QuotaChange(
+                    at=moment_of(later.start),
+                    cluster=ledger.cluster,
+                    cluster_queue=queue,
+                    flavor=flavor,
+                    resource=resource,
+                    before=amounts[0],
+                    after=amounts[1],
+                )

@@ -1,177 +1,83 @@
-"""Starvation: a Workload waits for quota that is its queue's own, because other queues have borrowed it.
+"""Describes episodes of starvation: who waited, and who had borrowed."""
 
-Every doubt counts against the finding. docs/reports.md lists the rules.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
-from history.kubernetes.specs import NEVER_PREEMPT
-from history.reports.ledger import Account
-from history.reports.step_functions import PER_SECOND, Flags, Indices, StepFunction, spread, stacked, union
-from history.reports.waiters import Need, Turns, Waiters, eligible_turns, reclaims
+from history.contract.starvation import Borrower, Episode, StarvedWorkload
+from history.contract.wire import Reference
+from history.kubernetes.specs import to_units
+from history.reports.ledger.accounts import Account
+from history.reports.ledger.cluster import Ledger
+from history.reports.ledger.episodes import EpisodeTurns, borrowing_from, explain
+from history.reports.step_functions import PER_SECOND, moment_of, union
 
-# Kinds arrive on separate streams, and Kueue needs a moment to act. Anything briefer is not counted.
-SHORTEST = 2 * PER_SECOND
-# A busy Kueue takes seconds to come back to a Workload that it may preempt for.
-SHORTEST_IF_RECLAIMING = 10 * PER_SECOND
-
-# Bounds the memory that a long backlog takes.
-_PAIRS_AT_A_TIME = 1_000_000
+_MOST_NAMED = 10
 
 
-class EpisodeTurns(NamedTuple):
-    account: Account
-    start: int
-    end: int
-    waiters: Waiters
-    # The times when one of the waiters was starved in this account, and which of them make this episode.
-    turns: Turns
-    own: slice
-
-    def starved(self) -> Iterator[tuple[str, Need, int, int]]:
-        """Each with the Workload's UID, and a start and an end."""
-        for who, start, end in zip(*(each[self.own].tolist() for each in self.turns), strict=True):
-            yield self.waiters.uids[who], self.waiters.needs[self.waiters.need_of[who]], start, end
+def describe_episodes(found: Sequence[tuple[Ledger, EpisodeTurns]]) -> list[Episode]:
+    """Oldest first. Their Workloads have only a UID."""
+    by_account: dict[tuple[Ledger, Account], list[EpisodeTurns]] = defaultdict(list)
+    for ledger, episode in found:
+        by_account[ledger, episode.account].append(episode)
+    described = [each for key, episodes in by_account.items() for each in _describe(*key, episodes)]
+    return sorted(described, key=lambda each: (each.start, each.cluster, each.cluster_queue, each.flavor))
 
 
-def find_episodes(accounts: Sequence[Account], waiters: Waiters, watched: StepFunction) -> list[EpisodeTurns]:
-    """`accounts` are all those of one queue in one place. `watched` is 0 where changes may be missing."""
-    contested = [account for account in accounts if account.root.has_borrowers]
-    turns = eligible_turns(waiters, accounts[0].revisions)
-    if not contested or not len(turns.who):
-        return []
-    line = _Line(accounts, contested, waiters, turns, watched)
-    found: dict[Account, list[Turns]] = defaultdict(list)
-    for who, parts in line.pairs():
-        for account, starved in line.starved(who, parts):
-            found[account].append(line.runs(who[starved], parts[starved]))
-    return [each for account, runs in found.items() for each in _join(account, waiters, Turns.joined(runs))]
-
-
-class _Line:
-    """A queue's eligible Workloads, against the parts of the window in which some of its quota was away."""
-
-    def __init__(
-        self,
-        accounts: Sequence[Account],
-        contested: Sequence[Account],
-        waiters: Waiters,
-        turns: Turns,
-        watched: StepFunction,
-    ) -> None:
-        queue, (self._who, starts, ends) = accounts[0], turns
-        self._need_of = waiters.need_of
-        unused = {each.slot: each.level(np.maximum(0, each.nominal - each.used)).plain() for each in accounts}
-        admits = queue.level(queue.setting(lambda each: each.admits)).plain()
-        changes = [level.times for level in (*unused.values(), admits, watched)]
-        for account in contested:
-            assert account.parent
-            changes += [account.times, account.parent.available_level.times]
-        grid = union(starts, ends, *changes)
-        parts = np.flatnonzero(stacked(grid, starts, ends))
-        parts = parts[admits.at(grid[parts]) * watched.at(grid[parts]) > 0]
-        available = {account: account.available(grid[parts]) for account in contested}
-        away = [np.maximum(0, left) < unused[each.slot].at(grid[parts]) for each, left in available.items()]
-        deprived = np.logical_or.reduce(away)
-
-        self._starts, self._ends = grid[parts[deprived]], grid[parts[deprived] + 1]
-        self._available = {account: left[deprived] for account, left in available.items()}
-        self._unused = {slot: level.at(self._starts) for slot, level in unused.items()}
-        self._firsts = np.searchsorted(self._starts, starts)
-        self._counts = np.searchsorted(self._starts, ends) - self._firsts
-        self._wants = {
-            resource: np.array([need.units.get(resource, 0) for need in waiters.needs], np.float64)
-            for resource in {resource for _, resource in unused}
-        }
-        self._can_use = {
-            flavor: np.array([flavor in need.flavors for need in waiters.needs])
-            for flavor in {flavor for flavor, _ in unused}
-        }
-
-    def pairs(self) -> Iterator[tuple[Indices, Indices]]:
-        """Each Workload with each part that it waited through, in batches."""
-        batch_of = np.cumsum(self._counts) // _PAIRS_AT_A_TIME
-        for batch in np.split(np.arange(len(batch_of)), np.flatnonzero(np.diff(batch_of)) + 1):
-            counts = self._counts[batch]
-            yield np.repeat(self._who[batch], counts), spread(self._firsts[batch], counts)
-
-    def starved(self, who: Indices, parts: Indices) -> Iterator[tuple[Account, Flags]]:
-        needs = self._need_of[who]
-        wants = {resource: units[needs] for resource, units in self._wants.items()}
-        can_use = {flavor: flags[needs] for flavor, flags in self._can_use.items()}
-        fits = {flavor: np.ones(len(who), np.bool_) for flavor in can_use}
-        for (flavor, resource), unused in self._unused.items():
-            fits[flavor] &= wants[resource] <= unused[parts]
-        entitled = np.ones(len(who), np.bool_)
-        for resource, units in wants.items():
-            flavors = [flavor for flavor in fits if (flavor, resource) in self._unused]
-            known = np.logical_or.reduce([can_use[flavor] for flavor in flavors])
-            fits_known = np.logical_or.reduce([can_use[flavor] & fits[flavor] for flavor in flavors])
-            # Kueue names only the flavors of the resources that it is short of. Any other must do.
-            fits_all = np.logical_and.reduce([fits[flavor] for flavor in flavors])
-            entitled &= (units == 0) | np.where(known, fits_known, fits_all)
-        for account, available in self._available.items():
-            flavor, resource = account.slot
-            denied = wants[resource] > np.maximum(0, available[parts])
-            yield account, entitled & can_use[flavor] & fits[flavor] & denied
-
-    def runs(self, who: Indices, parts: Indices) -> Turns:
-        """Joins each Workload's adjoining parts."""
-        starts, ends = self._starts[parts], self._ends[parts]
-        breaks = np.ones(len(who) + 1, np.bool_)
-        breaks[1:-1] = (who[1:] != who[:-1]) | (starts[1:] != ends[:-1])
-        return Turns(who[breaks[:-1]], starts[breaks[:-1]], ends[breaks[1:]])
-
-
-def _join(account: Account, waiters: Waiters, turns: Turns) -> Iterator[EpisodeTurns]:
-    if not len(turns.who):
-        return
-    turns = turns.where(np.argsort(turns.starts))
-    furthest = np.maximum.accumulate(turns.ends)
-    firsts = np.flatnonzero(np.append(True, turns.starts[1:] > furthest[:-1]))
-    pasts = np.append(firsts[1:], len(furthest))
-    starts, ends = turns.starts[firsts], furthest[pasts - 1]
-    shortest = account.setting(lambda each: SHORTEST_IF_RECLAIMING if reclaims(each) else SHORTEST)
-    counted = ends - starts >= account.level(shortest).at(starts)
-    for start, end, first, past in np.array([starts, ends, firsts, pasts]).T[counted].tolist():
-        yield EpisodeTurns(account, start, end, waiters, turns, slice(first, past))
-
-
-def explain(policy: str, episode: EpisodeTurns) -> str:
-    """`policy` is the starved queue's reclaimWithinCohort."""
-    if policy == NEVER_PREEMPT:
-        return "The queue never takes its quota back: reclaimWithinCohort is Never."
-    if all(need.cause == "preemption" for _, need, _, _ in episode.starved()):
-        return "Kueue was preempting for the queue, but the victims took over a minute to stop."
-    if policy == "LowerPriority":
-        return (
-            "The queue takes its quota back only from lower priorities: reclaimWithinCohort is LowerPriority."
+def _describe(ledger: Ledger, account: Account, episodes: list[EpisodeTurns]) -> list[Episode]:
+    (flavor, resource), scale = account.slot, to_units(account.slot[1], 1)
+    starts, ends = np.array([(each.start, each.end) for each in episodes]).clip(*ledger.edges[[0, -1]]).T
+    edges = union(starts, ends)
+    positions = np.searchsorted(edges, starts)
+    borrowing = [
+        (other.place.name, level.peaks(edges)[positions] / scale, level.integrals(edges)[positions] / scale)
+        for other, level in borrowing_from(account)
+    ]
+    nominal, used = (account.level(each).at(starts) / scale for each in (account.nominal, account.used))
+    described = []
+    for index, (episode, start, end) in enumerate(zip(episodes, starts.tolist(), ends.tolist(), strict=True)):
+        borrowers = [
+            Borrower(name, float(peaks[index]), round(float(totals[index]), 9))
+            for name, peaks, totals in borrowing
+            if peaks[index]
+        ]
+        workloads = _workloads(ledger.cluster, episode, start, end)
+        policy = account.revision_at(start).node.policy.reclaim_within_cohort
+        described.append(
+            Episode(
+                cluster=ledger.cluster,
+                cohort=account.place.cohorts[-1],
+                cluster_queue=account.place.name,
+                flavor=flavor,
+                resource=resource,
+                start=moment_of(start),
+                end=moment_of(end),
+                seconds=(end - start) / PER_SECOND,
+                ongoing=episode.end > end or moment_of(end) == ledger.horizon,
+                nominal=float(nominal[index]),
+                used=float(used[index]),
+                reclaim_within_cohort=policy,
+                explanation=explain(policy, episode),
+                workload_count=len(workloads),
+                workloads=workloads[:_MOST_NAMED],
+                borrowers=sorted(borrowers, key=lambda each: -each.resource_seconds)[:_MOST_NAMED],
+            )
         )
-    return (
-        f"The queue may take its quota back (reclaimWithinCohort is {policy}), but Kueue had not yet done so."
-    )
+    return described
 
 
-def borrowing_from(starved: Account) -> Iterator[tuple[Account, StepFunction]]:
-    """The other queues whose borrowing reaches a cohort that they share with this one, and how much does."""
-    shared = starved
-    while shared.parent:
-        for sibling in shared.parent.children:
-            if sibling is not shared:
-                yield from _borrowers(sibling, [])
-        shared = shared.parent
-
-
-def _borrowers(account: Account, cohorts: list[Account]) -> Iterator[tuple[Account, StepFunction]]:
-    if not account.borrowed.any():
-        return
-    for child in account.children:
-        yield from _borrowers(child, [*cohorts, account])
-    if not account.children:
-        times = (cohorts or [account])[0].times
-        amounts = [each.level(each.borrowed).at(times[:-1]) for each in (*cohorts, account)]
-        yield account, StepFunction(times, np.minimum.reduce(amounts)).plain()
+def _workloads(cluster: str, episode: EpisodeTurns, since: int, until: int) -> list[StarvedWorkload]:
+    resource = episode.account.slot[1]
+    lengths: Counter[tuple[str, int]] = Counter()
+    for uid, need, start, end in episode.starved():
+        if start < until and end > since:
+            lengths[uid, need.units[resource]] += min(end, until) - max(start, since)
+    return [
+        StarvedWorkload(
+            Reference(cluster=cluster, uid=uid, kind="Workload", resolution="unknown"),
+            units / to_units(resource, 1),
+            length / PER_SECOND,
+        )
+        for (uid, units), length in sorted(lengths.items(), key=lambda each: (-each[1], each[0]))
+    ]

@@ -4,6 +4,7 @@ An entry is an observation as JSON. A body is one format byte, then the JSON com
 that any entry can be read, verified or pruned without its neighbours.
 """
 
+import re
 import threading
 from importlib.resources import files
 
@@ -12,12 +13,16 @@ import zstandard
 
 from history.errors import HistoryError
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
+from history.kubernetes.decoding import in_utc
 from history.kubernetes.objects import Ref
 
 # Format 1 is a zstd frame without its magic number, made with this dictionary. It was trained on the
 # two stories recordings and can never change: a better one would be format 2.
 _FORMAT = b"\x01"
 _DICTIONARY = files("store.journal").joinpath("dictionary-1.zstd").read_bytes()
+
+# A time is stored as it came, and a file can give it an offset.
+_OFFSET = re.compile(rb"T\d\d:\d\d:[\d.]+[+-]")
 
 to_json = msgspec.json.Encoder().encode
 from_json = msgspec.json.Decoder(Observation).decode
@@ -59,7 +64,8 @@ def unpack(body: bytes) -> bytes:
 
 def read(body: bytes) -> Observation:
     try:
-        return from_json(unpack(body))
+        text = unpack(body)
+        return in_utc(from_json(text)) if _OFFSET.search(text) else from_json(text)
     except ValueError:
         raise DamagedEntryError from None
 

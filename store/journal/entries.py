@@ -15,6 +15,8 @@ from store.journal import codec
 from store.postgres import bulk
 
 END = 2**63 - 1
+# A condition on `journal`.
+COUNTED = "(journal.seq, journal.cluster) NOT IN (SELECT seq, cluster FROM set_aside)"
 
 
 class JournalEntry(NamedTuple):
@@ -79,8 +81,8 @@ def observations_about(
     """Everything journalled about these subjects, in no order."""
     found = defaultdict(list)
     if subjects:
-        sql = """SELECT subject, body FROM journal
-                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s"""
+        sql = f"""SELECT subject, body FROM journal
+                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s AND {COUNTED}"""
         for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
             found[subject].append(codec.read(body))
     return found
@@ -125,3 +127,8 @@ def batches(
     while batch := after(connection, cluster, seq, size, before):
         yield batch
         seq = batch[-1].seq
+
+
+def set_aside_positions(connection: Connection, cluster: str) -> set[int]:
+    sql = "SELECT seq FROM set_aside WHERE cluster = %(cluster)s"
+    return {seq for (seq,) in bulk.execute(connection, sql, cluster=cluster)}

@@ -12,7 +12,7 @@ from history.journal.observations import Observation, Pruning, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
 from store.journal import codec
-from store.journal.entries import JournalEntry, StoredEntry, batches, lock_head
+from store.journal.entries import COUNTED, JournalEntry, StoredEntry, batches, lock_head
 from store.journal.parts import Runs
 from store.maintenance.boundary import Boundary
 from store.maintenance.rebuild import Progress
@@ -22,7 +22,10 @@ from store.projections.events import event_key, project_events
 from store.recording.recorder import append
 
 _OBJECT_KEYS = (
-    *(table.c.uid for table in (schema.objects, schema.pods, schema.workloads, schema.revisions)),
+    *(
+        table.c.uid
+        for table in (schema.objects, schema.pods, schema.workloads, schema.revisions, schema.job_revisions)
+    ),
     *(table.c.workload_uid for table in schema.WORKLOAD_PARTS),
     schema.evictions.c.victim_uid,
 )
@@ -112,7 +115,7 @@ class _Remover:
     def finish(self) -> Positions:
         self._keep(self._runs.end())
         for subject in self._thinned:
-            sql = "SELECT seq, body FROM journal WHERE subject = %(subject)s ORDER BY seq + 0"
+            sql = f"SELECT seq, body FROM journal WHERE subject = %(subject)s AND {COUNTED} ORDER BY seq + 0"
             rows = bulk.execute(self._connection, sql, subject=subject)
             remaining = ((seq, codec.read(body)) for seq, body in rows)
             project_events(
@@ -141,9 +144,9 @@ def _with_entries(connection: Connection, subjects: Collection[int]) -> set[int]
 def _shrink_extent(connection: Connection, cluster: str) -> None:
     bulk.execute(
         connection,
-        """UPDATE extents SET (first_at, last_at) = (
+        f"""UPDATE extents SET (first_at, last_at) = (
                SELECT min(observed_at), max(observed_at) FROM journal
-               WHERE cluster = %(cluster)s AND subject <> %(no_subject)s
+               WHERE cluster = %(cluster)s AND subject <> %(no_subject)s AND {COUNTED}
            ) WHERE cluster = %(cluster)s""",
         cluster=cluster,
         no_subject=codec.subject_key(cluster, Ref()),

@@ -13,7 +13,7 @@ from store.postgres import bulk, schema
 from store.postgres.database import Database
 
 # It only spares the writer work, and how far back it reaches depends on how entries were batched.
-_NOT_COMPARED = ("gist_version",)
+_NOT_COMPARED = ("essence_version",)
 _IDENTIFYING = ("uid", "workload_uid", "victim_uid", "id", "kind")
 
 

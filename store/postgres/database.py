@@ -1,7 +1,7 @@
 """Connecting to Postgres, and keeping its schema current."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from history.errors import HistoryError, UnavailableError, UsageError
 from store.postgres.schema import metadata
 
 # The newest Alembic revision. Naming it here spares each command the import of Alembic.
-REVISION = "0001"
+REVISION = "0002"
 
 _MIGRATION_LOCK = 0x6B756575
 # Whatever the server's defaults. A writer that has waited for the lock must see what was committed meanwhile.
@@ -104,14 +104,15 @@ class Database:
             found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
             return found
 
-    def migrate(self) -> None:
+    def migrate(self, then: Callable[[Connection], None] | None = None) -> None:
+        """`then` runs before the commit, if the schema was an earlier release's."""
         from alembic import command
         from alembic.config import Config
         from alembic.util import CommandError
 
         with self.writing() as connection:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-            if self.revision() is None:
+            if (found := self.revision()) is None:
                 _check_vacant(connection)
             config = Config(attributes={"connection": connection})
             folder = Path(__file__).parents[2] / "migrations"
@@ -122,6 +123,8 @@ class Database:
                 raise SchemaError(
                     f"a newer release made this database; upgrade kueue-history ({error})"
                 ) from None
+            if then and found not in (None, REVISION):
+                then(connection)
 
     def prepare(self, *, create: bool) -> None:
         """Refuse another release's schema. An empty database gets ours if `create` allows."""

@@ -15,7 +15,6 @@ from sqlalchemy import (
     ColumnElement,
     DateTime,
     Double,
-    FromClause,
     Index,
     Integer,
     LargeBinary,
@@ -23,12 +22,17 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    and_,
     cast,
     func,
     literal_column,
+    or_,
     text,
+    true,
 )
 from sqlalchemy.dialects.postgresql import JSONB
+
+from history.times import TICK
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey", "ix": "%(table_name)s_%(column_0_name)s"})
 
@@ -42,21 +46,46 @@ def _columns(type_: Any, *names: str) -> list[Column[Any]]:
     return [Column(name.rstrip("?"), type_, nullable=name.endswith("?")) for name in names]
 
 
-def _period_index(table: str, start: str = "started_at", end: str = "ended_at", **options: Any) -> Index:
-    period = text(f"tstzrange({start}, {end}, '[]'::text)")
+def _bounds(table: str) -> str:
+    """A range that leaves out its end is empty for a period of no length, and some tables need those."""
+    return "'[]'" if table in ("waits", "pods", "workloads") else "'[)'"
+
+
+def _period_index(table: str, start: str = "started_at", **options: Any) -> Index:
+    period = text(f"tstzrange({start}, ended_at, {_bounds(table)}::text)")
     return Index(f"{table}_period", period, postgresql_using="gist", **options)
 
 
 def overlaps(
-    table: FromClause, since: datetime | None, until: datetime | None, start: str = "started_at"
+    table: Table, since: datetime | None, until: datetime | None, start: str = "started_at"
 ) -> ColumnElement[bool]:
     """Rows whose period touches the window, ends included, in the form that the period index serves."""
-    closed: ColumnElement[str] = literal_column("'[]'")
-    window = func.tstzrange(cast(since, Time), cast(until, Time), closed)
-    return func.tstzrange(table.c[start], table.c.ended_at, closed).bool_op("&&")(window)
+    window = func.tstzrange(cast(since and since - TICK, Time), cast(until, Time), literal_column("'[]'"))
+    period = func.tstzrange(table.c[start], table.c.ended_at, literal_column(_bounds(table.name)))
+    return period.bool_op("&&")(window)
 
 
-def holds_at(table: FromClause, moment: datetime, start: str = "started_at") -> ColumnElement[bool]:
+def within(moment: ColumnElement[Any], since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
+    """A window includes its start and not its end. An open side has no bound."""
+    return and_(true(), *([moment >= since] if since else []), *([moment < until] if until else []))
+
+
+def shares_time(
+    start: ColumnElement[Any], end: ColumnElement[Any], since: datetime | None, until: datetime | None
+) -> ColumnElement[bool]:
+    """Whether a period has any time in the window. One of no length is a moment."""
+    reaches = or_(end.is_(None), end > since, start >= since) if since else true()
+    return and_(within(start, None, until), reaches)
+
+
+def during(
+    table: Table, since: datetime | None, until: datetime | None, start: str = "started_at"
+) -> ColumnElement[bool]:
+    """`shares_time`, through the table's period index."""
+    return overlaps(table, since, until, start) & shares_time(table.c[start], table.c.ended_at, since, until)
+
+
+def holds_at(table: Table, moment: datetime, start: str = "started_at") -> ColumnElement[bool]:
     """A period holds from its start up to, but not at, its end."""
     not_over = table.c.ended_at.is_(None) | (table.c.ended_at > moment)
     return overlaps(table, moment, moment, start) & not_over
@@ -71,6 +100,16 @@ clusters = Table(
     *_columns(String, "identity?"),
     *_columns(BigInteger, "head_seq"),
     *_columns(LargeBinary, "head_link"),
+)
+
+# Entries that were dated later than they were recorded. They stay in the journal, and no answer uses them.
+set_aside = Table(
+    "set_aside",
+    metadata,
+    *_columns(BigInteger, "seq"),
+    *_columns(Time, "observed_at"),
+    *_columns(String, "cluster"),
+    PrimaryKeyConstraint("seq", "cluster"),
 )
 
 # All but `link` and `body` can be derived from the body, and `verify` checks that they still match it.
@@ -124,6 +163,8 @@ extents = Table(
     metadata,
     Column("cluster", String, primary_key=True),
     *_columns(Time, "first_at?", "last_at?", "pruned_before?"),
+    # The end of the last span of Workloads.
+    *_columns(Time, "workloads_watched_to?"),
 )
 
 # Journalled coverage, merged where it overlaps.
@@ -161,7 +202,7 @@ objects = Table(
     metadata,
     *_columns(Time, "created_at", "deleted_at?", "ended_at?"),
     # See history.lifecycle.unchanged.
-    *_columns(BigInteger, "gist", "gist_version"),
+    *_columns(BigInteger, "essence", "essence_version"),
     # False if it is known only from Events or logs.
     *_columns(Boolean, "resolved"),
     *_columns(String, "cluster", "uid", "api_version", "kind", "namespace", "name", "outcome?"),
@@ -186,6 +227,7 @@ pods = Table(
     "pods",
     metadata,
     *_columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
+    *_columns(Time, "unknown_since?"),
     *_columns(BigInteger, "priority?"),
     *_columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
     *_columns(JSONB, "requests"),
@@ -195,6 +237,7 @@ pods = Table(
     Index(None, "workload_name", postgresql_where=text("workload_name IS NOT NULL")),
     Index(None, "workload_uid", postgresql_where=text("workload_uid IS NOT NULL")),
     Index(None, "unschedulable_at", postgresql_where=text("state = 'unschedulable'")),
+    Index(None, "unknown_since", postgresql_where=text("unknown_since IS NOT NULL")),
     _period_index("pods", "scheduled_at", postgresql_where=text("scheduled_at IS NOT NULL")),
 )
 
@@ -224,6 +267,7 @@ attempts = Table(
     *_columns(Boolean, "inferred"),
     *_columns(String, "cluster", "workload_uid", "cluster_queue", "ending?", "reason"),
     *_columns(ARRAY(String), "flavors", "nodes"),
+    *_columns(Double, "wait_seconds?"),
     Index(None, "workload_uid"),
 )
 
@@ -233,7 +277,11 @@ phases = Table(
     metadata,
     *_columns(Time, "started_at", "ended_at?"),
     *_columns(String, "cluster", "workload_uid", "cluster_queue", "state", "cause"),
+    *_columns(Time, "explained_at?"),
+    # Its parent stands for it wherever Workloads are counted.
+    *_columns(Boolean, "variant"),
     Index(None, "workload_uid"),
+    Index("phases_unknown", "started_at", postgresql_where=text("state = 'unknown'")),
     _period_index("phases"),
 )
 
@@ -247,16 +295,23 @@ waits = Table(
     _period_index("waits"),
 )
 
+
+def _charges(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        *_columns(Time, "started_at", "ended_at?", "running_from?", "running_to?"),
+        *_columns(Double, "amount"),
+        *_columns(String, "cluster", "workload_uid", "cluster_queue", "flavor", "resource"),
+        Index(None, "workload_uid"),
+        _period_index(name),
+    )
+
+
 # Quota held. Some Pod ran from `running_from` to `running_to` (null: still), and in no other part.
-charges = Table(
-    "charges",
-    metadata,
-    *_columns(Time, "started_at", "ended_at?", "running_from?", "running_to?"),
-    *_columns(Double, "amount"),
-    *_columns(String, "cluster", "workload_uid", "cluster_queue", "flavor", "resource"),
-    Index(None, "workload_uid"),
-    _period_index("charges"),
-)
+charges = _charges("charges")
+# The most that may have been held besides, in a gap of the record.
+unknown_charges = _charges("unknown_charges")
 
 evictions = Table(
     "evictions",
@@ -288,5 +343,28 @@ revisions = Table(
     _period_index("revisions"),
 )
 
-WORKLOAD_PARTS = (attempts, phases, waits, charges)
-PROJECTIONS = (extents, spans, events, objects, pods, workloads, *WORKLOAD_PARTS, evictions, revisions)
+# See history.lifecycle.jobs. Only a Workload or owner that was edited has rows.
+job_revisions = Table(
+    "job_revisions",
+    metadata,
+    *_columns(Time, "started_at", "ended_at"),
+    *_columns(BigInteger, "priority?"),
+    *_columns(Integer, "pod_count"),
+    *_columns(String, "cluster", "uid", "priority_class", "local_queue"),
+    *_columns(JSONB, "labels", "annotations", "requests"),
+    Index(None, "uid"),
+)
+
+WORKLOAD_PARTS = (attempts, phases, waits, charges, unknown_charges)
+PROJECTIONS = (
+    extents,
+    spans,
+    events,
+    objects,
+    pods,
+    workloads,
+    *WORKLOAD_PARTS,
+    evictions,
+    revisions,
+    job_revisions,
+)

@@ -18,11 +18,13 @@ from store.projections.workloads import project_workloads
 
 
 def project(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
-    """`entries` are consecutive, and every earlier entry of the cluster is journalled and projected."""
-    project_coverage(connection, cluster, entries)
-    outdated = Outdated(connection, cluster, entries)
-    changes = project_objects(connection, cluster, outdated)
+    """`entries` are in order, and every earlier entry of the cluster is journalled and projected."""
+    if not entries:
+        return
+    spans, across_gaps = project_coverage(connection, cluster, entries)
+    outdated = Outdated(connection, cluster, entries, across_gaps)
+    changes = project_objects(connection, cluster, outdated, spans.pods)
     stale = relink_pods(connection, cluster, changes)
-    project_workloads(connection, cluster, outdated, changes, stale)
+    project_workloads(connection, cluster, outdated, changes, stale, spans.workloads)
     # Last, so that lives can still find the older entry of an Event that this batch updates.
     project_events(connection, cluster, entries)

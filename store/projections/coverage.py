@@ -1,18 +1,66 @@
-"""Projects `extents` and `spans`."""
+"""Projects `extents` and `spans`, and finds the objects whose gaps that changes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from history.journal.coverage import merge
+from history.journal.coverage import QUIET_SPELL, ClusterCoverage
 from history.journal.observations import Pruning, Span
-from history.times import Period
+from history.journal.spans import Spans, merge
+from history.kubernetes.objects import Ref
+from history.times import EPOCH, Period
 from store.journal.entries import JournalEntry
 from store.postgres import bulk, schema
 
+# Each gap adds a span for every kind, and arrays are much quicker than rows.
+_SPANS = """
+    SELECT kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+    FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
+    GROUP BY 1, 2, 3"""
+# Those whose unknown time a new span may shorten, and those that were alive when watching resumed blindly.
+_AFFECTED = """
+    SELECT o.uid, kind, namespace, name FROM (
+        SELECT workload_uid AS uid FROM phases WHERE cluster = %(cluster)s AND state = 'unknown'
+            AND started_at <= %(until)s AND coalesce(ended_at, 'infinity') >= %(since)s
+        UNION SELECT uid FROM pods WHERE cluster = %(cluster)s
+            AND unknown_since <= %(until)s AND coalesce(ended_at, 'infinity') >= %(since)s
+        UNION SELECT uid FROM unnest(%(workload_starts)s::timestamptz[]) AS start, workloads
+              WHERE cluster = %(cluster)s AND created_at < start AND coalesce(ended_at, 'infinity') >= start
+        UNION SELECT uid FROM unnest(%(pod_starts)s::timestamptz[]) AS start, pods
+              WHERE cluster = %(cluster)s AND created_at < start AND coalesce(ended_at, 'infinity') >= start
+    ) affected, LATERAL (SELECT * FROM objects WHERE uid = affected.uid OFFSET 0) o
+    WHERE cluster = %(cluster)s"""
 
-def project_coverage(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
+
+class LifeSpans(NamedTuple):
+    """The coverage that the lives of Workloads and Pods depend on."""
+
+    workloads: Spans
+    pods: Spans
+
+
+def read_spans(connection: Connection, coverage: ClusterCoverage, *, all_kinds: bool = True) -> None:
+    for row in bulk.execute(connection, _SPANS, cluster=coverage.cluster, all_kinds=all_kinds):
+        spans = list(zip(row.starts, row.ends, strict=True))
+        (coverage.imported if row.from_file else coverage.watched)[row.kind] += spans
+        if row.filtered:
+            coverage.filtered[row.kind] += spans
+
+
+def life_spans(connection: Connection, cluster: str) -> LifeSpans:
+    """As journalled. A projection must not depend on how far a running watcher has got."""
+    coverage = ClusterCoverage(cluster)
+    read_spans(connection, coverage, all_kinds=False)
+    return LifeSpans(coverage.of_kind("Workload"), coverage.of_kind("Pod"))
+
+
+def project_coverage(
+    connection: Connection, cluster: str, entries: Sequence[JournalEntry]
+) -> tuple[LifeSpans, dict[str, Ref]]:
+    """Returns the spans as they now are, and the objects that must be projected again because of them."""
     times, prunings = [], []
     spans: dict[tuple[bool, bool, str], list[Period]] = defaultdict(list)
     for entry in entries:
@@ -25,24 +73,62 @@ def project_coverage(connection: Connection, cluster: str, entries: Sequence[Jou
             prunings.append(seen.before)
         else:
             times.append(observation.observed_at)
+    new = [period for periods in spans.values() for period in periods]
+    before = after = life_spans(connection, cluster)
     if spans:
-        sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING *"
-        for row in bulk.execute(connection, sql, cluster=cluster):
-            spans[row.from_file, row.filtered, row.kind].append((row.started_at, row.ended_at))
-        rows = [
-            (*span, from_file, filtered, cluster, kind)
-            for (from_file, filtered, kind), periods in spans.items()
-            for span in merge(periods)
-        ]
-        bulk.copy_checked(connection, schema.spans, rows)
+        _add_spans(connection, cluster, spans)
+        after = life_spans(connection, cluster)
+    watched_to = after.workloads.periods[-1][1] if after.workloads.periods else None
+    _extend(connection, cluster, times, max(prunings, default=None), watched_to)
+    return after, {} if after == before else _affected(connection, cluster, before, after, new)
+
+
+def _add_spans(
+    connection: Connection, cluster: str, spans: dict[tuple[bool, bool, str], list[Period]]
+) -> None:
+    sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING *"
+    for row in bulk.execute(connection, sql, cluster=cluster):
+        spans[row.from_file, row.filtered, row.kind].append((row.started_at, row.ended_at))
+    rows = [
+        (*span, from_file, filtered, cluster, kind)
+        for (from_file, filtered, kind), periods in spans.items()
+        for span in merge(periods)
+    ]
+    bulk.copy_checked(connection, schema.spans, rows)
+
+
+def _extend(
+    connection: Connection,
+    cluster: str,
+    times: list[datetime],
+    pruned: datetime | None,
+    watched_to: datetime | None,
+) -> None:
     bulk.execute(
         connection,
-        """INSERT INTO extents AS old VALUES (%(cluster)s, %(first)s, %(last)s, %(pruned)s)
+        """INSERT INTO extents AS old VALUES (%(cluster)s, %(first)s, %(last)s, %(pruned)s, %(watched_to)s)
            ON CONFLICT (cluster) DO UPDATE SET first_at = least(old.first_at, excluded.first_at),
                last_at = greatest(old.last_at, excluded.last_at),
-               pruned_before = greatest(old.pruned_before, excluded.pruned_before)""",
+               pruned_before = greatest(old.pruned_before, excluded.pruned_before),
+               workloads_watched_to = excluded.workloads_watched_to""",
         cluster=cluster,
         first=min(times, default=None),
         last=max(times, default=None),
-        pruned=max(prunings, default=None),
+        pruned=pruned,
+        watched_to=watched_to,
     )
+
+
+def _affected(
+    connection: Connection, cluster: str, before: LifeSpans, after: LifeSpans, new: list[Period]
+) -> dict[str, Ref]:
+    rows = bulk.execute(
+        connection,
+        _AFFECTED,
+        cluster=cluster,
+        since=max(min(start for start, _ in new), EPOCH) - QUIET_SPELL,
+        until=max(end for _, end in new) + QUIET_SPELL,
+        workload_starts=after.workloads.blind_starts - before.workloads.blind_starts,
+        pod_starts=after.pods.blind_starts - before.pods.blind_starts,
+    )
+    return {row.uid: Ref(row.kind, row.namespace, row.name) for row in rows}

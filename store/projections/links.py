@@ -14,7 +14,7 @@ from store.projections.objects import Changes
 # Longer than any real chain. It also ends a loop of owner references.
 _DEEPEST = 6
 # The columns of `pods` that a Workload's projections read.
-_READ_BY_WORKLOADS = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at")
+_READ_BY_WORKLOADS = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at", "unknown_since")
 
 
 class _Pod(NamedTuple):

@@ -7,9 +7,11 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
-from history.kubernetes.objects import KUEUE, Config, Owner, Pod
+from history.journal.spans import Spans
+from history.kubernetes.objects import KUEUE, Config, Owner, Pod, State
 from history.kubernetes.quantities import pod_requests
 from history.lifecycle.facts import Fact
+from history.lifecycle.jobs import job_revisions
 from history.lifecycle.life import Life
 from history.lifecycle.links import owner_ending, workload_name_of
 from history.lifecycle.pod import PodFacts
@@ -23,7 +25,7 @@ from store.projections.outdated import Outdated, known_by_events
 
 Row = dict[str, Any]
 
-_UNKNOWN_POD = PodFacts(Life([]))
+_UNKNOWN_POD = PodFacts(Life([]), Spans())
 
 
 @dataclass
@@ -46,10 +48,11 @@ class Changes:
     new_queues: dict[str, datetime] = field(default_factory=dict)
 
 
-def project_objects(connection: Connection, cluster: str, outdated: Outdated) -> Changes:
+def project_objects(connection: Connection, cluster: str, outdated: Outdated, pod_spans: Spans) -> Changes:
     changes = Changes()
     evictions: list[Row] = []
     revisions: list[Row] = []
+    edits: list[Row] = []
     for who, life in outdated.stale.items():
         old = outdated.known.get(who)
         if old and old.kind == "Pod":
@@ -60,6 +63,8 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated) ->
             continue
         row = changes.objects[who] = _object_row(cluster, who, life)
         state = life.versions[-1].state if life.versions else None
+        if state and _stands_for_a_job(state):
+            edits += [asdict(revision) | {"cluster": cluster, "uid": who} for revision in job_revisions(life)]
         if isinstance(state, Owner):
             _set_ending(row, owner_ending(life))
         elif isinstance(state, Config):
@@ -67,22 +72,39 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated) ->
         elif row["kind"] == "Pod":
             pod = _UNKNOWN_POD
             with journal_only_on_fault(cluster, who):
-                pod = PodFacts(life)
+                pod = PodFacts(life, pod_spans)
             _set_ending(row, pod.ending)
-            if pod.awaits_confirmation:
-                row["gist"] = UNSETTLED.gist
+            if pod.awaits_confirmation or pod.unknown_since:
+                row["essence"] = UNSETTLED.essence
             changes.pods[who] = _pod_row(cluster, who, life, pod)
             evictions += eviction_rows(cluster, who, row["namespace"], pod.facts)
         else:
             changes.workloads[who] = life
         _note_consequences(changes, row, old)
     replaced = [who for who in outdated.stale if who in outdated.known]
-    bulk.delete(connection, cluster, replaced, schema.objects.c.uid, schema.revisions.c.uid)
+    bulk.delete(
+        connection,
+        cluster,
+        replaced,
+        schema.objects.c.uid,
+        schema.revisions.c.uid,
+        schema.job_revisions.c.uid,
+    )
     bulk.delete(connection, cluster, changes.outdated_pods, schema.evictions.c.victim_uid)
     bulk.copy_rows(connection, schema.objects, list(changes.objects.values()))
     bulk.copy_rows(connection, schema.revisions, revisions)
+    bulk.copy_rows(connection, schema.job_revisions, edits)
     bulk.copy_rows(connection, schema.evictions, evictions)
     return changes
+
+
+def _stands_for_a_job(state: State) -> bool:
+    """Reports group by the labels of a Workload and of its owner, and most Pods own none."""
+    return (
+        KUEUE + "managed" in state.metadata.labels
+        if isinstance(state, Pod)
+        else not isinstance(state, Config)
+    )
 
 
 def _set_ending(row: Row, ending: Ending | None) -> None:
@@ -109,8 +131,7 @@ def _object_row(cluster: str, who: str, life: Life[Any]) -> Row:
     ref, standing = life.ref, standing_of(life)
     owner = workload_owner(life) if ref.kind == "Workload" else life.owner
     state = life.versions[-1].state if life.versions else None
-    # Reports group by the labels of a Workload's owner, and most Pods own none.
-    labelled = state and (not isinstance(state, Pod) or KUEUE + "managed" in state.metadata.labels)
+    labelled = state and (isinstance(state, Config) or _stands_for_a_job(state))
     return {
         "cluster": cluster,
         "uid": who,
@@ -123,8 +144,8 @@ def _object_row(cluster: str, who: str, life: Life[Any]) -> Row:
         "deleted_at": life.deletion.at if life.deletion else None,
         "ended_at": None,
         "outcome": None,
-        "gist": standing.gist,
-        "gist_version": standing.gist_version,
+        "essence": standing.essence,
+        "essence_version": standing.essence_version,
         "owner_uid": owner.uid if owner else None,
         "owner_api_version": owner.api_version if owner else None,
         "owner_kind": owner.kind if owner else None,
@@ -147,6 +168,7 @@ def _pod_row(cluster: str, who: str, life: Life[Pod], pod: PodFacts) -> Row:
         "scheduled_at": pod.time_of("scheduled"),
         "running_at": pod.time_of("running"),
         "ended_at": pod.ended_at,
+        "unknown_since": pod.unknown_since,
         "priority": spec.priority if spec else None,
         "requests": pod_requests(spec) if spec else {},
         "workload_name": workload_name_of(life),

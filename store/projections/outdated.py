@@ -22,7 +22,10 @@ def known_by_events(ref: Ref) -> bool:
 
 
 class Outdated:
-    def __init__(self, connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
+    def __init__(
+        self, connection: Connection, cluster: str, entries: Sequence[JournalEntry], others: dict[str, Ref]
+    ) -> None:
+        """`others` are outdated whatever the entries say of them."""
         self.loader = loader = LifeLoader(connection, cluster, before=entries[0].seq)
         # The rows of `objects` as they were before the batch, by identity.
         self.known: dict[str, Any] = {}
@@ -47,11 +50,13 @@ class Outdated:
                     created.append(mentioned)
         self._look_up(refs)
         stale = {who: ref for who, ref in refs.items() if not self._is_unchanged(who)}
-        stale |= self._unseen_workloads(created)
+        stale |= self._unseen_workloads(created) | {
+            who: ref for who, ref in others.items() if who not in stale
+        }
         self.stale = self._gather(stale)
 
     def _look_up(self, identities: Collection[str]) -> None:
-        sql = """SELECT o.uid, kind, o.namespace, name, resolved, gist, gist_version, o.created_at,
+        sql = """SELECT o.uid, kind, o.namespace, name, resolved, essence, essence_version, o.created_at,
                         deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since,
                         usable_flavors
                  FROM objects o LEFT JOIN workloads w
@@ -63,12 +68,14 @@ class Outdated:
 
     def _is_unchanged(self, who: str) -> bool:
         row = self.known.get(who)
-        if row is None or not row.resolved or who in self.loader.fresh_mentions:
+        if row is None or not row.resolved or row.state == "unknown" or who in self.loader.fresh_mentions:
             return False
         if row.state == "pending":
-            standing = Standing(row.gist, row.gist_version, row.cause, row.state_since, row.usable_flavors)
+            standing = Standing(
+                row.essence, row.essence_version, row.cause, row.state_since, row.usable_flavors
+            )
         else:
-            standing = Standing(row.gist, row.gist_version)
+            standing = Standing(row.essence, row.essence_version)
         return all(changes_nothing(observation, row.kind, standing) for observation in self.loader.fresh[who])
 
     def _unseen_workloads(self, refs: list[Ref]) -> dict[str, Ref]:

@@ -9,12 +9,23 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
 
+from history.journal.spans import Spans
 from history.kubernetes.objects import OwnerReference, Ref, Workload
-from history.kubernetes.quantities import mirrors_a_variant, total_requests
+from history.kubernetes.quantities import mirrors_a_variant
+from history.lifecycle.jobs import revision_of
 from history.lifecycle.life import Life
-from history.lifecycle.workload.facts import Ending, is_elastic, is_pod_group, workload_facts, workload_owner
+from history.lifecycle.workload.bindings import QueueBinding
+from history.lifecycle.workload.facts import (
+    Ending,
+    is_elastic,
+    is_pod_group,
+    is_variant,
+    workload_facts,
+    workload_owner,
+)
 from history.lifecycle.workload.flavors import usable_flavors
-from history.lifecycle.workload.intervals import Intervals, PodRun, QueueBinding
+from history.lifecycle.workload.intervals import Intervals
+from history.lifecycle.workload.runs import PodRun
 from store.postgres import bulk, schema
 from store.projections.faults import journal_only_on_fault
 from store.projections.objects import Changes, Row, eviction_rows
@@ -22,20 +33,26 @@ from store.projections.outdated import Outdated
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
 _AT_A_TIME = 1000
+_OF_THE_SPEC = ("priority", "priority_class", "local_queue", "pod_count", "requests")
 
 
 def project_workloads(
-    connection: Connection, cluster: str, outdated: Outdated, changes: Changes, relinked: set[str]
+    connection: Connection,
+    cluster: str,
+    outdated: Outdated,
+    changes: Changes,
+    relinked: set[str],
+    spans: Spans,
 ) -> None:
     """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed."""
     others = _outdated_by_neighbours(connection, cluster, changes, relinked)
     keys = [schema.workloads.c.uid, schema.evictions.c.victim_uid]
     keys += [table.c.workload_uid for table in schema.WORKLOAD_PARTS]
     bulk.delete(connection, cluster, [*changes.outdated_workloads, *others], *keys)
-    _write(connection, cluster, changes.workloads)
+    _write(connection, cluster, changes.workloads, spans)
     remaining = iter(others.items())
     while chunk := dict(islice(remaining, _AT_A_TIME)):
-        _write(connection, cluster, outdated.loader.fork().lives(chunk))
+        _write(connection, cluster, outdated.loader.fork().lives(chunk), spans)
 
 
 def _outdated_by_neighbours(
@@ -88,7 +105,7 @@ def _is_parent(life: Life[Workload]) -> bool:
     return bool(life.versions) and mirrors_a_variant(life.versions[-1].state)
 
 
-def _write(connection: Connection, cluster: str, lives: dict[str, Life[Workload]]) -> None:
+def _write(connection: Connection, cluster: str, lives: dict[str, Life[Workload]], spans: Spans) -> None:
     if not lives:
         return
     owners = {uid: owner for uid, life in lives.items() if (owner := workload_owner(life))}
@@ -101,17 +118,19 @@ def _write(connection: Connection, cluster: str, lives: dict[str, Life[Workload]
         row = _unseen_workload_row(cluster, uid, life)
         rows[schema.workloads].append(row)
         with journal_only_on_fault(cluster, uid):
-            facts = workload_facts(life, endings.get(owners[uid].uid) if uid in owners else None)
+            facts = workload_facts(life, endings.get(owners[uid].uid) if uid in owners else None, spans)
             if life.versions:
                 intervals = Intervals(facts, pods[uid], bindings[row["namespace"]], elastic=uid in elastic)
                 row |= _summary(life.versions[-1].state, intervals) | {"elastic": uid in elastic}
                 row["usable_flavors"] = usable_flavors(facts)
-                own = {"cluster": cluster, "workload_uid": uid}
+                variant = is_variant(life.versions[-1].state)
+                own = {"cluster": cluster, "workload_uid": uid, "variant": variant}
                 parts: list[Sequence[Struct]] = [
                     intervals.attempts,
                     intervals.phases,
-                    intervals.waits,
+                    [] if variant else intervals.waits,
                     intervals.charges,
+                    intervals.unknown_charges,
                 ]
                 for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
                     rows[table] += [asdict(each) | own for each in part]
@@ -144,7 +163,7 @@ def _unseen_workload_row(cluster: str, uid: str, life: Life[Workload]) -> Row:
 
 
 def _summary(workload: Workload, intervals: Intervals) -> Row:
-    last = intervals.last_phase
+    last, revision = intervals.last_phase, revision_of(workload)
     return {
         "state": intervals.final_state or last.state,
         "state_since": intervals.ended_at or last.started_at,
@@ -153,12 +172,8 @@ def _summary(workload: Workload, intervals: Intervals) -> Row:
         "ended_at": intervals.ended_at,
         "outcome": intervals.outcome,
         "attempt_count": len(intervals.attempts),
-        "priority": workload.spec.priority,
-        "priority_class": workload.spec.priority_class,
-        "local_queue": workload.spec.queue_name,
-        "pod_count": min(max(0, sum(each.count for each in workload.spec.pod_sets)), 2**31 - 1),
         "pod_group": is_pod_group(workload),
-        "requests": total_requests(workload),
+        **{name: getattr(revision, name) for name in _OF_THE_SPEC},
     }
 
 
@@ -189,7 +204,7 @@ def _pod_runs(
                      FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
                      JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
            )
-           SELECT wanted, node, scheduled_at, running_at, ended_at
+           SELECT wanted, node, scheduled_at, running_at, coalesce(unknown_since, ended_at) AS ended_at
            FROM sources, LATERAL (SELECT * FROM pods WHERE workload_uid = sources.uid OFFSET 0) pods
            WHERE cluster = %(cluster)s""",
         cluster=cluster,

@@ -22,6 +22,7 @@ from store.postgres.database import Database
 from store.queries import events, lookup, pods, status, timelines
 from store.queries.changes import list_config_changes
 from store.queries.evictions import listing as evictions
+from store.queries.filters import check_names
 from store.queries.journal import read_journal
 from store.queries.preemptions import report_preemptions
 from store.queries.queues import listing as queues
@@ -66,9 +67,10 @@ class History:
 
     def ask(self, question: Question[Q, A], query: Q) -> A:
         with self.database.reading(self.time_limit) as connection:
-            reader = Reader(connection, self.access, query.cluster)
+            reader = Reader(connection, self.access, query.cluster, getattr(query, "at", None))
             check_namespace(reader, getattr(query, "namespace", None))
             answer: A = ANSWERERS[question](reader, query)
+            check_names(reader, query, answer)
             if isinstance(query, RowsQuery) and isinstance(answer, Report | Starvation):
                 cut_to_page(answer, query)
             return hide(reader, answer)

@@ -25,7 +25,7 @@ from history.kubernetes.kinds import KINDS, SETTINGS
 from history.kubernetes.objects import Ref
 from history.lifecycle.changes import differences
 from history.lifecycle.life import Life
-from store.postgres.schema import revisions
+from store.postgres.schema import revisions, within
 from store.queries.reading.paging import newest_first
 from store.queries.reading.reader import Reader, among
 
@@ -38,17 +38,15 @@ def list_config_changes(reader: Reader, query: ChangesQuery) -> Page[ConfigChang
     if query.kind and query.kinds[0] not in _NAMESPACED:
         reader.require(_right_to(query.kinds[0]))
     changes = _changes(list(_filters(reader, query)))
-    statement = select(changes)
-    if query.since:
-        statement = statement.where(changes.c.at >= query.since)
-    if query.until:
-        statement = statement.where(changes.c.at <= query.until)
+    statement = select(changes).where(within(changes.c.at, query.since, query.until))
     order = changes.c.at, changes.c.uid, changes.c.number, changes.c.cluster
     rows, cursor = newest_first(reader, statement, query, *order)
     deleted = _lives(reader, [row for row in rows if row.after_spec is None])
     items = [_describe(row, deleted.get((row.cluster, row.uid))) for row in rows]
     # A file shows a kind only if it has some, so the rarer kinds would always seem unwatched.
     kinds = query.kinds if query.kind else ("ClusterQueue", "LocalQueue")
+    if query.name and items:
+        kinds = tuple(sorted({each.kind for each in items}))
     return Page(items, cursor, reader.coverage(kinds, query.since, query.until))
 
 

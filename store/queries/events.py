@@ -26,7 +26,7 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     if query.since:
         statement = statement.where(events.c.last_at >= query.since)
     if query.until:
-        statement = statement.where(events.c.first_at <= query.until)
+        statement = statement.where(events.c.first_at < query.until)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     observations = [codec.read(row.body) for row in rows]
     found = [

@@ -18,7 +18,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.objects import Config, Owner
 from store.journal import codec
 from store.journal.entries import END, heads
-from store.postgres.schema import journal
+from store.postgres.schema import journal, within
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.workloads.listing import condition_summaries
@@ -48,11 +48,8 @@ def read_journal(reader: Reader, query: JournalQuery) -> Feed:
 
 
 def _rows(reader: Reader, query: JournalQuery, cluster: str, after: int) -> list[Row[Any]]:
-    statement = select(journal).where(journal.c.cluster == cluster, journal.c.seq > after)
-    if query.since:
-        statement = statement.where(journal.c.observed_at >= query.since)
-    if query.until:
-        statement = statement.where(journal.c.observed_at <= query.until)
+    in_window = within(journal.c.observed_at, query.since, query.until)
+    statement = select(journal).where(journal.c.cluster == cluster, journal.c.seq > after, in_window)
     return list(reader.rows(statement.order_by(journal.c.seq).limit(query.limit + 1)))
 
 

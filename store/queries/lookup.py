@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
 from history.contract.lookup import Lookup, LookupQuery
-from history.errors import NotFoundError
-from history.kubernetes.kinds import KINDS, SETTINGS
 from history.times import NEVER
 from store.postgres.schema import objects, pods, workloads
+from store.queries.reading.names import NOT_JOBS, not_on_record
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, pods_of, references, same_object, slices_of
 
-_NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
 _SHORT_KINDS = {
     "wl": "workload",
     "kwl": "workload",
@@ -56,7 +54,7 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
             meanings.append(subjects[:_MOST_LISTED])
     if not meanings:
         where = f"in namespace {query.namespace}" if query.namespace else "in any namespace"
-        raise NotFoundError(f"no Workload, job or Pod named {query.name!r} is on record {where}")
+        raise not_on_record(reader, "Workload, job or Pod", query.name, where)
     wanted = meanings[0] if len(meanings) == 1 else [each[0] for each in meanings]
     known = references(reader, ((each.cluster, each.uid) for each in wanted))
     found = [known[each.cluster, each.uid] for each in wanted]
@@ -67,7 +65,8 @@ def _stories(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_T
     """The subjects that the lives of one name stand for. The first is the newest, as of `at`."""
     wants_the_pod = lives[0].kind == "Pod" and _names_kind(query.name.rpartition("/")[0], "Pod")
     subjects = set(lives) if wants_the_pod else {each for life in lives for each in _subjects(reader, life)}
-    return sorted(subjects, key=lambda each: (each.created_at <= (query.at or NEVER), each), reverse=True)
+    so_far = {each for each in subjects if each.created_at <= (query.at or NEVER)}
+    return sorted(so_far or subjects, reverse=True)
 
 
 def parties(reader: Reader, text: str) -> set[str]:
@@ -97,7 +96,7 @@ def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Th
                 and_(is_pod, reader.visible(objects, "Pod", namespace)),
                 and_(~is_pod, reader.visible(objects, "Workload", namespace)),
             ),
-            objects.c.kind.not_in(_NOT_JOBS),
+            objects.c.kind.not_in(NOT_JOBS),
         )
         .order_by(objects.c.created_at.desc())
     )

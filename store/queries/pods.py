@@ -10,7 +10,7 @@ from history.contract.pods import PodDetail, PodsQuery, PodSummary
 from history.contract.question import ObjectQuery
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref
-from store.postgres.schema import events, evictions, objects, overlaps, pods
+from store.postgres.schema import during, events, evictions, objects, pods
 from store.queries.reading.paging import newest_first
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import find_object, references, same_object
@@ -37,7 +37,7 @@ def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
         if value:
             yield column == value
     if query.since or query.until:
-        yield overlaps(pods, query.since, query.until, "created_at")
+        yield during(pods, query.since, query.until, "created_at")
     if query.reason:
         about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
         about_it.append(reader.visible(events, "Event", query.namespace))

@@ -3,12 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, func, select
 
 from history.contract.question import Query
 from history.contract.status import ClusterStatus, KindStatus, Status
 from history.journal.coverage import ClusterCoverage
-from store.postgres.schema import clusters
+from store.postgres.schema import clusters, set_aside
 from store.queries.reading.reader import Reader
 
 # A watcher reports every few seconds. One that was killed cannot say that it stopped.
@@ -17,6 +17,10 @@ _SILENCE = timedelta(seconds=30)
 
 def get_status(reader: Reader, query: Query) -> Status:
     entries = {row.name: row.head_seq for row in reader.rows(select(clusters.c.name, clusters.c.head_seq))}
+    misdated = select(set_aside.c.cluster, func.count(), func.max(set_aside.c.observed_at)).group_by(
+        set_aside.c.cluster
+    )
+    aside = {cluster: (count, until) for cluster, count, until in reader.connection.execute(misdated)}
     found = []
     for cluster, record in reader.records.items():
         streams = {row.kind: row for row in reader.streams if row.cluster == cluster}
@@ -26,7 +30,13 @@ def get_status(reader: Reader, query: Query) -> Status:
         ]
         found.append(
             ClusterStatus(
-                cluster, entries[cluster], record.first_at, record.horizon, record.pruned_before, kinds
+                cluster,
+                entries[cluster],
+                record.first_at,
+                record.horizon,
+                record.pruned_before,
+                kinds,
+                *aside.get(cluster, (0, None)),
             )
         )
     return Status(found)

@@ -57,7 +57,7 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     entries = [
         each
         for each in entries
-        if (each.last_at or each.at) >= (query.since or EPOCH) and each.at <= (query.until or NEVER)
+        if (each.last_at or each.at) >= (query.since or EPOCH) and each.at < (query.until or NEVER)
     ]
     # Entries are made anew for each request and many share a time, so a page is found by its position.
     first = decode_cursor(query.cursor, int) if query.cursor else 0

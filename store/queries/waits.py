@@ -5,7 +5,6 @@ So the figures for a closed period stay as they are when the jobs that were wait
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ARRAY, ColumnElement, Double, Subquery, and_, any_, case, func, literal, select
@@ -13,29 +12,24 @@ from sqlalchemy import ARRAY, ColumnElement, Double, Subquery, and_, any_, case,
 from history.contract.report import Report, Row
 from history.contract.steps import MOST_ROWS, check_rows
 from history.contract.waits import WaitsQuery
+from history.reports.groups import columns_of, in_order
+from history.reports.waits import NO_WAITS, OUTCOMES, QUANTILES, TO_ADMISSION, TO_RUNNING, backlog
+from history.times import TICK
 from store.postgres import schema
 from store.postgres.schema import attempts, waits, workloads
+from store.queries.reading.jobs import queue_at
 from store.queries.reading.reader import Reader
 from store.queries.reporting.frame import Frame
-from store.queries.reporting.groups import Grouping, columns_of, first_creation, horizon_of, in_order
+from store.queries.reporting.groups import Grouping, first_creation
 
 # The step, then the group's keys.
 Cell = tuple[Any, ...]
 
-_OUTCOMES = ("admitted", "withdrawn", "deactivated", "unknown")
-_QUANTILES = {"Median": 0.5, "P90": 0.9, "P99": 0.99, "Max": 1.0}
-_TO_ADMISSION = [f"toAdmission{name}Seconds" for name in _QUANTILES]
-_TO_RUNNING = [f"toRunning{name}Seconds" for name in _QUANTILES]
-_NO_WAITS: Row = {
-    **dict.fromkeys(("count", *_OUTCOMES, "waiting", "started"), 0),
-    **dict.fromkeys((*_TO_ADMISSION, *_TO_RUNNING, "waitingMaxSeconds", "withdrawnMaxSeconds")),
-}
-
 
 def report_waits(reader: Reader, query: WaitsQuery) -> Report:
     frame = Frame(reader, query, first_creation(reader))
-    columns = columns_of(query.groups)
-    cells: dict[Cell, Row] = defaultdict(_NO_WAITS.copy)
+    columns = columns_of(frame.groups)
+    cells: dict[Cell, Row] = defaultdict(NO_WAITS.copy)
     if not frame.is_empty:
         chosen = _chosen_waits(frame, query)
         for cell, figures in _ended(frame, chosen):
@@ -51,11 +45,18 @@ def report_waits(reader: Reader, query: WaitsQuery) -> Report:
         for cell in sorted(cells, key=lambda cell: (cell[0], in_order(cell[1:])))
     ]
     with_pods = any(record.spans("Pod") for record in reader.records.values())
-    return frame.report([*columns, *_NO_WAITS], items, ["Workload", "Pod"] if with_pods else ["Workload"])
+    return frame.report([*columns, *NO_WAITS], items, ["Workload", "Pod"] if with_pods else ["Workload"])
 
 
 def _chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
-    grouping = Grouping(frame.reader, query, waits, waits.c.started_at, waits.c.started_at)
+    """Each is in the groups that it was in as it ended, or as the window did."""
+    reader, until = frame.reader, frame.steps.until
+    last = func.least(reader.end_of(waits), until - TICK)
+    outlasts = func.coalesce(waits.c.ended_at >= until, True)
+    queue = case(
+        (outlasts, queue_at(waits.c.workload_uid, waits.c.cluster, last)), else_=waits.c.cluster_queue
+    )
+    grouping = Grouping(frame, query, waits, last, last, queue)
     keys = grouping.keys(cause=waits.c.cause, flavor=func.array_to_string(attempts.c.flavors, ","))
     source, conditions = grouping.source, grouping.conditions
     if query.flavor or "flavor" in query.groups:
@@ -73,10 +74,13 @@ def _chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
     if query.resource:
         conditions.append(workloads.c.requests.has_key(query.resource))
     times = waits.c.started_at, waits.c.ended_at, waits.c.running_at
-    horizon = horizon_of(frame.reader, waits).label("horizon")
+    horizon = case((waits.c.ended_at.is_(None), reader.end_of(waits)), else_=until).label("horizon")
     statement = select(*keys, *times, waits.c.outcome, horizon).select_from(source)
     in_window = schema.overlaps(waits, frame.steps.since, frame.steps.until)
-    return statement.where(in_window, waits.c.started_at < frame.steps.until, *conditions).subquery()
+    ended_in_time = func.coalesce(waits.c.ended_at, until) >= func.greatest(
+        frame.steps.since, reader.kept_from(waits)
+    )
+    return statement.where(in_window, waits.c.started_at < until, ended_in_time, *conditions).subquery()
 
 
 def _keys(chosen: Subquery) -> list[ColumnElement[Any]]:
@@ -90,10 +94,10 @@ def _seconds(start: ColumnElement[Any], end: ColumnElement[Any]) -> ColumnElemen
 def _ended(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, Row]]:
     keys, outcome = _keys(chosen), chosen.c.outcome
     waited = _seconds(chosen.c.started_at, chosen.c.ended_at)
-    quantiles = func.percentile_cont(literal(list(_QUANTILES.values()), ARRAY(Double)))
+    quantiles = func.percentile_cont(literal(list(QUANTILES.values()), ARRAY(Double)))
     figures: dict[str, ColumnElement[Any]] = {
         "count": func.count(),
-        **{name: func.count().filter(outcome == name) for name in _OUTCOMES},
+        **{name: func.count().filter(outcome == name) for name in OUTCOMES},
         "started": func.count(chosen.c.running_at),
         "withdrawnMaxSeconds": func.max(waited).filter(outcome == "withdrawn"),
     }
@@ -112,7 +116,7 @@ def _ended(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, Row]]:
     check_rows(len(rows))
     for *values, to_admission, to_running in rows:
         row = dict(zip(figures, values[len(keys) + 1 :], strict=True))
-        for names, found in ((_TO_ADMISSION, to_admission), (_TO_RUNNING, to_running)):
+        for names, found in ((TO_ADMISSION, to_admission), (TO_RUNNING, to_running)):
             row |= {name: round(seconds, 6) for name, seconds in zip(names, found or (), strict=False)}
         yield tuple(values[: len(keys) + 1]), row
 
@@ -137,21 +141,5 @@ def _outlasting(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, int, flo
     for row in frame.reader.rows(statement):
         by_group[row[:-4]].append(row[-4:])
     for (*key, horizon), runs in by_group.items():
-        for step, count, started_at in _backlog(runs):
+        for step, count, started_at in backlog(runs):
             yield (step, *key), count, (min(steps.edges[step + 1], horizon) - started_at).total_seconds()
-
-
-def _backlog(oldest_first: list[Any]) -> Iterator[tuple[int, int, datetime]]:
-    """From runs of steps, each with its number of waits and their first start, to the same for each step."""
-    changes: dict[int, int] = defaultdict(int)
-    for first, past_last, count, _ in oldest_first:
-        changes[first] += count
-        changes[past_last] -= count
-    reached = waiting = 0
-    for first, past_last, _, started_at in oldest_first:
-        if first > reached:
-            waiting += changes[reached]
-        for step in range(max(first, reached), past_last):
-            waiting += changes[step]
-            yield step, waiting, started_at
-        reached = max(reached, past_last)

@@ -1,6 +1,7 @@
 """The one way into the journal, for the watch and for imports alike."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ from history.journal.chain import Head, digest, next_link
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.kubernetes.decoding import convert
 from history.kubernetes.objects import Ref
-from history.times import EPOCH, LATEST
+from history.times import EPOCH, LATEST, is_misdated
 from store.journal import codec
 from store.journal.entries import JournalEntry, lock_head, move_head
 from store.postgres import bulk, schema
@@ -54,15 +55,20 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
     if not news:
         return 0
     seq, link = head
-    entries, rows = [], []
+    now = datetime.now(UTC)
+    entries, rows, misdated = [], [], []
     for (subject, change), (about, observation) in news.items():
         encoded = codec.to_json(observation)
         seq, link = seq + 1, next_link(link, digest(observation.observed_at, encoded))
-        entries.append(JournalEntry(seq, about, observation))
+        if is_misdated(observation.observed_at, now):
+            misdated.append((seq, observation.observed_at, cluster))
+        else:
+            entries.append(JournalEntry(seq, about, observation))
         rows.append((seq, subject, change, observation.observed_at, cluster, link, codec.pack(encoded)))
     # Projecting first spares it reading back the entries that it has in hand.
     project(connection, cluster, entries)
     bulk.copy_tuples(connection, schema.journal, rows)
+    bulk.copy_checked(connection, schema.set_aside, misdated)
     move_head(connection, cluster, Head(seq, link))
     return len(rows)
 

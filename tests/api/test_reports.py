@@ -42,7 +42,10 @@ def test_the_csv_has_the_rows_of_the_json_with_period_and_coverage(client, repor
     lines = list(csv.DictReader(io.StringIO(client.get(f"/api/v1/reports/{report}?format=csv").text)))
     assert [line["clusterQueue"] for line in lines] == [row["clusterQueue"] or "" for row in items]
     assert lines[0].keys() == {*items[0], "from", "to", "coverageComplete"}
-    assert {line["coverageComplete"] for line in lines} == {"true"}
+    # The question reaches up to now, and the record does not.
+    assert {line["coverageComplete"] for line in lines} == {"false"}
+    watched = client.get(f"/api/v1/reports/{report}?format=csv&until={lines[-1]['to']}").text
+    assert {line["coverageComplete"] for line in csv.DictReader(io.StringIO(watched))} == {"true"}
     early = client.get(f"/api/v1/reports/{report}?format=csv&since=2020-01-01").text
     assert {line["coverageComplete"] for line in csv.DictReader(io.StringIO(early))} == {"false"}
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from cli.main import COMMANDS, main
-from tests.support.commands import run, run_json, serving
+from tests.support.commands import run, run_json, serving, timeless
 from tests.support.histories import watch_lines
 
 
@@ -86,7 +86,7 @@ def test_a_server_gives_the_answers_that_the_database_does(tmp_path):
         ):
             assert run(*question, "--server", url).stdout == run(*question).stdout != ""
         served = httpx.get(f"{url}/api/v1/preemptions", trust_env=False).json()
-        assert run_json("preemptions", "--server", url) == served
+        assert run_json("preemptions", "--server", url) == timeless(served)
         assert served["items"]
         run("timeline", "nobody", "--server", url, exit_code=4)
     assert "cannot reach" in run("ls", "--server", url, exit_code=1).stderr

@@ -17,7 +17,8 @@ def test_usage_is_shown_in_hours_with_a_total_and_small_amounts_survive(new_hist
     scene.hold("big", 100, 0, 36_000)
     scene.hold("tiny", 1, 0, 2)
     title, _, *table = report(new_history().load_lines(scene.lines()), "usage")
-    assert title == "Quota held, 2026-03-01 12:00:00 to 2026-03-01 22:00:00 (UTC), fully watched"
+    window = "2026-03-01 12:00:00 to 2026-03-01 22:00:00 (UTC)"
+    assert title == f"Quota held, {window}, fully watched, but the record ends there"
     assert table == ["CLUSTER QUEUE GPU-hours", "big 1,000.0", "tiny 0.0006", "TOTAL 1,000.0"]
 
 
@@ -40,7 +41,7 @@ def test_the_fairness_table_tells_who_starved_whom_and_why(recording):
     assert re.search(r"24s starved default nvidia.com/gpu starved/entitled hog\n", text)
     assert "starved: The queue never takes its quota back" in text
     assert re.search(r"late default nvidia.com/gpu 1 \d", text)
-    assert "No starvation was found." in report(
+    assert "No starvation was found in the watched time." in report(
         recording("stories-0.19"), "starvation", "--cluster-queue", "hog"
     )
 

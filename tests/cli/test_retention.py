@@ -10,9 +10,13 @@ def test_a_watcher_prunes_by_the_configured_age(new_history, shared_control_plan
     recorded = new_history().load_lines(scene.lines())
     kubeconfig = shared_control_plane.kubeconfig(tmp_path / "kubeconfig")
     database = "--database-url", recorded.url
-    assert recorded.items(PODS, name="long-gone")
+
+    def names():
+        return [pod.name for pod in recorded.items(PODS)]
+
+    assert "long-gone" in names()
     with serving(tmp_path / "log", "watch", *database, "--kubeconfig", kubeconfig, "--retention", "30d"):
-        wait_for(lambda: not recorded.items(PODS, name="long-gone"), "the prune")
+        wait_for(lambda: "long-gone" not in names(), "the prune")
     assert "2 entries from before" in run("verify", *database).stdout
 
 

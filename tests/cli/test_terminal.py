@@ -83,7 +83,7 @@ def test_interrupted_work_is_in_the_units_of_the_usage_report():
 
 
 def test_closed_streams_cause_no_traceback():
-    command = ["sh", "-c", '"$0" -m cli ls <&- >&-', sys.executable]
+    command = ["sh", "-c", '"$0" -m cli ls --until 2026-12-25T10:55:00Z <&- >&-', sys.executable]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
 

@@ -40,10 +40,17 @@ def answers(url):
             [each["cluster"], each["uid"], each["name"], each["state"], each["attemptCount"]]
             for each in run_json("ls", *where)["items"]
         ),
-        "usage": sorted(
+    }
+
+
+def usage(url):
+    """Of each cluster by itself. Over both, 0.1 also counted what a prune had left of earlier times."""
+    return {
+        cluster: sorted(
             [each["clusterQueue"], each["resource"], round(each["resourceSeconds"])]
-            for each in run_json("report", "usage", *where)["items"]
-        ),
+            for each in run_json("report", "usage", "--cluster", cluster, "--database-url", url)["items"]
+        )
+        for cluster in ("default", "older")
     }
 
 
@@ -81,6 +88,7 @@ def freeze(folder):
         _fill(url)
         (folder / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(interface(url))))
         (folder / "answers.json").write_text(json.dumps(answers(url)) + "\n")
+        (folder / "usage.json").write_text(json.dumps(usage(url)) + "\n")
         (folder / "dump.sql.xz").write_bytes(lzma.compress(_dump(url)))
         run("checkpoint", folder / "checkpoint.json", "--database-url", url)
         run("export", folder / "export.jsonl.xz", "--cluster", "older", "--database-url", url)

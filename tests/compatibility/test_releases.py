@@ -13,7 +13,7 @@ from api.openapi import document
 from store.postgres import schema
 from store.postgres.embedded import postgres_programs
 from tests.compatibility.interface import interface
-from tests.compatibility.release import RELEASES, answers
+from tests.compatibility.release import RELEASES, answers, usage
 from tests.support.commands import run
 from tests.support.histories import RECORDINGS
 
@@ -34,9 +34,11 @@ def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url):
     verify = "verify", "--checkpoint", release / "checkpoint.json", *database
     run("migrate", *database)
     run(*verify, "--journal-only")
-    assert answers(database_url) == expected
+    assert answers(database_url).items() <= expected.items()
+    assert usage(database_url) == json.loads((release / "usage.json").read_text())
     run("rebuild", *database)
-    assert answers(database_url) == expected
+    assert answers(database_url).items() <= expected.items()
+    assert usage(database_url) == json.loads((release / "usage.json").read_text())
     # It must still recognise what it has, or a second import would double it.
     assert " 0 new" in run("import", release / "export.jsonl.xz", "--cluster", "older", *database).output
     run("import", RECORDINGS / "stories-0.10" / "watch.jsonl.xz", "--cluster", "older", *database)

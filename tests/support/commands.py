@@ -22,7 +22,17 @@ def run(*arguments, exit_code=0, **options):
 
 
 def run_json(*arguments):
-    return json.loads(run(*arguments, "-o", "json").stdout)
+    return timeless(json.loads(run(*arguments, "-o", "json").stdout))
+
+
+def timeless(answer):
+    """Without the moment of asking, which is where the gap after a record's end ends."""
+    for gap in answer.get("coverage", {}).get("gaps", ()):
+        if gap["reason"] == "after-recording":
+            del gap["to"]
+    if answer.get("made"):
+        timeless(answer["made"])
+    return answer
 
 
 @contextmanager

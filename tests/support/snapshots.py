@@ -10,7 +10,7 @@ from store.postgres import schema
 from store.recording.recorder import record
 
 # These say where in the journal something stands, which does depend on the order of arrival.
-_POSITIONS = {"seq", "gist_version"}
+_POSITIONS = {"seq", "essence_version"}
 
 
 def projections(recorded, without=()):

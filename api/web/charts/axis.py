@@ -6,7 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from history.contract.wire import Gap
-from history.journal.coverage import merge
+from history.journal.spans import merge
 from history.times import EPOCH, NEVER, SECOND, Period
 
 _MOST_TICKS = 8

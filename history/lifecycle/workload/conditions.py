@@ -15,6 +15,8 @@ from history.lifecycle.facts import (
 from history.lifecycle.life import Life, Version
 from history.lifecycle.workload.traces import Traces
 
+# QuotaReserved is False for this reason while a job wants no quota, as a StatefulSet of no replicas.
+ON_HOLD = "OnHold"
 _WRITES = ("patch", "update")
 # For these, the Requeued condition only repeats the eviction's message.
 _REQUEUED_AT_ONCE = (PREEMPTED, "NodeFailures")

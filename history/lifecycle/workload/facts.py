@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from history.journal.observations import identity
+from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import group_of
 from history.kubernetes.messages.pending import CAUSE_BY_REASON
@@ -13,6 +14,7 @@ from history.lifecycle.facts import Fact, insert, never_decrease
 from history.lifecycle.life import Life, Sighting
 from history.lifecycle.workload.conditions import read_conditions
 from history.lifecycle.workload.evictions import pair_evictions
+from history.lifecycle.workload.gaps import with_losses
 from history.times import SECOND
 
 ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
@@ -41,7 +43,7 @@ def is_pending_event(event: Event) -> bool:
     return event.type == "Warning" and event.reason in CAUSE_BY_REASON
 
 
-def workload_facts(life: Life[Workload], owner_ending: Ending | None) -> list[Fact]:
+def workload_facts(life: Life[Workload], owner_ending: Ending | None, spans: Spans) -> list[Fact]:
     facts = read_conditions(life)
     pair_evictions(life, facts, identity(life.ref))
     events = list(without_logged_repeats(life.events))
@@ -58,6 +60,9 @@ def workload_facts(life: Life[Workload], owner_ending: Ending | None) -> list[Fa
         facts.sort(key=lambda fact: fact.type != "queued")
         facts = list(_plausible(facts))
     never_decrease(facts)
+    if life.versions:
+        facts = list(with_losses(life, facts, spans))
+        never_decrease(facts)
     return facts
 
 
@@ -209,3 +214,8 @@ def workload_owner(life: Life[Workload]) -> OwnerReference | None:
     created = (each.event.regarding for each in life.creations)
     job = next((ref for ref in created if ref.kind != "Pod" or ref.name in life.ref.name), None)
     return OwnerReference(job.api_version, job.kind, job.name, identity(job)) if job else None
+
+
+def is_variant(workload: Workload) -> bool:
+    """Under concurrent admission, one of the copies that are queued in their parent's place."""
+    return any(owner.kind == "Workload" for owner in workload.metadata.owner_references)

@@ -8,6 +8,7 @@ from msgspec import Struct
 class Attempt(Struct):
     number: int
     cluster_queue: str
+    # The start of the wait in which it reserved quota.
     queued_at: datetime
     reserved_at: datetime
     inferred: bool
@@ -19,6 +20,8 @@ class Attempt(Struct):
     # "evicted", or the Workload's outcome.
     ending: str | None = None
     reason: str = ""
+    # Of the wait that ended with it. It is 0 if the wait outlasted it, and None while both go on.
+    wait_seconds: float | None = None
 
 
 class Phase(Struct):
@@ -27,6 +30,8 @@ class Phase(Struct):
     cluster_queue: str
     started_at: datetime
     ended_at: datetime | None = None
+    # When Kueue gave the cause, if that was a moment after the start. Until then it was `unevaluated`.
+    explained_at: datetime | None = None
 
 
 class Wait(Struct):

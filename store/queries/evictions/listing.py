@@ -10,9 +10,10 @@ from history.contract.evictions import Eviction, EvictionsQuery
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.verdicts.verdict import Judgement
-from store.postgres.schema import evictions, objects, pods, workloads
+from store.postgres.schema import evictions, objects, pods, within
 from store.queries.evictions.queue_paths import fill_paths
 from store.queries.lookup import parties
+from store.queries.reading.jobs import edited_priority_at, queue_at
 from store.queries.reading.paging import encode_cursor, newest_first
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
 from store.queries.reading.references import Key, references, same_object, shown
@@ -21,13 +22,29 @@ from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
 _ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
 _LARGEST_BATCH = 5000
 
+# Both sides as they were then, for where Kueue's message does not say.
+VICTIM_QUEUE = func.coalesce(
+    evictions.c.cluster_queue, queue_at(pods.c.workload_uid, evictions.c.cluster, evictions.c.at)
+)
+PREEMPTOR_QUEUE = func.coalesce(
+    func.split_part(evictions.c.preemptor_path, "/", -1),
+    queue_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at),
+)
+_AS_THEN = (
+    VICTIM_QUEUE.label("victim_queue"),
+    PREEMPTOR_QUEUE.label("preemptor_queue"),
+    edited_priority_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at).label(
+        "edited_priority"
+    ),
+)
+
 
 def select_evictions(
     reader: Reader, *, any_victim: bool = False, namespace: str | None = None
 ) -> Select[Any]:
     """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
-    statement = select(evictions, pods.c.workload_uid).outerjoin(
-        pods, same_object(evictions, pods, "victim_uid")
+    statement = select(evictions, pods.c.workload_uid, *_AS_THEN).outerjoin_from(
+        evictions, pods, same_object(evictions, pods, "victim_uid")
     )
     if any_victim:
         return statement
@@ -84,15 +101,9 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
     if query.namespace:
         yield evictions.c.namespace == query.namespace
     if query.cluster_queue:
-        victim = pods.alias("victim")
-        of_pod = (
-            select(workloads.c.cluster_queue)
-            .where(
-                same_object(evictions, victim, "victim_uid"), same_object(victim, workloads, "workload_uid")
-            )
-            .scalar_subquery()
-        )
-        yield func.coalesce(evictions.c.cluster_queue, of_pod) == query.cluster_queue
+        yield literal(query.cluster_queue) == VICTIM_QUEUE
+    if query.preemptor_cluster_queue:
+        yield literal(query.preemptor_cluster_queue) == PREEMPTOR_QUEUE
     if query.node:
         yield literal(query.node) == any_(evictions.c.nodes)
     if query.by:
@@ -102,14 +113,11 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
     if query.victim:
         yield among(evictions.c.victim_uid, parties(reader, query.victim))
     if query.preemptor:
-        yield _preempted_by(reader, query.preemptor)
-    if query.since:
-        yield evictions.c.at >= query.since
-    if query.until:
-        yield func.coalesce(evictions.c.not_before, evictions.c.at) <= query.until
+        yield preempted_by(reader, query.preemptor)
+    yield within(evictions.c.at, query.since, query.until)
 
 
-def _preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
+def preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
     if uids := parties(reader, text):
         return among(evictions.c.preemptor_uid, uids)
     # A preemptor that is not on record is still known to its victims, by UID or by name.
@@ -189,11 +197,10 @@ def _api_version(reader: Reader, job: Reference) -> str:
 
 def _victim(row: Row[Any], known: dict[Key, Reference]) -> Reference:
     """With its queue and priority as they were then."""
-    victim, workload = known[row.cluster, row.victim_uid], known.get((row.cluster, row.workload_uid))
-    queue = row.cluster_queue or victim.cluster_queue or (workload.cluster_queue if workload else None)
+    victim = known[row.cluster, row.victim_uid]
     return replace(
         victim,
-        cluster_queue=queue,
+        cluster_queue=row.victim_queue,
         priority=victim.priority if row.victim_priority is None else row.victim_priority,
     )
 
@@ -216,6 +223,6 @@ def _preemptor(reader: Reader, row: Row[Any], known: dict[Key, Reference]) -> Re
         # Its Workload was missed, but the message gives the UID of its job too.
         owner = JobOwner(_api_version(reader, job), job.kind, job.name, row.preemptor_job_uid)
         preemptor = replace(preemptor, namespace=job.namespace, owner=owner, resolution="named")
-    queue = row.preemptor_path.rpartition("/")[2] if row.preemptor_path else preemptor.cluster_queue
-    priority = preemptor.priority if row.preemptor_priority is None else row.preemptor_priority
-    return replace(preemptor, cluster_queue=queue, priority=priority)
+    priorities = row.preemptor_priority, row.edited_priority, preemptor.priority
+    priority = next((each for each in priorities if each is not None), None)
+    return replace(preemptor, cluster_queue=row.preemptor_queue or preemptor.cluster_queue, priority=priority)

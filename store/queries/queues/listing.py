@@ -38,6 +38,7 @@ from history.kubernetes.specs import parent_of, text
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import revisions
 from store.queries.queues.views import Views
+from store.queries.reading.names import not_on_record
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among
@@ -58,7 +59,7 @@ class _Sighting(NamedTuple):
 def _sightings(
     reader: Reader, kind: str, since: datetime | None, until: datetime | None, namespace: str | None = None
 ) -> dict[_Key, _Sighting]:
-    """With no `since`, only what existed at `until`. With no `until`, up to the end of the record."""
+    """With no `since`, only what existed at `until`. Here `until` is included."""
     if kind == "LocalQueue":
         allowed: ColumnElement[bool] = reader.visible(revisions, kind, namespace)
     else:
@@ -67,18 +68,20 @@ def _sightings(
         allowed = among(revisions.c.cluster, reader.clusters)
     found: dict[_Key, _Sighting] = {}
     for cluster in reader.clusters:
-        end = until or max(reader.horizon(cluster), since or EPOCH)
+        # Past the end of the record, all that can be told is how things stood there.
+        end = min(until or NEVER, reader.horizon(cluster))
+        start = min(since or end, end)
         statement = select(revisions).where(
             allowed,
             revisions.c.cluster == cluster,
             among(revisions.c.kind, TREE_KINDS if kind == "Cohort" else [kind]),
             revisions.c.started_at <= end,
-            or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > (since or end)),
+            or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > start),
             *([revisions.c.namespace == namespace] if namespace else []),
         )
         rows = reader.rows(statement.order_by(revisions.c.started_at, revisions.c.number, revisions.c.uid))
         for last, row in _last_moments(rows, end):
-            if last < (since or end):
+            if last < start:
                 continue
             sightings = [(row.name, _Sighting(last, row))] if row.kind == kind else []
             if kind == "Cohort" and (parent := parent_of(row.spec)):
@@ -116,7 +119,8 @@ def _list(
     cluster_queue: str | None = None,
 ) -> Page[T]:
     since = query.since or (EPOCH if query.until else None)
-    found = _sightings(reader, kind, since, query.at or query.until, namespace)
+    last = query.until - TICK if query.until else query.at
+    found = _sightings(reader, kind, since, last, namespace)
     after = decode_cursor(query.cursor, tuple[str, str, str]) if query.cursor else None
     keys = sorted(
         key
@@ -148,21 +152,24 @@ def _get(
         found = _sightings(reader, kind, since, until, namespace)
         return {key: each for key, each in found.items() if key[2] == query.name}
 
-    found = named(None, query.at) or ({} if query.at else named(EPOCH, None))
+    current = named(None, query.at)
+    found = current or ({} if query.at else named(EPOCH, None))
     if not found:
         if query.at and named(EPOCH, None):
             raise NotFoundError(
                 f"{kind} {query.name!r} did not exist at {query.at:%Y-%m-%dT%H:%M:%SZ}; "
                 "the config changes show when it did"
             )
-        raise NotFoundError(f"no {kind} named {query.name!r} is on record")
+        raise not_on_record(reader, kind, query.name)
     if len(found) > 1:
         clusters, namespaces = (sorted({key[place] for key in found}) for place in (0, 1))
         what, choices = ("cluster", clusters) if len(clusters) > 1 else ("namespace", namespaces)
         raise UsageError(f"several {what}s have a {kind} of that name; give {what}: {', '.join(choices)}")
     [((cluster, _, name), (at, row))] = found.items()
     item = describe(Views(reader, cluster, at), name, row)
-    return asdict(item) | {"coverage": reader.coverage(_covering(kind), at, at, cluster)}
+    return asdict(item) | {
+        "coverage": reader.coverage(_covering(kind), at, query.at if current else at, cluster)
+    }
 
 
 def list_cluster_queues(reader: Reader, query: QueuesQuery) -> Page[ClusterQueue]:

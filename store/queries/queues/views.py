@@ -23,6 +23,7 @@ from history.contract.queues import (
 from history.kubernetes.specs import Slot, from_units, text, to_units
 from store.postgres import schema
 from store.postgres.schema import charges, phases, workloads
+from store.queries.reading.jobs import Revised
 from store.queries.reading.quota import QuotaState, quota_at
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
@@ -42,10 +43,17 @@ class Views:
 
     def _of_workloads(self, table: Any, *columns: Any) -> Sequence[Row[Any]]:
         """`table`'s rows of that moment, grouped by LocalQueue and all but the last column."""
-        keys = workloads.c.namespace, workloads.c.local_queue, table.c.cluster_queue, *columns[:-1]
+        then = Revised(workloads)
+        keys = (
+            workloads.c.namespace,
+            then["local_queue"].label("local_queue"),
+            table.c.cluster_queue,
+            *columns[:-1],
+        )
+        source = table.join(workloads, same_object(table, workloads, "workload_uid"))
         statement = (
             select(*keys, columns[-1].label("total"))
-            .join_from(table, workloads, same_object(table, workloads, "workload_uid"))
+            .select_from(then.join(source, self.at, self.at))
             .where(schema.holds_at(table, self.at), table.c.cluster == self.cluster)
         )
         return self.reader.rows(statement.group_by(*keys).order_by(*keys))
@@ -54,7 +62,7 @@ class Views:
     def _states(self) -> dict[object, Counter[str]]:
         """By ClusterQueue, and by (namespace, LocalQueue)."""
         counts: dict[object, Counter[str]] = defaultdict(Counter)
-        for row in self._of_workloads(phases, phases.c.state, func.count()):
+        for row in self._of_workloads(phases, phases.c.state, func.count().filter(~phases.c.variant)):
             counts[row.cluster_queue][row.state] += row.total
             counts[row.namespace, row.local_queue][row.state] += row.total
         return counts
@@ -107,6 +115,7 @@ class Views:
             borrowing_limit=quota.borrowing_limit,
             lending_limit=quota.lending_limit,
             subtree_quota=tree.subtree_quota(node, slot),
+            total_quota=sum(each.quota(slot).nominal for each in node.subtree),
             used=balance.held(node, slot),
             borrowed=balance.borrowed(node, slot) if node.parent else 0.0,
             available=max(0.0, balance.available(node, slot)) if listed else 0.0,

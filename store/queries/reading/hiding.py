@@ -49,11 +49,7 @@ _WHERE_THEY_ARE = """
 
 def check_namespace(reader: Reader, namespace: str | None) -> None:
     """An empty answer would say that nothing happened there. The refusal depends on no history."""
-    if (
-        namespace
-        and reader.clusters
-        and all(_is_foreign(reader, each, namespace) for each in reader.clusters)
-    ):
+    if namespace and reader.clusters and all(is_foreign(reader, each, namespace) for each in reader.clusters):
         raise ForbiddenError(
             "you may not list Workloads, Pods or Events in that namespace; ask an administrator"
         )
@@ -66,7 +62,7 @@ def hide(reader: Reader, answer: A) -> A:
     return answer
 
 
-def _is_foreign(reader: Reader, cluster: str, namespace: str) -> bool:
+def is_foreign(reader: Reader, cluster: str, namespace: str) -> bool:
     return not any(reader.access.allows(cluster, kind, namespace) for kind in (*LIFE_KINDS, "LocalQueue"))
 
 
@@ -115,7 +111,7 @@ class _Hider:
         raise ForbiddenError("this answer would show another tenant's namespace; ask an administrator")
 
     def _is_foreign(self, namespace: str) -> bool:
-        return _is_foreign(self._reader, self._cluster, namespace)
+        return is_foreign(self._reader, self._cluster, namespace)
 
     def _look_up(self, text: str) -> None:
         connection = self._reader.connection

@@ -32,13 +32,13 @@ def views_of(reader: Reader, cluster: str, uids: Sequence[str]) -> list[LifeView
     lives = reader.loader(cluster).lives(refs)
     owners = {uid: each.owner.uid for uid, each in visible.items() if each.kind == "Workload" and each.owner}
     endings = owner_endings(reader.connection, cluster, set(owners.values())) if owners else {}
-    found = []
+    found, spans = [], reader.life_spans(cluster)
     for uid, reference in visible.items():
         life, facts = lives[uid], []
         if reference.kind == "Workload":
-            facts = workload_facts(life, endings.get(owners.get(uid, "")))
+            facts = workload_facts(life, endings.get(owners.get(uid, "")), spans.workloads)
         elif reference.kind == "Pod":
-            facts = PodFacts(life).facts
+            facts = PodFacts(life, spans.pods).facts
         sees_events = reader.access.allows(cluster, "Event", reference.namespace or "")
         found.append(LifeView(reference, life, facts, life.events if sees_events else []))
     return found

@@ -15,7 +15,9 @@ from sqlalchemy import (
     Text,
     and_,
     any_,
+    case,
     false,
+    func,
     literal,
     or_,
     select,
@@ -27,7 +29,8 @@ from history.errors import ForbiddenError, NotFoundError
 from history.journal.coverage import ClusterCoverage
 from history.times import EPOCH
 from store.journal.lives import LifeLoader
-from store.postgres import bulk, schema
+from store.postgres import schema
+from store.projections.coverage import LifeSpans, life_spans, read_spans
 from store.queries.reading.namespaces import fresh_starts
 
 LIFE_KINDS = ("Workload", "Pod", "Event")
@@ -35,10 +38,6 @@ LIFE_KINDS = ("Workload", "Pod", "Event")
 # The first of these that a table has says when its row came to be.
 _BIRTHS = ("created_at", "at", "first_at", "started_at")
 _TEXTS = ARRAY(Text)
-# Every question reads these, and each gap adds one for every kind. Arrays are much quicker than rows.
-_SPANS = """
-    SELECT cluster, kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
-    FROM spans WHERE cluster = ANY(%(clusters)s::text[]) GROUP BY 1, 2, 3, 4"""
 
 
 def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
@@ -47,12 +46,16 @@ def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
 
 
 class Reader:
-    def __init__(self, connection: Connection, access: Access, cluster: str | None) -> None:
-        self.connection, self.access = connection, access
+    def __init__(
+        self, connection: Connection, access: Access, cluster: str | None, as_of: datetime | None = None
+    ) -> None:
+        """With `as_of`, references are as they were then."""
+        self.connection, self.access, self.as_of = connection, access, as_of
+        self._life_spans: dict[str, LifeSpans] = {}
         self.now = datetime.now(UTC)
         self._fresh_starts: dict[str, dict[str, datetime]] = {}
         recorded = self.rows(select(schema.clusters).order_by(schema.clusters.c.name))
-        known = [
+        known = self._known = [
             row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
         ]
         if cluster and known and cluster not in known:
@@ -120,12 +123,9 @@ class Reader:
     def records(self) -> dict[str, ClusterCoverage]:
         records = {cluster: ClusterCoverage(cluster) for cluster in self.clusters}
         for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
-            records[row.cluster] = ClusterCoverage(*row)
-        for row in bulk.execute(self.connection, _SPANS, clusters=self.clusters):
-            record, spans = records[row.cluster], list(zip(row.starts, row.ends, strict=True))
-            (record.imported if row.from_file else record.watched)[row.kind] += spans
-            if row.filtered:
-                record.filtered[row.kind] += spans
+            records[row.cluster] = ClusterCoverage(row.cluster, row.first_at, row.last_at, row.pruned_before)
+        for record in records.values():
+            read_spans(self.connection, record)
         for row in self.streams:
             if row.covered_from and row.covered_to:
                 records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
@@ -139,8 +139,36 @@ class Reader:
     def streams(self) -> Sequence[Row[Any]]:
         return self.rows(select(schema.streams).where(among(schema.streams.c.cluster, self.clusters)))
 
+    def life_spans(self, cluster: str) -> LifeSpans:
+        if cluster not in self._life_spans:
+            self._life_spans[cluster] = life_spans(self.connection, cluster)
+        return self._life_spans[cluster]
+
     def horizon(self, cluster: str) -> datetime:
         return self.records[cluster].horizon or EPOCH
+
+    def open_until(self, cluster: str, started_at: datetime) -> datetime:
+        """How far an interval of a Workload that is still open is counted."""
+        watched = self.records[cluster].workloads_until
+        return watched if watched and started_at <= watched else self.horizon(cluster)
+
+    def end_of(self, table: FromClause) -> ColumnElement[datetime]:
+        """The end of each interval in the table, or `open_until`."""
+        ends: list[tuple[ColumnElement[bool], ColumnElement[datetime]]] = []
+        for cluster in self.clusters:
+            here = table.c.cluster == cluster
+            if watched := self.records[cluster].workloads_until:
+                ends.append((here & (table.c.started_at <= watched), literal(watched, schema.Time)))
+            ends.append((here, literal(self.horizon(cluster), schema.Time)))
+        limit = case(*ends) if ends else literal(EPOCH, schema.Time)
+        return func.coalesce(table.c.ended_at, limit)
+
+    def kept_from(self, table: FromClause) -> ColumnElement[datetime]:
+        """Each row's cluster's last prune. What is left of the time before it would give false sums."""
+        starts = {
+            name: literal(self.records[name].pruned_before or EPOCH, schema.Time) for name in self.clusters
+        }
+        return case(starts, value=table.c.cluster) if starts else literal(EPOCH, schema.Time)
 
     def coverage(
         self, kinds: Sequence[str], since: datetime | None, until: datetime | None, cluster: str | None = None
@@ -149,4 +177,12 @@ class Reader:
         records = [record for name, record in self.records.items() if cluster in (None, name)]
         gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now)]
         horizon = max(filter(None, (record.horizon for record in records)), default=None)
-        return Coverage(horizon is not None and not gaps, gaps, horizon)
+        covered = [record.cluster for record in records]
+        return Coverage(
+            complete=horizon is not None and not gaps,
+            gaps=gaps,
+            recorded_until=horizon,
+            clusters=covered,
+            other_clusters=[name for name in self._known if name not in covered],
+            filters=[each for record in records for each in record.filters(kinds, since, until)],
+        )

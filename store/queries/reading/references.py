@@ -25,6 +25,19 @@ _SELECT = """
     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
 
 
+_SELECT_AS_OF = """
+    SELECT o.uid, kind, o.namespace, name, resolved,
+           CASE WHEN deleted_at <= %(at)s THEN deleted_at END AS deleted_at,
+           owner_uid, owner_api_version, owner_kind, owner_name, o.created_at,
+           coalesce((SELECT cluster_queue FROM phases WHERE workload_uid = o.uid AND cluster = o.cluster
+                     ORDER BY greatest(started_at, %(at)s), started_at DESC LIMIT 1),
+                    w.cluster_queue) AS cluster_queue,
+           coalesce((SELECT priority FROM job_revisions WHERE uid = o.uid AND cluster = o.cluster
+                     AND started_at <= %(at)s AND ended_at > %(at)s), w.priority, p.priority) AS priority
+    FROM objects o LEFT JOIN workloads w USING (uid, cluster) LEFT JOIN pods p USING (uid, cluster)
+    WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
+
+
 def same_object(table: FromClause, other: FromClause, uid: str = "uid") -> ColumnElement[bool]:
     """Joins `table`, by its column `uid`, to the row of `other` that it points at."""
     return and_(table.c[uid] == other.c.uid, table.c.cluster == other.c.cluster)
@@ -50,7 +63,11 @@ def references(reader: Reader, keys: Iterable[Key]) -> dict[Key, Reference]:
         by_cluster[cluster].add(uid)
     found = {}
     for cluster, uids in by_cluster.items():
-        rows = {row.uid: row for row in bulk.execute(reader.connection, _SELECT, uids=uids, cluster=cluster)}
+        sql = _SELECT_AS_OF if reader.as_of else _SELECT
+        rows = {
+            row.uid: row
+            for row in bulk.execute(reader.connection, sql, uids=uids, cluster=cluster, at=reader.as_of)
+        }
         chain = dict(rows)
         asked = set(uids)
         while wanted := {row.owner_uid for row in chain.values() if row.owner_uid} - asked:

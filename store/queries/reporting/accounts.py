@@ -7,8 +7,8 @@ import numpy as np
 from sqlalchemy import func, select
 
 from history.kubernetes.specs import Slot, to_units
-from history.reports.ledger import ChargeColumns
-from history.reports.places import Place, PlacedRevision, place_all
+from history.reports.ledger.accounts import ChargeColumns
+from history.reports.ledger.places import Place, PlacedRevision, place_all
 from history.reports.step_functions import micros
 from store.postgres import schema
 from store.postgres.schema import charges
@@ -37,8 +37,8 @@ def places_during(
 def charges_during(
     reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None = None
 ) -> dict[tuple[str, Slot], ChargeColumns]:
-    start = func.greatest(charges.c.started_at, since)
-    end = func.least(charges.c.ended_at, until)
+    start = func.greatest(charges.c.started_at, since, reader.kept_from(charges))
+    end = func.least(reader.end_of(charges), until)
     keys = charges.c.cluster_queue, charges.c.flavor, charges.c.resource
     statement = select(*keys, packed(start, end, amount=charges.c.amount)).group_by(*keys)
     statement = statement.where(

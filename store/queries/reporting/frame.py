@@ -8,34 +8,29 @@ from sqlalchemy import ARRAY, ColumnElement, Integer, func, literal
 
 from history.contract.report import Report, ReportQuery, Row, stamp
 from history.contract.steps import check_rows, cut
-from history.times import EPOCH, SECOND, TICK, Period
+from history.reports.window import recorded_window
+from history.times import EPOCH, SECOND
 from store.postgres import schema
 from store.queries.reading.reader import Reader
-
-
-def recorded_window(
-    reader: Reader, since: datetime | None, until: datetime | None, earliest: datetime | None = None
-) -> Period | None:
-    """An open side reaches as far as the record does, and nothing is counted past the record's end."""
-    records = [record for record in reader.records.values() if record.horizon]
-    if not records:
-        return None
-    # A window leaves out its end, and the last observation belongs inside.
-    end = max(reader.horizon(record.cluster) for record in records) + TICK
-    end = min(until or end, end)
-    first = min(
-        max(min(record.first_at or end, earliest or end), record.pruned_before or EPOCH) for record in records
-    )
-    start = since or min(first, end)
-    return start, max(start, end)
 
 
 class Frame:
     """Make it after `Reader.require`. `earliest` is the oldest fact, which can predate the recording."""
 
-    def __init__(self, reader: Reader, query: ReportQuery, earliest: datetime | None = None) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        query: ReportQuery,
+        earliest: datetime | None = None,
+        *,
+        into_pruned: bool = False,
+    ) -> None:
         self.reader, self.query = reader, query
-        self.window = recorded_window(reader, query.since, query.until, earliest)
+        self.window = recorded_window(
+            reader.records.values(), query.since, query.until, earliest, into_pruned=into_pruned
+        )
+        apart = len(reader.clusters) > 1 and not query.merge_clusters and "cluster" not in query.groups
+        self.groups = ["cluster", *query.groups] if apart else query.groups
         self.steps = cut(*(self.window or (EPOCH, EPOCH)), query.step, query.zone)
 
     @property
@@ -64,7 +59,7 @@ class Frame:
         return Report(
             since=self.window[0] if self.window else query.since,
             until=self.window[1] if self.window else query.until,
-            group_by=query.groups,
+            group_by=self.groups,
             step=query.step,
             timezone=query.timezone or "UTC",
             columns=[*self.period(0), *columns],

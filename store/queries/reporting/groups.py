@@ -1,40 +1,24 @@
 """The groups and filters of the reports on Workloads, as SQL."""
 
-from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Table, and_, case, func, literal, select
+from sqlalchemy import FromClause, Table, and_, case, func, literal, select
 
 from history.contract.report import WorkloadReportQuery
+from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
 from store.postgres.schema import Time, objects, revisions, workloads
+from store.queries.reading.jobs import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-
-Expression = ColumnElement[Any]
+from store.queries.reporting.frame import Frame
 
 _owners = objects.alias("owners")
-# A LocalQueue's name, or a Workload's, means nothing without these.
-_COLUMNS = {
-    "localQueue": ("namespace", "localQueue"),
-    "workload": ("namespace", "workload", "workloadUid", "ownerKind", "ownerName"),
-    "resource": (),
-}
 
 
-def columns_of(groups: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(column for group in groups for column in _COLUMNS.get(group, (group,))))
-
-
-def in_order(key: Sequence[Any]) -> list[tuple[bool, Any]]:
-    """Sorts groups, with missing values last."""
-    return [(value is None, value or "") for value in key]
-
-
-def horizon_of(reader: Reader, table: FromClause) -> ColumnElement[datetime]:
-    horizons = {cluster: literal(reader.horizon(cluster), Time) for cluster in reader.clusters}
-    return case(horizons, value=table.c.cluster)
+_OF_THE_SPEC = {"localQueue": "local_queue", "priorityClass": "priority_class"}
 
 
 def first_creation(reader: Reader) -> datetime | None:
@@ -46,18 +30,25 @@ def first_creation(reader: Reader) -> datetime | None:
 class Grouping:
     """Joins to a table of intervals whatever its groups need. Postgres drops the joins that go unused.
 
-    A queue's cohort and a namespace's labels change. A row is joined to each value that held at some time
-    from `start` to `end`, and `starts` and `ends` say when it did.
+    A queue's cohort, a Workload's spec and everyone's labels change. A row is joined to each value
+    that held at some time from `start` to `end`, and `starts` and `ends` say when it did.
     """
 
     def __init__(
-        self, reader: Reader, query: WorkloadReportQuery, table: Table, start: Expression, end: Expression
+        self,
+        frame: Frame,
+        query: WorkloadReportQuery,
+        table: Table,
+        start: Expression,
+        end: Expression,
+        queue: Expression | None = None,
     ) -> None:
+        reader = frame.reader
         self._table, self._start, self._end = table, start, end
-        self.columns = columns_of(query.groups)
+        self.columns = columns_of(frame.groups)
         self.starts: list[Expression] = []
         self.ends: list[Expression] = []
-        self.source = (
+        self.source: FromClause = (
             table.outerjoin(workloads, same_object(table, workloads, "workload_uid"))
             .outerjoin(objects, same_object(table, objects, "workload_uid"))
             .outerjoin(_owners, same_object(objects, _owners, "owner_uid"))
@@ -67,32 +58,48 @@ class Grouping:
             self.conditions.append(reader.visible(workloads, "Workload", query.namespace))
         if query.namespace:
             self.conditions.append(workloads.c.namespace == query.namespace)
+        self._queue = table.c.cluster_queue if queue is None else queue
         if query.cluster_queue:
-            self.conditions.append(table.c.cluster_queue == query.cluster_queue)
+            self.conditions.append(self._queue == query.cluster_queue)
 
     def keys(self, **own: Expression) -> list[Expression]:
         """One for each of `columns`, labelled key0, key1 and so on. Call it once, before using `source`."""
-        known = own | {
+        known = {
             "cluster": self._table.c.cluster,
-            "clusterQueue": self._table.c.cluster_queue,
-            "localQueue": workloads.c.local_queue,
+            "clusterQueue": self._queue,
             "namespace": workloads.c.namespace,
-            "priorityClass": workloads.c.priority_class,
             "workload": objects.c.name,
             "workloadUid": self._table.c.workload_uid,
             "ownerKind": objects.c.owner_kind,
             "ownerName": objects.c.owner_name,
-        }
+        } | own
         values = [known[name] if name in known else self._changing(name) for name in self.columns]
         return [func.nullif(value, "").label(f"key{index}") for index, value in enumerate(values)]
 
     def _changing(self, name: str) -> Expression:
         if name == "cohort":
             cohort = func.coalesce(revisions.c.spec["cohortName"].astext, revisions.c.spec["cohort"].astext)
-            return self._over_time("ClusterQueue", self._table.c.cluster_queue, cohort)
+            return self._over_time("ClusterQueue", self._queue, cohort)
+        if name in _OF_THE_SPEC:
+            return self._workload[_OF_THE_SPEC[name]]
         kind, _, key = name.partition(":")
-        own, owners, namespaces = (table.c[f"{kind}s"][key].astext for table in (objects, _owners, revisions))
+        own, owners = (each[f"{kind}s"][key].astext for each in (self._workload, self._owner))
+        namespaces = revisions.c[f"{kind}s"][key].astext
         return func.coalesce(own, owners, self._over_time("Namespace", workloads.c.namespace, namespaces))
+
+    @cached_property
+    def _workload(self) -> Revised:
+        return self._joined(Revised(workloads, objects))
+
+    @cached_property
+    def _owner(self) -> Revised:
+        return self._joined(Revised(_owners))
+
+    def _joined(self, revised: Revised) -> Revised:
+        self.source = revised.join(self.source, self._start, self._end)
+        self.starts.append(revised.start)
+        self.ends.append(revised.end)
+        return revised
 
     def _over_time(self, kind: str, name: Expression, value: Expression) -> Expression:
         """Each value holds until the next, and the first from the start of time, so that no row is lost."""

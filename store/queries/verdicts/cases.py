@@ -67,7 +67,7 @@ _CHARGES = """
     SELECT cluster_queue, flavor, resource, array_agg(date_part('epoch', started_at)) AS starts,
            array_agg(coalesce(date_part('epoch', ended_at), 'infinity')) AS ends, array_agg(amount) AS amounts
     FROM charges
-    WHERE tstzrange(started_at, ended_at, '[]') && %(windows)s::tstzmultirange AND cluster = %(cluster)s
+    WHERE tstzrange(started_at, ended_at, '[)') && %(windows)s::tstzmultirange AND cluster = %(cluster)s
     GROUP BY cluster_queue, flavor, resource"""
 
 _AROUND = """
@@ -83,11 +83,11 @@ _BOUNDS = f"""
                                    AND coalesce(ended_at > until, true)
                                    AND workload_uid IN (
                    SELECT workload_uid FROM phases
-                   WHERE tstzrange(started_at, ended_at, '[]') && tstzrange(until, until, '[]')
+                   WHERE tstzrange(started_at, ended_at, '[)') && tstzrange(until, until, '[]')
                    AND state = 'evicted' AND cluster = %(cluster)s
                )) AS leaving
         FROM charges
-        WHERE tstzrange(started_at, ended_at, '[]') && tstzrange(since, until, '[]') AND cluster = %(cluster)s
+        WHERE tstzrange(started_at, ended_at, '[)') && tstzrange(since, until, '[]') AND cluster = %(cluster)s
         GROUP BY cluster_queue, flavor, resource
     ) found"""
 
@@ -96,7 +96,7 @@ _WAITING = f"""
     SELECT place, found.* FROM {_AROUND}, LATERAL (
         SELECT waiting.cluster_queue, key AS resource, sum(value::float8) AS amount
         FROM (SELECT DISTINCT workload_uid, cluster_queue FROM phases
-              WHERE tstzrange(started_at, ended_at, '[]') && tstzrange(since, until, '[]')
+              WHERE tstzrange(started_at, ended_at, '[)') && tstzrange(since, until, '[]')
               AND state IN ('pending', 'unknown') AND cluster = %(cluster)s AND NOT EXISTS (
                   SELECT FROM charges c WHERE (c.workload_uid, c.cluster) = (phases.workload_uid, %(cluster)s)
                   AND e.at BETWEEN c.started_at AND coalesce(c.ended_at, 'infinity') OFFSET 0

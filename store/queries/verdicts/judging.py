@@ -12,7 +12,7 @@ from sqlalchemy import Row, and_, func, select
 
 from history.admission.settings import read_settings
 from history.admission.tree import QuotaTree
-from history.journal.coverage import merge
+from history.journal.spans import merge
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.quantities import Amounts
 from history.lifecycle.revisions import Revision, stretches

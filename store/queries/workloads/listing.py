@@ -1,11 +1,12 @@
 """Lists of Workloads, and one Workload in detail."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Row, Select, and_, exists, func, or_, select
+from sqlalchemy import Row, Select, case, func, select
 
 from history.contract.question import ObjectQuery
 from history.contract.wire import ConditionSummary, Page
@@ -19,110 +20,85 @@ from history.contract.workloads import (
 )
 from history.kubernetes.objects import Condition, Ref, Workload
 from history.kubernetes.quantities import pod_set_requests
-from history.kubernetes.selectors import Requirement, parse_selector
-from store.postgres.schema import attempts, objects, overlaps, phases, pods, workloads
-from store.queries.lookup import of_deployment
+from history.times import NEVER, TICK
+from store.postgres import bulk
+from store.postgres.schema import attempts, objects, phases, shares_time, workloads
+from store.queries.reading.jobs import Revised
 from store.queries.reading.paging import newest_first
-from store.queries.reading.reader import LIFE_KINDS, Reader, among
-from store.queries.reading.references import descendants, find_object, references, same_object, slices_of
-from store.queries.workloads.search import name_contains
+from store.queries.reading.reader import LIFE_KINDS, Reader
+from store.queries.reading.references import Key, find_object, references, same_object, slices_of
+from store.queries.workloads.filters import workload_filters
 
-_owners = objects.alias("owners")
+_EVICTIONS = """
+    SELECT e.cluster, victims.workload_uid AS uid, kind, namespace, min(at) AS first_at, count(*) AS total
+    FROM (SELECT uid, uid AS workload_uid, 'Workload' AS kind FROM unnest(%(uids)s::text[]) AS uid
+          UNION SELECT uid, workload_uid, 'Pod' FROM pods WHERE workload_uid = ANY(%(uids)s::text[])) victims,
+         LATERAL (SELECT * FROM evictions WHERE victim_uid = victims.uid COLLATE "C" OFFSET 0) e
+    WHERE at <= %(at)s GROUP BY 1, 2, 3, 4"""
 
 
-def _summaries_select() -> Select[Any]:
-    return select(workloads, objects.c.name, objects.c.labels, objects.c.annotations).join(
+def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummary]:
+    statement = _select_as_of(query.at) if query.at else _select_as_last_seen()
+    statement = statement.where(
+        reader.visible(workloads, "Workload", query.namespace), *workload_filters(reader, query)
+    )
+    if query.state:
+        statement = statement.where(statement.selected_columns.state == query.state)
+    rows, cursor = newest_first(
+        reader, statement, query, workloads.c.created_at, workloads.c.uid, workloads.c.cluster
+    )
+    coverage = reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
+    return Page(_summaries(reader, rows), cursor, coverage)
+
+
+def _select_as_last_seen() -> Select[Any]:
+    return select(workloads, objects.c.labels, objects.c.annotations).join(
         objects, same_object(workloads, objects)
     )
 
 
-def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummary]:
-    statement = _summaries_select().where(
-        reader.visible(workloads, "Workload", query.namespace), *_filters(reader, query)
+def _select_as_of(at: datetime) -> Select[Any]:
+    """The same columns, with nothing in them that came later."""
+    own, then = workloads.c, Revised(workloads, objects)
+    # Not `holds_at`: through its index, each Workload could be compared with a whole backlog.
+    in_phase = shares_time(phases.c.started_at, phases.c.ended_at, at, at + TICK)
+    source = then.join(workloads.join(objects, same_object(workloads, objects)), at, at).outerjoin(
+        phases, same_object(phases, workloads, "workload_uid") & in_phase
     )
-    if query.label_selector:
-        statement = statement.outerjoin(_owners, same_object(objects, _owners, "owner_uid"))
-    state: ColumnElement[Any] = workloads.c.state
-    if query.at:
-        statement = statement.outerjoin(
-            phases, and_(same_object(phases, workloads, "workload_uid"), _phase_at(query.at))
-        )
-        # Past its last phase it is as it ended. One that is known only from Events has no phases.
-        state = func.coalesce(phases.c.state, workloads.c.state)
-        statement = statement.add_columns(
-            phases.c.state.label("state_then"),
-            phases.c.cause.label("cause_then"),
-            phases.c.started_at.label("since_then"),
-        )
-        statement = statement.where(
-            workloads.c.created_at <= query.at,
-            or_(objects.c.deleted_at.is_(None), objects.c.deleted_at > query.at),
-        )
-    if query.state:
-        statement = statement.where(state == query.state)
-    rows, cursor = newest_first(
-        reader, statement, query, workloads.c.created_at, workloads.c.uid, workloads.c.cluster
+    made = select(func.count()).where(
+        same_object(attempts, workloads, "workload_uid"), attempts.c.reserved_at <= at
     )
-    items = _summaries(reader, rows)
-    for item, row in zip(items, rows, strict=True):
-        if query.at and row.state_then:
-            item.state, item.cause, item.state_since = row.state_then, row.cause_then or None, row.since_then
-            item.outcome = item.ended_at = None
-    return Page(
-        items, cursor, reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
+    # Past its last phase it is as it ended. One that is known only from Events has no phases.
+    columns = {
+        "state": func.coalesce(phases.c.state, own.state),
+        "state_since": func.coalesce(phases.c.started_at, own.state_since),
+        "cause": case(
+            (phases.c.explained_at > at, "unevaluated"), else_=func.coalesce(phases.c.cause, own.cause)
+        ),
+        "outcome": case((own.ended_at <= at, own.outcome)),
+        "ended_at": case((own.ended_at <= at, own.ended_at)),
+        "attempt_count": made.scalar_subquery(),
+        **{name: then[name] for name in ("local_queue", "priority_class", "requests", "labels")},
+    }
+    labelled = (value.label(name) for name, value in columns.items())
+    return select(own.cluster, own.uid, own.created_at, *labelled).select_from(source)
+
+
+def _eviction_counts(reader: Reader, rows: Sequence[Row[Any]]) -> Counter[Key]:
+    """Those that the list of evictions has: Kueue's, and those of its Pods if the caller may see them."""
+    found = bulk.execute(
+        reader.connection, _EVICTIONS, uids={row.uid for row in rows}, at=reader.as_of or NEVER
     )
-
-
-def _phase_at(moment: datetime) -> ColumnElement[bool]:
-    """Not `schema.holds_at`: through its index, each Workload could be compared with a whole backlog."""
-    return and_(phases.c.started_at <= moment, or_(phases.c.ended_at.is_(None), phases.c.ended_at > moment))
-
-
-def _filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
-    if query.namespace:
-        yield workloads.c.namespace == query.namespace
-    if query.name:
-        yield among(workloads.c.uid, _workloads_named(reader, query.name))
-    if query.search:
-        yield name_contains(reader, query.search)
-    if query.owner_uid:
-        yield objects.c.owner_uid == query.owner_uid
-    if query.cluster_queue:
-        yield workloads.c.cluster_queue.in_(query.cluster_queue.split(","))
-    if query.local_queue:
-        yield workloads.c.local_queue == query.local_queue
-    if query.node:
-        yield exists().where(same_object(pods, workloads, "workload_uid"), pods.c.node == query.node)
-    if query.since or query.until:
-        yield overlaps(workloads, query.since, query.until, "created_at")
-    if query.until:
-        yield workloads.c.created_at <= query.until
-    for requirement in parse_selector(query.label_selector or ""):
-        yield _meets(requirement)
-
-
-def _meets(requirement: Requirement) -> ColumnElement[bool]:
-    """A Workload's own label wins over its owner's."""
-    value = func.coalesce(objects.c.labels[requirement.key].astext, _owners.c.labels[requirement.key].astext)
-    met: ColumnElement[bool] = value.is_not(None)
-    if requirement.values is not None:
-        met = and_(met, among(value, requirement.values))
-    return ~met if requirement.negated else met
-
-
-def _workloads_named(reader: Reader, name: str) -> set[str]:
-    """Those that bear the name, or have it anywhere up their chain of owners."""
-    named = or_(objects.c.name == name, objects.c.owner_name == name, of_deployment(name))
-    rows = reader.rows(select(objects.c.cluster, objects.c.uid, objects.c.kind).where(named))
-    found = {row.uid for row in rows if row.kind == "Workload"}
-    for cluster in reader.clusters:
-        owners = [row.uid for row in rows if row.cluster == cluster and row.kind != "Workload"]
-        found |= {row.uid for row in descendants(reader, cluster, owners) if row.kind == "Workload"}
-    return found
+    counts: Counter[Key] = Counter()
+    for row in found:
+        if row.cluster in reader.clusters and reader.sees(row.cluster, row.kind, row.namespace, row.first_at):
+            counts[row.cluster, row.uid] += row.total
+    return counts
 
 
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary]:
     known = references(reader, ((row.cluster, row.uid) for row in rows))
+    evicted = _eviction_counts(reader, rows)
     return [
         WorkloadSummary(
             **asdict(known[row.cluster, row.uid]),
@@ -137,7 +113,7 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary
             created_at=row.created_at,
             ended_at=row.ended_at,
             attempt_count=row.attempt_count,
-            eviction_count=row.eviction_count,
+            eviction_count=evicted[row.cluster, row.uid],
         )
         for row in rows
     ]
@@ -146,11 +122,11 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary
 def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
     found = find_object(reader, query.uid, "Workload")
     cluster, uid = found.cluster, found.uid
-    [row] = reader.rows(_summaries_select().where(workloads.c.uid == uid, workloads.c.cluster == cluster))
+    [row] = reader.rows(_select_as_last_seen().where(workloads.c.uid == uid, workloads.c.cluster == cluster))
     [life] = reader.loader(cluster).lives({uid: Ref("Workload", found.namespace, found.name)}).values()
     state: Workload | None = life.versions[-1].state if life.versions else None
     statement = select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number)
-    tried = [_attempt(each) for each in reader.rows(statement)]
+    tried = [_attempt(reader, each) for each in reader.rows(statement)]
     lived = reader.rows(
         select(phases).filter_by(workload_uid=uid, cluster=cluster).order_by(phases.c.started_at)
     )
@@ -169,10 +145,12 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
     )
 
 
-def _attempt(row: Row[Any]) -> Attempt:
-    waited = (row.admitted_at or row.reserved_at) - row.queued_at
+def _attempt(reader: Reader, row: Row[Any]) -> Attempt:
+    so_far = max(reader.open_until(row.cluster, row.queued_at), row.reserved_at) - row.queued_at
     stored = {name: getattr(row, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"}
-    return Attempt(**stored, wait_seconds=waited.total_seconds())
+    return Attempt(
+        **stored, wait_seconds=so_far.total_seconds() if row.wait_seconds is None else row.wait_seconds
+    )
 
 
 def phase_summary(row: Row[Any]) -> PhaseSummary:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from history.admission.tree import QuotaTree
 from history.lifecycle.revisions import Revision
-from history.reports.ledger import ChargeColumns, open_accounts
-from history.reports.places import COHORT, QUEUE, place_all
+from history.reports.ledger.accounts import ChargeColumns, open_accounts
+from history.reports.ledger.places import COHORT, QUEUE, place_all
 from history.reports.step_functions import PER_SECOND, moment_of
 from history.reports.usage import Cells, Periods
 from tests.support.accounts import GPU, groups
@@ -56,7 +56,7 @@ def test_accounts_agree_with_the_tree_of_each_moment(edits, charges):
     accounts = accounts_of(edits, charges)
     for now in range(END):
         specs = [
-            {each.name: each.spec for each in edits if each.kind == kind and each.start <= now < each.end}
+            {each.name: each.spec for each in edits if each.kind == kind and each.holds_at(moment_of(now))}
             for kind in (QUEUE, COHORT)
         ]
         tree = QuotaTree(*specs)

@@ -47,7 +47,7 @@ def test_the_final_list_alone_has_every_preemption_and_names_deleted_preemptors(
     assert_all_preemptions(recorded, name)
     named = [each.preemptor for each in preemptions(recorded) if each.preemptor.resolution == "named"]
     assert sorted(each.namespace for each in named) == ["manual", "prod"]
-    assert not recorded.ask(PREEMPTIONS).coverage.complete
+    assert [gap.reason for gap in recorded.ask(PREEMPTIONS).coverage.gaps] == ["unwatched"]
 
 
 def test_without_its_events_the_final_list_has_the_last_preemptor_as_inferred(new_history, name):

@@ -67,9 +67,10 @@ def test_a_preemptor_stays_as_long_as_its_victim(new_history):
     assert (eviction.preemptor.label, eviction.preemptor.resolution) == ("prod/hotfix", "resolved")
     prune(recorded.database, "default", LATER)
     assert not names(recorded) & {"research/train", "prod/hotfix"}
-    [gap] = recorded.ask(WORKLOADS).coverage.gaps
+    end = recorded.ask(WORKLOADS).coverage.recorded_until
+    [gap] = recorded.ask(WORKLOADS, until=end).coverage.gaps
     assert (gap.reason, gap.end) == ("pruned", LATER)
-    assert recorded.ask(WORKLOADS, since=LATER).coverage.complete
+    assert recorded.ask(WORKLOADS, since=LATER, until=end).coverage.complete
 
 
 def test_the_quota_in_force_and_live_nodes_stay_but_not_their_old_events(new_history):
@@ -136,7 +137,7 @@ def test_an_export_of_a_pruned_journal_verifies_and_imports(new_history, tmp_pat
     assert "were pruned" in run("verify", "-", input=lines).stdout
     copy = new_history().load_lines([lines])
     assert names(copy) == names(recorded)
-    assert not copy.ask(WORKLOADS).coverage.complete
+    assert "pruned" in {gap.reason for gap in copy.ask(WORKLOADS).coverage.gaps}
     run("verify", "--database-url", copy.url)
 
 

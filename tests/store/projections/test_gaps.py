@@ -92,7 +92,7 @@ def test_filling_the_gap_retracts_the_inference_and_keeps_the_id(new_history):
     victim.preempt(100, by=preemptor).release(110).admit(200)
     recorded = new_history().load_lines(scene.lines(until=50)).load_lines(scene.listed(300))
     [inferred] = recorded.items(EVICTIONS)
-    assert not recorded.ask(WORKLOAD_TIMELINE, uid=victim.uid).coverage.complete
+    assert not recorded.ask(WORKLOAD_TIMELINE, uid=victim.uid, until=moment(300)).coverage.complete
     [seen] = recorded.load_lines(scene.lines()).items(EVICTIONS)
     assert (seen.id, seen.inferred, seen.not_before, seconds(seen.at)) == (inferred.id, False, None, 100)
     assert not any(each.inferred for each in recorded.timeline("victim"))

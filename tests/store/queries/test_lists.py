@@ -8,6 +8,7 @@ from history.contract.pods import PODS
 from history.contract.timelines import WORKLOAD_TIMELINE
 from history.contract.workloads import WORKLOADS
 from history.errors import UsageError
+from history.times import TICK
 from store.queries.reading.paging import encode_cursor
 from tests.support.builders import Scene, moment
 
@@ -109,14 +110,15 @@ def test_pods_events_and_evictions_are_filtered(stories):
     assert count(PODS, name="inference", namespace="serving", reason="FailedScheduling") == 1
     refusals = stories.items(EVENTS, name="inference", kind="Pod", reason="FailedScheduling")
     assert sum(each.count for each in refusals) == 4
-    assert count(EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at) == 1
+    assert count(EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at) == 0
+    assert count(EVENTS, name="inference", reason="FailedScheduling", until=refusals[-1].at + TICK) == 1
     assert count(EVENTS, node="contested", reason="Preempted") == 1
     assert count(PREEMPTIONS, preemptor="many/big") == 3
     assert count(PREEMPTIONS, victim="twice/victim") == 2
     assert count(PREEMPTIONS, victim="displaced", by="scheduler", node="contested") == 1
     assert count(PREEMPTIONS, reason="InCohortReclamation", cluster_queue="borrower") == 1
     assert count(EVICTIONS, namespace="trouble", cluster_queue="trouble") == 4
-    assert count(EVICTIONS, victim="nobody") == count(EVICTIONS, preemptor="nobody") == 0
+    assert count(EVICTIONS, victim="prod/hotfix") == count(EVICTIONS, preemptor="research/train") == 0
 
 
 def paged(recorded, question, limit, **filters):
@@ -139,7 +141,7 @@ def test_a_timeline_pages_and_takes_a_window(stories):
     whole = stories.items(WORKLOAD_TIMELINE, uid=uid)
     assert list(paged(stories, WORKLOAD_TIMELINE, 7, uid=uid)) == whole
     at = next(each.at for each in whole if each.type == "evicted")
-    instant = stories.items(WORKLOAD_TIMELINE, uid=uid, since=at, until=at)
+    instant = stories.items(WORKLOAD_TIMELINE, uid=uid, since=at, until=at + TICK)
     assert [each.type for each in instant if not each.routine] == ["preempted", "evicted"]
 
 

@@ -58,9 +58,11 @@ def test_timelines_are_causal_and_their_admissions_equal_kueues_counters(recordi
         times = [entry.at for entry in timeline.items]
         assert times == sorted(times)
         assert types[0] == "queued"
-        assert timeline.coverage.complete
+        assert [gap.reason for gap in timeline.coverage.gaps] == (
+            [] if workload.ended_at else ["after-recording"]
+        )
         assert not any(entry.inferred for entry in timeline.items if entry.type != "finished")
-        assert types.count("evicted") == workload.eviction_count
+        assert types.count("evicted") + types.count("pod-disrupted") == workload.eviction_count
         assert all(types[index + 1] == "evicted" for index, type_ in enumerate(types) if type_ == "preempted")
         assert "scheduled" not in types[: types.index("admitted") if "admitted" in types else None]
         assert types.count("quota-reserved") == workload.attempt_count

@@ -50,12 +50,8 @@ def test_the_accounts_of_a_small_cohort_are_exact(lending):
     ]
     assert changes == [(50, "alone", 4, 2), (50, "b", 4, 2)]
     [row] = lending.ask(FAIRNESS, group_by="cohort", cohort="all").items
-    assert (row["nominalMin"], row["nominalMax"], row["borrowedSeconds"], row["lentSeconds"]) == (
-        12,
-        14,
-        40,
-        40,
-    )
+    # It has no parent to borrow from or lend to.
+    assert [row[name] for name in ("nominalMin", "nominalMax", *fields[:4])] == [12, 14, 1300, 110, 0, 0]
     [row] = lending.ask(FAIRNESS, cluster_queue="c", until=moment(15)).items
     assert row["lentSeconds"] == 10
 
@@ -147,8 +143,9 @@ def test_an_empty_history_gives_empty_reports_that_claim_no_coverage(new_history
 
 def test_many_steps_over_a_wide_cohort_are_refused_even_for_one_queue(new_history):
     scene = Teams()
+    scene.node("first", -90_000 * 3600)
     for number in range(60):
         scene.team(f"team-{number}")
-    history = new_history().load_lines(scene.ending(90_000 * 3600))
+    history = new_history().load_lines(scene.ending(1))
     with pytest.raises(UsageError, match="too many for 60 quotas"):
         history.ask(FAIRNESS, step="hour", cluster_queue="team-0")

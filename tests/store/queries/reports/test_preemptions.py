@@ -42,7 +42,7 @@ def test_interrupted_time_runs_from_the_reservation_to_the_eviction(past):
         ("loop-theirs", 1, 1, {"cpu": 2 * 10}),
         ("rogue-ours", 1, 1, {"cpu": 4 * 90}),
     ]
-    assert report.coverage.complete
+    assert [gap.reason for gap in report.coverage.gaps] == ["after-recording"]
 
 
 def test_repeat_victims_loops_and_violations_are_named(past):

@@ -122,7 +122,7 @@ def test_a_gap_marks_only_the_steps_that_it_touches(new_history):
         held.metadata["labels"]["at"] = str(at)
         held.write(at)
     history = new_history().load_lines(scene.lines(until=4500)).load_lines(scene.lines(since=4500))
-    lines = csv.DictReader(io.StringIO(report_to_csv(history.ask(USAGE, step="hour"))))
+    lines = csv.DictReader(io.StringIO(report_to_csv(history.ask(USAGE, step="hour", until=moment(10000)))))
     assert [line["coverageComplete"] for line in lines] == ["true", "false", "true"]
 
 
@@ -139,12 +139,12 @@ def test_hostile_labels_stay_text_in_csv(new_history):
 
 
 def test_too_many_rows_are_refused(new_history):
-    scene = Teams()
+    scene, long_ago = Teams(), -40_000 * 3600
     for team in "abc":
         scene.team(team)
-        scene.submit(team, 0, name="stuck")
-        scene.hold(team, 1, 0)
-    history = new_history().load_lines(scene.ending(40_000 * 3600))
+        scene.submit(team, long_ago, name="stuck")
+        scene.hold(team, 1, long_ago)
+    history = new_history().load_lines(scene.ending(1))
     for question in (USAGE, WAITS, FAIRNESS):
         with pytest.raises(UsageError, match="over 100,000 rows"):
             history.ask(question, step="hour")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from history.kubernetes.specs import Slot, to_units
-from history.reports.places import QUEUE, Place, PlacedRevision
+from history.reports.ledger.places import QUEUE, Place, PlacedRevision
 from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values, stacked, union
 
 
@@ -112,6 +112,10 @@ class Account:
         if self.place.kind == QUEUE:
             return weight * self.declared
         return weight * (self._of_children(lambda child: np.sign(child.weight)) > 0)
+
+    @cached_property
+    def subtree(self) -> list["Account"]:
+        return [self, *(each for child in self.children for each in child.subtree)]
 
     @cached_property
     def root(self) -> "Account":

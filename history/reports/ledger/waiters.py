@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from history.kubernetes.specs import NEVER_PREEMPT
-from history.reports.places import PlacedRevision
+from history.reports.ledger.places import PlacedRevision
 from history.reports.step_functions import PER_SECOND, Flags, Indices, Times, Values, union
 
 # Time for Kueue to take quota back, and for the victims to stop: twice a Pod's usual grace period.

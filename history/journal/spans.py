@@ -1,0 +1,44 @@
+"""When one kind was watched, and so until when an object's last known state can be trusted."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from operator import itemgetter
+from typing import NamedTuple
+
+from history.times import NEVER, SECOND, Period
+
+
+def merge(spans: Iterable[Period]) -> list[Period]:
+    merged: list[Period] = []
+    for start, end in sorted(spans):
+        if merged and start - merged[-1][1] < SECOND:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+class Spans(NamedTuple):
+    """Both are in order."""
+
+    periods: Sequence[Period] = ()
+    # When a watcher listed the kind. A list reports whatever has changed or gone, which a file need not.
+    listed_at: Sequence[datetime] = ()
+
+    def watched_until(self, moment: datetime) -> datetime:
+        """The end of the span that holds the moment, or the moment itself if none does."""
+        index = bisect_right(self.periods, moment, key=itemgetter(0))
+        return max(moment, self.periods[index - 1][1]) if index else moment
+
+    def resumed_blindly(self, seen_at: datetime, before: datetime = NEVER) -> bool:
+        """Whether watching broke off after this sighting, and went on with no list to say what was missed."""
+        index = bisect_right(self.periods, seen_at, key=itemgetter(0))
+        if index == len(self.periods) or self.periods[index][0] > before:
+            return False
+        next_list = bisect_left(self.listed_at, seen_at)
+        return next_list == len(self.listed_at) or self.listed_at[next_list] > before
+
+    @property
+    def blind_starts(self) -> set[datetime]:
+        return {start for start, _ in self.periods} - set(self.listed_at)

@@ -1,0 +1,45 @@
+"""Marks, among a Workload's facts, the times in which its state is not known."""
+
+from collections.abc import Iterator
+
+from history.journal.spans import Spans
+from history.kubernetes.objects import Workload
+from history.lifecycle.facts import Fact
+from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
+from history.lifecycle.life import Life
+
+_CHANGES_OF_STATE = ("released", "deactivated", "reactivated", "finished")
+
+
+def with_losses(life: Life[Workload], facts: list[Fact], spans: Spans) -> Iterator[Fact]:
+    """`facts` are in order."""
+    previous: Fact | None = None
+    reserved = ended = False
+    for fact, following in zip(facts, [*facts[1:], None], strict=True):
+        if previous and not ended and (_is_untimed(fact, following, reserved) or fact.type == "resized"):
+            since = known_until(life, spans, fact)
+            if since and (since := max(since, previous.at)) < fact.at:
+                if fact.type == "resized":
+                    # It held quota throughout. Only the amount is in doubt.
+                    fact.not_before = since
+                else:
+                    yield fact_of_loss(since, for_good=False)
+        yield fact
+        previous = fact
+        reserved = fact.type == "quota-reserved" or (reserved and fact.type != "released")
+        ended |= fact.type in ("finished", "deleted")
+    if previous and not ended and (since := lost_for_good(life, spans)):
+        yield fact_of_loss(max(since, previous.at), for_good=True)
+
+
+def _is_untimed(fact: Fact, following: Fact | None, reserved: bool) -> bool:
+    """Whether the state changed at some unknown time before this fact."""
+    if fact.eviction:
+        # With no reservation on record, it was admitted unseen. A deactivation needs none.
+        unseen_attempt = not reserved and fact.workload is not None and fact.workload.spec.active
+        return fact.eviction.not_before is not None or unseen_attempt
+    if fact.type == "deleted":
+        return fact.not_before is not None
+    if fact.type == "released" and fact.inferred and following and following.type == "quota-reserved":
+        return following.at == fact.at
+    return fact.type in _CHANGES_OF_STATE and not fact.stamped

@@ -1,0 +1,1 @@
+"""Quota, use and starvation at every moment of a window, as arrays."""

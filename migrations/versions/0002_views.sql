@@ -1,0 +1,103 @@
+CREATE OR REPLACE VIEW reporting.clusters AS
+SELECT name AS cluster, first_at, recorded_until, pruned_before,
+       CASE WHEN recorded_until - watched_to > interval '30 seconds' THEN watched_to END AS workloads_until
+FROM clusters LEFT JOIN extents ON extents.cluster = name, LATERAL (
+    SELECT greatest(
+               last_at,
+               (SELECT max(ended_at) FROM spans WHERE spans.cluster = name),
+               (SELECT max(covered_to) FROM streams WHERE streams.cluster = name)
+           ) AS recorded_until,
+           greatest(
+               workloads_watched_to,
+               (SELECT covered_to FROM streams WHERE streams.cluster = name AND kind = 'Workload')
+           ) AS watched_to
+    OFFSET 0
+) ends;
+
+CREATE OR REPLACE VIEW reporting.workloads AS
+SELECT cluster, uid, w.namespace, name, coalesce(owner_name, name) AS job, owner_kind, owner_name, owner_uid,
+       nullif(local_queue, '') AS local_queue, nullif(cluster_queue, '') AS cluster_queue,
+       priority, nullif(priority_class, '') AS priority_class,
+       state, state_since, nullif(cause, '') AS cause, w.outcome,
+       w.created_at, w.ended_at, deleted_at, attempt_count,
+       eviction_count + (
+           SELECT count(*)::integer FROM pods JOIN evictions e ON (e.victim_uid, e.cluster) = (pods.uid, pods.cluster)
+           WHERE pods.workload_uid = w.uid AND pods.cluster = w.cluster
+       ) AS eviction_count,
+       requests, labels, annotations
+FROM workloads w JOIN objects USING (uid, cluster);
+
+CREATE OR REPLACE VIEW reporting.attempts AS
+SELECT cluster, workload_uid, number, cluster_queue, flavors, nodes,
+       queued_at, reserved_at, admitted_at, running_at, ended_at, ending, nullif(reason, '') AS reason, inferred,
+       coalesce(wait_seconds, (
+           SELECT date_part('epoch', CASE WHEN queued_at <= workloads_until THEN workloads_until ELSE recorded_until END - queued_at)
+           FROM reporting.clusters k WHERE k.cluster = attempts.cluster
+       )) AS wait_seconds
+FROM attempts;
+
+-- In these two, the rows that must be cut short have a branch of their own, so that the index serves the rest.
+CREATE OR REPLACE VIEW reporting.phases AS
+SELECT cluster, workload_uid, nullif(cluster_queue, '') AS cluster_queue, state, nullif(cause, '') AS cause,
+       started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period, variant
+FROM (
+    SELECT cluster, workload_uid, cluster_queue, state, cause, variant, started_at, ended_at
+    FROM phases JOIN reporting.clusters USING (cluster)
+    WHERE (ended_at IS NULL AND started_at <= workloads_until) IS NOT TRUE
+    UNION ALL
+    SELECT cluster, workload_uid, cluster_queue, state, cause, variant, started_at, workloads_until
+    FROM phases JOIN reporting.clusters USING (cluster)
+    WHERE tstzrange(started_at, ended_at, '[)') @> tstzrange(coalesce(workloads_until, '-infinity'), NULL)
+) counted;
+
+CREATE OR REPLACE VIEW reporting.usage AS
+SELECT c.cluster, workload_uid, namespace, c.cluster_queue, flavor, resource, amount,
+       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period
+FROM (
+    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, started_at, ended_at
+    FROM charges JOIN reporting.clusters USING (cluster)
+    WHERE (started_at < pruned_before OR (ended_at IS NULL AND started_at <= workloads_until)) IS NOT TRUE
+    UNION ALL
+    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, since, until
+    FROM charges JOIN reporting.clusters USING (cluster), LATERAL (
+        SELECT greatest(started_at, pruned_before) AS since,
+               coalesce(ended_at, CASE WHEN started_at <= workloads_until THEN workloads_until END) AS until
+    ) cut
+    WHERE (tstzrange(started_at, ended_at, '[)') && tstzrange(NULL, coalesce(pruned_before, '-infinity'))
+           OR tstzrange(started_at, ended_at, '[)') @> tstzrange(coalesce(workloads_until, '-infinity'), NULL))
+        AND since < coalesce(until, recorded_until)
+) c LEFT JOIN workloads w ON (w.uid, w.cluster) = (workload_uid, c.cluster);
+
+CREATE OR REPLACE VIEW reporting.evictions AS
+SELECT e.cluster, e.id, e.at, e.not_before, e.by, e.reason, e.message, e.nodes, e.actor, e.inferred,
+       e.victim_uid, victim.kind AS victim_kind, e.namespace AS victim_namespace, victim.name AS victim_name,
+       coalesce(victim.owner_name, victim.name) AS victim_job,
+       CASE WHEN victim.kind = 'Workload' THEN e.victim_uid ELSE pod.workload_uid END AS workload_uid,
+       coalesce(e.cluster_queue, (
+           SELECT nullif(cluster_queue, '') FROM phases WHERE workload_uid = pod.workload_uid AND cluster = e.cluster
+           ORDER BY greatest(started_at, e.at), started_at DESC LIMIT 1
+       )) AS victim_queue, e.victim_priority,
+       e.preemption, e.preemption_reason, e.preemptor_uid,
+       coalesce(preemptor.namespace, e.preemptor_namespace) AS preemptor_namespace,
+       coalesce(preemptor.name, e.preemptor_name) AS preemptor_name,
+       coalesce(preemptor.owner_name, preemptor.name, e.preemptor_name) AS preemptor_job,
+       coalesce(split_part(e.preemptor_path, '/', -1), (
+           SELECT nullif(cluster_queue, '') FROM phases WHERE workload_uid = e.preemptor_uid AND cluster = e.cluster
+           ORDER BY greatest(started_at, e.at), started_at DESC LIMIT 1
+       )) AS preemptor_queue
+FROM evictions e
+JOIN objects victim ON (victim.uid, victim.cluster) = (e.victim_uid, e.cluster)
+LEFT JOIN pods pod ON (pod.uid, pod.cluster) = (e.victim_uid, e.cluster)
+LEFT JOIN objects preemptor ON (preemptor.uid, preemptor.cluster) = (e.preemptor_uid, e.cluster);
+
+CREATE OR REPLACE VIEW reporting.quota AS
+SELECT cluster, name AS cluster_queue, coalesce(spec ->> 'cohortName', spec ->> 'cohort') AS cohort,
+       flavor ->> 'name' AS flavor, resource ->> 'name' AS resource,
+       reporting.quantity(resource ->> 'nominalQuota') AS nominal,
+       reporting.quantity(resource ->> 'borrowingLimit') AS borrowing_limit,
+       reporting.quantity(resource ->> 'lendingLimit') AS lending_limit,
+       started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period
+FROM revisions,
+     jsonb_path_query(spec, '$.resourceGroups[*].flavors[*]') AS flavor,
+     jsonb_path_query(flavor, '$.resources[*]') AS resource
+WHERE kind = 'ClusterQueue';

@@ -1,0 +1,62 @@
+"""An empty answer never stands for a name that is not on record: a typing error must not pass an audit."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from history.contract.changes import ChangesQuery
+from history.contract.events import EventsQuery
+from history.contract.pods import PodsQuery
+from history.contract.question import Query
+from history.contract.workloads import WorkloadsQuery
+from store.postgres.schema import evictions
+from store.queries.evictions.listing import preempted_by
+from store.queries.lookup import parties
+from store.queries.reading.names import is_on_record, not_on_record
+from store.queries.reading.reader import Reader
+
+_JOB = "Workload, job or Pod"
+# By the field of any query.
+_NOUNS = {
+    "namespace": "namespace",
+    "cluster_queue": "ClusterQueue",
+    "preemptor_cluster_queue": "ClusterQueue",
+    "local_queue": "LocalQueue",
+    "cohort": "Cohort",
+    "flavor": "ResourceFlavor",
+    "resource": "resource",
+    "node": "Node",
+    **dict.fromkeys(("victim", "preemptor", "owner_uid", "workload_uid"), _JOB),
+}
+_NOUNS_BY_QUERY: dict[type[Query], dict[str, str]] = {
+    WorkloadsQuery: {"name": _JOB},
+    PodsQuery: {"name": "Pod"},
+    EventsQuery: {"name": "object", "kind": "kind"},
+    ChangesQuery: {"name": "queue, Node or setting"},
+}
+
+
+def check_names(reader: Reader, query: Query, answer: object) -> None:
+    """An answer with rows shows that each name is known, unless a filter has several."""
+    rows = getattr(answer, "items", getattr(answer, "series", None))
+    several = isinstance(query, WorkloadsQuery) and "," in (query.cluster_queue or "")
+    if rows == [] or several:
+        for noun, name in _names_in(query):
+            if not _is_known(reader, noun, name):
+                raise not_on_record(reader, noun, name)
+
+
+def _names_in(query: Query) -> Iterator[tuple[str, str]]:
+    for field, noun in (_NOUNS | _NOUNS_BY_QUERY.get(type(query), {})).items():
+        if value := getattr(query, field, None):
+            takes_several = isinstance(query, WorkloadsQuery) and field == "cluster_queue"
+            yield from ((noun, name) for name in (value.split(",") if takes_several else [value]))
+
+
+def _is_known(reader: Reader, noun: str, name: str) -> bool:
+    if noun != _JOB:
+        return is_on_record(reader, noun, name)
+    return bool(
+        parties(reader, name)
+        or reader.rows(select(evictions.c.id).where(preempted_by(reader, name)).limit(1))
+    )

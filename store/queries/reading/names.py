@@ -1,0 +1,200 @@
+"""The names that are on record, of those that the caller may see. Others are as unknown as a typing error."""
+
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    FromClause,
+    Select,
+    Text,
+    and_,
+    func,
+    literal,
+    literal_column,
+    or_,
+    select,
+)
+
+from history.errors import NotFoundError
+from history.kubernetes.kinds import KINDS, SETTINGS
+from store.postgres.schema import (
+    charges,
+    events,
+    evictions,
+    job_revisions,
+    objects,
+    phases,
+    pods,
+    revisions,
+    workloads,
+)
+from store.queries.reading.hiding import is_foreign
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import same_object
+
+# Each gives one column of names. The cheapest come first.
+Sources = Iterator[Select[Any]]
+
+NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
+_MOST_COMPARED = 20_000
+
+
+def is_on_record(reader: Reader, noun: str, name: str) -> bool:
+    return any(reader.rows(select(names).where(names == name).limit(1)) for names in _names_of(reader, noun))
+
+
+def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotFoundError:
+    bare = name.rpartition("/")[2] if noun == "Workload, job or Pod" else name
+    known: set[str] = set()
+    for names in _names_of(reader, noun):
+        alike = func.abs(func.length(names) - len(bare)) <= max(3, len(bare) // 2)
+        known.update(reader.connection.scalars(select(names).where(alike).distinct().limit(_MOST_COMPARED)))
+    near = get_close_matches(bare.lower(), known - {"", name}, n=10)
+    if noun == "namespace":
+        near = [
+            each for each in near if not all(is_foreign(reader, cluster, each) for cluster in reader.clusters)
+        ]
+    similar = f"; similar: {', '.join(near[:3])}" if near else ""
+    return NotFoundError(f"no {noun} named {name!r} is on record {where}".rstrip() + similar)
+
+
+def _names_of(reader: Reader, noun: str) -> Iterator[ColumnElement[str]]:
+    for source in _SOURCES[noun](reader):
+        yield source.subquery().c[0]
+
+
+def _configs(reader: Reader, kind: str, value: ColumnElement[Any] = revisions.c.name) -> Select[Any]:
+    """Of a kind that has no namespace."""
+    clusters = [each for each in reader.clusters if reader.access.everywhere(each, kind)]
+    return select(value.label("name")).where(revisions.c.kind == kind, among(revisions.c.cluster, clusters))
+
+
+def _in_spec(path: str) -> ColumnElement[str]:
+    found = func.jsonb_path_query(revisions.c.spec, literal_column(f"'$.resourceGroups[*].flavors[*]{path}'"))
+    return found.op("->>", return_type=Text)("name")
+
+
+def _of_workloads(
+    reader: Reader, column: ColumnElement[Any], table: FromClause, uid: str = "workload_uid"
+) -> Select[Any]:
+    joined = table.join(workloads, same_object(table, workloads, uid))
+    return select(column).select_from(joined).where(reader.visible(workloads, "Workload"))
+
+
+def _local_queues(reader: Reader, value: ColumnElement[Any]) -> Select[Any]:
+    return select(value.label("name")).where(
+        revisions.c.kind == "LocalQueue", reader.visible(revisions, "LocalQueue")
+    )
+
+
+def _namespaces(reader: Reader) -> Sources:
+    """A namespace that is not the caller's is refused before it is looked for."""
+    yield select(revisions.c.name).where(
+        revisions.c.kind == "Namespace", among(revisions.c.cluster, reader.clusters)
+    )
+    for table in (workloads, objects, events):
+        yield select(table.c.namespace).where(among(table.c.cluster, reader.clusters))
+
+
+def _cluster_queues(reader: Reader) -> Sources:
+    yield _configs(reader, "ClusterQueue")
+    yield _local_queues(reader, revisions.c.spec["clusterQueue"].astext)
+    yield _of_workloads(reader, phases.c.cluster_queue, phases)
+    # A victim is told the queue of its preemptor.
+    for queue in (evictions.c.cluster_queue, func.split_part(evictions.c.preemptor_path, "/", -1)):
+        yield select(queue.label("name")).where(reader.visible(evictions, "Workload"))
+    preemptor = evictions.join(workloads, same_object(evictions, workloads, "preemptor_uid"))
+    yield (
+        select(workloads.c.cluster_queue).select_from(preemptor).where(reader.visible(evictions, "Workload"))
+    )
+
+
+def _local_queue_names(reader: Reader) -> Sources:
+    yield _local_queues(reader, revisions.c.name)
+    yield select(workloads.c.local_queue).where(reader.visible(workloads, "Workload"))
+    yield _of_workloads(reader, job_revisions.c.local_queue, job_revisions, "uid")
+
+
+def _cohorts(reader: Reader) -> Sources:
+    yield _configs(reader, "Cohort")
+    for kind, fields in (("ClusterQueue", ("cohortName", "cohort")), ("Cohort", ("parentName", "parent"))):
+        yield _configs(reader, kind, func.coalesce(*(revisions.c.spec[each].astext for each in fields)))
+
+
+def _flavors(reader: Reader) -> Sources:
+    yield _configs(reader, "ResourceFlavor")
+    yield _configs(reader, "ClusterQueue", _in_spec(""))
+    yield _of_workloads(reader, charges.c.flavor, charges)
+
+
+def _resources(reader: Reader) -> Sources:
+    yield _configs(reader, "ClusterQueue", _in_spec(".resources[*]"))
+    requested = func.jsonb_object_keys(workloads.c.requests, type_=Text)
+    yield select(requested.label("name")).where(reader.visible(workloads, "Workload"))
+    yield _of_workloads(reader, charges.c.resource, charges)
+
+
+def _nodes(reader: Reader) -> Sources:
+    yield _configs(reader, "Node")
+    yield select(pods.c.node).where(reader.visible(pods, "Pod"))
+    yield select(events.c.node).where(reader.visible(events, "Event"))
+    yield select(func.unnest(evictions.c.nodes, type_=Text).label("name")).where(
+        reader.visible(evictions, "Workload")
+    )
+
+
+def _visible_lives(reader: Reader) -> ColumnElement[bool]:
+    is_pod = objects.c.kind == "Pod"
+    as_workload = and_(~is_pod, objects.c.kind.not_in(NOT_JOBS), reader.visible(objects, "Workload"))
+    return or_(and_(is_pod, reader.visible(objects, "Pod")), as_workload)
+
+
+def _jobs(reader: Reader) -> Sources:
+    for name in (objects.c.name, objects.c.owner_name):
+        yield select(name).where(_visible_lives(reader))
+
+
+def _pods(reader: Reader) -> Sources:
+    yield select(objects.c.name).where(objects.c.kind == "Pod", reader.visible(objects, "Pod"))
+
+
+def _any_config(reader: Reader) -> Sources:
+    for kind in KINDS:
+        if kind.shape == "config" and kind.namespaced:
+            yield select(revisions.c.name).where(
+                revisions.c.kind == kind.name, reader.visible(revisions, kind.name)
+            )
+        elif kind.shape == "config":
+            yield _configs(reader, kind.name)
+    clusters = [each for each in reader.clusters if reader.access.everywhere(each, "ClusterQueue")]
+    yield select(revisions.c.name).where(revisions.c.kind == SETTINGS, among(revisions.c.cluster, clusters))
+
+
+def _any_object(reader: Reader) -> Sources:
+    yield select(events.c.name).where(reader.visible(events, "Event"))
+    yield from _jobs(reader)
+    yield from _any_config(reader)
+
+
+def _kinds(reader: Reader) -> Sources:
+    yield select(func.unnest(literal([kind.name for kind in KINDS], ARRAY(Text)), type_=Text).label("name"))
+    yield select(events.c.kind).where(reader.visible(events, "Event"))
+
+
+_SOURCES: dict[str, Callable[[Reader], Sources]] = {
+    "namespace": _namespaces,
+    "ClusterQueue": _cluster_queues,
+    "LocalQueue": _local_queue_names,
+    "Cohort": _cohorts,
+    "ResourceFlavor": _flavors,
+    "resource": _resources,
+    "Node": _nodes,
+    "Workload, job or Pod": _jobs,
+    "Pod": _pods,
+    "queue, Node or setting": _any_config,
+    "object": _any_object,
+    "kind": _kinds,
+}
