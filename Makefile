@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := $(VENV)/pins/bin/uv pip compile --quiet --universal --python-version 3.11 \
 	--annotation-style line --custom-compile-command "make pins" $(ARGS)
 
-.PHONY: help demo run test lint bench pins openapi
+.PHONY: help demo run test lint bench score pins openapi
 
 help:
 	@echo "make demo    Serve a recorded cluster's history; needs no cluster"
@@ -17,6 +17,7 @@ help:
 	@echo "make test    Run the tests"
 	@echo "make lint    Check style, types and layers"
 	@echo "make bench   Run the benchmarks"
+	@echo "make score   Score the model of admission against Kueue; ARGS=FILE for watch files of your own"
 	@echo "make pins    Bring requirements*.txt into line with pyproject.toml; ARGS=--upgrade for the newest"
 	@echo "make openapi Bring docs/openapi.json into line with the routes"
 
@@ -36,6 +37,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)
+
+score: $(VENV)/.dev
+	$(BIN)/python -m bench.score $(ARGS)
 
 openapi: $(VENV)/.runtime
 	$(BIN)/python -c 'import api.openapi, json; print(json.dumps(api.openapi.document(), indent=1))' > docs/openapi.json

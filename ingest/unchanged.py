@@ -1,8 +1,12 @@
 """Drops watch events that changed nothing we keep, such as heartbeats and queue counters."""
 
-import msgspec
+from math import log
 
-from history.kubernetes.objects import State
+import msgspec
+from msgspec.structs import replace
+
+from history.kubernetes.objects import USAGE_STEP, Config, FairSharing, State
+from history.kubernetes.quantities import parse_quantities
 
 _encode = msgspec.json.Encoder().encode
 # At about 100 bytes each. Forgetting an object only stores one state that was not needed.
@@ -22,7 +26,10 @@ class UnchangedFilter:
             self._contents.pop(key, None)
             return False
         version, metadata.resource_version = metadata.resource_version, ""
-        content = hash(_encode(state))
+        if isinstance(state, Config) and state.fair_sharing:
+            content = hash((_encode(replace(state, fair_sharing=None)), _roughly(state.fair_sharing)))
+        else:
+            content = hash(_encode(state))
         metadata.resource_version = version
         if self._contents.get(key) == content:
             return True
@@ -30,3 +37,12 @@ class UnchangedFilter:
             self._contents.clear()
         self._contents[key] = content
         return False
+
+
+def _roughly(reported: FairSharing) -> frozenset[tuple[str, int]]:
+    """A share changes with every admission, and is kept only with another change. Usage is kept in steps."""
+    usage = reported.admission_fair_sharing_status
+    consumed = parse_quantities(usage.consumed_resources) if usage else {}
+    return frozenset(
+        (resource, int(log(amount, USAGE_STEP))) for resource, amount in consumed.items() if amount >= 0.001
+    )

@@ -1,28 +1,105 @@
 """How Kueue itself was configured, as far as the record shows."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import NamedTuple
 
-from history.kubernetes.specs import Spec, section, text
+from history.kubernetes.specs import Spec, amounts_in, entries, section, text, texts
+
+# A switch is anything that changes a rule: a setting, a feature gate, or the release.
+FAIR_SHARING = "fairSharing"
+FINAL_SHARE = "fairSharing.preemptionStrategies: LessThanOrEqualToFinalShare"
+INITIAL_SHARE = "fairSharing.preemptionStrategies: LessThanInitialShare"
+BLOCK_ADMISSION = "waitForPodsReady.blockAdmission"
+REQUEUE_BY_CREATION = "waitForPodsReady.requeuingStrategy.timestamp: Creation"
+ADMISSION_FAIR_SHARING = "admissionFairSharing"
+IGNORE_UNDECLARED = "resources.quotaCheckStrategy: IgnoreUndeclared"
+PRIORITY_BOOST = "PriorityBoost"
+PRIORITY_SORTING = "PrioritySortingWithinCohort"
+TIMESTAMP_BUFFER = "SchedulerTimestampPreemptionBuffer"
+PREEMPT_WITHIN_NOMINAL = "FairSharingPreemptWithinNominal"
+NON_BORROWING_FIRST = "FairSharingPrioritizeNonBorrowing"
+EQUIVALENCE_HASHING = "SchedulingEquivalenceHashing"
+HIERARCHICAL_PREEMPTION = "Kueue 0.12 or later"
+STICKY_HEAD = "Kueue 0.15 or later"
+
+_NEWEST = 999
+# The minor release from which each is on by default.
+_GATES = {
+    PRIORITY_BOOST: _NEWEST + 1,
+    TIMESTAMP_BUFFER: _NEWEST + 1,
+    PRIORITY_SORTING: 0,
+    PREEMPT_WITHIN_NOMINAL: 17,
+    NON_BORROWING_FIRST: 17,
+    EQUIVALENCE_HASHING: 18,
+}
+_RELEASES = {HIERARCHICAL_PREEMPTION: 12, STICKY_HEAD: 15}
+# Releases before the one above that got the gate in a patch.
+_BACKPORTS = {PREEMPT_WITHIN_NOMINAL: 15, NON_BORROWING_FIRST: 15, STICKY_HEAD: 13}
+# A queue that asks for admission fair sharing most likely gets it.
+_LIKELY = (FINAL_SHARE, INITIAL_SHARE, ADMISSION_FAIR_SHARING)
+
+_TAG = re.compile(r":v?0\.([0-9]{1,3})\.[0-9]+")
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|h|m|s)")
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-class KueueSettings(NamedTuple):
-    """None means that it is not on record."""
-
-    fair_sharing: bool | None = None
-    # Empty for Kueue's default, which is both strategies.
-    preemption_strategies: tuple[str, ...] = ()
-    # Only the gates that were set, as (name, on). Those on the command line come last.
-    feature_gates: tuple[tuple[str, bool], ...] = ()
-    # Both the Deployment and the ConfigMap are on record, so a gate that is not listed has its default.
-    complete: bool = False
-
-    def gate(self, name: str, *, default: bool) -> bool | None:
-        return dict(self.feature_gates).get(name, default if self.complete else None)
+class Transformation(NamedTuple):
+    outputs: dict[str, float]
+    retains_input: bool
+    multiply_by: str
 
 
-def read_settings(specs: Iterable[Spec]) -> KueueSettings:
-    """From the specs of the KueueSettings objects of one moment."""
+class KueueSettings:
+    """`recorded` has the switches that are on record. `on` guesses the others, and notes that it did."""
+
+    def __init__(self, config: Spec, recorded: Mapping[str, bool], newest_release: int = _NEWEST) -> None:
+        self.recorded = dict(recorded)
+        self.guessed: dict[str, bool] = {}
+        self.source = config, self.recorded
+        self._newest_release = newest_release
+        resources, sharing = section(config, "resources"), section(config, "admissionFairSharing")
+        self.excluded_prefixes = tuple(texts(resources, "excludeResourcePrefixes"))
+        self.transformations = {
+            text(each, "input"): Transformation(
+                amounts_in(each, "outputs"), text(each, "strategy") != "Replace", text(each, "multiplyBy")
+            )
+            for each in entries(resources, "transformations")
+        }
+        self.resource_weights = amounts_in(sharing, "resourceWeights")
+        half_life = _seconds(text(sharing, "usageHalfLifeTime"))
+        interval = _seconds(text(sharing, "usageSamplingInterval", default="5m"))
+        # The part of its request that an admission adds to its LocalQueue's usage until the next sample.
+        self.entry_penalty: float = 1 - 0.5 ** (interval / half_life) if half_life else 0.0
+        strategies = texts(section(config, "fairSharing"), "preemptionStrategies")
+        self.initial_share_first = strategies[:1] == ["LessThanInitialShare"]
+
+    def on(self, switch: str) -> bool:
+        if (value := self.recorded.get(switch)) is None:
+            since = _GATES.get(switch, _RELEASES.get(switch))
+            value = switch in _LIKELY if since is None else since <= self._newest_release
+            self.guessed[switch] = value
+        return value
+
+    def possible(self, switch: str) -> tuple[bool, ...]:
+        """The likelier value first."""
+        value = self.on(switch)
+        return (value,) if switch in self.recorded else (value, not value)
+
+    def assuming(self, switches: Mapping[str, bool]) -> "KueueSettings":
+        twin = copy(self)
+        twin.recorded, twin.guessed = self.recorded | dict(switches), {}
+        return twin
+
+
+def read_settings(
+    specs: Iterable[Spec], api_version: str = "", *, shares_reported: bool = False
+) -> KueueSettings:
+    """From the specs of the KueueSettings objects of one moment, and from what Kueue's objects give away.
+
+    `api_version` is that of a queue or a Workload. Kueue reports shares only under fair sharing.
+    """
     deployment: Spec = {}
     config: Spec = {}
     for spec in specs:
@@ -30,18 +107,49 @@ def read_settings(specs: Iterable[Spec]) -> KueueSettings:
             deployment = spec
         elif "configVersion" in spec:
             config = spec
+    oldest, newest = _releases(deployment, api_version or text(config, "configVersion"))
+    # The command line and the ConfigMap can both set gates, so a default holds only if both are on record.
+    defaults = _RELEASES | (_GATES if deployment and config else {})
+    recorded = {
+        switch: since <= oldest
+        for switch, since in defaults.items()
+        if since <= oldest or _BACKPORTS.get(switch, since) > newest
+    }
+    recorded |= _configured(config) if config else {}
     gates = {**section(config, "featureGates"), **section(deployment, "featureGates")}
-    strategies = section(config, "fairSharing").get("preemptionStrategies")
-    return KueueSettings(
-        fair_sharing=_fair_sharing(config) if config else None,
-        preemption_strategies=tuple(map(str, strategies)) if isinstance(strategies, list) else (),
-        feature_gates=tuple((name, on) for name, on in gates.items() if isinstance(on, bool)),
-        complete=bool(deployment and config),
-    )
+    recorded |= {name: on for name, on in gates.items() if isinstance(on, bool)}
+    if recorded.get("AdmissionFairSharing") is False:
+        recorded[ADMISSION_FAIR_SHARING] = False
+    if shares_reported and not config:
+        recorded[FAIR_SHARING] = True
+    # What is only likely: an older API version is also served by later releases.
+    likely = 14 if api_version.endswith("/v1beta1") and newest == _NEWEST else newest
+    return KueueSettings(config, recorded, likely)
 
 
-def _fair_sharing(config: Spec) -> bool:
-    # v1beta1 has a switch. Later, the section's presence turns it on.
-    if text(config, "configVersion").endswith("/v1beta1"):
-        return section(config, "fairSharing").get("enable") is True
-    return config.get("fairSharing") is not None
+def _releases(deployment: Spec, api_version: str) -> tuple[int, int]:
+    """The oldest and the newest minor release that it can be."""
+    if tag := _TAG.search(text(deployment, "image")):
+        return int(tag[1]), int(tag[1])
+    return 15 if api_version.endswith("/v1beta2") else 0, _NEWEST
+
+
+def _configured(config: Spec) -> dict[str, bool]:
+    fair, ready = section(config, "fairSharing"), section(config, "waitForPodsReady")
+    strategies = texts(fair, "preemptionStrategies")
+    # v1beta1 has a switch in each section. Later, the section's presence turns it on.
+    old = text(config, "configVersion").endswith("/v1beta1")
+    waits = ready.get("enable") is True or not old
+    return {
+        FAIR_SHARING: fair.get("enable") is True if old else config.get("fairSharing") is not None,
+        FINAL_SHARE: not strategies or "LessThanOrEqualToFinalShare" in strategies,
+        INITIAL_SHARE: not strategies or "LessThanInitialShare" in strategies,
+        BLOCK_ADMISSION: waits and ready.get("blockAdmission", old) is True,
+        REQUEUE_BY_CREATION: text(section(ready, "requeuingStrategy"), "timestamp") == "Creation",
+        ADMISSION_FAIR_SHARING: config.get("admissionFairSharing") is not None,
+        IGNORE_UNDECLARED: text(section(config, "resources"), "quotaCheckStrategy") == "IgnoreUndeclared",
+    }
+
+
+def _seconds(duration: str) -> float:
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(duration))

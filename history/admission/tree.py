@@ -5,7 +5,7 @@ so that three times 0.1 CPU does not borrow from a quota of 0.3.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from math import inf
 from typing import Literal, NamedTuple
@@ -15,6 +15,8 @@ from history.kubernetes.specs import Quota, Slot, Spec, from_units, to_units
 
 # By (ClusterQueue, flavor, resource).
 Usage = Mapping[tuple[str, str, str], float]
+# In Kueue's whole numbers.
+Units = Mapping[Slot, int]
 
 _NO_QUOTA = Quota()
 
@@ -34,6 +36,8 @@ class QuotaNode:
         self.stop_policy = specs.text(spec, "stopPolicy", default="None")
         self.queueing_strategy = specs.text(spec, "queueingStrategy", default="BestEffortFIFO")
         self.admission_checks = specs.admission_checks_of(spec)
+        self.fungibility = specs.fungibility_of(spec)
+        self.groups = {name: group for group in specs.resource_groups_of(spec) for name in group.resources}
         self.parent: QuotaNode | None = None
         self.children: list[QuotaNode] = []
         # Its parents lead back to it. Kueue admits nothing below such a cohort; here it is a root.
@@ -77,8 +81,27 @@ class QuotaNode:
         """Every flavor and resource with a quota at or below it."""
         return list(dict.fromkeys(slot for node in self.subtree for slot in node.quotas))
 
+    @cached_property
+    def height(self) -> int:
+        """How many levels lie below it. Borrowing is measured by this."""
+        levels = {self: 0}
+        for node in self.subtree:
+            levels.update(dict.fromkeys(node.children, levels[node] + 1))
+        return max(levels.values())
+
+    def side_towards(self, other: "QuotaNode") -> list["QuotaNode"]:
+        """Itself and the cohorts above it, short of the first that also holds `other`."""
+        return [node for node in self.lineage if node not in other.lineage]
+
     def quota(self, slot: Slot) -> Quota:
         return self.quotas.get(slot, _NO_QUOTA)
+
+
+class _Step(NamedTuple):
+    node: QuotaNode
+    total: int
+    kept: int
+    borrowing_limit: int | None
 
 
 class QuotaTree:
@@ -104,6 +127,27 @@ class QuotaTree:
             for node in reversed(root.subtree):
                 self._add_up(node)
         self._lendable: dict[QuotaNode, dict[str, int]] = {}
+        self._capacities: dict[tuple[QuotaNode, Slot], int] = {}
+        self._paths: dict[tuple[QuotaNode, Slot], list[_Step]] = {}
+
+    def with_spec(self, node: QuotaNode, spec: Spec) -> "QuotaTree":
+        queues = {name: each.spec for name, each in self.queues.items()}
+        cohorts = {name: each.spec for name, each in self.cohorts.items() if not each.implicit}
+        (queues if node.kind == "ClusterQueue" else cohorts)[node.name] = spec
+        return QuotaTree(queues, cohorts)
+
+    def node(self, kind: str, name: str) -> QuotaNode:
+        return (self.queues if kind == "ClusterQueue" else self.cohorts)[name]
+
+    def steps(self, node: QuotaNode, slot: Slot) -> "list[_Step]":
+        """The quotas from the node up to its root."""
+        if (steps := self._paths.get((node, slot))) is None:
+            steps = self._paths[node, slot] = []
+            for each in node.lineage:
+                limit = each.quota(slot).borrowing_limit
+                units = None if limit is None else to_units(slot[1], limit)
+                steps.append(_Step(each, self.total_units(each, slot), self.kept_units(each, slot), units))
+        return steps
 
     def _leads_back(self, start: QuotaNode) -> bool:
         seen: set[QuotaNode] = set()
@@ -135,7 +179,12 @@ class QuotaTree:
 
     def capacity(self, node: QuotaNode, slot: Slot) -> float:
         """The most that it could get with nothing running: Kueue's "maximum capacity"."""
-        return self.with_usage({}).available(node, slot)
+        return from_units(slot[1], self.capacity_units(node, slot))
+
+    def capacity_units(self, node: QuotaNode, slot: Slot) -> int:
+        if (units := self._capacities.get((node, slot))) is None:
+            units = self._capacities[node, slot] = self.with_usage({}).available_units(node, slot)
+        return units
 
     def with_usage(self, usage: Usage) -> "Balance":
         return Balance(self, usage)
@@ -147,7 +196,12 @@ class QuotaTree:
         return self._kept.get((node, slot), 0)
 
     def share(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
-        """Thousandths of what its parent can lend that it borrows, in its dominant resource, by weight."""
+        """Its ratio, by weight."""
+        ratio = self.ratio(node, used_units)
+        return ratio and (ratio / node.weight if node.weight > 0 else inf)
+
+    def ratio(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
+        """Thousandths of what its parent can lend that it borrows, in its dominant resource."""
         if node.parent is None:
             return 0.0
         borrowed: dict[str, int] = defaultdict(int)
@@ -155,16 +209,14 @@ class QuotaTree:
             borrowed[slot[1]] += max(0, used - self.total_units(node, slot))
         lendable = self._lendable_units(node.parent)
         ratios = [1000 * units / lendable[name] for name, units in borrowed.items() if lendable.get(name)]
-        if not any(ratios):
-            return 0.0
-        return max(ratios) / node.weight if node.weight > 0 else inf
+        return max(ratios, default=0.0)
 
     def _lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
         """By resource, what a child's borrowing is measured against."""
         if cohort not in self._lendable:
             lendable: dict[str, int] = defaultdict(int)
             for slot in cohort.root.slots:
-                lendable[slot[1]] += to_units(slot[1], self.capacity(cohort, slot))
+                lendable[slot[1]] += self.capacity_units(cohort, slot)
             self._lendable[cohort] = dict(lendable)
         return self._lendable[cohort]
 
@@ -192,11 +244,48 @@ class Balance:
             self.add_units(node, slot, units if amount > 0 else -units)
 
     def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
-        for node in queue.lineage:
-            used, kept = self._used[node], self.tree.kept_units(node, slot)
+        for node, _, kept, _ in self.tree.steps(queue, slot):
+            used = self._used[node]
             before = used.get(slot, 0)
             used[slot] = before + units
-            units = max(0, before + units - kept) - max(0, before - kept)
+            if kept:
+                units = max(0, before + units - kept) - max(0, before - kept)
+
+    def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
+        for slot, units in usage.items():
+            self.add_units(queue, slot, sign * units)
+
+    def copy(self, tree: QuotaTree | None = None) -> "Balance":
+        """The same usage, if need be under other quotas."""
+        twin = Balance(tree or self.tree, {})
+        for node, used in self._used.items():
+            if twin.tree is self.tree:
+                twin._used[node] = dict(used)
+            elif node.kind == "ClusterQueue" and node.name in twin.tree.queues:
+                twin.charge(twin.tree.queues[node.name], used)
+        return twin
+
+    def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
+        """In any of these."""
+        used = self._used[node]
+        return any(used.get(slot, 0) > self.tree.total_units(node, slot) for slot in slots)
+
+    def fits(self, queue: QuotaNode, usage: Units) -> bool:
+        return all(units <= self.available_units(queue, slot) for slot, units in usage.items())
+
+    def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
+        """The queue, or else the lowest cohort above it, whose quota has room for the request."""
+        return next((node for node, fits in self.fits_by_level(queue, slot, units) if fits), None)
+
+    def fits_by_level(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, bool]]:
+        """From the queue up to the root, whether each would be within its quota with the request."""
+        for node, total, kept, _ in self.tree.steps(queue, slot):
+            used = self._used[node].get(slot, 0)
+            yield node, used + units <= total
+            units = max(0, units - max(0, kept - used))
+
+    def available_units(self, node: QuotaNode, slot: Slot) -> int:
+        return max(0, self._available(node, slot)[0])
 
     def used_units(self, node: QuotaNode, slot: Slot) -> int:
         return self._used[node].get(slot, 0)
@@ -222,27 +311,34 @@ class Balance:
         return from_units(slot[1], self._available(node, slot)[0])
 
     def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
-        return self._available(node, slot)[1]
+        limiting = self._available(node, slot)[1]
+        return Limit("borrowing-limit" if limiting.parent else "quota", limiting)
 
     def shortfall(self, node: QuotaNode, slot: Slot, request: float) -> float:
         """How much more must be free for the request to fit, or 0."""
         free = max(0, self._available(node, slot)[0])
         return from_units(slot[1], max(0, to_units(slot[1], request) - free))
 
-    def _available(self, node: QuotaNode, slot: Slot) -> tuple[int, Limit]:
-        root, *below = reversed(node.lineage)
-        available = self.tree.total_units(root, slot) - self.used_units(root, slot)
-        limit = Limit("quota", root)
-        for each in below:
-            total, kept = self.tree.total_units(each, slot), self.tree.kept_units(each, slot)
-            used, borrowing_limit = self.used_units(each, slot), each.quota(slot).borrowing_limit
+    def _available(self, node: QuotaNode, slot: Slot) -> tuple[int, QuotaNode]:
+        available, limiting = 0, None
+        for each, total, kept, borrowing_limit in reversed(self.tree.steps(node, slot)):
+            used = self._used[each].get(slot, 0)
+            if limiting is None:
+                available, limiting = total - used, each
+                continue
             if borrowing_limit is not None:
-                allowed = total - kept - max(0, used - kept) + to_units(slot[1], borrowing_limit)
+                allowed = total - max(kept, used) + borrowing_limit
                 if allowed <= available:
-                    available, limit = allowed, Limit("borrowing-limit", each)
-            available += max(0, kept - used)
-        return available, limit
+                    available, limiting = allowed, each
+            if kept > used:
+                available += kept - used
+        return available, limiting or node
 
     def share(self, node: QuotaNode) -> float:
         """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
         return self.tree.share(node, self._used[node])
+
+    def rank(self, node: QuotaNode) -> tuple[float, float]:
+        """Orders nodes by share. Two infinite shares compare by their ratios."""
+        share = self.share(node)
+        return share, self.tree.ratio(node, self._used[node]) if share == inf else 0.0

@@ -15,6 +15,8 @@ Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Quantities = dict[str, str | int | float]
 
 KUEUE = "kueue.x-k8s.io/"
+# A LocalQueue's usage is stored again once it has changed by about this factor.
+USAGE_STEP = 1.1
 
 
 class Kept(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -70,6 +72,7 @@ class Condition(Kept):
     reason: str = ""
     message: str = ""
     last_transition_time: Instant | None = None
+    observed_generation: int = 0
 
     @property
     def holds(self) -> bool:
@@ -92,11 +95,18 @@ class Resources(Kept):
     limits: Quantities = {}
 
 
+class Port(Kept):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = ""
+
+
 class Container(Kept):
     name: str = ""
     image: str = ""
     resources: Resources | None = None
     restart_policy: str = ""
+    ports: list[Port] = []
 
 
 class Claim(Kept):
@@ -144,6 +154,7 @@ class PodSpec(Kept):
     scheduling_gates: list[Named] = []
     volumes: list[Volume] = []
     resource_claims: list[ResourceClaim] = []
+    runtime_class_name: str = ""
 
 
 class Waiting(Kept):
@@ -242,6 +253,14 @@ class Admission(Kept):
     pod_set_assignments: list[Assignment] = []
 
 
+class PodSetUpdate(Kept):
+    """What an admission check adds to a pod set, as far as it decides where the Pods can run."""
+
+    name: str = ""
+    node_selector: dict[str, str] = {}
+    tolerations: list[Toleration] = []
+
+
 class CheckState(Kept):
     name: str = ""
     state: str = ""
@@ -249,6 +268,7 @@ class CheckState(Kept):
     last_transition_time: Instant | None = None
     requeue_after_seconds: int | None = None
     retry_count: int | None = None
+    pod_set_updates: list[PodSetUpdate] = []
 
 
 class PodCount(Kept):
@@ -325,6 +345,18 @@ class Owner(Kept, tag="owner", tag_field="shape"):
     conditions: list[Condition] = []
 
 
+class Usage(Kept):
+    consumed_resources: Quantities = {}
+    last_update: Instant | None = None
+
+
+class FairSharing(Kept):
+    """Kueue's own figures, from the status of a queue or a Cohort."""
+
+    weighted_share: int = 0
+    admission_fair_sharing_status: Usage | None = None
+
+
 class Config(Kept, tag="config", tag_field="shape"):
     """A queue, Node, volume or other object that is asked for as of some moment."""
 
@@ -335,6 +367,8 @@ class Config(Kept, tag="config", tag_field="shape"):
     conditions: list[Condition] = []
     manager: str = ""
     written_at: Instant | None = None
+    # Not part of its revisions. See ingest.unchanged for which changes of it are stored.
+    fair_sharing: FairSharing | None = None
 
 
 State = Workload | Pod | Owner | Config

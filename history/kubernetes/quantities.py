@@ -5,8 +5,9 @@ from collections import defaultdict
 from decimal import Decimal
 from functools import lru_cache
 from math import ceil
+from typing import NamedTuple
 
-from history.kubernetes.objects import KUEUE, Container, PodSpec, Quantities, Workload
+from history.kubernetes.objects import KUEUE, Container, PodSpec, Quantities, Resources, Workload
 
 # In cores, bytes or units, by resource name.
 Amounts = dict[str, float]
@@ -54,23 +55,34 @@ def format_amounts(amounts: Amounts) -> str:
     return ", ".join(f"{format_quantity(name, amount)} {name}" for name, amount in sorted(amounts.items()))
 
 
-def _container_requests(container: Container) -> Amounts:
-    # A limit with no request is also the request.
-    resources = container.resources
-    return parse_quantities(resources.limits | resources.requests) if resources else {}
+class Defaults(NamedTuple):
+    """What a namespace's LimitRanges give a container that does not say."""
+
+    requests: Amounts = {}
+    limits: Amounts = {}
 
 
-def pod_requests(spec: PodSpec) -> Amounts:
+_NO_DEFAULTS = Defaults()
+
+
+def container_requests(container: Container, defaults: Defaults = _NO_DEFAULTS) -> Amounts:
+    """In Kueue's order: its own request, else a default request, else a limit."""
+    resources = container.resources or Resources()
+    limits = defaults.limits | parse_quantities(resources.limits)
+    return limits | defaults.requests | parse_quantities(resources.requests)
+
+
+def pod_requests(spec: PodSpec, defaults: Defaults = _NO_DEFAULTS) -> Amounts:
     """What the scheduler reserves: containers and sidecars, or the hungriest init container."""
     total: Amounts = defaultdict(float)
     peak: Amounts = defaultdict(float)
     for container in spec.init_containers:
-        for resource, amount in _container_requests(container).items():
+        for resource, amount in container_requests(container, defaults).items():
             peak[resource] = max(peak[resource], total[resource] + amount)
             if container.restart_policy == "Always":
                 total[resource] += amount
     for container in spec.containers:
-        for resource, amount in _container_requests(container).items():
+        for resource, amount in container_requests(container, defaults).items():
             total[resource] += amount
     for resource, amount in peak.items():
         total[resource] = max(total[resource], amount)

@@ -10,8 +10,21 @@ import yaml
 from history.kubernetes.decoding import cleaned
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.objects import Config, Metadata
+from history.kubernetes.specs import section
 
-_CONFIG_KEYS = ("featureGates", "fairSharing", "admissionFairSharing", "waitForPodsReady")
+_CONFIG_KEYS = (
+    "featureGates",
+    "fairSharing",
+    "admissionFairSharing",
+    "waitForPodsReady",
+    "manageJobsWithoutQueueName",
+    "managedJobsNamespaceSelector",
+)
+# Of these sections only some keys are kept: `multiKueue` can also hold a credential plugin's command.
+_SECTION_KEYS = {
+    "resources": ("excludeResourcePrefixes", "transformations", "quotaCheckStrategy", "deviceClassMappings"),
+    "multiKueue": ("gcInterval", "origin", "workerLostTimeout", "dispatcherName"),
+}
 # As Go reads it: with one dash or two, and only the last one counts.
 _GATES_FLAG = re.compile(r"(?<!\S)--?feature-gates[= ](\S*)")
 _BOOLEANS = dict.fromkeys(("true", "t", "1"), True) | dict.fromkeys(("false", "f", "0"), False)
@@ -38,6 +51,9 @@ def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
             continue
         if isinstance(document, dict) and document.get("kind") == "Configuration":
             kept = {key: document[key] for key in _CONFIG_KEYS if key in document}
+            for name, keys in _SECTION_KEYS.items():
+                if part := {key: value for key, value in section(document, name).items() if key in keys}:
+                    kept[name] = part
             return {"configVersion": str(document.get("apiVersion", "")), **_as_json(kept)}
     return {}
 

@@ -31,6 +31,21 @@ class Policy(NamedTuple):
     max_priority_threshold: int | None = None
 
 
+class ResourceGroup(NamedTuple):
+    """Resources that get one flavor together, and the flavors in the order in which they are tried."""
+
+    resources: frozenset[str]
+    flavors: tuple[str, ...]
+
+
+class Fungibility(NamedTuple):
+    """Whether the search for a flavor goes on past one that needs borrowing or preemption."""
+
+    past_borrowing: bool
+    past_preemption: bool
+    prefers_preemption: bool
+
+
 @lru_cache(maxsize=4096)
 def to_units(resource: str, amount: float) -> int:
     """Kueue counts in whole millicores, and whole units of everything else, rounded up."""
@@ -51,9 +66,20 @@ def text(spec: Spec, *keys: str, default: str = "") -> str:
     return next((value for key in keys if isinstance(value := spec.get(key), str) and value), default)
 
 
-def _entries(spec: Spec, key: str) -> list[Spec]:
+def entries(spec: Spec, key: str) -> list[Spec]:
     value = spec.get(key)
     return [each for each in value if isinstance(each, Mapping)] if isinstance(value, list) else []
+
+
+def texts(spec: Spec, key: str) -> list[str]:
+    value = spec.get(key)
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+def amounts_in(spec: Spec, key: str) -> dict[str, float]:
+    """A list of resources, in cores, bytes or units."""
+    listed = section(spec, key)
+    return {name: amount for name in listed if (amount := _quantity(listed, name)) is not None}
 
 
 def _quantity(spec: Spec, key: str) -> float | None:
@@ -78,9 +104,9 @@ def quotas_of(spec: Spec) -> dict[Slot, Quota]:
             _quantity(resource, "borrowingLimit"),
             _quantity(resource, "lendingLimit"),
         )
-        for group in _entries(spec, "resourceGroups")
-        for flavor in _entries(group, "flavors")
-        for resource in _entries(flavor, "resources")
+        for group in entries(spec, "resourceGroups")
+        for flavor in entries(group, "flavors")
+        for resource in entries(flavor, "resources")
     }
 
 
@@ -102,7 +128,30 @@ def weight_of(spec: Spec) -> float:
 
 
 def admission_checks_of(spec: Spec) -> list[str]:
-    plain = spec.get("admissionChecks")
-    names = [each for each in plain if isinstance(each, str)] if isinstance(plain, list) else []
-    strategy = section(spec, "admissionChecksStrategy")
-    return names + [text(rule, "name") for rule in _entries(strategy, "admissionChecks")]
+    return list(check_flavors_of(spec))
+
+
+def check_flavors_of(spec: Spec) -> dict[str, list[str]]:
+    """Each admission check, with the flavors that it applies to. None listed means all."""
+    rules = entries(section(spec, "admissionChecksStrategy"), "admissionChecks")
+    plain: dict[str, list[str]] = {name: [] for name in texts(spec, "admissionChecks")}
+    return plain | {text(rule, "name"): texts(rule, "onFlavors") for rule in rules}
+
+
+def resource_groups_of(spec: Spec) -> list[ResourceGroup]:
+    groups = []
+    for group in entries(spec, "resourceGroups"):
+        flavors = entries(group, "flavors")
+        listed = (text(resource, "name") for flavor in flavors for resource in entries(flavor, "resources"))
+        covered = frozenset([*texts(group, "coveredResources"), *listed])
+        groups.append(ResourceGroup(covered, tuple(text(flavor, "name") for flavor in flavors)))
+    return groups
+
+
+def fungibility_of(spec: Spec) -> Fungibility:
+    fungibility = section(spec, "flavorFungibility")
+    return Fungibility(
+        text(fungibility, "whenCanBorrow") == "TryNextFlavor",
+        text(fungibility, "whenCanPreempt", default="TryNextFlavor") == "TryNextFlavor",
+        text(fungibility, "preference") == "PreemptionOverBorrowing",
+    )

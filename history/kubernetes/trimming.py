@@ -12,11 +12,12 @@ from msgspec import Raw, field
 from history.kubernetes import settings
 from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kubernetes.events import Event
-from history.kubernetes.kinds import KINDS, SETTINGS, Kind, by_group_and_name, group_of
+from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
 from history.kubernetes.objects import (
     STATES,
     Condition,
     Config,
+    FairSharing,
     Instant,
     Kept,
     Metadata,
@@ -231,6 +232,8 @@ class Trimmer:
             config.spec = _pick(whole, kind.keep)
             conditions = whole.get("status", {}).get("conditions", [])
             config.conditions = msgspec.convert(conditions, list[Condition])
+            if kind.group == KUEUE_GROUP and (shares := whole.get("status", {}).get("fairSharing")):
+                config.fair_sharing = msgspec.convert(shares, FairSharing)
         writes = [
             (write.time, write.manager)
             for write in msgspec.convert(managed_fields, list[_Write])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import inf
 
+from history.admission.preemption import strategies_of
 from history.admission.tree import QuotaNode
 from history.kubernetes.quantities import format_quantity, total_requests
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
@@ -212,7 +213,7 @@ class Contest:
 
     def check_fair_share(self) -> Finding:
         """With the preemptor, its side's share must be below that of the victim's side."""
-        if self.settings.fair_sharing is False:
+        if self.settings.recorded.get("fairSharing") is False:
             evidence = "Kueue's recorded settings have fair sharing off. It may have been running older ones."
             return Finding(FAIR_SHARE, UNDETERMINED, evidence)
         if not self.case.request or not self.slots:
@@ -245,7 +246,7 @@ class Contest:
         return list({slot[1]: slot for slot in ranked}.values())
 
     def _strategy_allows(self, ours: float, initial: float, theirs: View, slots: list[Slot]) -> bool:
-        strategies = self.settings.preemption_strategies
+        strategies = [each.rpartition(" ")[2] for each in strategies_of(self.settings)]
         if ours < initial and (not strategies or "LessThanInitialShare" in strategies):
             return True
         if strategies and "LessThanOrEqualToFinalShare" not in strategies:

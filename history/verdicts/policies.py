@@ -34,7 +34,7 @@ class _Priorities(NamedTuple):
 def needs_states(party: Party, settings: KueueSettings) -> bool:
     """Whether the one figure at hand may not be the priority that counted."""
     if party.stated_priority is None:
-        return settings.gate("PriorityBoost", default=False) is True
+        return settings.recorded.get("PriorityBoost") is True
     return party.priority not in (None, party.stated_priority)
 
 
@@ -113,7 +113,7 @@ def _newer(case: Case, settings: KueueSettings) -> tuple[str, str]:
     if lead <= 0:
         return UNDETERMINED, "Which was newer depends on whether an eviction moved the preemptor back."
     evidence = f"The victim entered the queue {lead:.0f} s after the preemptor."
-    if lead <= _TIMESTAMP_BUFFER and settings.gate("SchedulerTimestampPreemptionBuffer", default=False):
+    if lead <= _TIMESTAMP_BUFFER and settings.recorded.get("SchedulerTimestampPreemptionBuffer"):
         return UNDETERMINED, f"{evidence} Kueue's recorded settings ask for over {_TIMESTAMP_BUFFER} s."
     return PASSED, evidence
 

@@ -158,7 +158,10 @@ def phase_summary(row: Row[Any]) -> PhaseSummary:
 
 
 def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:
-    return [ConditionSummary(**asdict(each)) for each in conditions]
+    return [
+        ConditionSummary(each.type, each.status, each.reason, each.message, each.last_transition_time)
+        for each in conditions
+    ]
 
 
 def _pod_sets(workload: Workload) -> list[PodSetSummary]:

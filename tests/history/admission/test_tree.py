@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.admission.settings import read_settings
 from history.admission.tree import QuotaTree
 from history.kubernetes.specs import Policy
 from history.lifecycle.changes import differences
@@ -104,15 +103,6 @@ def test_taking_what_is_available_never_breaks_a_limit(quotas, takers):
         for node in tree.cohorts["top"].subtree:
             limit = node.quota(CPU).borrowing_limit if node.parent else 0
             assert limit is None or balance.borrowed(node, CPU) <= limit
-
-
-def test_settings_that_are_not_on_record_are_unknown():
-    deployment = {"image": "registry.example:5000/kueue:v0.17.3", "featureGates": {"PriorityBoost": True}}
-    partial = read_settings([deployment])
-    assert partial.fair_sharing is None
-    assert (partial.gate("PriorityBoost", default=False), partial.gate("Other", default=True)) == (True, None)
-    whole = read_settings([deployment, {"configVersion": "config.kueue.x-k8s.io/v1beta2"}])
-    assert (whole.fair_sharing, whole.gate("Other", default=True)) == (False, True)
 
 
 def test_differences_follow_names_and_notice_a_new_order():

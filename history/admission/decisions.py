@@ -1,0 +1,54 @@
+"""Kueue's own decisions as the record shows them, each with the states that it can have been made on."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from history.admission.snapshot import Snapshot
+from history.admission.sweep import Step, Sweep
+from history.kubernetes.objects import Condition, Workload, by_type
+
+
+class Change(NamedTuple):
+    """A write that set a condition of a Workload anew."""
+
+    at: datetime
+    condition: Condition
+    before: Workload | None
+    after: Workload
+
+
+def changes_of(steps: Sequence[Step], type_: str) -> Iterator[Change]:
+    states: dict[str, Workload | None] = {}
+    for at, uid, state in steps:
+        before, states[uid] = states.get(uid), state
+        if state and (condition := by_type(state.status.conditions).get(type_)):
+            earlier = by_type(before.status.conditions).get(type_) if before else None
+            if earlier is None or _wording(earlier) != _wording(condition):
+                yield Change(at, condition, before, state)
+
+
+def _wording(condition: Condition) -> object:
+    return condition.status, condition.message, condition.last_transition_time
+
+
+class Recent:
+    """Goes through a sweep, and keeps the snapshots of the last while."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep, self._moments = sweep, deque(sweep.moments())
+        self._kept: deque[Snapshot] = deque()
+
+    def between(self, since: datetime, until: datetime) -> list[Snapshot]:
+        """The one in force at `since`, and each later one before `until`. Neither may go back."""
+        skipped = None
+        while self._moments and self._moments[0] <= since:
+            skipped = self._moments.popleft()
+        if skipped:
+            self._kept = deque([self._sweep.advance(since).copy()])
+        while self._moments and self._moments[0] < until:
+            self._kept.append(self._sweep.advance(self._moments.popleft()).copy())
+        while len(self._kept) > 1 and self._kept[1].at <= since:
+            self._kept.popleft()
+        return list(self._kept)

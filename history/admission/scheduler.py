@@ -1,0 +1,221 @@
+"""One scheduling cycle."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from history.admission import settings as switches
+from history.admission.flavors import Assignment, Mode, nominate, place, searches
+from history.admission.results import NoRoom
+from history.admission.snapshot import Snapshot, group_of, rooms_of
+from history.admission.topology import Leaf, Room
+from history.admission.tree import Balance, QuotaNode, Units
+from history.admission.workloads import Reservation, WorkloadInfo
+from history.kubernetes.specs import to_units
+
+Decision = Literal[
+    "reserve",
+    "preempt",
+    "no-fit",
+    "no-candidates",  # It could preempt in principle, and may keep capacity for that.
+    "gated",  # It has victims, but a preemption gate is closed.
+    "skipped",  # An earlier entry took its quota, its room or one of its victims.
+    "blocked",  # By blockAdmission, which halts the cycle.
+]
+
+
+class Entry(Struct, gc=False):
+    workload: WorkloadInfo
+    queue: QuotaNode
+    assignment: Assignment
+    decision: Decision = "blocked"
+    # What later entries of the cycle cannot have.
+    claim: Units = {}
+
+
+def cycle(snapshot: Snapshot) -> list[Entry]:
+    """What Kueue would decide next for the head of each ClusterQueue, in its order. See `carry_out`."""
+    # 1. Take the head of each active ClusterQueue.
+    # 2. Nominate: find flavors and victims for each, against the same snapshot.
+    entries = [Entry(info, queue, nominate(snapshot, info, queue)) for queue, info in heads(snapshot)]
+    return decide(snapshot, entries)
+
+
+def decide(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
+    state = _Cycle(snapshot)
+    decided, halted = [], False
+    # 3. Order the entries: by borrowing, priority and time, or by a tournament of shares.
+    for entry in _in_order(snapshot, state.balance, entries):
+        assignment = entry.assignment
+        if halted:
+            entry.decision = "blocked"
+        elif assignment.mode == Mode.NO_FIT:
+            entry.decision = "no-fit"
+        # 4. A head with no victims keeps capacity, unless it can always reclaim it.
+        elif not assignment.can_go:
+            entry.decision = "no-candidates"
+            if entry.queue.policy.reclaim_within_cohort != "Any":
+                state.claim(entry, _capacity_to_keep(state.balance, entry))
+        elif assignment.victims and entry.workload.closed_gates:
+            entry.decision = "gated"
+        # 5. Skip an entry that earlier ones have left no room for.
+        elif not state.still_fits(entry):
+            entry.decision = "skipped"
+        # 6. Preempt, or reserve. A preemptor reserves nothing, and must win a later cycle.
+        elif assignment.victims:
+            entry.decision = "preempt"
+            state.claim(entry, assignment.usage)
+        elif snapshot.not_ready and snapshot.settings.on(switches.BLOCK_ADMISSION):
+            entry.decision, halted = "blocked", True
+        else:
+            entry.decision = "reserve"
+            state.claim(entry, assignment.usage)
+        decided.append(entry)
+    return decided
+
+
+def carry_out(snapshot: Snapshot, entries: Sequence[Entry]) -> None:
+    """Changes the snapshot as a cycle decided. Victims hold their quota until the caller puts them back."""
+    for entry in entries:
+        info, waiting = entry.workload, snapshot.lines[entry.queue.name]
+        if entry.decision == "reserve":
+            reserve(snapshot, entry)
+        elif entry.decision == "preempt":
+            snapshot.stick(info.uid)
+            for victim in entry.assignment.victims:
+                holder = snapshot.workloads[victim.uid]
+                if holder.reservation and not holder.reservation.evicted:
+                    snapshot.put(replace(holder, reservation=replace(holder.reservation, evicted=True)))
+        # 7. Requeue. BestEffortFIFO sets a refused head aside, with its twins, until quota is freed.
+        elif entry.decision not in ("skipped", "blocked") and entry.queue.queueing_strategy != "StrictFIFO":
+            waiting.set_aside.add(group_of(info))
+            if waiting.fronts and waiting.fronts[-1] is info:
+                waiting.fronts.pop()
+            else:
+                waiting.fronts = None
+
+
+def reserve(snapshot: Snapshot, entry: Entry) -> None:
+    usage = dict(entry.assignment.usage)
+    if (replaced := snapshot.replaced_by(entry.workload)) and replaced.reservation:
+        for slot, units in replaced.reservation.usage.items():
+            usage[slot] = usage.get(slot, 0) + units
+        snapshot.remove(replaced.uid)
+    reservation = Reservation(entry.queue.name, snapshot.at.timestamp(), usage, entry.assignment.placement)
+    snapshot.put(replace(entry.workload, reservation=reservation))
+
+
+def heads(snapshot: Snapshot) -> Iterator[tuple[QuotaNode, WorkloadInfo]]:
+    for name, waiting in snapshot.lines.items():
+        if len(waiting.groups) > len(waiting.set_aside):
+            queue = snapshot.tree.queues[name]
+            if waiting.fronts is None:
+                waiting.fronts = snapshot.fronts(queue)[::-1]
+            if not snapshot.why_inactive(queue):
+                yield queue, waiting.fronts[-1]
+
+
+class _Cycle:
+    """The snapshot, with what the entries so far have claimed."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.balance = snapshot, snapshot.balance.copy()
+        self.victims: set[str] = set()
+        self.placed: dict[Leaf, dict[str, Room]] = {}
+
+    def claim(self, entry: Entry, usage: Units) -> None:
+        entry.claim, uid = usage, entry.workload.uid
+        self.balance.charge(entry.queue, usage)
+        self.victims.update(each.uid for each in entry.assignment.victims)
+        for leaf, room in rooms_of(entry.workload, entry.assignment.placement).items():
+            self.placed.setdefault(leaf, dict(self.snapshot.taken.get(leaf, {})))[uid] = room
+
+    def still_fits(self, entry: Entry) -> bool:
+        snapshot, assignment = self.snapshot, entry.assignment
+        own = {each.uid for each in assignment.victims}
+        if own & self.victims:
+            return False
+        gone = own | self.victims
+        balance = self.balance.copy() if gone else self.balance
+        for uid in gone:
+            if held := snapshot.workloads[uid].reservation:
+                balance.charge(snapshot.tree.queues[held.queue], held.usage, -1)
+        if not balance.fits(entry.queue, assignment.usage):
+            return False
+        if (own or self.placed) and (wanted := searches(snapshot, entry.workload, assignment.grants)):
+            replaced = snapshot.replaced_by(entry.workload)
+            without = gone | {replaced.uid} if replaced else gone
+            placement = place(entry.workload, wanted, snapshot.taken | self.placed, without)
+            if isinstance(placement, NoRoom):
+                return False
+            assignment.placement = placement
+        return True
+
+
+def _capacity_to_keep(balance: Balance, entry: Entry) -> Units:
+    """Its request, up to the unused nominal quota, or up to the borrowing limit if it would borrow."""
+    kept = {}
+    for slot, units in entry.assignment.usage.items():
+        quota = entry.queue.quota(slot)
+        extra = quota.borrowing_limit if entry.assignment.borrowing else 0.0
+        if extra is not None:
+            units = min(
+                units, to_units(slot[1], quota.nominal + extra) - balance.used_units(entry.queue, slot)
+            )
+        kept[slot] = max(0, units)
+    return kept
+
+
+def _in_order(snapshot: Snapshot, balance: Balance, entries: list[Entry]) -> Iterator[Entry]:
+    """Lazy, as each tournament sees what the winners before it have claimed."""
+    # Those that cannot fit claim nothing, so their place does not matter.
+    yield from (each for each in entries if each.assignment.mode == Mode.NO_FIT)
+    trees: dict[QuotaNode, list[Entry]] = {}
+    for entry in entries:
+        if entry.assignment.mode != Mode.NO_FIT:
+            trees.setdefault(entry.queue.root, []).append(entry)
+    for root, rivals in trees.items():
+        if len(rivals) == 1:
+            yield from rivals
+        elif not snapshot.settings.on(switches.FAIR_SHARING):
+            yield from sorted(
+                rivals, key=lambda each: (each.assignment.borrowing, _seniority(snapshot, each))
+            )
+        else:
+            left = {each.queue: each for each in rivals}
+            while winner := _tournament(snapshot, balance, root, left):
+                yield left.pop(winner.queue)
+
+
+def _seniority(snapshot: Snapshot, entry: Entry) -> tuple[int, float]:
+    by_priority = snapshot.settings.on(switches.PRIORITY_SORTING)
+    return -entry.workload.priority if by_priority else 0, entry.workload.queued_at
+
+
+def _tournament(
+    snapshot: Snapshot, balance: Balance, node: QuotaNode, entries: dict[QuotaNode, Entry]
+) -> Entry | None:
+    """Of the winners below a cohort, the one whose side would have the lowest share with it."""
+    if node.kind == "ClusterQueue":
+        return entries.get(node)
+    winners = [
+        (side, won) for side in node.children if (won := _tournament(snapshot, balance, side, entries))
+    ]
+
+    def standing(winner: tuple[QuotaNode, Entry]) -> tuple[bool, tuple[float, float], tuple[int, float]]:
+        side, entry = winner
+        usage = entry.assignment.usage
+        balance.charge(entry.queue, usage)
+        borrows, rank = balance.borrows(side, [slot for slot in usage if usage[slot] > 0]), balance.rank(side)
+        balance.charge(entry.queue, usage, -1)
+        return (
+            borrows and snapshot.settings.on(switches.NON_BORROWING_FIRST),
+            rank,
+            _seniority(snapshot, entry),
+        )
+
+    if len(winners) > 1:
+        return min(winners, key=standing)[1]
+    return winners[0][1] if winners else None

@@ -1,0 +1,307 @@
+"""The queues, reservations, pending Workloads and Nodes of a moment, and the line of each queue."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from copy import copy
+from datetime import datetime
+from math import inf
+
+from history.admission import settings as switches
+from history.admission.configuration import Configuration, LocalQueueKey
+from history.admission.results import (
+    InactiveQueue,
+    MissingQueue,
+    NamespaceMismatch,
+    Obstacle,
+    Place,
+    StoppedQueue,
+)
+from history.admission.topology import Leaf, Nodes, Room, add_room
+from history.admission.tree import QuotaNode
+from history.admission.workloads import WorkloadInfo, info_of, is_finished
+from history.kubernetes.objects import Usage, Workload
+from history.kubernetes.quantities import parse_quantities
+from history.kubernetes.specs import from_units, section, text
+
+# Switches that `info_of` reads, so that assuming another value means reading the Workloads again.
+_READ_WITH_WORKLOADS = {switches.PRIORITY_BOOST, switches.REQUEUE_BY_CREATION, switches.PRIORITY_SORTING}
+
+Order = tuple[float, bool, int, float, str]
+
+
+def order_among_equals(priority: int, queued_at: float, uid: str) -> tuple[int, float, str]:
+    """The order of a line, unless admission fair sharing or a sticky head overrules it."""
+    return -priority, queued_at, uid
+
+
+class Line:
+    """A ClusterQueue's pending Workloads, in groups of twins, so that a refusal costs the same for many."""
+
+    def __init__(self) -> None:
+        self.groups: dict[Hashable, list[tuple[float, str]]] = {}
+        # Kueue's inadmissible set. Only `carry_out` adds to it: the record does not show it.
+        self.set_aside: set[Hashable] = set()
+        # The head that began to preempt.
+        self.sticky: str | None = None
+        # The first of each group that is not set aside, the head last. None if it must be sorted again.
+        self.fronts: list[WorkloadInfo] | None = None
+
+    def copy(self) -> "Line":
+        twin = copy(self)
+        twin.groups = {key: list(members) for key, members in self.groups.items()}
+        twin.set_aside, twin.fronts = set(self.set_aside), None
+        return twin
+
+
+def group_of(info: WorkloadInfo) -> Hashable:
+    alone = info.replaces or info.out_of_range or info.state.spec.preemption_gates or info.allowed_flavors
+    return info.uid if alone else (info.local_queue, info.priority, info.shape)
+
+
+class Snapshot:
+    """Questions leave it as it is. `put` and `remove` cost the same however many Workloads it has."""
+
+    def __init__(self, configuration: Configuration, at: datetime) -> None:
+        self.configuration, self.at = configuration, at
+        self.tree, self.settings = configuration.tree, configuration.settings
+        self.balance = self.tree.with_usage({})
+        self.workloads: dict[str, WorkloadInfo] = {}
+        # By ClusterQueue, then by UID.
+        self.holders: dict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
+        self.lines: dict[str, Line] = defaultdict(Line)
+        self.nodes = Nodes()
+        self.taken: dict[Leaf, dict[str, Room]] = {}
+        self.not_ready: set[str] = set()
+        # Kueue's last sample for admission fair sharing.
+        self.samples: dict[LocalQueueKey, Usage] = {}
+        # Kinds of which the record may lack objects or changes at this moment.
+        self.unrecorded: frozenset[str] = frozenset()
+        self._in_line: dict[str, str] = {}
+        self._usages: dict[str, dict[LocalQueueKey, float]] = {}
+
+    def observe(self, workload: Workload) -> None:
+        if is_finished(workload):
+            self.remove(workload.metadata.uid)
+        else:
+            self.put(info_of(workload, self.configuration, self.at))
+
+    def put(self, info: WorkloadInfo) -> None:
+        sticky = (name := self._in_line.get(info.uid)) and self.lines[name].sticky == info.uid
+        self.remove(info.uid)
+        self.workloads[info.uid] = info
+        if info.reservation:
+            self._charge(info, 1)
+        elif (queue := self.queue_of(info)) and not self.why_not_in_line(info):
+            self._in_line[info.uid] = queue.name
+            waiting = self.lines[queue.name]
+            insort(waiting.groups.setdefault(group_of(info), []), (info.queued_at, info.uid))
+            waiting.fronts = None
+            if sticky:
+                waiting.sticky = info.uid
+
+    def remove(self, uid: str) -> None:
+        info = self.workloads.pop(uid, None)
+        if info and info.reservation:
+            self._charge(info, -1)
+        elif info and uid in self._in_line:
+            waiting, key = self.lines[self._in_line.pop(uid)], group_of(info)
+            members = waiting.groups[key]
+            del members[bisect_left(members, (info.queued_at, uid))]
+            if not members:
+                del waiting.groups[key]
+                waiting.set_aside.discard(key)
+            waiting.fronts, waiting.sticky = None, None if waiting.sticky == uid else waiting.sticky
+
+    def _charge(self, info: WorkloadInfo, sign: int) -> None:
+        reservation, uid = info.reservation, info.uid
+        assert reservation
+        if sign > 0:
+            self.holders[reservation.queue][uid] = info
+            if reservation.pods_ready is False:
+                self.not_ready.add(uid)
+        else:
+            del self.holders[reservation.queue][uid]
+            self.not_ready.discard(uid)
+        for leaf, room in rooms_of(info, reservation.placement).items():
+            others = {key: each for key, each in self.taken.get(leaf, {}).items() if key != uid}
+            self.taken[leaf] = others | {uid: room} if sign > 0 else others
+        if queue := self.tree.queues.get(reservation.queue):
+            self.balance.charge(queue, reservation.usage, sign)
+            if self._usages.pop(queue.name, None) is not None:
+                self.lines[queue.name].fronts = None
+            if sign < 0:
+                self.wake(queue)
+
+    def wake(self, queue: QuotaNode) -> None:
+        """Freed quota gives every Workload of the cohort tree another try."""
+        for each in queue.root.queues:
+            if (waiting := self.lines.get(each.name)) and waiting.set_aside:
+                waiting.set_aside, waiting.fronts = set(), None
+
+    def stick(self, uid: str) -> None:
+        """It has begun to preempt."""
+        if name := self._in_line.get(uid):
+            self.lines[name].sticky, self.lines[name].fronts = uid, None
+
+    def sample(self, local_queue: LocalQueueKey, usage: Usage) -> None:
+        self.samples[local_queue], self._usages = usage, {}
+        for waiting in self.lines.values():
+            waiting.fronts = None
+
+    def copy(self) -> "Snapshot":
+        twin = copy(self)
+        twin.balance, twin.nodes, twin.not_ready = self.balance.copy(), self.nodes.copy(), set(self.not_ready)
+        twin.workloads, twin.taken, twin.samples = dict(self.workloads), dict(self.taken), dict(self.samples)
+        twin.holders = defaultdict(dict, {name: dict(each) for name, each in self.holders.items()})
+        twin.lines = defaultdict(Line, {name: each.copy() for name, each in self.lines.items()})
+        twin._in_line, twin._usages = dict(self._in_line), {}
+        return twin
+
+    def under(self, configuration: Configuration, *, reread: bool = True) -> "Snapshot":
+        """The same Workloads and Nodes. `reread` works out their requests and priorities again."""
+        twin = Snapshot(configuration, self.at)
+        twin.nodes, twin.samples, twin.unrecorded = self.nodes.copy(), dict(self.samples), self.unrecorded
+        for info in self.workloads.values():
+            twin.put(info_of(info.state, configuration, self.at) if reread else info)
+        for waiting in self.lines.values():
+            twin.stick(waiting.sticky or "")
+        return twin
+
+    def with_quotas(self, configuration: Configuration) -> "Snapshot":
+        """A view for questions only, where no more has changed than quotas, policies or settings."""
+        twin = copy(self)
+        twin.configuration, twin.tree, twin.settings = (
+            configuration,
+            configuration.tree,
+            configuration.settings,
+        )
+        twin.balance = self.balance.copy(twin.tree)
+        return twin
+
+    def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
+        """A view for questions only, with these switches as good as on record."""
+        configuration = self.configuration._replace(settings=self.settings.assuming(values))
+        if any(self.settings.on(each) != values[each] for each in values.keys() & _READ_WITH_WORKLOADS):
+            return self.under(configuration)
+        twin = self.with_quotas(configuration)
+        twin.settings.guessed = {
+            each: value
+            for each, value in self.settings.guessed.items()
+            if each in _READ_WITH_WORKLOADS and each not in values
+        }
+        return twin
+
+    def queue_of(self, info: WorkloadInfo) -> QuotaNode | None:
+        if info.reservation:
+            return self.tree.queues.get(info.reservation.queue)
+        local_queue = self.configuration.local_queues.get(info.local_queue)
+        return self.tree.queues.get(local_queue.cluster_queue) if local_queue else None
+
+    def why_not_in_line(self, info: WorkloadInfo) -> list[Obstacle]:
+        found: list[Obstacle] = [info.held] if info.held else []
+        namespace, name = info.local_queue
+        if not (local_queue := self.configuration.local_queues.get(info.local_queue)):
+            return [*found, MissingQueue("LocalQueue", name)]
+        if local_queue.stop_policy != "None":
+            found.append(StoppedQueue("LocalQueue", name, local_queue.stop_policy))
+        if not (queue := self.tree.queues.get(local_queue.cluster_queue)):
+            return [*found, MissingQueue("ClusterQueue", local_queue.cluster_queue)]
+        if self.configuration.accepts_namespace(queue, namespace) is False:
+            found.append(NamespaceMismatch(queue.name))
+        return found
+
+    def why_inactive(self, queue: QuotaNode) -> Obstacle | None:
+        """An inactive ClusterQueue keeps its line, but has no head and gives up no victims."""
+        if queue.stop_policy != "None":
+            return StoppedQueue("ClusterQueue", queue.name, queue.stop_policy)
+        if condition := self.configuration.inactive.get(queue.name):
+            return InactiveQueue(queue.name, *condition)
+        return InactiveQueue(queue.name, "CohortCycle", "") if queue.root.in_cycle else None
+
+    def replaced_by(self, info: WorkloadInfo) -> WorkloadInfo | None:
+        """The slice whose quota it would take over."""
+        queue = self.queue_of(info) if info.replaces else None
+        name = info.local_queue[0], info.replaces
+        holders = self.holders[queue.name].values() if queue else ()
+        return next(
+            (each for each in holders if (each.local_queue[0], each.state.metadata.name) == name), None
+        )
+
+    def usages(self, queue: QuotaNode) -> Mapping[LocalQueueKey, float]:
+        """Under admission fair sharing, what each LocalQueue has used, by weight. Otherwise empty."""
+        if not shares_by_usage(queue) or not self.settings.on(switches.ADMISSION_FAIR_SHARING):
+            return {}
+        if queue.name not in self._usages:
+            self._usages[queue.name] = dict(self._weighted_usages(queue))
+        return self._usages[queue.name]
+
+    def _weighted_usages(self, queue: QuotaNode) -> Iterator[tuple[LocalQueueKey, float]]:
+        weights, penalties = self.settings.resource_weights, defaultdict[LocalQueueKey, float](float)
+        for info in self.holders[queue.name].values():
+            sampled_at = self.samples.get(info.local_queue, Usage()).last_update
+            if info.reservation and (not sampled_at or info.reservation.at >= sampled_at.timestamp()):
+                for (_, name), units in info.reservation.usage.items():
+                    penalties[info.local_queue] += weights.get(name, 1.0) * from_units(name, units)
+        for key, local_queue in self.configuration.local_queues.items():
+            if local_queue.cluster_queue == queue.name:
+                consumed = parse_quantities(self.samples.get(key, Usage()).consumed_resources)
+                usage = sum(weights.get(name, 1.0) * amount for name, amount in consumed.items())
+                usage += self.settings.entry_penalty * penalties[key]
+                yield key, usage / local_queue.weight if local_queue.weight > 0 else inf
+
+    def in_order(self, queue: QuotaNode, infos: list[WorkloadInfo]) -> list[WorkloadInfo]:
+        """Less usage first, then the sticky head, then by priority, time and UID."""
+        usages, sticky = self.usages(queue), self.sticky_head(queue)
+
+        def order(info: WorkloadInfo) -> Order:
+            usage = usages.get(info.local_queue, 0.0)
+            return usage, info.uid != sticky, *order_among_equals(info.priority, info.queued_at, info.uid)
+
+        return sorted(infos, key=order)
+
+    def sticky_head(self, queue: QuotaNode) -> str | None:
+        sticky = self.lines[queue.name].sticky
+        holds = sticky and queue.queueing_strategy != "StrictFIFO" and self.settings.on(switches.STICKY_HEAD)
+        return sticky if holds else None
+
+    def fronts(self, queue: QuotaNode) -> list[WorkloadInfo]:
+        """The first of each group of twins that is not set aside, in order."""
+        waiting, sticky = self.lines[queue.name], self.sticky_head(queue)
+        uids = {key: members[0][1] for key, members in waiting.groups.items()}
+        if sticky:
+            uids[group_of(self.workloads[sticky])] = sticky
+        awake = [self.workloads[uid] for key, uid in uids.items() if key not in waiting.set_aside]
+        return self.in_order(queue, awake)
+
+    def waiting_in(self, queue: QuotaNode) -> list[WorkloadInfo]:
+        groups = self.lines[queue.name].groups.values()
+        return self.in_order(queue, [self.workloads[uid] for members in groups for _, uid in members])
+
+
+def shares_by_usage(queue: QuotaNode) -> bool:
+    return text(section(queue.spec, "admissionScope"), "admissionMode") == "UsageBasedAdmissionFairSharing"
+
+
+def rooms_of(info: WorkloadInfo, placement: Mapping[str, Mapping[Leaf, int]]) -> dict[Leaf, Room]:
+    rooms: dict[Leaf, Room] = {}
+    for pod_set in info.pod_sets if placement else ():
+        for leaf, pods in placement.get(pod_set.name, {}).items():
+            add_room(rooms.setdefault(leaf, {}), pod_set.room, pods)
+    return rooms
+
+
+def line(snapshot: Snapshot, queue: str) -> list[str]:
+    """The UIDs of a ClusterQueue's pending Workloads, in the order in which Kueue would try them."""
+    node = snapshot.tree.queues.get(queue)
+    return [each.uid for each in snapshot.waiting_in(node)] if node else []
+
+
+def place_of(snapshot: Snapshot, uid: str) -> Place | None:
+    """None if it is in no line. For many Workloads, call `line` once instead."""
+    queue = snapshot.queue_of(snapshot.workloads[uid]) if uid in snapshot.workloads else None
+    uids = line(snapshot, queue.name) if queue else []
+    if uid not in uids:
+        return None
+    index = uids.index(uid)
+    return Place(index + 1, len(uids), uids[:index])

@@ -1,0 +1,187 @@
+"""Plays a stretch of the record into one Snapshot, so that many moments cost little more than one."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from operator import itemgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from history.admission.configuration import Configuration, configuration_of
+from history.admission.snapshot import Snapshot
+from history.admission.topology import node_of
+from history.kubernetes.messages.pending import parse_victim_count
+from history.kubernetes.objects import Config, Workload, WorkloadStatus, by_type
+from history.kubernetes.quantities import Amounts
+from history.lifecycle.life import Life
+from history.lifecycle.revisions import Revision, newest_of_each_name
+
+
+class BoundPod(NamedTuple):
+    """One that Kueue did not place by topology."""
+
+    uid: str
+    node: str
+    requests: Amounts
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class Step(NamedTuple):
+    """A Workload's state from `at` on. None once it is deleted."""
+
+    at: datetime
+    uid: str
+    state: Workload | None
+
+
+def steps_of(life: Life[Workload]) -> list[Step]:
+    steps: list[Step] = []
+    previous = None
+    for version in life.versions:
+        state, at = version.state, version.observed_at
+        if not isinstance(state, Workload):
+            return []
+        uid, stamps = state.metadata.uid, [each.last_transition_time for each in state.status.conditions]
+        if not version.watched:
+            # It was found later, so its conditions' times are all that tells what it was in between.
+            since = steps[-1].at if steps else life.created_at
+            moments = {each for each in stamps if each and since < each < at} | (
+                {since} if not steps else set()
+            )
+            steps += (Step(each, uid, _rewound(state, previous, each)) for each in sorted(moments))
+        elif not steps:
+            at = min(at, life.created_at)
+        steps.append(Step(max(at, steps[-1].at) if steps else at, uid, state))
+        previous = state
+    if steps and life.deletion:
+        steps.append(Step(max(life.deletion.at, steps[-1].at), steps[-1].uid, None))
+    return steps
+
+
+def _rewound(state: Workload, previous: Workload | None, moment: datetime) -> Workload:
+    status = previous.status if previous else WorkloadStatus()
+    reached = by_type(
+        [each for each in state.status.conditions if (each.last_transition_time or moment) <= moment]
+    )
+    conditions = list((by_type(status.conditions) | reached).values())
+    status = state.status if "QuotaReserved" in reached else status
+    return replace(state, status=replace(status, conditions=conditions))
+
+
+class Sweep:
+    """`advance` only goes forward, and the Snapshot that it returns holds until the next call.
+
+    `queues` are the lives of ClusterQueues and LocalQueues, for what Kueue reports of fair sharing.
+    """
+
+    def __init__(
+        self,
+        revisions: Sequence[Revision],
+        workloads: Iterable[Life[Workload]],
+        queues: Iterable[Life[Config]] = (),
+        pods: Iterable[BoundPod] = (),
+        unrecorded: Callable[[datetime], frozenset[str]] = lambda _: frozenset(),
+    ) -> None:
+        self.steps = sorted((step for life in workloads for step in steps_of(life)), key=itemgetter(0))
+        self._unrecorded = unrecorded
+        self._snapshot: Snapshot | None = None
+        self._in_force: dict[int, Revision] = {}
+        self._api_version = next((each.state.api_version for each in self.steps if each.state), "")
+        self._shares_reported = False
+        changes: list[tuple[datetime, Step | Config | tuple[bool, int, Revision | BoundPod]]] = [
+            (step.at, step) for step in self.steps
+        ]
+        changes += [
+            (version.observed_at if index else life.created_at, version.state)
+            for life in queues
+            for index, version in enumerate(life.versions)
+        ]
+        periods: list[Revision | BoundPod] = [*revisions, *pods]
+        for index, each in enumerate(periods):
+            changes.append((each.started_at, (True, index, each)))
+            if each.ended_at:
+                changes.append((each.ended_at, (False, index, each)))
+        self._changes = sorted(changes, key=itemgetter(0))
+        self._done = 0
+
+    def moments(self) -> list[datetime]:
+        """Each at which anything changes, in order."""
+        return list(dict.fromkeys(at for at, _ in self._changes))
+
+    def advance(self, moment: datetime) -> Snapshot:
+        """With every change up to and at `moment`."""
+        states: dict[str, Workload | None] = {}
+        preempting: dict[str, None] = {}
+        samples: list[Config] = []
+        nodes: set[str] = set()
+        pods: list[tuple[BoundPod, bool]] = []
+        edited = False
+        for change in self._changes_until(moment):
+            if isinstance(change, Step):
+                states[change.uid] = change.state
+                if change.state is None or change.state.status.admission or _is_preempting(change.state):
+                    preempting.pop(change.uid, None)
+                if change.state and _is_preempting(change.state):
+                    preempting[change.uid] = None
+            elif isinstance(change, Config):
+                samples.append(change)
+                if change.kind == "ClusterQueue" and self._shares_reported != bool(change.fair_sharing):
+                    self._shares_reported, edited = bool(change.fair_sharing), True
+            elif isinstance(change[2], BoundPod):
+                pods.append((change[2], change[0]))
+            else:
+                begins, index, revision = change[0], change[1], change[2]
+                self._in_force.pop(index, None)
+                self._in_force.update({index: revision} if begins else {})
+                nodes.update([revision.name] if revision.kind == "Node" else [])
+                edited |= revision.kind != "Node"
+        snapshot = self._snapshot = self._configured(moment, edited)
+        for uid, state in states.items():
+            snapshot.observe(state) if state else snapshot.remove(uid)
+        for uid in preempting:
+            snapshot.stick(uid)
+        for each in samples:
+            if usage := each.fair_sharing and each.fair_sharing.admission_fair_sharing_status:
+                snapshot.sample((each.metadata.namespace, each.metadata.name), usage)
+        for pod, begins in pods:
+            snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if begins else None)
+        if nodes:
+            current = {each.name: each for each in self._revisions() if each.kind == "Node"}
+            for name in sorted(nodes):
+                snapshot.nodes.put(name, node_of(current[name]) if name in current else None)
+        return snapshot
+
+    def _changes_until(
+        self, moment: datetime
+    ) -> Iterator[Step | Config | tuple[bool, int, Revision | BoundPod]]:
+        while self._done < len(self._changes) and self._changes[self._done][0] <= moment:
+            self._done += 1
+            yield self._changes[self._done - 1][1]
+
+    def _revisions(self) -> list[Revision]:
+        return newest_of_each_name(self._in_force.values())
+
+    def _configuration(self) -> Configuration:
+        return configuration_of(self._revisions(), self._api_version, shares_reported=self._shares_reported)
+
+    def _configured(self, moment: datetime, edited: bool) -> Snapshot:
+        snapshot = self._snapshot
+        if snapshot is None:
+            snapshot = Snapshot(self._configuration(), moment)
+        elif edited:
+            before, after = snapshot.configuration, self._configuration()
+            bears_on_requests = (before.limits, before.overheads) != (after.limits, after.overheads)
+            if bears_on_requests or before.settings.source != after.settings.source:
+                snapshot = snapshot.under(after)
+            else:
+                snapshot = snapshot.under(after._replace(settings=before.settings), reread=False)
+        snapshot.at, snapshot.unrecorded = moment, self._unrecorded(moment)
+        return snapshot
+
+
+def _is_preempting(workload: Workload) -> bool:
+    return any(
+        each.type == "QuotaReserved" and not each.holds and parse_victim_count(each.message)
+        for each in workload.status.conditions
+    )

@@ -1,0 +1,127 @@
+"""Loads what the model of admission needs. It hides nothing: callers check what they may show of it."""
+
+from collections.abc import Callable, Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import and_, func, select
+
+from history.admission.configuration import KINDS, configuration_of
+from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
+from history.admission.snapshot import Snapshot, shares_by_usage
+from history.admission.sweep import BoundPod, Sweep
+from history.admission.tree import QuotaNode
+from history.kubernetes.objects import KUEUE
+from history.lifecycle.life import Life
+from history.lifecycle.revisions import Revision, stretches
+from history.times import Period, merge
+from store.postgres.schema import objects, overlaps, phases, pods
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.revisions import revisions_during
+
+_COVERED_KINDS = ("Workload", "ClusterQueue", "LocalQueue", "Cohort", "Node", "Pod")
+# Kueue counts a Pod with one of these by its Workload's assignment, and not by where it is bound.
+_PLACED_BY_KUEUE = [
+    f"{KUEUE}podset-{each}-topology" for each in ("required", "preferred", "unconstrained", "slice-required")
+]
+
+
+def snapshot_at(
+    reader: Reader, cluster: str, moment: datetime, queues: Collection[str] | None = None
+) -> Snapshot:
+    """Has the Workloads of the cohort trees of these ClusterQueues, or of all, and those with no queue."""
+    return sweep_of(reader, cluster, moment, moment, queues).advance(moment)
+
+
+def sweep_of(
+    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None = None
+) -> Sweep:
+    """As `snapshot_at`, for every moment of a window, its ends included."""
+    revisions = revisions_during(reader, cluster, KINDS, since, until)
+    wanted: list[QuotaNode] = []
+    placed: set[str] = set()
+    blocks = knows_fair_sharing = False
+    for _, _, in_force in stretches(revisions, since, until):
+        configuration = configuration_of(in_force)
+        with_topology = {name for name, flavor in configuration.flavors.items() if flavor.topology}
+        nodes = configuration.tree.queues.values()
+        roots = {each.root for each in nodes if queues is None or each.name in queues}
+        wanted += (each for each in nodes if each.root in roots)
+        placed |= {each.name for each in nodes if any(flavor in with_topology for flavor, _ in each.quotas)}
+        blocks |= configuration.settings.recorded.get(BLOCK_ADMISSION, False)
+        knows_fair_sharing |= FAIR_SHARING in configuration.settings.recorded
+    names = {each.name for each in wanted}
+    needs_nodes = not placed.isdisjoint(names)
+    # Nodes are shared between cohort trees, and so is a block on admissions.
+    scope = None if queues is None or blocks else {"", *queues, *names, *(placed if needs_nodes else ())}
+    reporting = _reporting(revisions, wanted, knows_fair_sharing)
+    return Sweep(
+        revisions + (revisions_during(reader, cluster, ["Node"], since, until) if needs_nodes else []),
+        _lives(reader, cluster, _workloads(reader, cluster, since, until, scope)),
+        _lives(reader, cluster, reporting),
+        _pods(reader, cluster, since, until) if needs_nodes else (),
+        _unrecorded(reader, cluster),
+    )
+
+
+def _reporting(revisions: list[Revision], wanted: list[QuotaNode], knows_fair_sharing: bool) -> set[str]:
+    """The LocalQueues whose usage orders a line, and one ClusterQueue to show whether fair sharing is on."""
+    by_usage = {each.name for each in wanted if shares_by_usage(each)}
+    uids = {
+        each.uid
+        for each in revisions
+        if each.kind == "LocalQueue" and each.spec.get("clusterQueue") in by_usage
+    }
+    queues = [each.uid for each in revisions if each.kind == "ClusterQueue" and not each.ended_at]
+    queues = queues or [each.uid for each in revisions if each.kind == "ClusterQueue"]
+    return uids | set(() if knows_fair_sharing else queues[:1])
+
+
+def _workloads(
+    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None
+) -> list[str]:
+    statement = select(phases.c.workload_uid).where(
+        phases.c.cluster == cluster, overlaps(phases, since, until)
+    )
+    if queues is not None:
+        statement = statement.where(among(phases.c.cluster_queue, queues))
+    return sorted(row.workload_uid for row in reader.rows(statement.distinct()))
+
+
+def _lives(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Life[Any]]:
+    loader, uids = reader.loader(cluster), list(uids)
+    loader.fetch(uids)
+    return [Life(loader.about(uid)) for uid in uids]
+
+
+def _pods(reader: Reader, cluster: str, since: datetime, until: datetime) -> list[BoundPod]:
+    statement = (
+        select(pods.c.uid, pods.c.node, pods.c.requests, pods.c.scheduled_at, pods.c.ended_at)
+        .join(objects, and_(objects.c.uid == pods.c.uid, objects.c.cluster == pods.c.cluster))
+        .where(
+            pods.c.cluster == cluster,
+            pods.c.scheduled_at.is_not(None),
+            overlaps(pods, since, until, "scheduled_at"),
+            ~func.jsonb_exists_any(objects.c.annotations, _PLACED_BY_KUEUE),
+        )
+    )
+    return [BoundPod._make(row) for row in reader.rows(statement)]
+
+
+def _unrecorded(reader: Reader, cluster: str) -> Callable[[datetime], frozenset[str]]:
+    record = reader.records[cluster]
+    spans = {kind: record.spans(kind) for kind in _COVERED_KINDS}
+    filtered = {kind: merge(record.filtered.get(kind, ())) for kind in _COVERED_KINDS}
+
+    def covers(periods: list[Period], moment: datetime) -> bool:
+        return any(start <= moment <= end for start, end in periods)
+
+    def at(moment: datetime) -> frozenset[str]:
+        return frozenset(
+            kind
+            for kind in _COVERED_KINDS
+            if covers(filtered[kind], moment)
+            or (not covers(spans[kind], moment) and record.gaps([kind], moment, moment, reader.now))
+        )
+
+    return at
