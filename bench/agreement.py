@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from history.admission.assessment import assess, either
+from history.admission.assessment import assess
 from history.admission.decisions import Change, Recent, changes_of
 from history.admission.flavors import Assignment, Mode, nominate
 from history.admission.results import Shortfall
-from history.admission.snapshot import Snapshot
+from history.admission.snapshot import Snapshot, group_of
 from history.admission.sweep import Sweep
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.pending import parse_obstacles
@@ -44,15 +44,14 @@ def _outcomes(
     recent: Recent, at: datetime, uid: str, read: Callable[[Snapshot, Assignment], Hashable]
 ) -> list[Hashable]:
     found: dict[Hashable, None] = {}
-
-    def outcome(snapshot: Snapshot) -> Hashable:
-        info = snapshot.workloads.get(uid)
-        if info and not info.reservation and (queue := snapshot.queue_of(info)):
-            return read(snapshot, nominate(snapshot, info, queue))
-        return None
-
+    later = None
     for snapshot in reversed(recent.between(at - LAG, at)):
-        found |= {each: None for _, each in either(snapshot, outcome)}
+        info = snapshot.workloads.get(uid)
+        if not info or info.reservation or not (queue := snapshot.queue_of(info)):
+            found[None] = None
+        elif later is None or later != (snapshot.generation, group_of(info)):
+            later = snapshot.generation, group_of(info)
+            found[read(snapshot, nominate(snapshot, info, queue))] = None
     return list(found)
 
 

@@ -7,6 +7,8 @@ from copy import copy
 from datetime import datetime
 from math import inf
 
+from msgspec.structs import replace
+
 from history.admission import settings as switches
 from history.admission.configuration import Configuration, LocalQueueKey
 from history.admission.results import (
@@ -19,13 +21,10 @@ from history.admission.results import (
 )
 from history.admission.topology import Leaf, Nodes, Room, add_room
 from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo, info_of, is_finished
+from history.admission.workloads import WorkloadInfo, info_of, is_finished, priority_of, queue_time_of
 from history.kubernetes.objects import Usage, Workload
 from history.kubernetes.quantities import parse_quantities
 from history.kubernetes.specs import from_units, section, text
-
-# Switches that `info_of` reads, so that assuming another value means reading the Workloads again.
-_READ_WITH_WORKLOADS = {switches.PRIORITY_BOOST, switches.REQUEUE_BY_CREATION, switches.PRIORITY_SORTING}
 
 Order = tuple[float, bool, int, float, str]
 
@@ -77,6 +76,8 @@ class Snapshot:
         self.samples: dict[LocalQueueKey, Usage] = {}
         # Kinds of which the record may lack objects or changes at this moment.
         self.unrecorded: frozenset[str] = frozenset()
+        # Replaced whenever the configuration, the Nodes or a reservation changes.
+        self.generation = object()
         self._in_line: dict[str, str] = {}
         self._usages: dict[str, dict[LocalQueueKey, float]] = {}
 
@@ -87,6 +88,10 @@ class Snapshot:
             self.put(info_of(workload, self.configuration, self.at))
 
     def put(self, info: WorkloadInfo) -> None:
+        old = self.workloads.get(info.uid)
+        if old and info.reservation and replace(old, state=info.state) == info:
+            self.workloads[info.uid] = self.holders[info.reservation.queue][info.uid] = info
+            return
         sticky = (name := self._in_line.get(info.uid)) and self.lines[name].sticky == info.uid
         self.remove(info.uid)
         self.workloads[info.uid] = info
@@ -116,6 +121,7 @@ class Snapshot:
     def _charge(self, info: WorkloadInfo, sign: int) -> None:
         reservation, uid = info.reservation, info.uid
         assert reservation
+        self.generation = object()
         if sign > 0:
             self.holders[reservation.queue][uid] = info
             if reservation.pods_ready is False:
@@ -176,20 +182,23 @@ class Snapshot:
             configuration.tree,
             configuration.settings,
         )
-        twin.balance = self.balance.copy(twin.tree)
+        twin.balance, twin._usages = self.balance.copy(twin.tree), {}
         return twin
 
     def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
         """A view for questions only, with these switches as good as on record."""
         configuration = self.configuration._replace(settings=self.settings.assuming(values))
-        if any(self.settings.on(each) != values[each] for each in values.keys() & _READ_WITH_WORKLOADS):
-            return self.under(configuration)
-        twin = self.with_quotas(configuration)
-        twin.settings.guessed = {
-            each: value
-            for each, value in self.settings.guessed.items()
-            if each in _READ_WITH_WORKLOADS and each not in values
-        }
+        twin, on = self.with_quotas(configuration), configuration.settings.on
+        moved = [
+            replace(info, priority=order[0], queued_at=order[1])
+            for info in self.workloads.values()
+            if info.switches
+            and (order := (priority_of(info.state, on), queue_time_of(info.state, on)))
+            != (info.priority, info.queued_at)
+        ]
+        twin = twin.copy() if moved else twin
+        for info in moved:
+            twin.put(info)
         return twin
 
     def queue_of(self, info: WorkloadInfo) -> QuotaNode | None:

@@ -146,6 +146,8 @@ class Sweep:
                 snapshot.sample((each.metadata.namespace, each.metadata.name), usage)
         for pod, begins in pods:
             snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if begins else None)
+        if nodes or pods:
+            snapshot.generation = object()
         if nodes:
             current = {each.name: each for each in self._revisions() if each.kind == "Node"}
             for name in sorted(nodes):

@@ -1,6 +1,6 @@
 """A Workload as the scheduler sees it: what it asks for, its place in the order, and what it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -73,6 +73,8 @@ class WorkloadInfo(Struct, gc=False):
     replaces: str = ""
     # The request is Kueue's own figure.
     stated: bool = False
+    # The switches that its priority or its timestamp went by.
+    switches: tuple[str, ...] = ()
 
     @property
     def closed_gates(self) -> tuple[str, ...]:
@@ -99,11 +101,17 @@ def info_of(workload: Workload, configuration: Configuration, now: datetime) -> 
     pod_sets = tuple(_request(workload, each, stated, configuration) for each in workload.spec.pod_sets)
     reservation = _reservation(workload, conditions)
     replaced = metadata.annotations.get(KUEUE + "workload-slice-replacement-for", "")
+    read: list[str] = []
+
+    def on(switch: str) -> bool:
+        read.append(switch)
+        return settings.on(switch)
+
     return WorkloadInfo(
         metadata.uid,
         (metadata.namespace, workload.spec.queue_name),
-        priority_of(workload, settings),
-        queue_time_of(workload, settings),
+        priority_of(workload, on),
+        queue_time_of(workload, on),
         pod_sets,
         _encode(list(map(_shape, pod_sets))),
         workload,
@@ -112,18 +120,19 @@ def info_of(workload: Workload, configuration: Configuration, now: datetime) -> 
         None if reservation else next(_out_of_range(workload, limits), None),
         replaced.rpartition("/")[2],
         bool(stated),
+        tuple(read),
     )
 
 
-def priority_of(workload: Workload, settings: KueueSettings) -> int:
+def priority_of(workload: Workload, on: Callable[[str], bool]) -> int:
     try:
         boost = int(workload.metadata.annotations.get(BOOST, "0"))
     except ValueError:
         boost = 0
-    return workload.spec.priority + (boost if boost and settings.on(switches.PRIORITY_BOOST) else 0)
+    return workload.spec.priority + (boost if boost and on(switches.PRIORITY_BOOST) else 0)
 
 
-def queue_time_of(workload: Workload, settings: KueueSettings) -> float:
+def queue_time_of(workload: Workload, on: Callable[[str], bool]) -> float:
     """Its creation, unless an eviction has sent it to the back. An ordinary preemption does not."""
     for each in workload.status.conditions:
         if not (each.holds and each.last_transition_time):
@@ -131,11 +140,9 @@ def queue_time_of(workload: Workload, settings: KueueSettings) -> float:
         match each.type, each.reason:
             case "Evicted", "AdmissionCheck":
                 return each.last_transition_time.timestamp()
-            case "Evicted", "PodsReadyTimeout" if not settings.on(switches.REQUEUE_BY_CREATION):
+            case "Evicted", "PodsReadyTimeout" if not on(switches.REQUEUE_BY_CREATION):
                 return each.last_transition_time.timestamp()
-            case "Preempted", reason if reason == WHILE_BORROWING and not settings.on(
-                switches.PRIORITY_SORTING
-            ):
+            case "Preempted", reason if reason == WHILE_BORROWING and not on(switches.PRIORITY_SORTING):
                 return each.last_transition_time.timestamp() + 0.001
     created = workload.metadata.creation_timestamp
     return created.timestamp() if created else 0.0

@@ -11,10 +11,11 @@ from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
 from history.admission.snapshot import Snapshot, shares_by_usage
 from history.admission.sweep import BoundPod, Sweep
 from history.admission.tree import QuotaNode
+from history.journal.spans import merge
 from history.kubernetes.objects import KUEUE
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import Revision, stretches
-from history.times import Period, merge
+from history.times import Period
 from store.postgres.schema import objects, overlaps, phases, pods
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.revisions import revisions_during
