@@ -18,6 +18,8 @@ _MARK = b"@@@@"
 # With this spacing, 100,000 Workloads take 90 days.
 SPACING = timedelta(hours=5)
 START = datetime(2026, 1, 1, tzinfo=UTC)
+# Further copies start over, so that no time lies in the future.
+_DATED_COPIES = 1500
 
 
 class Change(NamedTuple):
@@ -55,7 +57,7 @@ class Traffic:
 
     def lines(self, copy: int) -> bytes:
         """One copy, as a file to import."""
-        hour = (START + copy * SPACING).strftime("%Y-%m-%dT%H:").encode()
+        hour = (START + copy % _DATED_COPIES * SPACING).strftime("%Y-%m-%dT%H:").encode()
         return self._template.replace(_MARK, b"%04d" % copy).replace(self._hour, hour)
 
     def watched(self, copy: int) -> Iterator[Change]:

@@ -27,7 +27,7 @@ _INTERRUPTED = 130
 _COUNTS = ("new", "known", "skipped", "damaged")
 
 
-class _Outcome(msgspec.Struct):
+class _Outcome(msgspec.Struct, rename="camel"):
     file: str
     new: int = 0
     known: int = 0
@@ -36,6 +36,10 @@ class _Outcome(msgspec.Struct):
     # Why it was not read, or not to its end.
     error: str | None = None
     damage: list[dict[str, int | str]] = []
+    # Records with a time later than the import, and the first few of them.
+    redated: int = 0
+    set_aside: int = 0
+    misdated: list[dict[str, object]] = []
 
 
 @click.command("import")
@@ -89,6 +93,10 @@ def _import(database: Database, cluster: str, rules: Rules, name: str, outcome: 
     finally:
         outcome.new, outcome.known = job.new, job.known
         outcome.skipped, outcome.damaged = job.skipped, job.damaged
+        outcome.redated, outcome.set_aside = job.clock.counts["redated"], job.clock.counts["set aside"]
+        outcome.misdated = [each._asdict() for each in job.clock.first]
+    for line, time, result in job.clock.first:
+        note(f"{outcome.file}:{line}: {time.isoformat()} is still to come, so the record was {result}")
     for remark in _remarks(job):
         note(f"{outcome.file}: {remark}")
 
@@ -112,8 +120,8 @@ def _opened(name: str) -> Iterator[tuple[BinaryIO, int | None]]:
 def _remarks(job: Import) -> Iterator[str]:
     if job.damaged > _MOST_LISTED:
         yield f"{job.damaged - _MOST_LISTED:,} more damaged records are not listed."
-    if job.uncovered_kinds:
-        yield f"namespaces were left out, so it adds no coverage of {', '.join(job.uncovered_kinds)}."
+    if job.filtered_kinds:
+        yield f"is taken to cover only some namespaces for {', '.join(job.filtered_kinds)}."
     if job.new or job.known or job.damaged:
         return
     if job.format == "empty":
@@ -132,8 +140,10 @@ def _fail(outcome: _Outcome, error: str, status: int) -> int:
 
 def _show(outcomes: list[_Outcome], output: str) -> None:
     totals = {count: sum(getattr(outcome, count) for outcome in outcomes) for count in _COUNTS}
+    redated, set_aside = sum(each.redated for each in outcomes), sum(each.set_aside for each in outcomes)
     if output == "json":
-        click.echo(json.dumps(totals | {"files": msgspec.to_builtins(outcomes)}, indent=2))
+        rest = {"redated": redated, "setAside": set_aside, "files": msgspec.to_builtins(outcomes)}
+        click.echo(json.dumps(totals | rest, indent=2))
     elif output == "csv":
         columns = ("file", *_COUNTS, "error")
         rows = ([getattr(outcome, column) for column in columns] for outcome in outcomes)
@@ -143,6 +153,8 @@ def _show(outcomes: list[_Outcome], output: str) -> None:
             for outcome in outcomes:
                 say(f"{outcome.file}: {_in_words(*(getattr(outcome, count) for count in _COUNTS))}")
         say(f"Imported {_in_words(**totals)}.")
+        if redated or set_aside:
+            say(f"Dated later than this import: {redated:,} redated, {set_aside:,} set aside from answers.")
 
 
 def _in_words(new: int, known: int, skipped: int, damaged: int) -> str:

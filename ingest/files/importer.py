@@ -9,18 +9,19 @@ from history.errors import HistoryError
 from history.journal.chain import TamperingError
 from history.journal.observations import Observation, Span
 from history.kubernetes.trimming import Rules, Trimmer
-from ingest.files.batches import Batches, Rejection
+from ingest.files.committing.batches import Batches, Rejection
+from ingest.files.cutting.formats import ADVICE, format_of
+from ingest.files.cutting.json_records import json_records
+from ingest.files.cutting.lists import with_kinds
+from ingest.files.cutting.log_records import log_records
+from ingest.files.cutting.yaml_records import yaml_records
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, utf8_chunks
-from ingest.files.dumps import DumpClock
-from ingest.files.exports import read_export
-from ingest.files.formats import ADVICE, format_of
-from ingest.files.interpreter import ForeignRecordError, Interpreter
-from ingest.files.json_records import json_records
-from ingest.files.lists import with_kinds
-from ingest.files.log_records import log_records
+from ingest.files.interpreting.clock import Clock, Misdated
+from ingest.files.interpreting.dumps import ListDating
+from ingest.files.interpreting.exports import read_export
+from ingest.files.interpreting.interpreter import ForeignRecordError, Interpreter
 from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Piece, Record
 from ingest.files.window import Window
-from ingest.files.yaml_records import yaml_records
 from store.postgres.database import Database
 from store.recording.recorder import record
 
@@ -41,11 +42,14 @@ class Import:
     ) -> None:
         self.skipped = self.damaged = 0
         self.format = ""
+        self.clock = Clock()
+        # Those of which the file's coverage is of only some namespaces.
+        self.filtered_kinds: list[str] = []
         self._database, self._cluster, self._report = database, cluster, report
         self._trimmer = Trimmer(rules)
-        self._interpreter = Interpreter(self._trimmer)
+        self._interpreter = Interpreter(self._trimmer, self.clock)
         self._batches = Batches(database, cluster, self._rejected)
-        self._dump_clock = DumpClock(self._batches.add)
+        self._list_dating = ListDating(self._batches.add, self.clock)
         self._exported_spans: list[Observation] = []
         # Until a record is recognised: those that were not.
         self._foreign: list[Damage] | None = []
@@ -57,10 +61,6 @@ class Import:
     @property
     def known(self) -> int:
         return self._batches.known
-
-    @property
-    def uncovered_kinds(self) -> list[str]:
-        return sorted(self._interpreter.watched.partial_kinds)
 
     def read(self, file: BinaryIO, advance: Callable[[int], None] = lambda _: None) -> None:
         """Raises RefusedFileError for a file of another sort.
@@ -87,7 +87,7 @@ class Import:
                 if isinstance(piece, Record):
                     self._read_record(piece)
                 elif isinstance(piece, ListEdge):
-                    self._dump_clock.pass_edge(in_list=not piece.is_end)
+                    self._list_dating.pass_edge(in_list=not piece.is_end)
                 elif isinstance(piece, Noise):
                     self.skipped += 1
                 else:
@@ -97,6 +97,8 @@ class Import:
 
     def _read_export(self, window: Window) -> None:
         for observation in read_export((line for _, line in window.lines()), self._trimmer):
+            if self.clock.is_ahead(observation.observed_at):
+                self.clock.note(Misdated(window.line - 1, observation.observed_at, "set aside"))
             if isinstance(observation.object, Span):
                 self._exported_spans.append(observation)
             else:
@@ -115,7 +117,7 @@ class Import:
         self._recognised()
         self.skipped += not observations
         for observation in observations:
-            self._dump_clock.add(piece.line, observation, len(piece.text))
+            self._list_dating.add(piece.line, observation, len(piece.text))
 
     def _read_foreign(self, damage: Damage) -> None:
         if self.format == "log":
@@ -142,7 +144,7 @@ class Import:
     def _rejected(self, rejection: Rejection) -> None:
         self.damaged += 1
         at = rejection.observation.observed_at
-        self._interpreter.watched.lose(at, at)
+        self._interpreter.coverage.holes.lose(at, at)
         # The error's own text could quote the record.
         damage = Damage(rejection.line, f"the record could not be stored ({type(rejection.cause).__name__})")
         try:
@@ -151,11 +153,13 @@ class Import:
             raise error from rejection.cause
 
     def _commit(self) -> None:
-        self._dump_clock.pass_edge(in_list=False)
+        self._list_dating.pass_edge(in_list=False)
         self._batches.flush()
         # Last, so that no time is vouched for before its changes are in.
-        if spans := self._exported_spans or self._interpreter.watched.spans():
+        if spans := self._exported_spans or self._interpreter.coverage.spans():
             record(self._database, self._cluster, spans)
+            covered = (each.object for each in spans if isinstance(each.object, Span))
+            self.filtered_kinds = sorted({kind for span in covered if span.filtered for kind in span.kinds})
 
 
 def _foreign_file() -> RefusedFileError:

@@ -25,7 +25,7 @@ class DamagedRecordError(ValueError):
     """The text never quotes the record, which may hold secrets."""
 
 
-class Envelope(Kept):
+class Outline(Kept):
     """The top-level fields that tell one sort of record from another."""
 
     kind: Any = ""
@@ -46,7 +46,7 @@ class Envelope(Kept):
 class Record(NamedTuple):
     line: int
     text: bytes
-    envelope: Envelope
+    outline: Outline
 
 
 class Damage(NamedTuple):
@@ -70,7 +70,7 @@ class ListEdge(NamedTuple):
 
 Piece = Record | Damage | Noise | ListEdge
 
-_ENVELOPE = msgspec.json.Decoder(Envelope)
+_OUTLINE = msgspec.json.Decoder(Outline)
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", text: bytes | Raw) -> T:
@@ -90,7 +90,7 @@ def record_of(line: int, text: bytes) -> Record | Damage:
     if _too_deep(text):
         return Damage(line, TOO_DEEP)
     try:
-        return Record(line, text, decode(_ENVELOPE, text))
+        return Record(line, text, decode(_OUTLINE, text))
     except DamagedRecordError as error:
         return Damage(line, str(error))
 

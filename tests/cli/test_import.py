@@ -25,7 +25,7 @@ from tests.support.snapshots import projections
 def lines():
     scene = Scene()
     for number in range(3):
-        scene.workload(None, number, name=f"job-{number}")
+        scene.workload(None, number, name=f"job-{number}", namespace=f"team-{number}")
     scene.thing("Secret", "password", 4, spec={"data": CANARY})
     return as_lines(scene.lines())
 
@@ -51,6 +51,25 @@ def test_damage_is_reported_by_file_and_line_and_never_quoted(importing, lines, 
     assert [answer[count] for count in ("new", "known", "skipped", "damaged")] == [3, 3, 2, 1]
     assert answer["files"][0]["damage"] == [{"line": 6, "reason": "the record is not valid JSON"}]
     assert CANARY not in result.output
+
+
+def test_it_says_what_was_dated_later_than_the_import(importing, lines):
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e", "uid": "e"}}
+    data = lines.replace(b'"2026-03-01T12:00:01.', b'"2262-03-01T12:00:01.')
+    data += as_lines([event | {"lastTimestamp": "2262-01-01T00:00:00Z"}])
+    result = importing("-", input=data)
+    assert result.stderr.splitlines() == [
+        "standard input:2: 2262-03-01T12:00:01+00:00 is still to come, so the record was redated",
+        "standard input:5: 2262-01-01T00:00:00+00:00 is still to come, so the record was set aside",
+    ]
+    assert "1 redated, 1 set aside" in result.stdout
+    answer = json.loads(importing("-", "-o", "json", input=data).stdout)
+    assert (answer["redated"], answer["setAside"]) == (1, 1)
+    assert answer["files"][0]["misdated"][1] == {
+        "line": 5,
+        "time": "2262-01-01T00:00:00Z",
+        "outcome": "set aside",
+    }
 
 
 def test_a_flood_of_damage_is_counted_but_not_listed(importing, lines):

@@ -3,19 +3,22 @@
 import io
 import json
 import lzma
+from types import SimpleNamespace
 
 import yaml
 
-from history.kubernetes.trimming import Rules
+from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files import Import
+from ingest.files.cutting.formats import format_of
+from ingest.files.cutting.json_records import json_records
+from ingest.files.cutting.lists import with_kinds
+from ingest.files.cutting.log_records import log_records
+from ingest.files.cutting.yaml_records import yaml_records
 from ingest.files.decoding import utf8_chunks
-from ingest.files.formats import format_of
-from ingest.files.json_records import json_records
-from ingest.files.lists import with_kinds
-from ingest.files.log_records import log_records
+from ingest.files.interpreting.clock import Clock
+from ingest.files.interpreting.interpreter import Interpreter
 from ingest.files.records import Damage, Record
 from ingest.files.window import Window
-from ingest.files.yaml_records import yaml_records
 from tests.support.builders import exact_stamp
 from tests.support.histories import RECORDINGS
 
@@ -62,13 +65,27 @@ def cut(data, most=2**20):
     """The records of a file, each with the kind that it was given, and its damage."""
     pieces = list(pieces_of(Trickle(data, most)))
     records = [each for each in pieces if isinstance(each, Record)]
-    kinds = [{"kind": each.envelope.kind, "apiVersion": each.envelope.api_version} for each in records]
+    kinds = [{"kind": each.outline.kind, "apiVersion": each.outline.api_version} for each in records]
     return (
         [
             json.loads(each.text) | (kind if kind["kind"] else {})
             for each, kind in zip(records, kinds, strict=True)
         ],
         [each for each in pieces if isinstance(each, Damage)],
+    )
+
+
+def interpret(data, rules=None):
+    """With no store: the observations of a file, its spans and its clock."""
+    clock = Clock()
+    interpreter = Interpreter(Trimmer(rules or Rules()), clock)
+    found = []
+    for piece in pieces_of(io.BytesIO(data)):
+        assert not isinstance(piece, Damage), piece
+        if isinstance(piece, Record):
+            found += interpreter.observations(piece)
+    return SimpleNamespace(
+        observations=found, spans=[each.object for each in interpreter.coverage.spans()], clock=clock
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from history.contract.evictions import PREEMPTIONS
 from history.journal.observations import Absence, Action
 from history.kubernetes.trimming import Rules, Trimmer
-from ingest.files.audit_log import AuditLog
+from ingest.files.interpreting.audit_log import AuditLog
 from store.journal import codec
 from store.postgres import schema
 from tests.support.builders import NO_QUOTA, Scene, exact_stamp, moment, preemption_message, seconds

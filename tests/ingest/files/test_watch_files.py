@@ -10,7 +10,8 @@ from history.contract.workloads import WORKLOADS
 from history.errors import HistoryError
 from history.journal.observations import Presence, Span
 from history.kubernetes.trimming import Rules
-from ingest.files import Import, RefusedFileError, batches
+from ingest.files import Import, RefusedFileError
+from ingest.files.committing import batches
 from store.postgres import schema
 from tests.support.builders import Scene, exact_stamp, seconds
 from tests.support.files import as_lines, as_list, as_pretty, as_yaml, feed
@@ -40,14 +41,9 @@ def gaps(recorded):
 def test_a_file_covers_from_its_first_line_to_its_last_bookmark(new_history):
     recorded = new_history()
     bookmark = {"kind": "Pod", "apiVersion": "v1", "metadata": {"resourceVersion": "99"}}
-    timeout = {"type": "ERROR", "object": {"kind": "Status", "apiVersion": "v1", "code": 504}}
-    lines = [
-        *story().lines(),
-        timeout,
-        {"observedAt": exact_stamp(20), "type": "BOOKMARK", "object": bookmark},
-    ]
+    lines = [*story().lines(), {"observedAt": exact_stamp(20), "type": "BOOKMARK", "object": bookmark}]
     job = feed(recorded, as_lines(lines))
-    assert (job.new, job.known, job.skipped, job.damaged) == (10, 0, 2, 0)
+    assert (job.new, job.known, job.skipped, job.damaged) == (10, 0, 1, 0)
     assert spans(recorded) == [(["Pod", "Workload"], 0, 20)]
     assert gaps(recorded) == []
 
@@ -59,7 +55,7 @@ def test_a_file_covers_from_its_first_line_to_its_last_bookmark(new_history):
         lambda line: line.replace(b'"priority": 0', b'"priority": "secret"'),
         lambda line: line.replace(b'"MODIFIED"', b'"secret"'),
         lambda line: line.replace(b'"kind": "Workload", ', b""),
-        lambda line: line.replace(b'"observedAt": "2026', b'"observedAt": "9999'),
+        lambda line: line.replace(b'"observedAt": "2026', b'"observedAt": "1960'),
     ],
 )
 def test_a_damaged_line_leaves_a_gap_that_a_sound_copy_closes(new_history, spoil):
@@ -101,15 +97,6 @@ def test_a_compressed_file_that_is_cut_short_covers_what_could_be_read(new_histo
     job = feed(recorded, gzip.compress(as_lines(lines[:6])) + gzip.compress(as_lines(lines[6:]))[:15])
     assert job.damage == [(7, "the compressed file is cut short here")]
     assert spans(recorded) == [(["Workload"], 0, 5)]
-
-
-def test_kinds_of_which_a_namespace_was_left_out_are_not_covered(new_history):
-    recorded, scene = new_history(), story()
-    scene.pod("hidden", 2, namespace="private")
-    scene.pod("shown", 3)
-    job = feed(recorded, as_lines(scene.lines()), Rules(exclude_namespaces=("private",)))
-    assert (job.skipped, job.uncovered_kinds) == (1, ["Pod"])
-    assert spans(recorded) == [(["Workload"], 0, 9)]
 
 
 @pytest.mark.parametrize("write", [as_pretty, as_yaml])

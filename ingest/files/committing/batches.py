@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from history.errors import HistoryError
 from history.journal.observations import Observation
-from ingest.files.committer import Committer
+from ingest.files.committing.committer import Committer
 from store.postgres.database import Database
 from store.recording.recorder import Tally, record
 from store.recording.streams import is_refusal_of_data

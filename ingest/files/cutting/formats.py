@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
+from ingest.files.cutting.log_records import log_record
 from ingest.files.decoding import RefusedFileError
-from ingest.files.log_records import log_record
 from ingest.files.records import Record
 from ingest.files.window import Window, as_bytes
 
@@ -56,7 +56,7 @@ def _format_of_line(line: str) -> Format | None:
     is_json = _JSON.match(line)
     record = log_record(1, as_bytes(line))
     if isinstance(record, Record) and (
-        record.envelope.is_log_line or (record.envelope.audit_id and not is_json)
+        record.outline.is_log_line or (record.outline.audit_id and not is_json)
     ):
         return "log"
     if is_json:

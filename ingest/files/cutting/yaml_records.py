@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from ingest.files.cutting.yaml_to_json import yaml_to_json
 from ingest.files.records import (
     LARGEST_RECORD,
     TOO_LARGE,
@@ -20,7 +21,6 @@ from ingest.files.records import (
     record_of,
 )
 from ingest.files.window import Window
-from ingest.files.yaml_to_json import yaml_to_json
 
 _SEPARATOR = re.compile(rb"(?:---|\.\.\.)(?:\s|$)|%YAML |```")
 _BLANK = re.compile(rb"\s*(?:#|$)")
@@ -101,7 +101,7 @@ class _Document:
 def _edge(own: Record | Damage, *, is_end: bool) -> ListEdge:
     if isinstance(own, Damage):
         return ListEdge("", "", is_end)
-    return ListEdge(own.envelope.api_version, own.envelope.kind, is_end)
+    return ListEdge(own.outline.api_version, own.outline.kind, is_end)
 
 
 def yaml_records(window: Window) -> Iterator[Piece]:

@@ -27,7 +27,7 @@ def with_kinds(pieces: Iterable[Piece]) -> Iterator[Piece]:
                 yield piece
             elif not isinstance(piece, Record):
                 yield piece
-            elif piece.envelope.items and bytes(piece.envelope.items).startswith(b"["):
+            elif piece.outline.items and bytes(piece.outline.items).startswith(b"["):
                 yield from with_kinds(_unpacked(piece))
             elif not within or not _lacks_kind(piece):
                 yield piece
@@ -39,23 +39,23 @@ def with_kinds(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 def _unpacked(whole: Record) -> Iterator[Piece]:
     """A List that was read as one record: on one line, or inside another."""
-    envelope = whole.envelope
-    yield ListEdge(envelope.api_version, envelope.kind, is_end=False)
-    for item in _items_of(envelope.items):
+    outline = whole.outline
+    yield ListEdge(outline.api_version, outline.kind, is_end=False)
+    for item in _items_of(outline.items):
         yield record_of(whole.line, bytes(item))
-    yield ListEdge(envelope.api_version, envelope.kind, is_end=True)
+    yield ListEdge(outline.api_version, outline.kind, is_end=True)
 
 
 def _lacks_kind(record: Record) -> bool:
-    envelope = record.envelope
-    return not (envelope.kind and envelope.api_version) and not (envelope.object or envelope.audit_id)
+    outline = record.outline
+    return not (outline.kind and outline.api_version) and not (outline.object or outline.audit_id)
 
 
 def _typed(record: Record, edge: ListEdge) -> Record:
-    envelope = record.envelope
+    outline = record.outline
     if isinstance(edge.kind, str) and edge.kind != "List":
-        envelope.kind = envelope.kind or edge.kind.removesuffix("List")
-        envelope.api_version = envelope.api_version or edge.api_version
+        outline.kind = outline.kind or edge.kind.removesuffix("List")
+        outline.api_version = outline.api_version or edge.api_version
     return record
 
 

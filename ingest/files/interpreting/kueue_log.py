@@ -46,10 +46,10 @@ class KueueLog:
         self._last_told: dict[tuple[str, str], int] = {}
 
     def event(self, record: Record) -> Event | None:
-        envelope = record.envelope
-        if envelope.type in ("Normal", "Warning") and envelope.object:
+        outline = record.outline
+        if outline.type in ("Normal", "Warning") and outline.object:
             event = _recorded_event(decode(_LINE, record.text))
-        elif bytes(envelope.msg) == b'"Preempted"':
+        elif bytes(outline.msg) == b'"Preempted"':
             event = _preemption(decode(_LINE, record.text))
         else:
             return None

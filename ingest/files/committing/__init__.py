@@ -1,0 +1,1 @@
+"""Commits observations to the store."""

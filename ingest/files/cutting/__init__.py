@@ -1,0 +1,1 @@
+"""Cuts a file of any format into records, each as JSON."""

@@ -1,0 +1,164 @@
+"""Says what each record is, and which observations it gives."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from history.journal.observations import ChangeType, Observation, Presence
+from history.kubernetes.events import Event
+from history.kubernetes.kinds import Kind
+from history.kubernetes.objects import Instant, Kept, Pod, State, Workload, ref_to
+from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from history.times import EPOCH, NEVER
+from ingest.files.interpreting.audit_log import AuditLog
+from ingest.files.interpreting.clock import Clock, Misdated
+from ingest.files.interpreting.coverage import FileCoverage
+from ingest.files.interpreting.dumps import own_times
+from ingest.files.interpreting.holes import LISTED_AFTER
+from ingest.files.interpreting.kueue_log import KueueLog
+from ingest.files.records import DamagedRecordError, Outline, Record, decode
+from ingest.unchanged import UnchangedFilter
+
+_CHANGES = ("ADDED", "MODIFIED", "DELETED")
+_WATCH_TYPES = (*_CHANGES, "BOOKMARK", "ERROR")
+
+
+class ForeignRecordError(DamagedRecordError):
+    def __init__(self) -> None:
+        super().__init__("the record is not a Kubernetes object, a watch event or a line of a known log")
+
+
+class _Head(Kept):
+    kind: str = ""
+    api_version: str = ""
+
+
+_HEAD = msgspec.json.Decoder(_Head)
+_INSTANT: "msgspec.json.Decoder[datetime]" = msgspec.json.Decoder(Instant)
+
+
+class Interpreter:
+    """Serves one file."""
+
+    def __init__(self, trimmer: Trimmer, clock: Clock) -> None:
+        self.coverage = FileCoverage()
+        self._trimmer, self._clock = trimmer, clock
+        self._unchanged = UnchangedFilter()
+        self._audit_log, self._kueue_log = AuditLog(trimmer), KueueLog(trimmer.rules)
+        # A time in the record at hand that was passed over, as it is still to come.
+        self._passed_over: datetime | None = None
+
+    def note_loss(self) -> None:
+        """The stream is no longer unbroken."""
+        self.coverage.holes.lose_next()
+        self._unchanged = UnchangedFilter()
+
+    def observations(self, record: Record) -> list[Observation]:
+        """Raises DamagedRecordError."""
+        self._passed_over = None
+        try:
+            found = self._read(record)
+            for observation in found:
+                observation.observed_at = _checked(observation.observed_at)
+        except MalformedObjectError as error:
+            raise DamagedRecordError(f"the object is not valid: {error}") from None
+        except OverflowError:
+            raise DamagedRecordError("a time in it is out of range") from None
+        if found and self._clock.is_ahead(found[0].observed_at):
+            self._clock.note(Misdated(record.line, found[0].observed_at, "set aside"))
+        elif self._passed_over:
+            self._clock.note(Misdated(record.line, self._passed_over, "redated"))
+        return found
+
+    def _read(self, record: Record) -> list[Observation]:
+        outline = record.outline
+        if outline.object and outline.type in _WATCH_TYPES:
+            return self._watch_event(outline)
+        if outline.is_log_line:
+            event = self._kueue_log.event(record)
+            return [Observation("log", event.first_at, event, "ADDED")] if event else []
+        if outline.audit_id:
+            return self._audit_log.observations(record.text)
+        api_version, name = outline.api_version, outline.kind
+        if not (api_version and name and isinstance(api_version, str) and isinstance(name, str)):
+            raise ForeignRecordError
+        kind = self._trimmer.kind_of(api_version, name)
+        if kind and kind.shape != "settings" and b'"uid"' not in record.text:
+            raise DamagedRecordError(
+                f"this {kind.name} has no UID, as in a manifest; use `kubectl get -f FILE -o json`"
+            )
+        seen = kind and self._trimmer.trim(kind, api_version, record.text)
+        return [self._dumped(seen, "ADDED")] if seen else []
+
+    def _watch_event(self, outline: Outline) -> list[Observation]:
+        change, head = outline.type, decode(_HEAD, outline.object)
+        at = decode(_INSTANT, outline.observed_at) if outline.observed_at else None
+        if change == "ERROR":
+            self.note_loss()
+            return []
+        if change in _CHANGES and not (head.kind and head.api_version):
+            raise DamagedRecordError("its object has no kind or no apiVersion")
+        kind = self._trimmer.kind_of(head.api_version, head.kind)
+        seen = None
+        if kind and change in _CHANGES:
+            seen = self._trimmer.trim(kind, head.api_version, outline.object)
+        at = at and self._line_time(at)
+        if at and kind:
+            self._cover(outline, kind, head, seen, at)
+        if not seen:
+            return []
+        if isinstance(seen, Event):
+            # An Event's expiry repeats its last state, long after that happened.
+            if change == "DELETED":
+                return [Observation("list", at, seen, "ADDED") if at else self._dumped(seen, "ADDED")]
+            return [Observation("watch", at, seen, change) if at else self._dumped(seen, change)]
+        found = []
+        if not self._unchanged.repeats(seen, deleted=change == "DELETED"):
+            found.append(Observation("watch", at, seen, change) if at else self._dumped(seen, change))
+        if at and change == "ADDED" and _is_listed(seen, at):
+            found.append(Observation("list", at, Presence(ref_to(seen))))
+        return found
+
+    def _line_time(self, observed_at: datetime) -> datetime | None:
+        holes = self.coverage.holes
+        if self._clock.is_ahead(observed_at):
+            self._passed_over = observed_at
+            holes.saw_undated()
+        else:
+            holes.saw(_checked(observed_at))
+        return holes.previous
+
+    def _cover(
+        self, outline: Outline, kind: Kind, head: _Head, seen: State | Event | None, at: datetime
+    ) -> None:
+        coverage = self.coverage
+        if outline.type == "BOOKMARK":
+            coverage.holes.saw_bookmark(kind.name, at)
+        elif seen is None:
+            if kind.shape == "settings":
+                return
+            coverage.filtered_kinds.add(kind.name)
+        elif isinstance(seen, Event):
+            coverage.holes.saw_event(outline.type, head.api_version, seen, at)
+        else:
+            coverage.holes.saw_state(outline.type, seen, at)
+            coverage.census.saw(seen, outline.object, at, deleted=outline.type == "DELETED")
+        coverage.kinds.add(kind.name)
+
+    def _dumped(self, seen: State | Event, change: ChangeType) -> Observation:
+        """Dated by the newest of its own times that has passed, if any has."""
+        times = sorted(own_times(seen)) or [EPOCH]
+        while len(times) > 1 and self._clock.is_ahead(times[-1]):
+            self._passed_over = times.pop()
+        return Observation("dump", times[-1], seen, change)
+
+
+def _is_listed(state: State, at: datetime) -> bool:
+    created_at = state.metadata.creation_timestamp
+    return isinstance(state, Workload | Pod) and created_at is not None and at - created_at >= LISTED_AFTER
+
+
+def _checked(moment: datetime) -> datetime:
+    if not EPOCH < moment < NEVER:
+        raise DamagedRecordError("its time is missing or out of range")
+    return moment.astimezone(UTC)

@@ -1,0 +1,141 @@
+"""What a watch file vouches for: its holes, and whether it has every namespace."""
+
+import json
+from datetime import datetime, timedelta
+from functools import cache
+
+import pytest
+
+from history.contract.evictions import PREEMPTIONS
+from history.kubernetes.trimming import Rules
+from tests.support.builders import Scene, Thing, exact_stamp, seconds
+from tests.support.files import as_lines, feed, interpret, story_file
+
+
+def periods(lines, kind="Workload"):
+    spans = interpret(as_lines(lines)).spans
+    return [(seconds(span.start), seconds(span.end)) for span in spans if kind in span.kinds]
+
+
+def bookmark(at, kind="Workload", api_version="kueue.x-k8s.io/v1beta2"):
+    body = {"kind": kind, "apiVersion": api_version, "metadata": {"resourceVersion": "9"}}
+    return {"observedAt": exact_stamp(at), "type": "BOOKMARK", "object": body}
+
+
+def listed(thing, at):
+    return {"observedAt": exact_stamp(at), "type": "ADDED", "object": thing.body}
+
+
+@cache
+def recorded_lines(recording):
+    return [(json.loads(line), line) for line in story_file(recording, "watch").splitlines(keepends=True)]
+
+
+@pytest.mark.parametrize("recording", ["stories-0.10", "stories-0.19", "busy-0.19", "fair-0.19"])
+def test_a_whole_recording_has_no_hole_and_no_filter(recording):
+    [span] = interpret(story_file(recording, "watch")).spans
+    assert ("Workload" in span.kinds, span.filtered) == (True, False)
+
+
+@pytest.mark.parametrize("code", [410, 500])
+def test_an_error_line_is_a_hole(code):
+    error = {"type": "ERROR", "object": {"kind": "Status", "apiVersion": "v1", "code": code}}
+    assert periods([bookmark(0), bookmark(5), error, bookmark(9), bookmark(10)]) == [(0, 5), (9, 10)]
+
+
+def test_a_renewed_list_ends_a_hole_that_began_at_the_last_line():
+    scene = Scene()
+    flavor = Thing(scene, "ResourceFlavor", "default", 0, {}, namespace="")
+    workload = scene.workload(None, 0, name="a").admit(1)
+    scene.pod("p", 40)
+    lines = [*scene.lines(), listed(flavor, 600), bookmark(700)]
+    assert periods(lines, "Pod") == [(0, 40), (600, 700)]
+    assert periods(lines, "ResourceFlavor") == [(600, 700)]
+    assert periods([*scene.lines(), listed(workload, 600), bookmark(700)]) == [(0, 1), (600, 700)]
+
+
+def test_a_renewed_list_of_one_minor_kind_is_no_hole_in_those_that_flowed_meanwhile():
+    scene = Scene()
+    flavor = Thing(scene, "ResourceFlavor", "default", 0, {}, namespace="")
+    lines = [*scene.lines(), *map(bookmark, range(100)), listed(flavor, 100), bookmark(101)]
+    assert (periods(lines), periods(lines, "ResourceFlavor")) == ([(0, 101)], [(100, 101)])
+
+
+def test_the_first_list_is_no_hole():
+    scene = Scene()
+    first, second = scene.workload(None, 0, name="a"), scene.workload(None, 90, name="b")
+    assert periods([listed(first, 100), listed(second, 110), bookmark(900)]) == [(100, 900)]
+
+
+def test_a_silence_is_a_hole_if_an_object_was_made_in_it():
+    scene = Scene()
+    scene.workload(None, 0, name="a").admit(10)
+    scene.workload(None, 10, name="prompt")
+    made = scene.workload(None, 50, name="b").admit(100)
+    cut = [each for each in scene.lines() if each["observedAt"] != exact_stamp(50)]
+    assert periods(scene.lines()) == [(0, 100)]
+    assert periods(cut) == periods([*cut[:-1], listed(made, 100)]) == [(0, 10), (100, 100)]
+
+
+def test_a_recorder_whose_clock_is_ahead_makes_no_hole():
+    scene = Scene()
+    lines = [listed(scene.workload(None, at, name=f"w{at}"), at + 20) for at in range(0, 300, 60)]
+    assert periods(lines) == [(20, 260)]
+
+
+def test_a_silence_is_a_hole_if_regular_bookmarks_stopped():
+    assert periods(map(bookmark, [0, 60, 120, 180, 300, 900, 960])) == [(0, 300), (900, 960)]
+    assert periods(map(bookmark, [0, 60, 900])) == [(0, 900)]
+
+
+def test_lines_cut_out_of_a_busy_file_leave_a_hole_of_that_size():
+    lines = recorded_lines("stories-0.19")
+    before, after = (datetime.fromisoformat(lines[index][0]["observedAt"]) for index in (700, 1500))
+    spans = interpret(b"".join(line for _, line in lines[:701] + lines[1500:])).spans
+    found = [(span.start, span.end) for span in spans if "Workload" in span.kinds]
+    assert after - before > timedelta(seconds=5)
+    assert [found[0][1], found[1][0], len(found)] == [before, after, 2]
+
+
+def filtered_kinds(data, rules=None):
+    return [kind for span in interpret(data, rules).spans if span.filtered for kind in span.kinds]
+
+
+def cut_to(recording, *namespaces):
+    kept = ("", *namespaces)
+    lines = recorded_lines(recording)
+    return b"".join(line for each, line in lines if each["object"]["metadata"].get("namespace", "") in kept)
+
+
+@pytest.mark.parametrize(
+    ("recording", "namespaces"),
+    [("stories-0.19", ("borrower", "best-effort", "standard")), ("busy-0.19", ("ads", "speech"))],
+)
+def test_a_file_of_some_namespaces_accuses_nobody(new_history, recording, namespaces):
+    recorded = new_history()
+    assert feed(recorded, cut_to(recording, *namespaces)).filtered_kinds == ["Pod", "Workload"]
+    verdicts = [each.verdict for each in recorded.items(PREEMPTIONS)]
+    assert verdicts
+    assert "violation" not in verdicts
+
+
+def test_one_namespace_is_the_whole_cluster_only_beside_its_cluster_queues():
+    scene = Scene()
+    scene.workload(None, 0, name="a").admit(1).finish(60)
+    assert filtered_kinds(as_lines(scene.lines())) == ["Workload"]
+    queue = scene.cluster_queue(at=0)
+    for at, count in ((0.9, 1), (61, 0)):
+        queue.status["reservingWorkloads"] = count
+        queue.write(at)
+    assert filtered_kinds(as_lines(scene.lines())) == []
+    queue.status["reservingWorkloads"] = 1
+    queue.write(70)
+    assert filtered_kinds(as_lines([*scene.lines(), bookmark(90)])) == ["Workload"]
+
+
+def test_kinds_of_which_the_rules_left_a_namespace_out_are_filtered():
+    scene = Scene()
+    scene.cluster_queue(at=0)
+    scene.workload(None, 1, name="a")
+    scene.pod("hidden", 2, namespace="private")
+    assert filtered_kinds(as_lines(scene.lines()), Rules(exclude_namespaces=("private",))) == ["Pod"]
