@@ -13,6 +13,7 @@ from itertools import chain
 from typing import Any, BinaryIO, cast
 
 from history.errors import HistoryError
+from ingest.files.records import TOO_MUCH, too_many_values
 from ingest.files.window import Window
 
 _CHUNK = 2**17
@@ -52,7 +53,15 @@ class _Counted(io.RawIOBase):
 
 def decoded_lines(file: BinaryIO) -> Iterator[bytes]:
     """Without their ends."""
-    return (line.rstrip(b"\r\n") for _, line in Window(utf8_chunks(file, lambda _: None)).lines())
+    return (line.rstrip(b"\r\n") for line in bounded_lines(Window(utf8_chunks(file, lambda _: None))))
+
+
+def bounded_lines(window: Window) -> Iterator[bytes]:
+    """Of a file in which no line can be left out."""
+    for _, line in window.lines():
+        if too_many_values(line):
+            raise BrokenStreamError(f"{TOO_MUCH}, and nothing after it can be checked")
+        yield line
 
 
 def utf8_chunks(file: BinaryIO, advance: Callable[[int], None]) -> Generator[bytes, None, None]:

@@ -1,6 +1,6 @@
 """Imports one file: cuts it into records, interprets them, commits them and keeps count."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
@@ -10,26 +10,17 @@ from history.journal.chain import TamperingError
 from history.journal.observations import Observation, Span
 from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files.committing.batches import Batches, Rejection
-from ingest.files.cutting.formats import ADVICE, format_of
-from ingest.files.cutting.json_records import json_records
-from ingest.files.cutting.lists import with_kinds
-from ingest.files.cutting.log_records import log_records
-from ingest.files.cutting.yaml_records import yaml_records
-from ingest.files.decoding import BrokenStreamError, RefusedFileError, utf8_chunks
+from ingest.files.cutting.formats import ADVICE, format_of, pieces
+from ingest.files.decoding import BrokenStreamError, RefusedFileError, bounded_lines, utf8_chunks
 from ingest.files.interpreting.clock import Clock, Misdated
 from ingest.files.interpreting.dumps import ListDating
 from ingest.files.interpreting.exports import read_export
 from ingest.files.interpreting.interpreter import ForeignRecordError, Interpreter
-from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Piece, Record
+from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record
 from ingest.files.window import Window
 from store.postgres.database import Database
 from store.recording.recorder import record
 
-_CUTTERS: dict[str, Callable[[Window], Iterator[Piece]]] = {
-    "json": json_records,
-    "yaml": yaml_records,
-    "log": log_records,
-}
 # A file that begins with this many records of no known sort is itself of another sort.
 _MOST_FOREIGN = 100
 
@@ -83,7 +74,7 @@ class Import:
         if self.format == "export":
             self._read_export(window)
         elif self.format != "empty":
-            for piece in with_kinds(_CUTTERS[self.format](window)):
+            for piece in pieces(window, self.format):
                 if isinstance(piece, Record):
                     self._read_record(piece)
                 elif isinstance(piece, ListEdge):
@@ -96,13 +87,13 @@ class Import:
             raise _foreign_file()
 
     def _read_export(self, window: Window) -> None:
-        for observation in read_export((line for _, line in window.lines()), self._trimmer):
+        for observation in read_export(bounded_lines(window), self._trimmer):
             if self.clock.is_ahead(observation.observed_at):
                 self.clock.note(Misdated(window.line - 1, observation.observed_at, "set aside"))
             if isinstance(observation.object, Span):
                 self._exported_spans.append(observation)
             else:
-                self._batches.add(window.line - 1, observation, 0)
+                self._batches.add(window.line - 1, observation)
 
     def _read_record(self, piece: Record) -> None:
         try:
@@ -117,7 +108,7 @@ class Import:
         self._recognised()
         self.skipped += not observations
         for observation in observations:
-            self._list_dating.add(piece.line, observation, len(piece.text))
+            self._list_dating.add(piece.line, observation)
 
     def _read_foreign(self, damage: Damage) -> None:
         if self.format == "log":
@@ -145,8 +136,10 @@ class Import:
         self.damaged += 1
         at = rejection.observation.observed_at
         self._interpreter.coverage.holes.lose(at, at)
-        # The error's own text could quote the record.
-        damage = Damage(rejection.line, f"the record could not be stored ({type(rejection.cause).__name__})")
+        # Any other error's own text could quote the record.
+        cause = rejection.cause
+        unstored = f"the record could not be stored ({type(cause).__name__})"
+        damage = Damage(rejection.line, str(cause) if isinstance(cause, DamagedRecordError) else unstored)
         try:
             self._report(damage)
         except HistoryError as error:

@@ -1,6 +1,7 @@
 """Records: the pieces that a file of any format is cut into, each as JSON."""
 
 import re
+from datetime import datetime
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,13 +12,21 @@ from history.kubernetes.objects import Kept
 
 T = TypeVar("T")
 
+# The largest request that an API server takes. A record can hold it twice, and indented.
+LARGEST_OBJECT = 3 * 2**20
 LARGEST_RECORD = 16 * 2**20
+# Memory follows values, not bytes. This is one for every four bytes of the largest object that etcd holds.
+MOST_VALUES = 400_000
 DEEPEST_RECORD = 200
 TOO_LARGE = "the record is larger than 16 MiB"
+TOO_MUCH = "the record holds more than an API server can store"
 TOO_DEEP = f"the record is nested more than {DEEPEST_RECORD} deep"
+
+WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
+_NOT_MARKS = bytes(set(range(256)) - set(b'[{,"'))
 _STRING = re.compile(b'"[^"]*"?')
 
 
@@ -42,11 +51,25 @@ class Outline(Kept):
     def is_log_line(self) -> bool:
         return bool(self.msg and self.ts)
 
+    @property
+    def is_watch_event(self) -> bool:
+        return bool(self.object) and self.type in WATCH_TYPES
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is of a sort that gives observations, and so is no envelope."""
+        return (
+            self.is_watch_event or self.is_log_line or bool(self.audit_id or (self.kind and self.api_version))
+        )
+
 
 class Record(NamedTuple):
     line: int
     text: bytes
     outline: Outline
+    # A log store gives its lines in any order, and may have lost some.
+    enveloped: bool = False
+    shipped_at: datetime | None = None
 
 
 class Damage(NamedTuple):
@@ -87,6 +110,8 @@ def decode(decoder: "msgspec.json.Decoder[T]", text: bytes | Raw) -> T:
 def record_of(line: int, text: bytes) -> Record | Damage:
     if len(text) > LARGEST_RECORD and len(text.rstrip()) > LARGEST_RECORD:
         return Damage(line, TOO_LARGE)
+    if too_many_values(text):
+        return Damage(line, TOO_MUCH)
     if _too_deep(text):
         return Damage(line, TOO_DEEP)
     try:
@@ -95,11 +120,22 @@ def record_of(line: int, text: bytes) -> Record | Damage:
         return Damage(line, str(error))
 
 
+def too_many_values(text: bytes) -> bool:
+    """Counts without building them: each follows a comma or an opening bracket."""
+    if len(text) <= MOST_VALUES or sum(map(text.count, b"[{,")) <= MOST_VALUES:
+        return False
+    return len(_outside_strings(text, None, _NOT_MARKS)) > MOST_VALUES
+
+
+def _outside_strings(text: bytes, table: bytes | None, dropped: bytes) -> bytes:
+    structure = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(table, dropped)
+    return _STRING.sub(b"", structure.replace(b'""', b""))
+
+
 def _too_deep(text: bytes) -> bool:
     """Every step runs in C, and few records have enough brackets with content to need more than the first."""
     brackets = text.translate(_STEPS, _NOT_STRUCTURE)
     if brackets.count(1) - brackets.count(b"\x01\xff") < DEEPEST_RECORD:
         return False
-    structure = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
-    steps = _STRING.sub(b"", structure.replace(b'""', b""))
+    steps = _outside_strings(text, _STEPS, _NOT_STRUCTURE)
     return max(accumulate(memoryview(steps).cast("b")), default=0) > DEEPEST_RECORD

@@ -7,6 +7,8 @@ from ingest.files.records import LARGEST_RECORD
 
 # Past this, a record that is still incomplete doubles the window, so that it is scanned only a few times.
 _SMALL = 2**16
+# What is added is scanned before its values are counted, and can take 25 times its size.
+_LARGEST_STEP = 2**21
 # No pattern given to `skip_to` matches more than this.
 _LONGEST_MATCH = 1024
 
@@ -28,7 +30,7 @@ class Window:
 
     def fill(self) -> bool:
         """Reads more, unless the file has ended."""
-        wanted, parts = len(self) if len(self) > _SMALL else 1, []
+        wanted, parts = min(len(self), _LARGEST_STEP) if len(self) > _SMALL else 1, []
         for chunk in self._chunks:
             parts.append(chunk.decode("latin-1"))
             wanted -= len(chunk)

@@ -9,11 +9,7 @@ import yaml
 
 from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files import Import
-from ingest.files.cutting.formats import format_of
-from ingest.files.cutting.json_records import json_records
-from ingest.files.cutting.lists import with_kinds
-from ingest.files.cutting.log_records import log_records
-from ingest.files.cutting.yaml_records import yaml_records
+from ingest.files.cutting.formats import format_of, pieces
 from ingest.files.decoding import utf8_chunks
 from ingest.files.interpreting.clock import Clock
 from ingest.files.interpreting.interpreter import Interpreter
@@ -57,21 +53,20 @@ class Trickle(io.BytesIO):
 
 def pieces_of(file):
     window = Window(utf8_chunks(file, lambda _: None))
-    cut = {"json": json_records, "yaml": yaml_records, "log": log_records}[format_of(window)]
-    return with_kinds(cut(window))
+    return pieces(window, format_of(window))
 
 
 def cut(data, most=2**20):
     """The records of a file, each with the kind that it was given, and its damage."""
-    pieces = list(pieces_of(Trickle(data, most)))
-    records = [each for each in pieces if isinstance(each, Record)]
+    found = list(pieces_of(Trickle(data, most)))
+    records = [each for each in found if isinstance(each, Record)]
     kinds = [{"kind": each.outline.kind, "apiVersion": each.outline.api_version} for each in records]
     return (
         [
             json.loads(each.text) | (kind if kind["kind"] else {})
             for each, kind in zip(records, kinds, strict=True)
         ],
-        [each for each in pieces if isinstance(each, Damage)],
+        [each for each in found if isinstance(each, Damage)],
     )
 
 

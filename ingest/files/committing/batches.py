@@ -4,15 +4,21 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import msgspec
+
 from history.errors import HistoryError
 from history.journal.observations import Observation
 from ingest.files.committing.committer import Committer
+from ingest.files.records import LARGEST_OBJECT, TOO_MUCH, DamagedRecordError
 from store.postgres.database import Database
 from store.recording.recorder import Tally, record
 from store.recording.streams import is_refusal_of_data
 
 _BATCH_OBSERVATIONS = 10_000
+# In memory, where each value takes about this much beside its text.
 _BATCH_BYTES = 64 * 2**20
+_BYTES_A_VALUE = 64
+_NOT_MARKS = bytes(set(range(256)) - set(b"[{,"))
 # Finding each takes a dozen transactions, and so many are no accident of a few records.
 _MOST_REJECTIONS = 20
 
@@ -33,9 +39,13 @@ class Batches:
         self._committer: Committer | None = None
         self._writing: Future[list[Rejection]] | None = None
 
-    def add(self, line: int, observation: Observation, size: int) -> None:
+    def add(self, line: int, observation: Observation) -> None:
+        kept = msgspec.json.encode(observation)
+        if len(kept) > LARGEST_OBJECT:
+            self._reject(Rejection(line, observation, DamagedRecordError(TOO_MUCH)))
+            return
         self._batch.append((line, observation))
-        self._bytes += size
+        self._bytes += len(kept) + _BYTES_A_VALUE * len(kept.translate(None, _NOT_MARKS))
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
             # It takes a second to start, which only a file of several batches repays.
             if self._writing and not self._committer:

@@ -1,11 +1,16 @@
 """Tells a file's format from its first lines, and refuses those that cannot be used."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
-from ingest.files.cutting.log_records import log_record
+from ingest.files.cutting.json_records import json_records
+from ingest.files.cutting.lists import with_kinds
+from ingest.files.cutting.log_records import log_record, log_records
+from ingest.files.cutting.unwrapping import is_envelope, unwrapped
+from ingest.files.cutting.yaml_records import yaml_records
 from ingest.files.decoding import RefusedFileError
-from ingest.files.records import Record
+from ingest.files.records import Piece, Record
 from ingest.files.window import Window, as_bytes
 
 Format = Literal["json", "yaml", "log", "export", "empty"]
@@ -20,7 +25,7 @@ _PATIENCE = 2**20
 _LONGEST_LINE = 2**16
 _EXPORT = re.compile(r'\s*\{\s*"kueueHistoryExport"\s*:\s*([0-9]+)')
 _JSON = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[\[\]{]|$)')
-_YAML = re.compile(r"---(?:\s|$)|(?:- |  )?(?:apiVersion|kind|items):(?:\s|$)")
+_YAML = re.compile(r"---(?:\s|$)|(?:- |  )?(?:apiVersion|kind|items|insertId):(?:\s|$)")
 _AS_JSON = "Run `kubectl get` with `-o json`, as in `kubectl get workloads,jobs,pods,events -A -o json`."
 _ARCHIVES = {
     r"^PK\x03\x04": "is a zip archive. Unpack it with `unzip`, and import the files in it.",
@@ -48,6 +53,12 @@ def format_of(window: Window) -> Format:
     raise RefusedFileError(f"is not JSON, YAML or a log that is known. {ADVICE}")
 
 
+def pieces(window: Window, file_format: str) -> Iterator[Piece]:
+    """Each record with its kind, and out of its envelopes."""
+    cut = {"json": json_records, "yaml": yaml_records, "log": log_records}[file_format]
+    return unwrapped(with_kinds(cut(window)))
+
+
 def _format_of_line(line: str) -> Format | None:
     if export := _EXPORT.match(line):
         if export[1] != "1":
@@ -55,13 +66,15 @@ def _format_of_line(line: str) -> Format | None:
         return "export"
     is_json = _JSON.match(line)
     record = log_record(1, as_bytes(line))
-    if isinstance(record, Record) and (
-        record.outline.is_log_line or (record.outline.audit_id and not is_json)
-    ):
+    if isinstance(record, Record) and (record.outline.is_log_line or (not is_json and _is_logged(record))):
         return "log"
     if is_json:
         return "log" if line.startswith('{"level":') and '"ts":' in line else "json"
     return "yaml" if _YAML.match(line) else None
+
+
+def _is_logged(record: Record) -> bool:
+    return bool(record.outline.audit_id) or record.outline.kind == "Event" or is_envelope(record)
 
 
 def _refuse_any(refusals: dict[str, str], start: str) -> None:

@@ -7,12 +7,17 @@ scanner finds where each record ends, and after damage the layout shows where th
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from ingest.files.cutting.log_records import log_record
+from ingest.files.cutting.prompts import PROMPT, PROMPT_DAMAGE
+from ingest.files.envelopes.table import BATCH_KEYS
 from ingest.files.records import (
+    DEEPEST_RECORD,
     LARGEST_RECORD,
     TOO_DEEP,
     TOO_LARGE,
+    TOO_MUCH,
     Damage,
     DamagedRecordError,
     ListEdge,
@@ -20,6 +25,7 @@ from ingest.files.records import (
     Piece,
     Record,
     record_of,
+    too_many_values,
 )
 from ingest.files.window import Window, as_bytes
 
@@ -30,12 +36,31 @@ _BLANK = re.compile("[ \t\r\n\xef\xbb\xbf]*")
 _NEXT_DOCUMENT = re.compile(r"\n(?=[^\s\]}])")
 # From kubectl's standard error, or around output that was pasted into a report.
 _REMARK = re.compile("Warning: |```|# |// ")
+# From the log of a program that prints records among its own lines: klog's, or after a time or a colour.
+_LOG_LINE = re.compile(r"[IWEF][0-9]{4} |[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[ T][-+:.0-9Z]{8,30}\s|\x1b\[")
+# Loki's streams are one level down, under a key that a ConfigMap has too.
+_LOKI_DATA = re.compile(r'\{\s*"(?:resultType"\s*:\s*"streams"|(?:result|stats|encodingFlags)"\s*:\s*[\[{])')
 _LONGEST_QUICK_LINE = 2**16
+# A part of an envelope that is larger than this is cut further.
+_LARGEST_WHOLE_PART = 2**20
 # The scanner blames the start of a token that is cut short, such as a surrogate pair's escapes.
 _LONGEST_TOKEN = 16
 _WIDEST_INDENT = 100
 _INVALID = "the record is not valid JSON"
 _CUT_SHORT = "the file ends in the middle of a record"
+
+
+class _Around(NamedTuple):
+    """What makes one part of a large envelope into a whole envelope of that sort."""
+
+    before: str = ""
+    after: str = ""
+
+    def inside(self, opening: str, closing: str) -> "_Around":
+        return _Around(self.before + opening, closing + self.after)
+
+    def record(self, line: int, text: str) -> Record | Damage:
+        return record_of(line, as_bytes(self.before + text + self.after))
 
 
 def json_records(window: Window) -> Iterator[Piece]:
@@ -52,30 +77,41 @@ def json_records(window: Window) -> Iterator[Piece]:
             elif _REMARK.match(window.text, window.at):
                 window.take(size)
                 yield Noise(line)
+            elif _LOG_LINE.match(window.text, window.at):
+                yield log_record(*next(window.lines()))
+            elif PROMPT.match(window.text, window.at):
+                window.take(size)
+                yield Damage(line, PROMPT_DAMAGE)
+            elif window.peek() == "[":
+                yield from _items(window, _Around())
             else:
-                yield from _document(window)
+                yield from _object(window, _Around())
         except DamagedRecordError as error:
             # A record stays in the window until it is whole, but a List's items do not.
             yield Damage(window.line, str(error))
             window.skip_to(_NEXT_DOCUMENT)
 
 
-def _document(window: Window) -> Iterator[Piece]:
-    if window.peek() == "[":
-        yield from _items(window)
-        return
+def _object(window: Window, around: _Around) -> Iterator[Piece]:
+    if len(around.after) > DEEPEST_RECORD // 2:
+        raise DamagedRecordError(TOO_DEEP)
     fields: dict[str, Any] = {}
-    is_list = False
+    is_list = is_cut = False
     offset = _past(window, 0, "{")
     try:
         while _char(window, offset) != "}":
             key, offset = _value(window, offset)
             offset = _past(window, offset, ":")
-            if key == "items" and _char(window, offset) == "[":
+            if key == "items" and _char(window, offset) == "[" and not around.before:
                 window.take(offset)
                 is_list, offset = True, 0
                 yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=False)
-                yield from _items(window)
+                yield from _items(window, around)
+            elif not fields and _holds_batch(window, key, offset):
+                window.take(offset)
+                is_cut, offset = True, 0
+                inner = around.inside(f'{{"{key}":', "}")
+                yield from _items(window, inner.inside("[", "]")) if key != "data" else _object(window, inner)
             else:
                 value, offset = _value(window, offset)
                 if key in ("apiVersion", "kind"):
@@ -87,21 +123,28 @@ def _document(window: Window) -> Iterator[Piece]:
         if is_list:
             yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=True)
         raise
-    if window.peek(offset + 1) == "," and window.peek(_past_blanks(window, offset + 2)) == '"':
+    goes_on = window.peek(offset + 1) == "," and window.peek(_past_blanks(window, offset + 2)) == '"'
+    if goes_on and not around.before:
         # It lost an opening brace, so it ends early.
         raise DamagedRecordError(_INVALID)
     line, text = window.line, window.take(offset + 1)
     if is_list:
         yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=True)
-    else:
-        yield record_of(line, as_bytes(text))
+    elif not is_cut:
+        yield around.record(line, text)
 
 
-def _items(window: Window) -> Iterator[Piece]:
+def _holds_batch(window: Window, key: Any, offset: int) -> bool:
+    if key == "data":
+        return bool(_LOKI_DATA.match(window.peek(offset, 2 * _WIDEST_INDENT)))
+    return key in BATCH_KEYS and _char(window, offset) == "["
+
+
+def _items(window: Window, around: _Around) -> Iterator[Piece]:
     _, own_lines, indent = window.take(_past(window, 0, "[")).rpartition("\n")
     while _char(window, 0) != "]":
         try:
-            yield _item(window)
+            yield from _part(window, around) if around.before else [_item(window, around)]
         except DamagedRecordError as error:
             if str(error) == _CUT_SHORT:
                 raise
@@ -115,20 +158,33 @@ def _items(window: Window) -> Iterator[Piece]:
     window.take(1)
 
 
-def _item(window: Window) -> Record | Damage:
-    _, size = _value(window, 0)
+def _part(window: Window, around: _Around) -> Iterator[Piece]:
+    """Whole if it is small and sound. If not, there may be records to be had from inside it."""
+    if window.peek() != "{":
+        yield _item(window, around)
+        return
+    try:
+        yield _item(window, around, _LARGEST_WHOLE_PART)
+    except DamagedRecordError:
+        yield from _object(window, around)
+        following = _past_blanks(window, 0)
+        window.take(following if _char(window, following) == "]" else _past(window, following, ","))
+
+
+def _item(window: Window, around: _Around, largest: int = LARGEST_RECORD) -> Record | Damage:
+    _, size = _value(window, 0, largest)
     following = _past_blanks(window, size)
     if window.peek(following) == ",":
         following = _past_blanks(window, following + 1)
     # An item that lost an opening brace ends early, and would pass for a smaller one.
     if window.peek(following) in (('"', "}") if window.peek() == "{" else (":",)):
         raise DamagedRecordError(_INVALID)
-    record = record_of(window.line, as_bytes(window.take(size)))
+    record = around.record(window.line, window.take(size))
     window.take(following - size)
     return record
 
 
-def _value(window: Window, offset: int) -> tuple[Any, int]:
+def _value(window: Window, offset: int, largest: int = LARGEST_RECORD) -> tuple[Any, int]:
     """The value at `offset`, and the offset of its end."""
     while True:
         try:
@@ -136,20 +192,23 @@ def _value(window: Window, offset: int) -> tuple[Any, int]:
             size = end - window.at
             # The rest of a number may be yet to come.
             complete = isinstance(value, dict | list | str) or len(window) - size > _LONGEST_TOKEN
-            if complete or not _grow(window):
+            if complete or not _grow(window, largest):
                 return value, size
         except RecursionError:
             raise DamagedRecordError(TOO_DEEP) from None
         except json.JSONDecodeError as error:
             if len(window.text) - error.pos > _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
                 raise DamagedRecordError(_INVALID) from None
-            if not _grow(window):
+            if not _grow(window, largest):
                 raise DamagedRecordError(_CUT_SHORT) from None
 
 
-def _grow(window: Window) -> bool:
-    if len(window) > LARGEST_RECORD + _LONGEST_TOKEN:
+def _grow(window: Window, largest: int = LARGEST_RECORD) -> bool:
+    """All that is in the window belongs to a record that is not yet whole."""
+    if len(window) > largest + _LONGEST_TOKEN:
         raise DamagedRecordError(TOO_LARGE)
+    if too_many_values(as_bytes(window.peek(0, len(window)))):
+        raise DamagedRecordError(TOO_MUCH)
     return window.fill()
 
 

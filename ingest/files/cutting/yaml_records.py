@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from ingest.files.cutting.prompts import PROMPT, PROMPT_DAMAGE
 from ingest.files.cutting.yaml_to_json import yaml_to_json
 from ingest.files.records import (
     LARGEST_RECORD,
@@ -111,6 +112,11 @@ def yaml_records(window: Window) -> Iterator[Piece]:
         if line.startswith(b"Warning: "):
             # From kubectl's standard error.
             yield Noise(number)
+            continue
+        if not line.startswith(b" ") and PROMPT.match(line[:1000].decode("latin-1")):
+            yield from document.end()
+            yield Damage(number, PROMPT_DAMAGE)
+            document = _Document(number + 1)
             continue
         if _SEPARATOR.match(line):
             yield from document.end()

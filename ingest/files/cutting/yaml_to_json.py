@@ -9,11 +9,23 @@ from dataclasses import dataclass
 import msgspec
 import yaml
 
-from ingest.files.records import DEEPEST_RECORD, LARGEST_RECORD, TOO_DEEP, TOO_LARGE, DamagedRecordError
+from ingest.files.records import (
+    DEEPEST_RECORD,
+    LARGEST_OBJECT,
+    MOST_VALUES,
+    TOO_DEEP,
+    TOO_MUCH,
+    DamagedRecordError,
+)
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]+)?(?:e[-+][0-9]{1,2})?")
-_WORDS = {"": b"null", "~": b"null", "null": b"null", "true": b"true", "false": b"false"}
+_WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL"), b"null") | {"true": b"true", "false": b"false"}
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
+# YAML's other spellings count only in the kept fields that are true or false. In a label, `no` is text.
+_SPELLINGS = dict.fromkeys(
+    ("active", "controller", "globalDefault", "suspend", "unschedulable"), (b"false", b"true")
+) | {"status": (b'"False"', b'"True"')}
 _quoted = msgspec.json.Encoder().encode
 
 
@@ -23,6 +35,7 @@ class _Collection:
     anchor: str | None
     start: int
     children: int = 0
+    last_key: str = ""
 
 
 def yaml_to_json(text: bytes) -> bytes:
@@ -42,11 +55,14 @@ class _Writer:
         self.json = bytearray()
         self._open: list[_Collection] = []
         self._anchored: dict[str | None, slice] = {}
+        self._values = self._aliased_bytes = 0
 
     def write(self, event: yaml.Event) -> None:
         if isinstance(event, yaml.ScalarEvent):
             is_key, start = self._separate(), len(self.json)
-            self.json += _scalar(event, is_key)
+            if is_key:
+                self._open[-1].last_key = event.value
+            self.json += _scalar(event, is_key, self._open[-1].last_key if self._open else "")
             if event.anchor:
                 self._anchored[event.anchor] = slice(start, len(self.json))
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -65,9 +81,11 @@ class _Writer:
             if event.anchor not in self._anchored:
                 raise DamagedRecordError("a YAML alias points outside its record")
             self._separate()
-            self.json += self.json[self._anchored[event.anchor]]
-            if len(self.json) > LARGEST_RECORD:
-                raise DamagedRecordError(TOO_LARGE)
+            aliased = self._anchored[event.anchor]
+            self._aliased_bytes += aliased.stop - aliased.start
+            if self._aliased_bytes > LARGEST_OBJECT:
+                raise DamagedRecordError(TOO_MUCH)
+            self.json += self.json[aliased]
 
     def _separate(self) -> bool:
         """Writes what goes before the next node, and says whether that is a key."""
@@ -78,13 +96,18 @@ class _Writer:
         if parent.children:
             self.json += b":" if is_value else b","
         parent.children += 1
+        self._values += not is_value
+        if self._values > MOST_VALUES:
+            raise DamagedRecordError(TOO_MUCH)
         return parent.is_mapping and not is_value
 
 
-def _scalar(event: yaml.ScalarEvent, is_key: bool) -> bytes:
+def _scalar(event: yaml.ScalarEvent, is_key: bool, key: str) -> bytes:
     text, is_plain = event.value, event.implicit[0]
     if is_plain and is_key and text == "<<":
         raise DamagedRecordError("YAML merge keys are not supported")
     if is_key or not is_plain:
         return _quoted(text)
+    if key in _SPELLINGS and text.lower() in _TRUTHS:
+        return _SPELLINGS[key][_TRUTHS[text.lower()]]
     return _WORDS.get(text) or (text.encode() if _NUMBER.fullmatch(text) else _quoted(text))

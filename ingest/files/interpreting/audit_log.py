@@ -86,7 +86,7 @@ class AuditLog:
         self._kinds["events.k8s.io", "events"] = self._kinds["", "events"]
         self._status_writes = UnchangedFilter()
 
-    def observations(self, text: bytes) -> list[Observation]:
+    def observations(self, text: bytes, *, in_order: bool = True) -> list[Observation]:
         entry = decode(_ENTRY, text)
         target = entry.object_ref
         kind = target and self._kinds.get((target.api_group, target.resource))
@@ -105,7 +105,9 @@ class AuditLog:
         found = []
         if has_object and not gone:
             seen = self._trimmer.trim(kind, response.api_version, entry.response_object)
-            repeats = isinstance(seen, STATES) and self._status_writes.repeats(seen, deleted=False)
+            repeats = (
+                in_order and isinstance(seen, STATES) and self._status_writes.repeats(seen, deleted=False)
+            )
             if seen and not (routine and repeats):
                 change: ChangeType = "ADDED" if entry.verb == "create" else "MODIFIED"
                 found.append(Observation("audit", entry.stage_timestamp, seen, change))

@@ -30,22 +30,22 @@ class ListDating:
     """An edit of a quota leaves no timestamp once kubectl has dropped `managedFields`. Dated by its own
     times, the edit would seem as old as the queue. But a List was taken after every time that is in it."""
 
-    def __init__(self, add: Callable[[int, Observation, int], None], clock: Clock) -> None:
+    def __init__(self, add: Callable[[int, Observation], None], clock: Clock) -> None:
         self._add, self._clock = add, clock
         self._in_list = False
         self._newest = EPOCH
-        self._held: list[tuple[int, Observation, int]] = []
+        self._held: list[tuple[int, Observation]] = []
 
-    def add(self, line: int, observation: Observation, size: int) -> None:
+    def add(self, line: int, observation: Observation) -> None:
         at = observation.observed_at
         if self._in_list and observation.source == "dump" and not self._clock.is_ahead(at):
             self._newest = max(self._newest, at)
             if isinstance(observation.object, Config):
-                self._held.append((line, observation, size))
+                self._held.append((line, observation))
                 if len(self._held) >= _MOST_HELD:
                     self._release()
                 return
-        self._add(line, observation, size)
+        self._add(line, observation)
 
     def pass_edge(self, *, in_list: bool) -> None:
         self._release()
@@ -53,6 +53,6 @@ class ListDating:
 
     def _release(self) -> None:
         held, self._held = self._held, []
-        for line, observation, size in held:
+        for line, observation in held:
             observation.observed_at = self._newest
-            self._add(line, observation, size)
+            self._add(line, observation)

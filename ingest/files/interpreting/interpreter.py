@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from history.journal.observations import ChangeType, Observation, Presence
+from history.journal.observations import ChangeType, Observation, Presence, Source
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import Kind
 from history.kubernetes.objects import Instant, Kept, Pod, State, Workload, ref_to
@@ -20,7 +20,6 @@ from ingest.files.records import DamagedRecordError, Outline, Record, decode
 from ingest.unchanged import UnchangedFilter
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
-_WATCH_TYPES = (*_CHANGES, "BOOKMARK", "ERROR")
 
 
 class ForeignRecordError(DamagedRecordError):
@@ -72,13 +71,13 @@ class Interpreter:
 
     def _read(self, record: Record) -> list[Observation]:
         outline = record.outline
-        if outline.object and outline.type in _WATCH_TYPES:
-            return self._watch_event(outline)
+        if outline.is_watch_event:
+            return self._watch_event(record)
         if outline.is_log_line:
             event = self._kueue_log.event(record)
             return [Observation("log", event.first_at, event, "ADDED")] if event else []
         if outline.audit_id:
-            return self._audit_log.observations(record.text)
+            return self._audit_log.observations(record.text, in_order=not record.enveloped)
         api_version, name = outline.api_version, outline.kind
         if not (api_version and name and isinstance(api_version, str) and isinstance(name, str)):
             raise ForeignRecordError
@@ -88,9 +87,10 @@ class Interpreter:
                 f"this {kind.name} has no UID, as in a manifest; use `kubectl get -f FILE -o json`"
             )
         seen = kind and self._trimmer.trim(kind, api_version, record.text)
-        return [self._dumped(seen, "ADDED")] if seen else []
+        return self._shipped(seen, "list", "ADDED", record.shipped_at) if seen else []
 
-    def _watch_event(self, outline: Outline) -> list[Observation]:
+    def _watch_event(self, record: Record) -> list[Observation]:
+        outline = record.outline
         change, head = outline.type, decode(_HEAD, outline.object)
         at = decode(_INSTANT, outline.observed_at) if outline.observed_at else None
         if change == "ERROR":
@@ -102,6 +102,8 @@ class Interpreter:
         seen = None
         if kind and change in _CHANGES:
             seen = self._trimmer.trim(kind, head.api_version, outline.object)
+        if record.enveloped:
+            return self._shipped(seen, "watch", change, at or record.shipped_at) if seen else []
         at = at and self._line_time(at)
         if at and kind:
             self._cover(outline, kind, head, seen, at)
@@ -115,9 +117,19 @@ class Interpreter:
         found = []
         if not self._unchanged.repeats(seen, deleted=change == "DELETED"):
             found.append(Observation("watch", at, seen, change) if at else self._dumped(seen, change))
-        if at and change == "ADDED" and _is_listed(seen, at):
-            found.append(Observation("list", at, Presence(ref_to(seen))))
-        return found
+        return found + _presence(seen, change, at) if at else found
+
+    def _shipped(
+        self, seen: State | Event, source: Source, change: ChangeType, at: datetime | None
+    ) -> list[Observation]:
+        """What came by itself, and vouches for nothing around it. An Event has times of its own."""
+        if isinstance(seen, Event):
+            return [self._dumped(seen, "ADDED" if change == "DELETED" else change)]
+        if at and self._clock.is_ahead(at):
+            self._passed_over, at = at, None
+        if not at:
+            return [self._dumped(seen, change)]
+        return [Observation(source, at, seen, change), *_presence(seen, change, at)]
 
     def _line_time(self, observed_at: datetime) -> datetime | None:
         holes = self.coverage.holes
@@ -153,9 +165,11 @@ class Interpreter:
         return Observation("dump", times[-1], seen, change)
 
 
-def _is_listed(state: State, at: datetime) -> bool:
-    created_at = state.metadata.creation_timestamp
-    return isinstance(state, Workload | Pod) and created_at is not None and at - created_at >= LISTED_AFTER
+def _presence(state: State, change: ChangeType, at: datetime) -> list[Observation]:
+    if change != "ADDED" or not isinstance(state, Workload | Pod):
+        return []
+    is_listed = at - (state.metadata.creation_timestamp or at) >= LISTED_AFTER
+    return [Observation("list", at, Presence(ref_to(state)))] if is_listed else []
 
 
 def _checked(moment: datetime) -> datetime:

@@ -43,7 +43,7 @@ _LINE = msgspec.json.Decoder(_Line)
 class KueueLog:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._last_told: dict[tuple[str, str], int] = {}
+        self._last_told: dict[tuple[str, str], tuple[int, datetime]] = {}
 
     def event(self, record: Record) -> Event | None:
         outline = record.outline
@@ -66,8 +66,10 @@ class KueueLog:
             self._last_told.clear()
         key = event.regarding.namespace, event.regarding.name
         told = hash((event.reason, event.message, event.first_at.timestamp() // _REPEAT_SECONDS))
-        repeats = self._last_told.get(key) == told and is_pending_event(event)
-        self._last_told[key] = told
+        last, last_at = self._last_told.get(key, (None, event.first_at))
+        # A log store can give the newest line first, and it is the oldest that must stay.
+        repeats = last == told and last_at <= event.first_at and is_pending_event(event)
+        self._last_told[key] = told, event.first_at
         return repeats
 
 

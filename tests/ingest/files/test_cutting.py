@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from history.errors import HistoryError
 from ingest.files import RefusedFileError
-from ingest.files.records import TOO_DEEP, TOO_LARGE, Record
+from ingest.files.cutting.prompts import PROMPT_DAMAGE
+from ingest.files.records import TOO_DEEP, TOO_LARGE, TOO_MUCH, Record
 from tests.support.files import as_lines, as_list, as_pretty, as_yaml, cut, pieces_of
 
 AWKWARD = {
@@ -167,7 +168,51 @@ def test_yaml_aliases_work_until_they_explode():
         {"kind": "A", "apiVersion": "A", "a": {"b": AWKWARD["time"]}, "c": [{"b": AWKWARD["time"]}]}
     ]
     levels = "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(30))
-    assert cut(f"kind: &a0 boom\n{levels}".encode()) == ([], [(1, TOO_LARGE)])
+    assert cut(f"kind: &a0 boom\n{levels}".encode()) == ([], [(1, TOO_MUCH)])
+
+
+DENSE = b'{"kind": "Pod", "apiVersion": "v1", "a": [' + b"{}," * 5_000_000 + b"{}]}\n"
+ALIASES = (
+    b"kind: A\na: &a [" + b"{}," * 1000 + b"]\nb: &b [" + b"*a," * 70 + b"]\nc: [" + b"*b," * 70 + b"]\n"
+)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [DENSE, b'{"ts": 1, "msg": "m"}\n' + DENSE, b'{"events": [' + DENSE + b"]}", ALIASES],
+    ids=["json", "log", "envelope", "aliases"],
+)
+def test_a_record_of_more_values_than_an_api_server_holds_is_refused_before_it_is_built(data):
+    tracemalloc.start()
+    try:
+        damage = cut(data)[1]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert TOO_MUCH in damage[0].reason
+    assert peak < 150 * 2**20
+
+
+def test_commas_in_text_are_no_values():
+    pod = PODS[0] | {"spec": '{[,"' * 500_000}
+    assert cut(as_lines([pod])) == ([pod], [])
+
+
+@pytest.mark.parametrize(("word", "truth"), [("True", True), ("YES", True), ("on", True), ("No", False)])
+def test_yamls_other_spellings_count_only_where_a_field_is_true_or_false(word, truth):
+    [record], _ = cut(f"kind: A\napiVersion: v1\nsuspend: {word}\nname: {word}\nstatus: {word}\n".encode())
+    assert (record["suspend"], record["name"], record["status"]) == (truth, word, str(truth))
+
+
+@pytest.mark.parametrize("form", ["list", "lines", "yaml list", "yaml documents"])
+@pytest.mark.parametrize(
+    "prompt", ["$ ", "ana@box:~/work$ ", "[root@box ~]# ", "(venv) ana@mac src % ", "PS C:\\Users> "]
+)
+def test_a_shell_prompt_is_named_and_costs_no_record(form, prompt):
+    command = f"{prompt}kubectl get pods -A\n".encode()
+    records, damage = cut(command + FORMS[form] + command + FORMS[form] + prompt.encode())
+    assert records == PODS * 2
+    assert [each.reason for each in damage] == [PROMPT_DAMAGE] * 3
 
 
 @pytest.mark.parametrize("write", [as_pretty, lambda whole: as_lines([whole]), as_yaml])

@@ -30,6 +30,9 @@ LOG_FORMS = [
     lambda line: b'I1225 10:58:29.1  1 leaderelection.go:257] "acquiring {lease}"\n\tmain.go:12\n' + line,
     console,
     lambda line: b"[pod/kueue/manager] " + console(line),
+    lambda line: b"  " + console(line).replace(b"\t", b"    "),
+    lambda line: console(line).expandtabs(),
+    lambda line: as_lines([{"line": line.decode(), "timestamp": "2026-12-25T11:00:00Z"}]),
     lambda line: as_pretty(json.loads(line), sort_keys=True),
 ]
 

@@ -1,0 +1,1 @@
+"""What log shippers and log stores put around the records that we read."""
