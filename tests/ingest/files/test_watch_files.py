@@ -35,7 +35,7 @@ def spans(recorded):
 
 def gaps(recorded):
     found = recorded.ask(WORKLOADS).coverage.gaps
-    return [gap for gap in found if "Workload" in gap.kinds]
+    return [gap for gap in found if "Workload" in gap.kinds and gap.reason == "unwatched"]
 
 
 def test_a_file_covers_from_its_first_line_to_its_last_bookmark(new_history):
