@@ -102,7 +102,11 @@ def test_a_workload_that_ran_unseen_is_not_said_to_have_waited(new_history):
     scene = Scene()
     scene.workload(scene.job("job"), 0).wait(1).admit(100).evict(200).release(201)
     phases = with_gap(new_history, scene, 50, 300).workload("job").phases
-    assert [(each.state, seconds(each.started_at)) for each in phases] == [("unknown", 0), ("pending", 200)]
+    assert [(each.state, seconds(each.started_at)) for each in phases] == [
+        ("pending", 0),
+        ("unknown", 1),
+        ("pending", 200),
+    ]
 
 
 def test_a_workload_that_vanished_has_an_inferred_deletion_and_no_known_outcome(new_history):
