@@ -1,18 +1,22 @@
 """Puts Kueue's own decisions to the model. docs/admission.md has the method."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime, timedelta
-from itertools import pairwise
+from functools import partial
+from itertools import groupby, pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from history.admission.assessment import assess
-from history.admission.decisions import Change, Recent, changes_of
-from history.admission.flavors import Assignment, Mode, nominate
+from history.admission.assessment import assess_as_guessed
+from history.admission.decisions import Change, Recent, changes_of, with_unwritten
+from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.results import Shortfall
 from history.admission.snapshot import Snapshot, group_of
 from history.admission.sweep import Sweep
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.pending import parse_obstacles
+from history.kubernetes.objects import Workload
 
 LAG = timedelta(seconds=2)
 QUIET = timedelta(seconds=5)
@@ -40,120 +44,131 @@ class Trial(NamedTuple):
         return len(set(self.model) - {None}) > 1
 
 
-def _outcomes(
-    recent: Recent, at: datetime, uid: str, read: Callable[[Snapshot, Assignment], Hashable]
-) -> list[Hashable]:
-    found: dict[Hashable, None] = {}
-    later = None
-    for snapshot in reversed(recent.between(at - LAG, at)):
-        info = snapshot.workloads.get(uid)
-        if not info or info.reservation or not (queue := snapshot.queue_of(info)):
-            found[None] = None
-        elif later is None or later != (snapshot.generation, group_of(info)):
-            later = snapshot.generation, group_of(info)
-            found[read(snapshot, nominate(snapshot, info, queue))] = None
-    return list(found)
+class Replay:
+    """One pass over a record."""
+
+    def __init__(self, sweep: Sweep, lag: timedelta) -> None:
+        self.sweep, self.lag, self.recent = sweep.restarted(), lag, Recent(sweep.restarted())
+        self.answers = list(changes_of(sweep.steps, "QuotaReserved"))
+        self._reservations = [each for each in self.answers if each.condition.holds]
+
+    def states(self, at: datetime, uid: str) -> list[Snapshot]:
+        """Those that Kueue can have decided on, the last that was seen first."""
+        seen = self.recent.between(at - self.lag, at)[::-1]
+        first, last = (
+            bisect_left(self._reservations, each, key=itemgetter(0)) for each in (at, at + self.lag)
+        )
+        ahead = with_unwritten(seen[0], self._reservations[first:last], uid) if seen else ()
+        return [*seen, *ahead]
+
+    def outcomes(
+        self, at: datetime, uid: str, read: Callable[[Snapshot, Assignment], Hashable]
+    ) -> list[Hashable]:
+        found: dict[Hashable, None] = {}
+        tried = set()
+        for snapshot in self.states(at, uid):
+            info = snapshot.workloads.get(uid)
+            if not info or info.reservation or not (queue := snapshot.queue_of(info)):
+                found[None] = None
+            elif (key := (snapshot.generation, group_of(info), info.lost_race)) not in tried:
+                tried.add(key)
+                for assignment in (nominate(snapshot, info, queue), *resumptions(snapshot, info, queue)):
+                    found[read(snapshot, assignment)] = None
+        return list(found)
 
 
-def _name(change: Change) -> str:
-    return f"{change.after.metadata.namespace}/{change.after.metadata.name}"
+def _name(workload: Workload) -> str:
+    return f"{workload.metadata.namespace}/{workload.metadata.name}"
 
 
-def reservations(sweep: Sweep) -> Iterator[Trial]:
+def reservations(replay: Replay) -> Iterator[Trial]:
     def granted(_: Snapshot, assignment: Assignment) -> Hashable:
         grants = tuple((each.pods, *sorted(set(each.flavors.values()))) for each in assignment.grants)
         return grants if assignment.mode == Mode.FIT else None
 
-    recent = Recent(sweep)
-    for change in changes_of(sweep.steps, "QuotaReserved"):
-        if change.condition.holds and change.before and (admission := change.after.status.admission):
+    for at, condition, before, after in replay.answers:
+        if condition.holds and before and (admission := after.status.admission):
             real = tuple(
                 (each.count, *sorted(set(each.flavors.values()))) for each in admission.pod_set_assignments
             )
-            yield Trial(
-                change.at,
-                _name(change),
-                real,
-                _outcomes(recent, change.at, change.after.metadata.uid, granted),
-            )
+            yield Trial(at, _name(after), real, replay.outcomes(at, after.metadata.uid, granted))
 
 
-def preemptions(sweep: Sweep) -> Iterator[Trial]:
+def preemptions(replay: Replay) -> Iterator[Trial]:
+    """One decision ends with Kueue's next word on the preemptor, or with a pause."""
+
     def not_yet_evicted(snapshot: Snapshot, assignment: Assignment) -> Hashable:
         holders = (snapshot.workloads[each.uid] for each in assignment.victims)
-        fresh = (
-            each.state.metadata.name for each in holders if each.reservation and not each.reservation.evicted
-        )
+        fresh = (_name(each.state) for each in holders if each.reservation and not each.reservation.evicted)
         return frozenset(fresh) or None
 
     decisions: list[tuple[str, list[Change]]] = []
     latest: dict[str, list[Change]] = {}
-    for change in changes_of(sweep.steps, "Evicted"):
-        told = parse_preemption(change.condition.message) if change.condition.holds else None
-        if told and (uid := told.preemptor_uid):
+    for change in sorted([*changes_of(replay.sweep.steps, "Evicted"), *replay.answers], key=itemgetter(0)):
+        if change.condition.type != "Evicted":
+            latest.pop(change.after.metadata.uid, None)
+        elif change.condition.holds and (told := parse_preemption(change.condition.message)):
+            if (uid := told.preemptor_uid) is None:
+                continue
             if uid not in latest or change.at - latest[uid][-1].at > _ONE_DECISION:
                 latest[uid] = []
                 decisions.append((uid, latest[uid]))
             latest[uid].append(change)
-    recent = Recent(sweep)
     for uid, victims in decisions:
-        at, real = victims[0].at, frozenset(each.after.metadata.name for each in victims)
-        yield Trial(at, uid, real, _outcomes(recent, at, uid, not_yet_evicted))
+        at, real = victims[0].at, frozenset(_name(each.after) for each in victims)
+        yield Trial(at, uid, real, replay.outcomes(at, uid, not_yet_evicted))
 
 
-def shortfalls(sweep: Sweep) -> Iterator[Trial]:
-    recent = Recent(sweep)
-    for change in changes_of(sweep.steps, "QuotaReserved"):
+def shortfalls(replay: Replay) -> Iterator[Trial]:
+    """The model must have every figure of the message."""
+
+    def lacking(keys: list[tuple[str, str, str]], _: Snapshot, assignment: Assignment) -> Hashable:
+        short = {
+            (each.pod_set, each.flavor, each.resource): each.short
+            for each in assignment.obstacles
+            if isinstance(each, Shortfall)
+        }
+        return tuple(short[key] for key in keys) if short.keys() >= set(keys) else None
+
+    for at, condition, before, after in replay.answers:
         stated = {
             (each.pod_set, each.flavor, each.resource): each.short
-            for each in parse_obstacles(change.condition.message)
+            for each in parse_obstacles(condition.message)
             if each.short is not None
         }
-
-        def lacking(
-            _: Snapshot, assignment: Assignment, keys: tuple[object, ...] = tuple(stated)
-        ) -> Hashable:
-            short: dict[object, float] = {
-                (each.pod_set, each.flavor, each.resource): each.short
-                for each in assignment.obstacles
-                if isinstance(each, Shortfall)
-            }
-            return tuple(map(short.get, keys)) if short else None
-
-        if stated and change.before:
-            model = _outcomes(recent, change.at, change.after.metadata.uid, lacking)
-            yield Trial(change.at, _name(change), tuple(stated.values()), model)
+        if stated and before:
+            model = replay.outcomes(at, after.metadata.uid, partial(lacking, list(stated)))
+            yield Trial(at, _name(after), tuple(stated.values()), model)
 
 
-def waits(sweep: Sweep) -> Iterator[Trial]:
-    """Quiet is a cohort tree in which no quota is reserved or given back, and nobody is evicted."""
+def waits(replay: Replay) -> Iterator[Trial]:
+    for at, uid, name in sorted(_quiet_waits(replay.sweep)):
+        model: list[Hashable] = []
+        for _, (snapshot, *_) in groupby(replay.states(at, uid), key=attrgetter("generation")):
+            outcome = assess_as_guessed(snapshot, uid).outcome
+            model.append("waits" if outcome in ("not-now", "never") else outcome)
+        yield Trial(at, name, "waits", list(dict.fromkeys(model)))
+
+
+def _quiet_waits(sweep: Sweep) -> Iterator[tuple[datetime, str, str]]:
+    """Quiet is a ClusterQueue that is not edited, and in which no quota is reserved or given back."""
     pending_since: dict[str, datetime] = {}
     stirred: dict[str, tuple[object, datetime]] = {}
     tried: set[tuple[str, datetime]] = set()
     for moment, following in pairwise(sweep.moments()):
         snapshot = sweep.advance(moment)
-        for root in snapshot.tree.roots:
-            held = [
-                each.reservation for queue in root.queues for each in snapshot.holders[queue.name].values()
-            ]
-            usage = sorted((each.queue, each.at, each.evicted, *each.usage.items()) for each in held if each)
-            state = [each.spec for each in root.subtree], usage
-            if root.path not in stirred or stirred[root.path][0] != state:
-                stirred[root.path] = state, moment
+        for name, node in snapshot.tree.queues.items():
+            state = node.spec, set(snapshot.holders[name])
+            if name not in stirred or stirred[name][0] != state:
+                stirred[name] = state, moment
         pending = [each for each in snapshot.workloads.values() if not each.reservation and not each.held]
         pending_since = {each.uid: pending_since.get(each.uid, moment) for each in pending}
         for info in pending:
             if queue := snapshot.queue_of(info):
-                since = max(pending_since[info.uid], stirred[queue.root.path][1])
+                since = max(pending_since[info.uid], stirred[queue.name][1])
                 if following - since >= QUIET and (info.uid, since) not in tried:
                     tried.add((info.uid, since))
-                    found = assess(snapshot, info.uid)
-                    model: list[Hashable] = [
-                        "waits" if each.outcome in ("not-now", "never") else each.outcome
-                        for each in (found, *found.alternatives)
-                    ]
-                    name = f"{info.local_queue[0]}/{info.state.metadata.name}"
-                    yield Trial(since + QUIET, name, "waits", model)
+                    yield since + QUIET, info.uid, _name(info.state)
 
 
 DECISIONS = {

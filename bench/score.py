@@ -2,11 +2,12 @@
 
 import tempfile
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 
 import click
 
-from bench.agreement import DECISIONS, Trial
+from bench.agreement import DECISIONS, LAG, Replay, Trial
 from history.contract.access import Access
 from history.kubernetes.trimming import Rules
 from history.times import EPOCH
@@ -19,12 +20,13 @@ from store.queries.snapshots import sweep_of
 _RECORDINGS = Path(__file__).parent.parent / "tests" / "recordings"
 
 
-def trials_of(database: Database, cluster: str) -> Iterator[tuple[str, list[Trial]]]:
+def trials_of(database: Database, cluster: str, lag: timedelta = LAG) -> Iterator[tuple[str, list[Trial]]]:
     with database.reading(0) as connection:
         reader = Reader(connection, Access(), None)
         if cluster in reader.clusters:
+            sweep = sweep_of(reader, cluster, EPOCH, reader.horizon(cluster))
             for decision, trials in DECISIONS.items():
-                yield decision, list(trials(sweep_of(reader, cluster, EPOCH, reader.horizon(cluster))))
+                yield decision, list(trials(Replay(sweep, lag)))
 
 
 def _row(label: str, decision: str, trials: list[Trial]) -> str:
@@ -39,8 +41,9 @@ def _row(label: str, decision: str, trials: list[Trial]) -> str:
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--lag", type=click.FloatRange(0, 60), default=LAG.total_seconds(), help="In seconds.")
 @click.option("-v", "--verbose", is_flag=True, help="List each disagreement.")
-def main(files: tuple[Path, ...], verbose: bool) -> None:
+def main(files: tuple[Path, ...], lag: float, verbose: bool) -> None:
     """Scores watch FILES, each as a cluster of its own. By default, the project's recordings."""
     files = files or (*sorted(_RECORDINGS.glob("*/watch.*")), *sorted(_RECORDINGS.glob("multikueue-*/*.xz")))
     totals: dict[str, list[Trial]] = {decision: [] for decision in DECISIONS}
@@ -57,7 +60,7 @@ def main(files: tuple[Path, ...], verbose: bool) -> None:
             except RefusedFileError as error:
                 raise click.ClickException(f"{path}: {error}") from None
             label = f"{path.parent.name}/{path.name.partition('.')[0]}".removesuffix("/watch")
-            for decision, trials in trials_of(database, f"file-{number}"):
+            for decision, trials in trials_of(database, f"file-{number}", timedelta(seconds=lag)):
                 totals[decision] += trials
                 disagreements += [(label, decision, each) for each in trials if not each.agrees]
                 print(_row(label, decision, trials), flush=True)

@@ -117,14 +117,10 @@ def can_ever_fit(snapshot: Snapshot, uid: str) -> bool | None:
         return False
     empty = Snapshot(snapshot.configuration, snapshot.at)
     empty.nodes, empty.unrecorded = snapshot.nodes, snapshot.unrecorded
-    unrecorded, skip = set(_unrecorded(snapshot, info, queue)) - {"Workload", "Pod"}, set[str]()
-    while not (assignment := nominate(empty, info, queue, skip)).can_go:
-        # Kueue settles on a flavor before it looks at topology, but a later try can come to another.
-        full = {each.flavor for each in assignment.obstacles if isinstance(each, NoRoom)}
-        if not full:
-            return None if unrecorded & {"ClusterQueue", "Cohort", "RuntimeClass"} else False
-        skip |= full
-    return None if unrecorded else True
+    unrecorded = set(_unrecorded(snapshot, info, queue)) - {"Workload", "Pod"}
+    if nominate(empty, info, queue).can_go:
+        return None if unrecorded else True
+    return None if unrecorded & {"ClusterQueue", "Cohort", "RuntimeClass"} else False
 
 
 def _unrecorded(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> tuple[str, ...]:

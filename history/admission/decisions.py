@@ -1,7 +1,7 @@
 """Kueue's own decisions as the record shows them, each with the states that it can have been made on."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -52,3 +52,13 @@ class Recent:
         while len(self._kept) > 1 and self._kept[1].at <= since:
             self._kept.popleft()
         return list(self._kept)
+
+
+def with_unwritten(snapshot: Snapshot, reservations: Iterable[Change], but: str) -> Iterator[Snapshot]:
+    """Kueue charges a reservation before it writes it. Adds these one by one, but for one Workload's."""
+    for change in reservations:
+        info = snapshot.workloads.get(change.after.metadata.uid)
+        if info and not info.reservation and info.uid != but:
+            snapshot = snapshot.copy()
+            snapshot.observe(change.after)
+            yield snapshot

@@ -1,7 +1,7 @@
 """Gives each pod set its flavors, and finds the victims or the smaller size with which it would fit."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -50,6 +50,8 @@ class Assignment(Struct, gc=False):
     placement: Placement = {}
     victims: list[Victim] = []
     obstacles: list[Obstacle] = []
+    # Where the search for a flavor stopped before the last: the flavors up to there.
+    passed: list[str] = []
 
     @property
     def can_go(self) -> bool:
@@ -72,6 +74,25 @@ def nominate(
     """
     if info.out_of_range:
         return Assignment(Mode.NO_FIT, obstacles=[info.out_of_range])
+    found = _largest(snapshot, info, queue, skip)
+    # Kueue settles on a flavor before it looks at topology. With no room there, it at once tries the next.
+    if not found.can_go and found.passed and any(isinstance(each, NoRoom) for each in found.obstacles):
+        later = nominate(snapshot, info, queue, {*skip, *found.passed})
+        if later.can_go:
+            return later
+        found.obstacles += later.obstacles
+    return found
+
+
+def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Iterator[Assignment]:
+    """After a lost race, Kueue may go on from the next flavor. The record does not say which that is."""
+    groups = {group for each in info.pod_sets for name in each.quota if (group := queue.groups.get(name))}
+    for group in groups if info.lost_race else ():
+        for count in range(1, len(group.flavors)):
+            yield nominate(snapshot, info, queue, group.flavors[:count])
+
+
+def _largest(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Collection[str]) -> Assignment:
     full = _Assigner(snapshot, info, queue, skip).assign([each.pods for each in info.pod_sets])
     spare = sum(each.pods - each.min_pods for each in info.pod_sets)
     if full.can_go or not spare:
@@ -271,6 +292,8 @@ class _Assigner:
             if not goes_on or self._merit(attempt) > self._merit(best):
                 best = attempt
             if not goes_on:
+                if flavor != group.flavors[-1]:
+                    self.result.passed += group.flavors[: group.flavors.index(flavor) + 1]
                 break
         if best.mode != Mode.FIT:
             self.result.obstacles += obstacles

@@ -1,6 +1,7 @@
 """Plays a stretch of the record into one Snapshot, so that many moments cost little more than one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
@@ -104,6 +105,11 @@ class Sweep:
                 changes.append((each.ended_at, (False, index, each)))
         self._changes = sorted(changes, key=itemgetter(0))
         self._done = 0
+
+    def restarted(self) -> "Sweep":
+        twin = copy(self)
+        twin._snapshot, twin._in_force, twin._shares_reported, twin._done = None, {}, False, 0
+        return twin
 
     def moments(self) -> list[datetime]:
         """Each at which anything changes, in order."""

@@ -27,6 +27,7 @@ from history.kubernetes.specs import Slot, to_units
 BOOST = KUEUE + "priority-boost"
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
+_SKIPPED = ("Workload no longer fits after", "Workload has overlapping preemption targets")
 # Kueue requeues these by itself as soon as the cause is gone.
 _LIFTED_WITH_CAUSE = ("ClusterQueueStopped", "LocalQueueStopped", "Deactivated", "InactiveWorkload")
 
@@ -82,6 +83,12 @@ class WorkloadInfo(Struct, gc=False):
             each.get("name") for each in self.state.status.preemption_gates if each.get("position") == "Open"
         }
         return tuple(each.name for each in self.state.spec.preemption_gates if each.name not in open_)
+
+    @property
+    def lost_race(self) -> bool:
+        """Kueue's last word is that an earlier entry of a cycle took its quota or its victims."""
+        conditions = self.state.status.conditions
+        return any(each.type == "QuotaReserved" and each.message.startswith(_SKIPPED) for each in conditions)
 
     @property
     def allowed_flavors(self) -> list[str]:

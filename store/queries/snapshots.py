@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, func, select
+from sqlalchemy import exists, select
 
 from history.admission.configuration import KINDS, configuration_of
 from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
@@ -12,19 +12,14 @@ from history.admission.snapshot import Snapshot, shares_by_usage
 from history.admission.sweep import BoundPod, Sweep
 from history.admission.tree import QuotaNode
 from history.journal.spans import merge
-from history.kubernetes.objects import KUEUE
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import Revision, stretches
 from history.times import Period
-from store.postgres.schema import objects, overlaps, phases, pods
+from store.postgres.schema import attempts, overlaps, phases, pods
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.revisions import revisions_during
 
 _COVERED_KINDS = ("Workload", "ClusterQueue", "LocalQueue", "Cohort", "Node", "Pod")
-# Kueue counts a Pod with one of these by its Workload's assignment, and not by where it is bound.
-_PLACED_BY_KUEUE = [
-    f"{KUEUE}podset-{each}-topology" for each in ("required", "preferred", "unconstrained", "slice-required")
-]
 
 
 def snapshot_at(
@@ -41,10 +36,11 @@ def sweep_of(
     revisions = revisions_during(reader, cluster, KINDS, since, until)
     wanted: list[QuotaNode] = []
     placed: set[str] = set()
+    with_topology: set[str] = set()
     blocks = knows_fair_sharing = False
     for _, _, in_force in stretches(revisions, since, until):
         configuration = configuration_of(in_force)
-        with_topology = {name for name, flavor in configuration.flavors.items() if flavor.topology}
+        with_topology |= {name for name, flavor in configuration.flavors.items() if flavor.topology}
         nodes = configuration.tree.queues.values()
         roots = {each.root for each in nodes if queues is None or each.name in queues}
         wanted += (each for each in nodes if each.root in roots)
@@ -60,7 +56,7 @@ def sweep_of(
         revisions + (revisions_during(reader, cluster, ["Node"], since, until) if needs_nodes else []),
         _lives(reader, cluster, _workloads(reader, cluster, since, until, scope)),
         _lives(reader, cluster, reporting),
-        _pods(reader, cluster, since, until) if needs_nodes else (),
+        _pods(reader, cluster, since, until, with_topology) if needs_nodes else (),
         _unrecorded(reader, cluster),
     )
 
@@ -95,16 +91,20 @@ def _lives(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Life[Any]]
     return [Life(loader.about(uid)) for uid in uids]
 
 
-def _pods(reader: Reader, cluster: str, since: datetime, until: datetime) -> list[BoundPod]:
-    statement = (
-        select(pods.c.uid, pods.c.node, pods.c.requests, pods.c.scheduled_at, pods.c.ended_at)
-        .join(objects, and_(objects.c.uid == pods.c.uid, objects.c.cluster == pods.c.cluster))
-        .where(
-            pods.c.cluster == cluster,
-            pods.c.scheduled_at.is_not(None),
-            overlaps(pods, since, until, "scheduled_at"),
-            ~func.jsonb_exists_any(objects.c.annotations, _PLACED_BY_KUEUE),
-        )
+def _pods(
+    reader: Reader, cluster: str, since: datetime, until: datetime, with_topology: set[str]
+) -> list[BoundPod]:
+    """Kueue counts a Pod that it placed by its Workload's assignment, and not by where it is bound."""
+    placed = exists().where(
+        attempts.c.workload_uid == pods.c.workload_uid,
+        attempts.c.cluster == cluster,
+        attempts.c.flavors.bool_op("&&")(sorted(with_topology)),
+    )
+    statement = select(pods.c.uid, pods.c.node, pods.c.requests, pods.c.scheduled_at, pods.c.ended_at).where(
+        pods.c.cluster == cluster,
+        pods.c.scheduled_at.is_not(None),
+        overlaps(pods, since, until, "scheduled_at"),
+        ~placed,
     )
     return [BoundPod._make(row) for row in reader.rows(statement)]
 
