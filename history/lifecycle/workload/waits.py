@@ -37,7 +37,7 @@ def waits_in(phases: list[Phase], attempts: list[Attempt], outcome: str | None) 
 
 def date_attempts(attempts: list[Attempt], waits: list[Wait]) -> None:
     """A wait counts once, for the attempt that it ended with, so attempts add up to the report."""
-    for attempt in attempts:
+    for attempt, following in zip(attempts, [*attempts[1:], None], strict=False):
         index = bisect_right(waits, attempt.reserved_at, key=lambda wait: wait.started_at)
         # An eviction in the very write that admits begins the next wait at the same moment.
         if index > 1 and waits[index - 2].ended_at == attempt.admitted_at == attempt.reserved_at:
@@ -47,7 +47,10 @@ def date_attempts(attempts: list[Attempt], waits: list[Wait]) -> None:
             attempt.wait_seconds = 0.0
             continue
         attempt.queued_at = wait.started_at
-        if (wait.ended_at or NEVER) > (attempt.ended_at or NEVER):
+        tried_again = (
+            following and not attempt.admitted_at and following.reserved_at <= (wait.ended_at or NEVER)
+        )
+        if tried_again or (wait.ended_at or NEVER) > (attempt.ended_at or NEVER):
             attempt.wait_seconds = 0.0
         elif wait.ended_at:
             attempt.wait_seconds = (wait.ended_at - wait.started_at).total_seconds()
