@@ -19,6 +19,7 @@ from store.queries.catalog import History
 from tests.support.postgres import scratch_database
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
+CASES = Path(__file__).parent.parent / "cases"
 STORIES = ["stories-0.10", "stories-0.19"]
 ALL_RECORDINGS = [*STORIES, "busy-0.19", "fair-0.19"]
 CANARY = "canary-never-store-me"

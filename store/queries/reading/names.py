@@ -52,7 +52,8 @@ def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotF
     for names in _names_of(reader, noun):
         alike = func.abs(func.length(names) - len(bare)) <= max(3, len(bare) // 2)
         known.update(reader.connection.scalars(select(names).where(alike).distinct().limit(_MOST_COMPARED)))
-    near = get_close_matches(bare.lower(), known - {"", name}, n=10)
+    by_lower_case = {each.lower(): each for each in sorted(known - {"", name})}
+    near = [by_lower_case[each] for each in get_close_matches(bare.lower(), by_lower_case, n=10)]
     if noun == "namespace":
         near = [
             each for each in near if not all(is_foreign(reader, cluster, each) for cluster in reader.clusters)

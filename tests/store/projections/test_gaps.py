@@ -1,12 +1,20 @@
 """What can still be said of a time that nobody watched, and that it is marked as inferred."""
 
+from itertools import permutations
+
+import psycopg
+import pytest
+
 from history.contract.evictions import EVICTIONS
+from history.contract.pods import PODS
 from history.contract.timelines import WORKLOAD_TIMELINE
+from history.contract.usage import USAGE
 from history.journal.observations import Absence, Observation
 from history.kubernetes.objects import Ref
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment, preemption_message, seconds
-from tests.support.snapshots import in_any_order
+from tests.support.histories import CASES
+from tests.support.snapshots import in_any_order, in_batches, observations_of, projections, record_batches
 
 
 def with_gap(new_history, scene, since, until):
@@ -145,3 +153,67 @@ def test_a_workload_that_only_events_tell_of_is_named(new_history):
     [found] = in_any_order(new_history, scene.lines()).items(EVICTIONS)
     assert (found.victim.label, found.victim.resolution) == ("team/victim", "named")
     assert (found.preemptor.name, found.preemptor.resolution) == (preemptor.name, "named")
+
+
+def usage(recorded):
+    [row] = recorded.ask(USAGE).items
+    return round(row["resourceSeconds"]), round(row["unknownResourceSeconds"])
+
+
+@pytest.fixture
+def ended_in_a_hole():
+    """The lines before the hole, and those after it."""
+    scene = Scene()
+    job = scene.job("job")
+    scene.workload(job).admit(0).finish(100).delete(101)
+    scene.pod("job-0", owner=job).schedule(1).run(2).exit(99).delete(101)
+    for at in (50, 1000, 1100):
+        scene.workload(None, at, name=f"other-{at}")
+        scene.pod(f"other-{at}", at)
+    return scene, scene.lines(until=51), scene.lines(since=1000)
+
+
+def test_what_ended_in_a_hole_of_a_file_is_unknown_and_not_billed_in_any_order(new_history, ended_in_a_hole):
+    scene, before, after = ended_in_a_hole
+    recorded = new_history().load_lines(before).load_lines(after)
+    workload, [pod] = recorded.workload("job"), recorded.items(PODS, name="job-0")
+    assert (workload.state, seconds(workload.state_since), workload.outcome) == ("unknown", 50, None)
+    assert (pod.state, seconds(pod.unknown_since)) == ("unknown", 50)
+    assert recorded.timeline("job")[-1].reason == "NotSeenAgain"
+    assert usage(recorded) == (50, 1050)
+    one_by_one = in_batches(observations_of(recorded), 1)
+    for batches in (one_by_one, one_by_one[::-1], [observations_of(recorded)]):
+        assert projections(record_batches(new_history(), batches)) == projections(recorded)
+
+    recorded.load_lines(scene.lines())
+    assert (recorded.workload("job").outcome, usage(recorded)) == ("succeeded", (100, 0))
+
+
+def test_a_job_that_the_next_files_list_has_is_billed_through_the_hole(new_history):
+    scene = Scene()
+    scene.workload(scene.job("job")).admit(0)
+    scene.workload(None, 50, name="other")
+    for files in permutations((scene.lines(), scene.listed(1000))):
+        recorded = new_history().load_lines(files[0]).load_lines(files[1])
+        assert (recorded.workload("job").state, usage(recorded)) == ("admitted", (1000, 0))
+
+
+def test_a_deletion_that_only_an_audit_log_tells_of_leaves_the_outcome_unknown(new_history):
+    files = (CASES / f"gap-deletion{part}.jsonl" for part in ("", "-audit", "-later"))
+    ledger = new_history().load(*files).workload("ledger")
+    last = ledger.phases[-1]
+    assert (ledger.state, ledger.outcome, last.state) == ("deleted", "unknown", "unknown")
+    assert (f"{last.started_at:%T}", f"{last.ended_at:%T}") == ("09:05:00", "10:30:00")
+
+
+def test_a_later_event_does_not_bill_a_job_beyond_the_watch(new_history):
+    scene, later = Scene(), Scene()
+    scene.workload(scene.job("job")).admit(0)
+    scene.node("last", 100)
+    later.event(later.node("other"), 90_000, "Rebooted", "a day later")
+    recorded = new_history().load_lines(scene.lines()).load_lines([later.lines()[-1]["object"]])
+    assert (seconds(recorded.ask(USAGE).coverage.recorded_until), usage(recorded)) == (90_000, (100, 0))
+    with psycopg.connect(recorded.url) as connection:
+        for view in ("usage", "phases"):
+            ends = connection.execute(f"SELECT ended_at FROM reporting.{view}").fetchall()
+            assert ends == [(moment(100),)]

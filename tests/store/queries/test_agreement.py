@@ -24,13 +24,15 @@ from tests.support.pages import read, reader_of
 PRUNED_BEFORE = datetime.fromisoformat("2026-12-25T10:52:00Z")
 QUEUE = "robotics"
 HELD = """
-    SELECT sum(amount * date_part('epoch', least(ended_at, recorded_until, %(until)s) - greatest(started_at, %(since)s)))
+    SELECT sum(amount * date_part('epoch', least(ended_at, recorded_until, %(until)s)
+                                           - greatest(started_at, %(since)s)))
     FROM reporting.usage JOIN reporting.clusters USING (cluster)
     WHERE period && tstzrange(%(since)s, least(%(until)s, recorded_until))
         AND resource = %(resource)s AND cluster_queue = %(queue)s"""
 PREEMPTED = """
     SELECT count(*) FROM reporting.evictions
-    WHERE preemption AND by = 'kueue' AND victim_queue = %(queue)s AND tstzrange(%(since)s, %(until)s) @> at"""
+    WHERE preemption AND by = 'kueue' AND victim_queue = %(queue)s
+        AND tstzrange(%(since)s, %(until)s) @> at"""
 ADMITTED = """
     SELECT count(*), max(wait_seconds) FROM reporting.attempts JOIN reporting.clusters USING (cluster)
     WHERE cluster_queue = %(queue)s AND tstzrange(%(since)s, %(until)s) @> admitted_at

@@ -1,5 +1,8 @@
 """The filters and the paging of lists."""
 
+from collections import Counter
+
+import psycopg
 import pytest
 
 from history.contract.events import EVENTS
@@ -166,3 +169,13 @@ def test_a_cursor_that_was_never_given_is_refused(stories, cursor):
     for question, more in [(WORKLOADS, {}), (EVENTS, {}), (WORKLOAD_TIMELINE, timeline)]:
         with pytest.raises(UsageError, match="cursor"):
             stories.ask(question, cursor=cursor, **more)
+
+
+def test_a_workloads_count_of_evictions_is_what_the_list_and_the_view_have(stories):
+    listed = Counter((each.workload or each.victim).uid for each in stories.items(EVICTIONS))
+    workloads = stories.items(WORKLOADS)
+    assert [each.eviction_count for each in workloads if each.namespace == "trouble"] == [1] * 4
+    counted = {each.uid: each.eviction_count for each in workloads}
+    assert counted == {uid: listed[uid] for uid in counted}
+    with psycopg.connect(stories.url) as connection:
+        assert dict(connection.execute("SELECT uid, eviction_count FROM reporting.workloads")) == counted

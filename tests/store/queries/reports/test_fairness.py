@@ -1,6 +1,9 @@
+from datetime import datetime
+
 import pytest
 
 from history.contract.fairness import FAIRNESS
+from history.contract.queues import COHORT
 from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
 from history.contract.starvation import STARVATION
 from history.contract.usage import USAGE
@@ -149,3 +152,22 @@ def test_many_steps_over_a_wide_cohort_are_refused_even_for_one_queue(new_histor
     history = new_history().load_lines(scene.ending(1))
     with pytest.raises(UsageError, match="too many for 60 quotas"):
         history.ask(FAIRNESS, step="hour", cluster_queue="team-0")
+
+
+def test_a_cohort_has_the_same_figures_in_the_report_in_its_series_and_at_a_moment(recording):
+    busy = recording("busy-0.19")
+    rows = {row["cohort"]: row for row in busy.ask(FAIRNESS, group_by="cohort", resource=GPU).items}
+    assert {name: (row["nominalMin"], row["nominalMax"]) for name, row in rows.items()} == {
+        "product": (36, 36),
+        "research": (24, 28),
+    }
+    assert round(rows["product"]["borrowedSeconds"] / 3600, 3) == 0.020
+    for name, row in rows.items():
+        chart = busy.ask(COHORT_USAGE, name=name, resource=GPU, points=1)
+        length = (chart.times[1] - chart.times[0]).total_seconds()
+        for figure in ("nominal", "used", "borrowed"):
+            charted = sum(getattr(each, figure)[0] for each in chart.series) * length
+            assert charted == pytest.approx(row[f"{figure}Seconds"], abs=1e-3)
+    product = busy.ask(COHORT, name="product", at=datetime.fromisoformat("2026-12-25T10:50:20Z"))
+    gpus = [(each.used, each.total_quota, each.borrowed) for each in product.quotas if each.resource == GPU]
+    assert list(map(sum, zip(*gpus, strict=True))) == [34, 36, 0]

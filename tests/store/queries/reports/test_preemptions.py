@@ -5,8 +5,10 @@ from collections import Counter
 
 import pytest
 
+from history.contract.evictions import PREEMPTIONS
 from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReportQuery
 from store.queries.catalog import History
+from tests.support.accounts import totals
 from tests.support.builders import Scene, moment, preemption_message
 from tests.support.commands import run, run_json
 from tests.support.contests import AT, RECLAIM, Contest, Tenant, finished, policy
@@ -111,3 +113,26 @@ def test_who_preempts_whom_agrees_with_kueues_log(recording, name):
         for each in truth(name)["preemptions"]
     )
     assert {row[:3]: row[3] for row in cells(report, *groups, "preemptions")} == logged
+
+
+@pytest.mark.parametrize("name", ["busy-0.19", "stories-0.10"])
+def test_a_queues_report_has_what_it_did_beside_what_it_suffered(recording, name):
+    recorded = recording(name)
+    everything = recorded.ask(PREEMPTION_REPORT)
+    made, suffered = (
+        totals(everything, "preemptions", f"{side}ClusterQueue") for side in ("preemptor", "victim")
+    )
+    for queue in sorted(made)[:4]:
+        report = recorded.ask(PREEMPTION_REPORT, cluster_queue=queue)
+        assert (report.totals.preemptions, report.made.totals.preemptions) == (
+            suffered.get(queue, 0),
+            made[queue],
+        )
+        listed = recorded.items(PREEMPTIONS, by="kueue", preemptor_cluster_queue=queue)
+        assert [each.preemptor.cluster_queue for each in listed] == [queue] * made[queue]
+    assert len(made) > 3
+
+
+def test_ads_made_26_preemptions_of_other_teams(recording):
+    made = recording("busy-0.19").ask(PREEMPTION_REPORT, cluster_queue="ads").made
+    assert sum(row["preemptions"] for row in made.items if row["victimClusterQueue"] != "ads") == 26

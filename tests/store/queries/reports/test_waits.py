@@ -1,8 +1,11 @@
+import psycopg
 import pytest
 
+from history.contract.queues import CLUSTER_QUEUES
 from history.contract.waits import WAITS
 from tests.support.accounts import GPU, Teams, short_of, totals
 from tests.support.builders import moment
+from tests.support.histories import CASES
 
 HOUR = 3600
 
@@ -74,3 +77,39 @@ def test_the_stories_keep_the_job_that_still_waits_and_the_one_withdrawn(recordi
     assert (rows["too-big"]["waiting"], rows["too-big"]["cause"]) == (1, "exceeds-quota")
     assert (rows["withdrawn"]["withdrawn"], rows["withdrawn"]["toAdmissionMaxSeconds"]) == (1, None)
     assert (rows["second"]["admitted"], rows["second"]["cause"]) == (1, "quota")
+
+
+def test_the_attempts_the_report_and_the_view_tell_one_wait_through_a_retry(new_history):
+    scene = Teams()
+    workload = scene.submit("a", 0, name="job").reserve(10).evict(20, "AdmissionCheck", "Retry").release(21)
+    workload.admit(60)
+    recorded = new_history().load_lines(scene.lines())
+    [row] = recorded.ask(WAITS).items
+    assert (row["count"], row["toAdmissionMaxSeconds"]) == (1, 60)
+    assert [each.wait_seconds for each in recorded.workload("job").attempts] == [0, 60]
+    with psycopg.connect(recorded.url) as connection:
+        found = connection.execute("SELECT wait_seconds FROM reporting.attempts ORDER BY number")
+        assert found.fetchall() == [(0,), (60,)]
+
+
+def test_an_attempt_that_awaits_its_checks_has_waited_up_to_the_end_of_the_record(new_history):
+    scene = Teams()
+    scene.submit("a", 0, name="job").reserve(10)
+    recorded = new_history().load_lines(scene.ending(45))
+    [attempt], [row] = recorded.workload("job").attempts, recorded.ask(WAITS).items
+    assert attempt.wait_seconds == row["waitingMaxSeconds"] == 45
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("on-hold", {"count": 2, "admitted": 2, "waiting": 0, "toAdmissionMaxSeconds": 4}),
+        ("on-hold-still", {"count": 2, "admitted": 2, "waiting": 0, "waitingMaxSeconds": None}),
+        ("variants", {"count": 2, "admitted": 1, "waiting": 1}),
+    ],
+)
+def test_time_on_hold_and_variants_are_no_waits(new_history, case, expected):
+    recorded = new_history().load(CASES / f"{case}.jsonl")
+    [row] = recorded.ask(WAITS).items
+    assert {name: row[name] for name in expected} == expected
+    assert sum(each.pending_workloads for each in recorded.items(CLUSTER_QUEUES)) == row["waiting"]
