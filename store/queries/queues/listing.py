@@ -1,12 +1,12 @@
 """Queues, cohorts and flavors as of any moment."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Row, or_, select
+from sqlalchemy import ColumnElement, or_
 
 from history.contract.question import Question
 from history.contract.queues import (
@@ -34,14 +34,16 @@ from history.contract.queues import (
 )
 from history.contract.wire import Page
 from history.errors import NotFoundError, UsageError
-from history.kubernetes.specs import parent_of, text
+from history.kubernetes.specs import text
+from history.reports.queues import LastMoment, QueuesAt, last_moments
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import revisions
-from store.queries.queues.views import Views
+from store.queries.queues.moment import queues_at
 from store.queries.reading.names import not_on_record
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among
+from store.queries.reading.revisions import revisions_where
 
 T = TypeVar("T", bound=Configured)
 
@@ -49,16 +51,9 @@ T = TypeVar("T", bound=Configured)
 _Key = tuple[str, str, str]
 
 
-class _Sighting(NamedTuple):
-    """An object's last moment within a window, and its row of `revisions` then, if it has one."""
-
-    at: datetime
-    row: Row[Any] | None
-
-
-def _sightings(
+def _existing(
     reader: Reader, kind: str, since: datetime | None, until: datetime | None, namespace: str | None = None
-) -> dict[_Key, _Sighting]:
+) -> dict[_Key, LastMoment]:
     """With no `since`, only what existed at `until`. Here `until` is included."""
     if kind == "LocalQueue":
         allowed: ColumnElement[bool] = reader.visible(revisions, kind, namespace)
@@ -66,12 +61,13 @@ def _sightings(
         # A cohort is described by its ClusterQueues.
         reader.require(*(TREE_KINDS if kind == "Cohort" else [kind]))
         allowed = among(revisions.c.cluster, reader.clusters)
-    found: dict[_Key, _Sighting] = {}
+    found: dict[_Key, LastMoment] = {}
     for cluster in reader.clusters:
         # Past the end of the record, all that can be told is how things stood there.
         end = min(until or NEVER, reader.horizon(cluster))
         start = min(since or end, end)
-        statement = select(revisions).where(
+        then = revisions_where(
+            reader,
             allowed,
             revisions.c.cluster == cluster,
             among(revisions.c.kind, TREE_KINDS if kind == "Cohort" else [kind]),
@@ -79,30 +75,8 @@ def _sightings(
             or_(revisions.c.ended_at.is_(None), revisions.c.ended_at > start),
             *([revisions.c.namespace == namespace] if namespace else []),
         )
-        rows = reader.rows(statement.order_by(revisions.c.started_at, revisions.c.number, revisions.c.uid))
-        for last, row in _last_moments(rows, end):
-            if last < start:
-                continue
-            sightings = [(row.name, _Sighting(last, row))] if row.kind == kind else []
-            if kind == "Cohort" and (parent := parent_of(row.spec)):
-                sightings.append((parent, _Sighting(last, None)))
-            for name, sighting in sightings:
-                key = cluster, row.namespace, name
-                found[key] = max(
-                    sighting, found.get(key, sighting), key=lambda each: (each.at, bool(each.row))
-                )
+        found |= {(cluster, *key): each for key, each in last_moments(kind, then, start, end).items()}
     return found
-
-
-def _last_moments(oldest_first: Sequence[Row[Any]], end: datetime) -> Iterator[tuple[datetime, Row[Any]]]:
-    """Where a deletion was missed, an object lasts until another has its name."""
-    replaced_at: dict[tuple[str, str, str], datetime] = {}
-    for row in reversed(oldest_first):
-        key = row.kind, row.namespace, row.name
-        last = min(end, min(row.ended_at or NEVER, replaced_at.get(key, NEVER)) - TICK)
-        replaced_at[key] = row.started_at
-        if last >= row.started_at:
-            yield last, row
 
 
 def _covering(kind: str) -> tuple[str, ...]:
@@ -114,22 +88,24 @@ def _list(
     reader: Reader,
     query: QueuesQuery,
     kind: str,
-    describe: Callable[[Views, str, Any], T],
+    describe: Callable[[QueuesAt, str, Any], T],
     namespace: str | None = None,
     cluster_queue: str | None = None,
 ) -> Page[T]:
     since = query.since or (EPOCH if query.until else None)
     last = query.until - TICK if query.until else query.at
-    found = _sightings(reader, kind, since, last, namespace)
+    found = _existing(reader, kind, since, last, namespace)
     after = decode_cursor(query.cursor, tuple[str, str, str]) if query.cursor else None
     keys = sorted(
         key
-        for key, (_, row) in found.items()
+        for key, (_, revision) in found.items()
         if (after is None or key > after)
-        and (cluster_queue is None or (row and text(row.spec, "clusterQueue") == cluster_queue))
+        and (cluster_queue is None or (revision and text(revision.spec, "clusterQueue") == cluster_queue))
     )
-    views = cache(partial(Views, reader))
-    items = [describe(views(key[0], found[key].at), key[2], found[key].row) for key in keys[: query.limit]]
+    moments = cache(partial(queues_at, reader))
+    items = [
+        describe(moments(key[0], found[key].at), key[2], found[key].revision) for key in keys[: query.limit]
+    ]
     cursor = encode_cursor(keys[query.limit - 1]) if len(keys) > query.limit else None
     window = (query.since, query.until) if since else (query.at or _last_moment(reader), query.at)
     return Page(items, cursor, reader.coverage(_covering(kind), *window))
@@ -143,13 +119,13 @@ def _get(
     reader: Reader,
     query: NamedQuery,
     kind: str,
-    describe: Callable[[Views, str, Any], Configured],
+    describe: Callable[[QueuesAt, str, Any], Configured],
     namespace: str | None = None,
 ) -> dict[str, Any]:
     """With no `at`, one that was deleted is shown as it last was."""
 
-    def named(since: datetime | None, until: datetime | None) -> dict[_Key, _Sighting]:
-        found = _sightings(reader, kind, since, until, namespace)
+    def named(since: datetime | None, until: datetime | None) -> dict[_Key, LastMoment]:
+        found = _existing(reader, kind, since, until, namespace)
         return {key: each for key, each in found.items() if key[2] == query.name}
 
     current = named(None, query.at)
@@ -165,43 +141,43 @@ def _get(
         clusters, namespaces = (sorted({key[place] for key in found}) for place in (0, 1))
         what, choices = ("cluster", clusters) if len(clusters) > 1 else ("namespace", namespaces)
         raise UsageError(f"several {what}s have a {kind} of that name; give {what}: {', '.join(choices)}")
-    [((cluster, _, name), (at, row))] = found.items()
-    item = describe(Views(reader, cluster, at), name, row)
+    [((cluster, _, name), (at, revision))] = found.items()
+    item = describe(queues_at(reader, cluster, at), name, revision)
     return asdict(item) | {
         "coverage": reader.coverage(_covering(kind), at, query.at if current else at, cluster)
     }
 
 
 def list_cluster_queues(reader: Reader, query: QueuesQuery) -> Page[ClusterQueue]:
-    return _list(reader, query, "ClusterQueue", Views.cluster_queue)
+    return _list(reader, query, "ClusterQueue", QueuesAt.cluster_queue)
 
 
 def get_cluster_queue(reader: Reader, query: NamedQuery) -> ClusterQueueDetail:
-    return ClusterQueueDetail(**_get(reader, query, "ClusterQueue", Views.cluster_queue))
+    return ClusterQueueDetail(**_get(reader, query, "ClusterQueue", QueuesAt.cluster_queue))
 
 
 def list_cohorts(reader: Reader, query: QueuesQuery) -> Page[Cohort]:
-    return _list(reader, query, "Cohort", Views.cohort)
+    return _list(reader, query, "Cohort", QueuesAt.cohort)
 
 
 def get_cohort(reader: Reader, query: NamedQuery) -> CohortDetail:
-    return CohortDetail(**_get(reader, query, "Cohort", Views.cohort))
+    return CohortDetail(**_get(reader, query, "Cohort", QueuesAt.cohort))
 
 
 def list_local_queues(reader: Reader, query: LocalQueuesQuery) -> Page[LocalQueue]:
-    return _list(reader, query, "LocalQueue", Views.local_queue, query.namespace, query.cluster_queue)
+    return _list(reader, query, "LocalQueue", QueuesAt.local_queue, query.namespace, query.cluster_queue)
 
 
 def get_local_queue(reader: Reader, query: LocalQueueQuery) -> LocalQueueDetail:
-    return LocalQueueDetail(**_get(reader, query, "LocalQueue", Views.local_queue, query.namespace))
+    return LocalQueueDetail(**_get(reader, query, "LocalQueue", QueuesAt.local_queue, query.namespace))
 
 
 def list_resource_flavors(reader: Reader, query: QueuesQuery) -> Page[ResourceFlavor]:
-    return _list(reader, query, "ResourceFlavor", Views.resource_flavor)
+    return _list(reader, query, "ResourceFlavor", QueuesAt.resource_flavor)
 
 
 def get_resource_flavor(reader: Reader, query: NamedQuery) -> ResourceFlavorDetail:
-    return ResourceFlavorDetail(**_get(reader, query, "ResourceFlavor", Views.resource_flavor))
+    return ResourceFlavorDetail(**_get(reader, query, "ResourceFlavor", QueuesAt.resource_flavor))
 
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {

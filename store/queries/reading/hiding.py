@@ -4,7 +4,6 @@ A query selects only rows that the caller may see. But those rows speak of other
 the cluster's own messages, so this reads the whole answer, whatever its type.
 """
 
-import re
 from collections.abc import Callable
 from datetime import date, timedelta
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from history.contract.redaction import Redactor, names_in, uids_in
 from history.contract.status import KindStatus
 from history.contract.wire import Reference
 from history.errors import ForbiddenError
@@ -22,21 +22,8 @@ from store.queries.reading.references import hidden, right_kind
 
 A = TypeVar("A")
 
-_HIDDEN = "hidden"
-_ADVICE = " [hidden: not yours to see; ask an administrator]"
 # What the caller's own objects say of themselves.
 _VERBATIM = ("uid", "labels", "annotations", "images")
-
-# Kueue and the scheduler name the other party in these ways. It stays only if the caller is known to see it.
-_VICTIM = re.compile(r"(?<=Preempted workload )\S+/\S+(?: \(UID: (?P<uid>[^\s)]+))?")
-_PREEMPTOR = re.compile(r"(?<=Preempted by )(?P<namespace>[^\s/]+)/\S+")
-_PARTY_UID = re.compile(r'(?P<lead>UID: "?|Preempted by pod(?:group)? )(?P<uid>[^\s,;)"]+)')
-# Any other controller may use these. They go if they are known to be another tenant's.
-_ANY_UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-# Not a path of queues, a qualified name such as nvidia.com/gpu, or an image.
-_ANY_NAME = re.compile(
-    r'(?<![\w./-])(?<!mage ")(?P<namespace>[a-z0-9-]{1,63})/(?P<name>(?>[a-z0-9.-]*[a-z0-9]))(?![:@]\w|/)'
-)
 
 # An owner that is not itself recorded is where the things that it owns are.
 _WHERE_THEY_ARE = """
@@ -69,15 +56,13 @@ def is_foreign(reader: Reader, cluster: str, namespace: str) -> bool:
 class _Hider:
     def __init__(self, reader: Reader, cluster: str) -> None:
         self._reader, self._cluster = reader, cluster
-        self._visible_uids = {"UNKNOWN"}
-        self._foreign_uids: set[str] = set()
-        self._foreign_namespaces: set[str] = set()
+        self._redactor = Redactor(lambda kind, namespace: reader.sees(cluster, kind, namespace, None))
 
     def hide(self, answer: A) -> A:
         texts: dict[str, str] = {}
         answer = self._rewrite(answer, lambda text: texts.setdefault(text, text))
         self._look_up("\n".join(texts))
-        cleaned = {text: self._clean(text) for text in texts}
+        cleaned = {text: self._redactor.redact(text) for text in texts}
         if cleaned != texts:
             answer = self._rewrite(answer, cleaned.__getitem__)
         return answer
@@ -115,38 +100,12 @@ class _Hider:
 
     def _look_up(self, text: str) -> None:
         connection = self._reader.connection
-        if uids := {*_ANY_UID.findall(text), *(each["uid"] for each in _PARTY_UID.finditer(text))}:
+        if uids := uids_in(text):
             for row in bulk.execute(connection, _WHERE_THEY_ARE, uids=uids, cluster=self._cluster):
                 if self._reader.sees(self._cluster, right_kind(row.kind), row.namespace, row.created_at):
-                    self._visible_uids.add(row.uid)
+                    self._redactor.visible_uids.add(row.uid)
                 elif row.namespace and self._is_foreign(row.namespace):
-                    self._foreign_uids.add(row.uid)
-        if pairs := set(_ANY_NAME.findall(text)):
+                    self._redactor.foreign_uids.add(row.uid)
+        if pairs := names_in(text):
             namespaces = namespaces_among(connection, self._cluster, pairs)
-            self._foreign_namespaces = set(filter(self._is_foreign, namespaces))
-
-    def _clean(self, text: str) -> str:
-        cleaned = _VICTIM.sub(self._victim, text)
-        cleaned = _PREEMPTOR.sub(self._preemptor, cleaned)
-        cleaned = _PARTY_UID.sub(self._party_uid, cleaned)
-        cleaned = _ANY_UID.sub(self._any_uid, cleaned)
-        cleaned = _ANY_NAME.sub(self._any_name, cleaned)
-        return cleaned + _ADVICE if cleaned != text and " " in text else cleaned
-
-    def _victim(self, found: re.Match[str]) -> str:
-        if found["uid"] is None:
-            visible = self._reader.sees(self._cluster, "Workload", found[0].partition("/")[0], None)
-            return found[0] if visible else _HIDDEN
-        return found[0] if found["uid"] in self._visible_uids else f"{_HIDDEN} (UID: {_HIDDEN}"
-
-    def _preemptor(self, found: re.Match[str]) -> str:
-        return found[0] if self._reader.sees(self._cluster, "Pod", found["namespace"], None) else _HIDDEN
-
-    def _party_uid(self, found: re.Match[str]) -> str:
-        return found[0] if found["uid"] in self._visible_uids else found["lead"] + _HIDDEN
-
-    def _any_uid(self, found: re.Match[str]) -> str:
-        return _HIDDEN if found[0] in self._foreign_uids else found[0]
-
-    def _any_name(self, found: re.Match[str]) -> str:
-        return _HIDDEN if found["namespace"] in self._foreign_namespaces else found[0]
+            self._redactor.foreign_namespaces = set(filter(self._is_foreign, namespaces))
