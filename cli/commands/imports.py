@@ -57,6 +57,7 @@ def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules
       kubectl get ... --watch --output-watch-events -o json
       Kueue's controller log
       the API server's audit log
+      any of those from an Event exporter, OpenTelemetry, Loki, GKE or CloudWatch
       what kueue-history export wrote
 
     A damaged record is reported and left out, and the exit status is then 1.

@@ -1,9 +1,5 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,7 +8,9 @@ from msgspec import Raw, field
 from history.kubernetes import settings
 from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kubernetes.events import Event
-from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
+from history.kubernetes.exclusion import exclude_from_config, exclude_from_event, without_excluded_names
+from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
+from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import (
     STATES,
     Condition,
@@ -24,52 +22,18 @@ from history.kubernetes.objects import (
     Owner,
     Pod,
     PodSpec,
+    PodStatus,
     Ref,
     State,
     TemplateMetadata,
     Workload,
 )
-from history.times import EPOCH, plausible
+from history.kubernetes.rules import Rules, matches
+from history.times import plausible
 
-__all__ = ["MalformedObjectError", "Rules", "Trimmer", "newest_own_time"]
+__all__ = ["MalformedObjectError", "Rules", "Trimmer"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-@dataclass(frozen=True)
-class Rules:
-    """An operator's choices of what to record. Annotations, labels and namespaces are glob patterns."""
-
-    keep_annotations: tuple[str, ...] = ()
-    drop_labels: tuple[str, ...] = ()
-    only_namespaces: tuple[str, ...] = ()
-    exclude_namespaces: tuple[str, ...] = ()
-    extra_kinds: tuple[Kind, ...] = ()
-    kueue_namespace: str = "kueue-system"
-    kueue_deployment: str = "kueue-controller-manager"
-    kueue_config_map: str = "kueue-manager-config"
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return KINDS + self.extra_kinds
-
-    def settings_name(self, kind: Kind) -> str:
-        return self.kueue_deployment if kind.name == "Deployment" else self.kueue_config_map
-
-    @property
-    def filters_namespaces(self) -> bool:
-        return bool(self.only_namespaces or self.exclude_namespaces)
-
-    def records_namespace(self, namespace: str) -> bool:
-        if not namespace:
-            return True
-        wanted = not self.only_namespaces or _matches(namespace, self.only_namespaces)
-        return wanted and not _matches(namespace, self.exclude_namespaces)
-
-
-@lru_cache(maxsize=4096)
-def _matches(text: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(text, pattern) for pattern in patterns)
 
 
 class _Identity(Kept):
@@ -171,10 +135,7 @@ class Trimmer:
     def trim(self, kind: Kind, api_version: str, raw: bytes | Raw) -> State | Event | None:
         """What is kept of one object, or None if the rules leave it out."""
         if kind.shape == "event":
-            event = _event(decode(raw, _RawEvent))
-            if self._filters_namespaces and not self.rules.records_namespace(event.regarding.namespace):
-                return None
-            return event
+            return self.trim_event(_event(decode(raw, _RawEvent)))
         state = self._state(kind, raw)
         if state is None:
             return None
@@ -185,12 +146,20 @@ class Trimmer:
                 return None
         state.api_version = api_version
         self._trim_metadata(metadata)
+        self._trim_texts(state)
         return state
+
+    def trim_event(self, event: Event) -> Event | None:
+        event.message = without_commands(event.message)
+        return event if not self._filters_namespaces or exclude_from_event(event, self.rules) else None
 
     def retrim(self, seen: object, about: Ref) -> bool:
         """Applies the rules to what was trimmed under others. Returns whether it is still kept."""
+        if isinstance(seen, Event):
+            return self.trim_event(seen) is not None
         if isinstance(seen, STATES):
             self._drop_labels(seen.metadata)
+            self._trim_texts(seen)
         if isinstance(seen, Workload):
             for pod_set in seen.spec.pod_sets:
                 self._drop_labels(pod_set.template.metadata)
@@ -249,34 +218,32 @@ class Trimmer:
             config.manager = managers.pop() if len(managers) == 1 else ""
         return config
 
+    def _trim_texts(self, state: State) -> None:
+        """A controller copies a runtime's or the API server's message into the status of its object."""
+        status = state.status if isinstance(state, Workload | Pod) else state
+        own = [status] if isinstance(status, PodStatus | Owner) else []
+        for holder in (*status.conditions, *own):
+            if holder.message:
+                holder.message = without_commands(holder.message)
+                if self._filters_namespaces:
+                    holder.message = without_excluded_names(holder.message, self.rules)
+        if self._filters_namespaces and isinstance(state, Config):
+            exclude_from_config(state, self.rules)
+
     def _trim_metadata(self, metadata: Metadata | TemplateMetadata) -> None:
         if metadata.annotations:
             metadata.annotations = {
                 key: value
                 for key, value in metadata.annotations.items()
-                if key != _LAST_APPLIED and _matches(key, self._kept_annotations)
+                if key != _LAST_APPLIED and matches(key, self._kept_annotations)
             }
         self._drop_labels(metadata)
 
     def _drop_labels(self, metadata: Metadata | TemplateMetadata) -> None:
         if dropped := self.rules.drop_labels:
             metadata.labels = {
-                key: value for key, value in metadata.labels.items() if not _matches(key, dropped)
+                key: value for key, value in metadata.labels.items() if not matches(key, dropped)
             }
-
-
-def newest_own_time(seen: State | Event) -> datetime:
-    """The earliest that a dump of this object can have been taken."""
-    if isinstance(seen, Event):
-        return seen.last_at
-    conditions = seen.status.conditions if isinstance(seen, Workload | Pod) else seen.conditions
-    times = [seen.metadata.creation_timestamp, *(each.last_transition_time for each in conditions)]
-    if isinstance(seen, Config):
-        times.append(seen.written_at)
-    if due := plausible(seen.metadata.deletion_timestamp):
-        # It is the end of the grace period, which may be still to come.
-        times.append(due - timedelta(seconds=seen.metadata.deletion_grace_period_seconds))
-    return max(filter(None, map(plausible, times)), default=EPOCH).astimezone(UTC)
 
 
 def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:

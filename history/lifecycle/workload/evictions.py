@@ -148,7 +148,8 @@ def _preemptor_claims(sighting: Sighting) -> list[_Eviction]:
 
 def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
     details.preemptor_uid = details.preemptor_uid or preemptor.uid or None
-    details.preemptor_namespace, details.preemptor_name = preemptor.namespace, preemptor.name
+    if preemptor.name:
+        details.preemptor_namespace, details.preemptor_name = preemptor.namespace, preemptor.name
 
 
 def _agree(claim: _Eviction, eviction: _Eviction) -> bool:

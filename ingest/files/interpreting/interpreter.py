@@ -43,7 +43,7 @@ class Interpreter:
         self.coverage = FileCoverage()
         self._trimmer, self._clock = trimmer, clock
         self._unchanged = UnchangedFilter()
-        self._audit_log, self._kueue_log = AuditLog(trimmer), KueueLog(trimmer.rules)
+        self._audit_log, self._kueue_log = AuditLog(trimmer), KueueLog(trimmer)
         # A time in the record at hand that was passed over, as it is still to come.
         self._passed_over: datetime | None = None
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import PREEMPTED, parse_preemption
 from history.kubernetes.objects import Kept, Ref
-from history.kubernetes.trimming import Rules
+from history.kubernetes.trimming import Trimmer
 from history.lifecycle.workload.facts import is_pending_event
 from ingest.files.records import DamagedRecordError, Record, decode
 
@@ -41,8 +41,8 @@ _LINE = msgspec.json.Decoder(_Line)
 
 
 class KueueLog:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(self, trimmer: Trimmer) -> None:
+        self._trimmer = trimmer
         self._last_told: dict[tuple[str, str], tuple[int, datetime]] = {}
 
     def event(self, record: Record) -> Event | None:
@@ -53,11 +53,11 @@ class KueueLog:
             event = _preemption(decode(_LINE, record.text))
         else:
             return None
-        if not event or not self._rules.records_namespace(event.regarding.namespace) or self._repeats(event):
+        if not event or self._repeats(event):
             return None
         # The same line in another file, in any form, is the same Event.
         event.uid = "log-" + sha256(msgspec.json.encode(_essence(event))).hexdigest()[:32]
-        return event
+        return self._trimmer.trim_event(event)
 
     def _repeats(self, event: Event) -> bool:
         if event.regarding.kind != "Workload":

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import Owner
 from history.kubernetes.trimming import MalformedObjectError, Rules, Trimmer
 from store.journal import codec
@@ -95,3 +96,63 @@ def test_of_kueues_own_deployment_and_config_map_only_its_settings_are_kept():
     }
     assert trim(config_map.body).spec == {"configVersion": "v2", "fairSharing": {"at": "2026-01-01"}}
     assert trim(scene.thing("ConfigMap", "other", namespace="kueue-system").body) is None
+
+
+def event_about(thing, message, **fields):
+    metadata = {"name": "e", "uid": "e", "creationTimestamp": "2026-03-01T12:00:00Z"}
+    body = {"apiVersion": "v1", "kind": "Event", "metadata": metadata, "message": message}
+    return body | {"involvedObject": thing.as_reference()} | fields
+
+
+COMMAND = f"train --password={SECRET}"
+
+
+@pytest.mark.parametrize(
+    ("before", "quotation", "cause"),
+    [
+        ("process: exec: ", f'"{COMMAND}": ', "executable file not found in $PATH"),
+        (
+            'process caused "exec: ',
+            f'\\"/a \\\\\\"b\\\\\\" {SECRET}\\": stat /{COMMAND}: ',
+            "no such file or directory",
+        ),
+        ("process: exec: ", f'"{COMMAND} --cut-sh', ""),
+        ("exec ", f"/bin/{COMMAND}: ", "exec format error"),
+        ("create failed: executable file ", f"`{COMMAND}` ", "not found in $PATH"),
+        (
+            "Exec lifecycle hook ",
+            f"([sh -c {COMMAND}]) failed - error: command '{COMMAND}' ",
+            "exited with 1",
+        ),
+        ("Liveness probe failed: command ", f'"{COMMAND}" ', "timed out"),
+        ("Readiness probe failed: command timed out: ", f'"{COMMAND}" ', "timed out after 1s"),
+        ("invalid environment variable ", f'"KEY={SECRET}\\x00"', ""),
+        ("spec.containers[0].env[1].value: Invalid value: ", f'"{SECRET}"', ""),
+        ("spec.template: Invalid value: ", f"core.PodTemplateSpec{{Args:{SECRET}}}: ", "field is immutable"),
+    ],
+)
+def test_a_quoted_command_is_dropped_and_the_cause_of_its_failure_kept(before, quotation, cause):
+    pod, message = Scene().pod("p"), before + quotation + cause
+    expected = f"{before}[not recorded]" + (f": {cause}" if cause else "")
+    pod.set(1, "Ready", False, "Error", message).status["message"] = message
+    status = trim(pod.body).status
+    texts = trim(event_about(pod, message)).message, status.message, status.conditions[-1].message
+    assert texts == (expected,) * 3
+    assert without_commands(expected) == expected
+
+
+def test_an_event_names_nothing_in_an_excluded_namespace():
+    scene, rules = Scene(), Rules(exclude_namespaces=("prod",))
+    own, other = scene.pod("own"), scene.pod("hotfix", namespace="prod")
+    kept = trim(event_about(own, "Preempted by prod/hotfix on node n", related=other.as_reference()), rules)
+    assert (kept.message, kept.related.name, kept.related.uid) == (
+        "Preempted by a pod on node n",
+        "",
+        other.uid,
+    )
+    message = "Evicting prod/hotfix, hotfix_prod(1) and team/own from /prod/a for nvidia.com/gpu"
+    assert trim(event_about(own, message), rules).message == (
+        "Evicting [not recorded], [not recorded](1) and team/own from /prod/a for nvidia.com/gpu"
+    )
+    victim = event_about(own, "Preempted workload prod/hotfix (UID: 1) in ClusterQueue a")
+    assert trim(victim, rules) is trim(victim, Rules(only_namespaces=("team",))) is None

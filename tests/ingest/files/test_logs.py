@@ -47,6 +47,17 @@ def test_a_log_gives_the_same_events_in_every_form(new_history, name):
         assert (job.new, job.known, job.damage) == (0, plain.new, [])
 
 
+@pytest.mark.parametrize("name", STORIES)
+def test_no_file_gives_away_a_name_in_an_excluded_namespace(new_history, name):
+    recorded, rules = new_history(), Rules(exclude_namespaces=("prod", "platform", "borrower"))
+    for file in ("kueue-log", "watch", "events-v1", "apiserver-audit"):
+        feed(recorded, story_file(name, file), rules)
+    journal = codec.to_json(observations_of(recorded))
+    assert [each for each in (b"hotfix", b"critical-agent", b"greedy") if each in journal] == []
+    [found] = recorded.items(PREEMPTIONS, namespace="research")
+    assert (found.preemptor.name, bool(found.preemptor.uid)) == (None, True)
+
+
 def logged(at, workload, reason, note, type_="Normal", **fields):
     about = {"object": {"name": workload.name, "namespace": workload.namespace}, "kind": "Workload"}
     line = {"level": "debug", "ts": exact_stamp(at), "msg": "Event occurred", **about}

@@ -1,0 +1,46 @@
+"""What an operator has chosen to record."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from history.kubernetes.kinds import KINDS, Kind
+
+
+@dataclass(frozen=True)
+class Rules:
+    """An operator's choices of what to record. Annotations, labels and namespaces are glob patterns."""
+
+    keep_annotations: tuple[str, ...] = ()
+    drop_labels: tuple[str, ...] = ()
+    only_namespaces: tuple[str, ...] = ()
+    exclude_namespaces: tuple[str, ...] = ()
+    extra_kinds: tuple[Kind, ...] = ()
+    kueue_namespace: str = "kueue-system"
+    kueue_deployment: str = "kueue-controller-manager"
+    kueue_config_map: str = "kueue-manager-config"
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return KINDS + self.extra_kinds
+
+    def settings_name(self, kind: Kind) -> str:
+        return self.kueue_deployment if kind.name == "Deployment" else self.kueue_config_map
+
+    @property
+    def filters_namespaces(self) -> bool:
+        return bool(self.only_namespaces or self.exclude_namespaces)
+
+    def records_namespace(self, namespace: str) -> bool:
+        if not namespace:
+            return True
+        wanted = not self.only_namespaces or matches(namespace, self.only_namespaces)
+        return wanted and not self.excludes(namespace)
+
+    def excludes(self, namespace: str) -> bool:
+        return matches(namespace, self.exclude_namespaces)
+
+
+@lru_cache(maxsize=4096)
+def matches(text: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(text, pattern) for pattern in patterns)
