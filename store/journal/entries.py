@@ -11,6 +11,7 @@ from history.errors import NotFoundError
 from history.journal.chain import Head, first_link
 from history.journal.observations import Observation
 from history.kubernetes.objects import Ref
+from history.times import EPOCH
 from store.journal import codec
 from store.postgres import bulk
 
@@ -76,28 +77,30 @@ def move_head(connection: Connection, cluster: str, head: Head) -> None:
 
 
 def observations_about(
-    connection: Connection, subjects: Collection[int], before: int = END
+    connection: Connection, subjects: Collection[int], before: int = END, since: datetime = EPOCH
 ) -> dict[int, list[Observation]]:
-    """Everything journalled about these subjects, in no order."""
+    """What was observed of these subjects from `since` on, in no order. Nothing older is decoded."""
     found = defaultdict(list)
     if subjects:
         sql = f"""SELECT subject, body FROM journal
-                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s AND {COUNTED}"""
-        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
+                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s
+                     AND observed_at >= %(since)s AND {COUNTED}"""
+        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before, since=since):
             found[subject].append(codec.read(body))
     return found
 
 
 def events_mentioning(
-    connection: Connection, subjects: Collection[int], before: int = END
+    connection: Connection, subjects: Collection[int], before: int = END, since: datetime = EPOCH
 ) -> dict[int, list[Observation]]:
-    """Events about other objects whose messages name these subjects."""
+    """Events about other objects whose messages name these subjects, last repeated from `since` on."""
     found = defaultdict(list)
     if subjects:
         sql = """SELECT mentions,
                         (SELECT body FROM journal WHERE cluster = events.cluster AND seq = events.seq)
-                 FROM events WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s"""
-        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before):
+                 FROM events WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s
+                     AND last_at >= %(since)s"""
+        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before, since=since):
             found[subject].append(codec.read(body))
     return found
 

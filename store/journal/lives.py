@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
@@ -44,6 +45,13 @@ class LifeLoader:
         found = events_mentioning(self.connection, keys, self._before)
         for key, who in keys.items():
             self._mentions[who] = found.get(key, []) + self.fresh_mentions.get(who, [])
+
+    def recent(self, who: str, since: datetime) -> tuple[list[Observation], list[Observation]]:
+        """The end of a long life and its mentions, at a cost that does not grow with the rest."""
+        key = codec.subject_key(self.cluster, who)
+        about = observations_about(self.connection, [key], self._before, since).get(key, [])
+        mentions = events_mentioning(self.connection, [key], self._before, since).get(key, [])
+        return about + self.fresh.get(who, []), mentions + self.fresh_mentions.get(who, [])
 
     def about(self, who: str) -> list[Observation]:
         return self._about[who]
