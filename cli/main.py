@@ -105,7 +105,7 @@ def _in_our_terms(message: str) -> str:
     if message.startswith("no cluster is recorded as") and not message.endswith(": none"):
         return f"{message}. Choose one with --cluster."
     if message.startswith("no Workload, job or Pod named"):
-        return f"{message}. `kueue-history ls --search TEXT` finds a part of a name."
+        return f"{message}\n`kueue-history ls --search TEXT` finds a part of a name."
     return re.sub(f"^({'|'.join(_FLAGS)}):", lambda found: f"{_FLAGS[found[1]]}:", message)
 
 

@@ -53,7 +53,8 @@ class Links:
 
     def here(self, **changes: Value) -> str:
         """A cursor belongs to one list, so any change starts from the first page."""
-        return _url(self.path, {**self.given, "cursor": None, **changes})
+        replaced = {"period": None} if changes.keys() & {"since", "until"} else {}
+        return _url(self.path, {**self.given, "cursor": None, **replaced, **changes})
 
     def life(self, reference: Reference, at: datetime | None = None) -> str | None:
         """None for what has no page, or none that the reader may see."""

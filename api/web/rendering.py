@@ -15,6 +15,7 @@ from api.access.sign_in import wants_page
 from api.service import AnyRequest
 from api.web import wording
 from api.web.visit import Visit
+from history.contract import caveats
 from history.contract.evictions import EvictedBy
 from history.contract.workloads import WorkloadState
 from history.errors import HistoryError
@@ -50,12 +51,17 @@ _templates.globals |= {
     "between": wording.between,
     "clock": wording.clock,
     "counted": wording.counted,
+    "held": caveats.held,
     "hours_name": hours_name,
     "job_kind": wording.job_kind,
     "mentions": wording.mentions,
     "period": wording.period,
     "quantity": format_quantity,
     "reference_to": wording.reference_to,
+    "lasted": wording.lasted,
+    "set_aside": caveats.set_aside,
+    "unknown_bounds": caveats.unknown_bounds,
+    "waited": caveats.waited,
     "choices": {
         "state": get_args(WorkloadState),
         "by": get_args(EvictedBy),

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from api.service import AnyRequest, history_for, parameters_of
 from api.web.links import Links, Value, as_texts
+from api.web.wording import clock
+from history.contract.caveats import Caveats
+from history.contract.periods import parse_period
 from history.contract.question import A, Q, Query, Question, WindowQuery
 from history.contract.status import STATUS, ClusterStatus
+from history.contract.wire import Coverage, Page
 from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
-from history.times import EPOCH, parse_time, parse_zone
+from history.times import EPOCH, TICK, parse_time, parse_zone
+
+T = TypeVar("T")
 
 _ON_EVERY_PAGE = ("cluster", "timezone")
 
@@ -43,9 +50,24 @@ class ChartWindow:
         return {"since": self.since, "until": self.until}
 
 
+def no_rows() -> Page[Any]:
+    return Page([], None, Coverage(complete=False, gaps=[]))
+
+
+def refuse_unknown_names(*parts: object) -> None:
+    """For parts that have the reader's filters: a typing error must not pass for an empty answer."""
+    for each in parts:
+        if isinstance(each, Missing) and each.is_unrecorded:
+            raise each.error
+
+
 class Visit:
     def __init__(self, request: AnyRequest, fields: Sequence[str] = ()) -> None:
-        """Cannot fail, so that an error page has a Visit too. `fields` are the page's own parameters."""
+        """Cannot fail, so that an error page has a Visit too. `fields` are the page's own parameters.
+
+        A page that takes a window takes a `period` too.
+        """
+        fields = [each for name in fields for each in (("until", "period") if name == "until" else (name,))]
         self.request, self.fields = request, fields
         self.user: str | None = request.state.get("user")
         known = (*fields, *_ON_EVERY_PAGE)
@@ -79,7 +101,26 @@ class Visit:
         self.since = self._time("since", end_of_day=False)
         self.until = self._time("until", end_of_day=True)
         self.at = self._time("at", end_of_day=True)
+        if "period" in self.given:
+            if self.since or self.until:
+                raise UsageError("period: give either a period or since and until, not both")
+            try:
+                self.since, self.until = parse_period(self.given["period"], datetime.now(UTC), self.zone)
+            except ValueError as error:
+                raise UsageError(f"period: {error}") from None
         WindowQuery(since=self.since, until=self.until)
+
+    @property
+    def through_at(self) -> datetime | None:
+        """The `until` of what had happened by `at`. A window leaves out its end, and a moment does not."""
+        return self.at and self.at + TICK
+
+    def clock(self, moment: datetime) -> str:
+        return clock(moment, self.zone)
+
+    def caveats(self, *answers: Any) -> Caveats:
+        """Of those that could be had."""
+        return Caveats([each.coverage for each in answers if each], self.clock)
 
     def _time(self, name: str, *, end_of_day: bool) -> datetime | None:
         if name not in self.given:
@@ -104,6 +145,18 @@ class Visit:
             return self.ask(question, **parameters)
         except (ForbiddenError, NotFoundError, UnavailableError) as error:
             return Missing(error)
+
+    def related(self, question: Question[Q, Page[T]], **parameters: Value) -> Page[T] | Missing:
+        """A part whose filters the page chose, not the reader: a name that is not on record has no rows."""
+        found = self.part(question, **parameters)
+        return no_rows() if isinstance(found, Missing) and found.is_unrecorded else found
+
+    def own(self, question: Question[Q, Page[T]], **parameters: Value) -> Page[T]:
+        """As `related`, for what the page cannot do without."""
+        try:
+            return self.ask(question, **parameters)
+        except NotFoundError:
+            return no_rows()
 
     @property
     def extent(self) -> tuple[datetime, datetime]:

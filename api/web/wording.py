@@ -28,6 +28,13 @@ def between(start: datetime, end: datetime) -> str:
     return format_duration(max(0.0, (end - start).total_seconds()))
 
 
+def lasted(summary: WorkloadSummary | PodSummary) -> str:
+    if summary.ended_at is None:
+        return ""
+    is_a_bound = summary.unknown_since if isinstance(summary, PodSummary) else summary.outcome == "unknown"
+    return ("at most " if is_a_bound else "") + between(summary.created_at, summary.ended_at)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

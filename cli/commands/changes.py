@@ -18,7 +18,10 @@ _LONGEST_VALUE = 120
 
 @click.command()
 @click.argument("name", required=False)
-@option("--kind", help="Such as ClusterQueue or Node. By default Kueue's own kinds, and PriorityClass.")
+@option(
+    "--kind",
+    help="Such as ClusterQueue or Node. By default all with a NAME, else Kueue's own and PriorityClass.",
+)
 @options.namespace
 @options.window
 @options.limit

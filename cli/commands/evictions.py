@@ -13,7 +13,8 @@ from history.contract.wire import Page, Reference
 
 _eviction_filters = together(
     options.namespace,
-    options.cluster_queue,
+    option("--cluster-queue", metavar="NAME", help="Only victims in this ClusterQueue."),
+    options.preemptor_cluster_queue,
     options.node,
     option("--by", type=click.Choice(get_args(EvictedBy))),
     option("--reason", help="Such as PodsReadyTimeout or InCohortReclamation."),

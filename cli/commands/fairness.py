@@ -1,5 +1,6 @@
 """`report fairness`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -36,10 +37,12 @@ _EPISODES_SHOWN = 20
 @asking()
 def fairness(session: Session, **given: Any) -> None:
     """Show whether each queue got the quota that it was promised."""
-    session.show(ask_report(session, FAIRNESS, **given), _fairness_tables, report_to_csv)
+    answer = ask_report(session, FAIRNESS, **given)
+    asked = FairnessQuery(group_by=",".join(answer.group_by), cluster_queue=given["cluster_queue"])
+    session.show(answer, partial(_fairness_tables, whole_cohorts=asked.whole_cohorts), report_to_csv)
 
 
-def _fairness_tables(session: Session, answer: Fairness) -> None:
+def _fairness_tables(session: Session, answer: Fairness, *, whole_cohorts: bool) -> None:
     if not answer.items:
         note("No quota of a queue that matches is on record in this window.")
         return
@@ -51,8 +54,13 @@ def _fairness_tables(session: Session, answer: Fairness) -> None:
         say(f"{resource}, in {hours_name(resource).removeprefix(resource + ' ')}:")
         figures_table(groups.headers, [groups.cells(row) for row in rows], _figures(resource, rows), spare)
         say()
+    if whole_cohorts:
+        say("A cohort's row has all queues in or below it, so a parent's includes its children's.")
+        say("BORROWED and LENT are between it and its parent, not among its members.")
+        say()
     if any(row["borrowingShare"] is not None for row in answer.items):
-        say("SHARE is a queue's part of its cohort's borrowing. BY WEIGHT is its part of the weights.")
+        whose = "a cohort's part of its parent's" if whole_cohorts else "a queue's part of its cohort's"
+        say(f"SHARE is {whose} borrowing. BY WEIGHT is its part of the weights.")
         say()
     if answer.quota_changes:
         say("Changes of nominal quota:")
@@ -60,7 +68,7 @@ def _fairness_tables(session: Session, answer: Fairness) -> None:
         say()
     longest = sorted(answer.episodes, key=lambda each: -each.seconds)[:_EPISODES_SHOWN]
     if not longest:
-        say(no_starvation(answer.coverage))
+        say(no_starvation(answer))
         return
     more = f", the {len(longest)} longest of {answer.episode_count:,} (`report starvation` lists all)"
     say(f"Starvation{more if answer.episode_count > len(longest) else ''}:")

@@ -1,6 +1,7 @@
 """`report preemptions`."""
 
 import re
+from functools import partial
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from history.contract.preemptions import (
     PreemptionReportQuery,
     preemptions_to_csv,
 )
+from history.contract.wire import Reference
 from history.kubernetes.quantities import Amounts, is_bytes
 from history.reports.amounts import format_hours, hours_name, scarcest_first
 
@@ -33,23 +35,43 @@ _HEADERS = {
 @click.command()
 @report_options(PreemptionReportQuery)
 @option("-n", "--namespace", metavar="NAME", help="Only victims in this namespace.")
-@options.cluster_queue
+@option("--cluster-queue", metavar="NAME", help="What this ClusterQueue suffered, and what it made.")
+@options.preemptor_cluster_queue
 @option("--fail-on-violation", is_flag=True, help="Exit with 3 if any preemption broke Kueue's rules.")
 @asking()
 def preemptions(session: Session, fail_on_violation: bool, **given: Any) -> None:
     """Who preempts whom in Kueue, at what cost, and whether its rules allowed it."""
     report = ask_report(session, PREEMPTION_REPORT, **given)
-    session.show(report, _show, preemptions_to_csv)
-    if fail_on_violation and report.totals.violations:
-        note(f"Violations: {report.totals.violations}.")
+    queue, made = given["cluster_queue"], report.made
+    session.show(report, partial(_show_sides, queue=queue), preemptions_to_csv)
+    if made and session.output == "csv":
+        note(f"These are what {queue} suffered. For what it made, use --preemptor-cluster-queue instead.")
+    suffered = report.totals.violations
+    if fail_on_violation and (suffered or (made and made.totals.violations)):
+        count = f"{suffered} suffered by {queue}, {made.totals.violations} made by it" if made else suffered
+        note(f"Violations: {count}.")
         click.get_current_context().exit(_FINDING)
 
 
-def _show(session: Session, report: PreemptionReport) -> None:
-    if not report.items:
+def _show_sides(session: Session, report: PreemptionReport, queue: str | None) -> None:
+    if not (report.items or (report.made and report.made.items)):
         note("No preemption by Kueue is on record in this window.")
         return
     say_window(session, "Kueue's preemptions", report)
+    if report.made is None:
+        _show(session, report)
+        return
+    for title, side in ((f"Suffered by {queue}", report), (f"Made by {queue}", report.made)):
+        say(title, bold=True)
+        if side.items:
+            _show(session, side)
+        else:
+            say("None.")
+        say()
+    say(f"A preemption within {queue} is on both sides.")
+
+
+def _show(session: Session, report: PreemptionReport) -> None:
     headers = [_HEADERS.get(name) or re.sub("(?=[A-Z])", " ", name).upper() for name in report.group_by]
     rows, totals = report.items, report.totals
     names = [
@@ -79,23 +101,35 @@ def _heading(title: str, total: int) -> None:
     say(f"{title} ({_LISTED} of {total})" if total > _LISTED else title, bold=True)
 
 
+def _cluster(session: Session, reference: Reference) -> str | None:
+    return None if session.cluster else reference.cluster
+
+
 def _show_repeats(session: Session, report: PreemptionReport) -> None:
     if report.repeat_victims:
         _heading("Preempted more than once", report.totals.repeat_victims)
         victims = report.repeat_victims[:_LISTED]
         times = "TIMES", [str(each.preemptions) for each in victims]
         figures_table(
-            ("VICTIM", session.time_header("LAST")),
-            [(each.victim.label, session.time(each.last_at)) for each in victims],
+            ("CLUSTER", "VICTIM", session.time_header("LAST")),
+            [
+                (_cluster(session, each.victim), each.victim.label, session.time(each.last_at))
+                for each in victims
+            ],
             [times, *_hours([each.interrupted_resource_seconds for each in victims])],
         )
     if report.loops:
         _heading("Preempting one another", report.totals.loops)
         loops = (
-            (each.preemptions, session.time(each.last_at), ", ".join(one.label for one in each.workloads))
+            (
+                _cluster(session, each.workloads[0]),
+                each.preemptions,
+                session.time(each.last_at),
+                ", ".join(one.label for one in each.workloads),
+            )
             for each in report.loops[:_LISTED]
         )
-        table(("TIMES", session.time_header("LAST"), "WORKLOADS"), loops)
+        table(("CLUSTER", "TIMES", session.time_header("LAST"), "WORKLOADS"), loops)
 
 
 def _show_violations(session: Session, report: PreemptionReport) -> None:
@@ -103,7 +137,8 @@ def _show_violations(session: Session, report: PreemptionReport) -> None:
         _heading("Violations", report.totals.violations)
     for each in report.violations[:_LISTED]:
         preemptor = each.preemptor.label if each.preemptor else "?"
-        say(f"{session.time(each.at)}  {each.victim.label}, preempted by {preemptor}", indent=2)
+        where = "" if session.cluster else f" in {each.cluster}"
+        say(f"{session.time(each.at)}  {each.victim.label}{where}, preempted by {preemptor}", indent=2)
         for check in each.checks:
             if check.result == "failed":
                 say(f"{check.name}: {check.evidence}", indent=4)

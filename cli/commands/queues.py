@@ -57,7 +57,10 @@ def _queues_table(session: Session, page: Page[ClusterQueue]) -> None:
     if not page.items:
         note("No ClusterQueue is on record for that time.")
         return
-    say(f"As of {session.time(max(each.at for each in page.items))} ({session.zone})")
+    moments = {each.cluster: session.time(each.at) for each in page.items}
+    if len(set(moments.values())) > 1:
+        moments = {cluster: f"{at} in {cluster}" for cluster, at in moments.items()}
+    say(f"As of {', '.join(dict.fromkeys(moments.values()))} ({session.zone})")
     say()
     table(
         ("CLUSTER", "QUEUE", "COHORT", "PENDING", "RESERVING", *_QUOTA_HEADERS, "STOP POLICY"),

@@ -85,11 +85,15 @@ def _zone_name(session: Session) -> str | None:
 
 def say_window(session: Session, title: str, answer: Report | Starvation) -> None:
     """The line above a table, so that a printed report says what it covers."""
-    coverage = "fully watched" if answer.coverage.is_whole_before(answer.until) else "NOT fully watched"
-    if not answer.coverage.complete and answer.coverage.is_whole_before(answer.until):
-        coverage += ", but the record ends there"
+    caveats, whole = session.caveats(answer.coverage), answer.coverage.is_whole_before(answer.until)
+    where = f" in {caveats.scope}" if caveats.has_several_clusters else ""
     window = f"{session.time(answer.since)} to {session.time(answer.until)} ({session.zone})"
-    say(f"{title}, {window}, {coverage}")
+    watched = "fully watched" if whole else "NOT fully watched"
+    if caveats.filters:
+        watched = "watched only in some namespaces" if whole else f"{watched}, and only in some namespaces"
+    if whole and not answer.coverage.complete:
+        watched += ", but the record ends there"
+    say(f"{title}{where}, {window}, {watched}")
     say()
 
 

@@ -9,8 +9,8 @@ from cli.commands.report import cohort_option, flavor_option, resource_option, s
 from cli.output.terminal import say, table
 from cli.wiring import options
 from cli.wiring.session import Session, asking
+from history.contract.report import Report
 from history.contract.starvation import STARVATION, Episode, Starvation, starvation_to_csv
-from history.contract.wire import Coverage
 from history.times import format_duration
 
 
@@ -33,11 +33,12 @@ def _starvation_table(session: Session, answer: Starvation) -> None:
     if answer.items:
         episodes_table(session, answer.items)
     else:
-        say(no_starvation(answer.coverage))
+        say(no_starvation(answer))
 
 
-def no_starvation(coverage: Coverage) -> str:
-    return "No starvation was found." if coverage.complete else "No starvation was found in the watched time."
+def no_starvation(answer: Report | Starvation) -> str:
+    whole = answer.coverage.is_whole_before(answer.until) and not answer.coverage.filters
+    return "No starvation was found." if whole else "No starvation was found in the watched time."
 
 
 def episodes_table(session: Session, episodes: list[Episode]) -> None:
@@ -60,7 +61,7 @@ def episodes_table(session: Session, episodes: list[Episode]) -> None:
         spare=("RESOURCE", "FLAVOR", "WAITING"),
     )
     say()
-    for queue, explanation in sorted({(each.cluster_queue, each.explanation) for each in episodes}):
-        say(f"{queue}: {explanation}")
+    for cluster, queue, why in sorted({(e.cluster, e.cluster_queue, e.explanation) for e in episodes}):
+        say(f"{queue}{'' if session.cluster else f' in {cluster}'}: {why}")
     if any(each.ongoing for each in episodes):
         say("+ It had not ended where the window or the record does.")

@@ -12,6 +12,7 @@ from cli.wiring import options
 from cli.wiring.follow import follow
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
+from history.contract.caveats import held, waited
 from history.contract.tabular import items_to_csv
 from history.contract.timelines import Entry, Timeline, timeline_question
 from history.contract.wire import Reference
@@ -51,7 +52,7 @@ def timeline(
 
     def as_table(session: Session, life: Timeline) -> None:
         workload = session.ask(WORKLOAD, **which) if subject.kind == "Workload" else None
-        _heading(subject, workload)
+        _heading(session, subject, workload)
         if entries := [each for each in life.items if routine or not each.routine]:
             entries_table(session, subject, entries)
         else:
@@ -78,9 +79,9 @@ def _print_as_they_come(
             click.echo(printable(f"{at}  {what:18}  {detail}".rstrip()))
 
 
-def _heading(subject: Reference, workload: WorkloadDetail | None) -> None:
+def _heading(session: Session, subject: Reference, workload: WorkloadDetail | None) -> None:
     job = subject.owner if workload and subject.owner else subject
-    say(f"{job.kind} {subject.label}" + (f": {state_of(workload)}" if workload else ""), bold=True)
+    say(f"{job.kind} {subject.label}" + (f": {state_of(session, workload)}" if workload else ""), bold=True)
     if subject.root_owner:
         say(f"Part of {subject.root_owner.kind} {subject.root_owner.name}")
     say(f"UID {subject.uid}" if job is subject else f"{subject.kind} {subject.name}, UID {subject.uid}")
@@ -142,14 +143,9 @@ def _story(entry: Entry) -> str:
 def _attempts_table(session: Session, workload: WorkloadDetail) -> None:
     rows = []
     for each in workload.attempts:
-        held = (
-            format_duration((each.ended_at - each.reserved_at).total_seconds()) if each.ended_at else "still"
-        )
         ending = f"evicted ({each.reason})" if each.ending == "evicted" else each.ending
-        waited, flavors = format_duration(each.wait_seconds), ",".join(each.flavors)
-        rows.append(
-            (each.number, session.time(each.reserved_at), waited, held, flavors, abridged(each.nodes), ending)
-        )
+        times = session.time(each.reserved_at), waited(each), held(each, workload.phases)
+        rows.append((each.number, *times, ",".join(each.flavors), abridged(each.nodes), ending))
     table(
         ("ATTEMPT", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "ENDED"),
         rows,

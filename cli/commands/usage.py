@@ -54,6 +54,10 @@ def _usage_table(session: Session, answer: Report) -> None:
             rows.append(_total([row for row in rows if row]))
         held = format_hours(resource, [row["resourceSeconds"] if row else 0 for row in rows])
         figures.append((hours_name(resource, resources), held))
+        unknown = [row["unknownResourceSeconds"] if row else 0 for row in rows]
+        if any(unknown):
+            cells = zip(unknown, format_hours(resource, unknown), strict=True)
+            figures.append(("UNKNOWN", [f"+{text}" if seconds else "" for seconds, text in cells]))
         if resource in (resources[0], "cpu") or "/" in resource:
             figures.append(("IDLE", [format_share(_idle_share(row)) for row in rows]))
     say_window(session, "Quota held", answer)
@@ -61,12 +65,16 @@ def _usage_table(session: Session, answer: Report) -> None:
     if any(row["idleResourceSeconds"] is not None for row in answer.items):
         say()
         say("IDLE is the part that was held while none of the workload's Pods was running.")
+    if any(row["unknownResourceSeconds"] for row in answer.items):
+        say()
+        say("UNKNOWN is the most that may have been held besides, in gaps of the record. It is not counted.")
 
 
 def _total(rows: list[Row]) -> Row:
     idle = [row["idleResourceSeconds"] for row in rows]
     return {
         "resourceSeconds": sum(row["resourceSeconds"] for row in rows),
+        "unknownResourceSeconds": sum(row["unknownResourceSeconds"] for row in rows),
         "idleResourceSeconds": None if None in idle else sum(idle),
     }
 

@@ -8,6 +8,7 @@ from cli.output.terminal import note, table
 from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
+from history.contract.caveats import unknown_bounds
 from history.contract.wire import Page
 from history.contract.workloads import WORKLOADS, WorkloadState, WorkloadSummary
 
@@ -47,7 +48,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
                 each.attempt_count,
                 each.eviction_count,
                 session.time(each.created_at),
-                state_of(each),
+                state_of(session, each),
             )
             for each in page.items
         ),
@@ -55,6 +56,8 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
     )
 
 
-def state_of(workload: WorkloadSummary) -> str:
+def state_of(session: Session, workload: WorkloadSummary) -> str:
+    if bounds := unknown_bounds(workload, session.time):
+        return f"unknown ({bounds})"
     detail = workload.cause or workload.outcome
     return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import UTC, datetime, tzinfo
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
+from tzlocal import get_localzone
+
+from history.contract.periods import PERIODS, parse_period
+from history.errors import UsageError
+from history.times import parse_zone
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -78,6 +84,35 @@ def cluster(help_text: str, default: str | None = "default") -> Decorator:
     )
 
 
+def time_zone(name: str | None) -> tzinfo:
+    if name:
+        try:
+            return parse_zone(name)
+        except ValueError as error:
+            raise UsageError(f"--timezone: {error}") from None
+    try:
+        return get_localzone()
+    except (KeyError, ValueError):
+        # TZ holds a POSIX rule, not a name.
+        return datetime.now().astimezone().tzinfo or UTC
+
+
+def _period_as_bounds(command: Command) -> Command:
+    @wraps(command)
+    def with_bounds(period: str | None, **values: Any) -> Any:
+        if period is not None:
+            if values["since"] is not None or values["until"] is not None:
+                raise UsageError("--period: give either a period or --since and --until, not both")
+            try:
+                bounds = parse_period(period, datetime.now(UTC), time_zone(values["timezone"]))
+            except ValueError as error:
+                raise UsageError(f"--period: {error}") from None
+            values["since"], values["until"] = (each.isoformat() for each in bounds)
+        return command(**values)
+
+    return with_bounds
+
+
 kubeconfig = together(
     option(
         "--kubeconfig", metavar="FILE", help="By default $KUBECONFIG, ~/.kube/config or the Pod's account."
@@ -88,9 +123,27 @@ timezone = option(
     "--timezone", metavar="ZONE", help="For days and for showing times. By default the local one."
 )
 namespace = option("-n", "--namespace", metavar="NAME", help="By default, all namespaces.")
+# The command gets `since` and `until`. Put it above `timezone`.
 window = together(
-    option("--since", metavar="TIME", help="RFC 3339, a date, an age such as 36h or 7d, today or yesterday."),
-    option("--until", metavar="TIME", help="As for --since. A day stands for its end."),
+    option(
+        "--since",
+        metavar="TIME",
+        callback=giving_way_to("period"),
+        help="RFC 3339, a date, an age such as 36h or 7d, today or yesterday.",
+    ),
+    option(
+        "--until",
+        metavar="TIME",
+        callback=giving_way_to("period"),
+        help="As for --since. The window leaves this moment out. A day stands for its end.",
+    ),
+    option(
+        "--period",
+        metavar="PERIOD",
+        callback=giving_way_to("since", "until"),
+        help=f"In place of --since and --until: {PERIODS}.",
+    ),
+    _period_as_bounds,
 )
 at = option(
     "--at", metavar="TIME", help="As of this moment: RFC 3339, an age such as 36h, or the end of a day."
@@ -102,6 +155,9 @@ limit = option(
     help="The newest N, or 0 for all. By default 100 in a table, and all in JSON or CSV.",
 )
 cluster_queue = option("--cluster-queue", metavar="NAME", help="Only this ClusterQueue.")
+preemptor_cluster_queue = option(
+    "--preemptor-cluster-queue", metavar="NAME", help="Only what this ClusterQueue's workloads preempted."
+)
 node = option("--node", metavar="NAME", help="Only what ran on this node.")
 output_file = click.argument(
     "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)

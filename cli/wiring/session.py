@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import click
 import msgspec
 from msgspec.structs import replace
-from tzlocal import get_localzone
 
 from cli.output.terminal import note, print_json
 from cli.wiring import options
-from cli.wiring.options import Command, option, together
+from cli.wiring.options import Command, option, time_zone, together
 from cli.wiring.storage import Storage, storage_options
+from history.contract.caveats import Caveats
 from history.contract.lookup import LOOKUP
 from history.contract.question import MOST_ITEMS, A, Q, Question
+from history.contract.status import STATUS
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Coverage, Page, Reference
-from history.errors import UsageError
-from history.times import parse_time, parse_zone
+from history.errors import NotFoundError, UsageError
+from history.times import parse_time
 
 if TYPE_CHECKING:
     from cli.wiring.remote import Remote
@@ -30,10 +31,7 @@ P = TypeVar("P", bound=Page[Any])
 
 _TABLE_ROWS = 100
 _GAPS_SHOWN = 5
-_GAP_WORDS = {
-    "unwatched": "not watched",
-    "before-recording": "before recording began",
-}
+_FILTERS_SHOWN = 2
 
 
 class Asker(Protocol):
@@ -109,39 +107,47 @@ class Session:
         if getattr(answer, "next_cursor", None):
             note("There are more: narrow the question, or pass --limit 0 for all.")
         if coverage := getattr(answer, "coverage", None):
-            self.warn_of_gaps(coverage)
+            self.note_caveats(coverage)
 
     def show_page(self, page: P, item_type: type, as_table: Callable[["Session", P], None]) -> None:
         self.show(page, as_table, lambda page: items_to_csv(item_type, page.items))
 
-    def warn_of_gaps(self, coverage: Coverage) -> None:
+    def caveats(self, coverage: Coverage) -> Caveats:
+        return Caveats([coverage], self.time)
+
+    def note_caveats(self, coverage: Coverage) -> None:
+        caveats = self.caveats(coverage)
         if coverage.recorded_until is None:
             note("Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file.")
-        elif coverage.gaps:
+        elif caveats.holes:
             note("This answer may be incomplete. Changes can be missing:")
-        for gap in coverage.gaps[-_GAPS_SHOWN:]:
-            reason = _GAP_WORDS.get(gap.reason, gap.reason)
+        for gap in caveats.holes[-_GAPS_SHOWN:]:
             period = " to ".join(dict.fromkeys((self.time(gap.start), self.time(gap.end))))
-            kinds = ", ".join(gap.kinds)
-            if gap.reason == "after-recording":
-                note(f"  since {self.time(gap.start)}  {kinds}: the record ends there")
-            else:
-                note(f"  {period}  {kinds}: {reason}")
-        if len(coverage.gaps) > _GAPS_SHOWN:
-            note(f"  and in {len(coverage.gaps) - _GAPS_SHOWN} earlier gaps, which -o json lists")
+            note(f"  {period}  {', '.join(gap.kinds)}: {caveats.reason(gap)}")
+        if len(caveats.holes) > _GAPS_SHOWN:
+            note(f"  and in {len(caveats.holes) - _GAPS_SHOWN} earlier gaps, which -o json lists")
+        for line in caveats.filters[-_FILTERS_SHOWN:]:
+            note(line)
+        if len(caveats.filters) > _FILTERS_SHOWN:
+            note("So it was at earlier times too, which -o json lists.")
+        if caveats.record_end:
+            note(f"{caveats.record_end} Nothing later is known.")
+        if caveats.has_several_clusters:
+            note(f"This covers {caveats.scope}.")
+            if self.cluster and caveats.other_clusters:
+                note(_left_out(caveats.other_clusters))
+
+    def with_clusters(self, error: NotFoundError) -> NotFoundError:
+        """A name may be unknown only because it is in another cluster."""
+        recorded = [each.cluster for each in self.ask(STATUS, cluster=None).clusters]
+        if self.cluster not in recorded or len(recorded) == 1:
+            return error
+        others = [name for name in recorded if name != self.cluster]
+        return NotFoundError(f"{error}\nThis covers cluster {self.cluster}.\n{_left_out(others)}")
 
 
-def time_zone(name: str | None) -> tzinfo:
-    if name:
-        try:
-            return parse_zone(name)
-        except ValueError as error:
-            raise UsageError(f"--timezone: {error}") from None
-    try:
-        return get_localzone()
-    except (KeyError, ValueError):
-        # TZ holds a POSIX rule, not a name.
-        return datetime.now().astimezone().tzinfo or UTC
+def _left_out(clusters: list[str]) -> str:
+    return f"It leaves out {', '.join(clusters)}: add --all-clusters, or choose with --cluster."
 
 
 def moment_of(flag: str, text: str, zone: str | None, *, end_of_day: bool = False) -> datetime:
@@ -195,7 +201,11 @@ def _in_session(command: Command) -> Command:
     ) -> Any:
         zone, everywhere = time_zone(timezone), values.pop("all_clusters")
         with _asker(storage, remote) as asker:
-            return command(Session(asker, None if everywhere else cluster, zone, output), **values)
+            session = Session(asker, None if everywhere else cluster, zone, output)
+            try:
+                return command(session, **values)
+            except NotFoundError as error:
+                raise session.with_clusters(error) from None
 
     return with_session
 

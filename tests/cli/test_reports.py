@@ -41,7 +41,7 @@ def test_the_fairness_table_tells_who_starved_whom_and_why(recording):
     assert re.search(r"24s starved default nvidia.com/gpu starved/entitled hog\n", text)
     assert "starved: The queue never takes its quota back" in text
     assert re.search(r"late default nvidia.com/gpu 1 \d", text)
-    assert "No starvation was found in the watched time." in report(
+    assert "No starvation was found." in report(
         recording("stories-0.19"), "starvation", "--cluster-queue", "hog"
     )
 

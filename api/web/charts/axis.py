@@ -51,7 +51,9 @@ class Axis:
         return Stretch(round(left, 3), round(max(self.x(end) - left, _NARROWEST), 3))
 
     def unwatched(self, gaps: Iterable[Gap]) -> list[Stretch]:
-        stretches = (self.stretch(*each) for each in merge((gap.start, gap.end) for gap in gaps))
+        # The time after the record's end begins where an axis over all of it ends.
+        periods = merge((gap.start, gap.end) for gap in gaps if gap.start < self.end)
+        stretches = (self.stretch(*each) for each in periods)
         return [each for each in stretches if each]
 
     @property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from api.web.charts.axis import Axis
 from api.web.wording import between, clock, period
+from history.contract.caveats import unknown_since
 from history.contract.pods import PodSummary
 from history.contract.wire import Reference
 from history.contract.workloads import Attempt, PhaseSummary
@@ -23,6 +24,8 @@ _LOOKS = {
     "running": "running",
     "evicted": "stopping",
     "deactivated": "inactive",
+    "on-hold": "inactive",
+    "unknown": "unknown",
     "attempt": "attempt",
 }
 # Percent of the axis. Things closer than this would be drawn on the same pixels.
@@ -71,15 +74,22 @@ def phase_spells(phases: Iterable[PhaseSummary], horizon: datetime) -> Iterator[
         yield Spell(each.state, each.started_at, each.ended_at or max(horizon, each.started_at), text)
 
 
-def attempt_spells(attempts: Iterable[Attempt], horizon: datetime) -> Iterator[Spell]:
+def attempt_spells(
+    attempts: Iterable[Attempt], phases: Sequence[PhaseSummary], horizon: datetime
+) -> Iterator[Spell]:
     for each in attempts:
-        yield Spell("attempt", each.reserved_at, each.ended_at or horizon, f"attempt {each.number}")
+        end, name = each.ended_at or horizon, f"attempt {each.number}"
+        since = unknown_since(each, phases)
+        yield Spell("attempt", each.reserved_at, since or end, name)
+        if since:
+            yield Spell("unknown", since, max(since, end), f"unknown: {name} may have ended")
 
 
 def pod_spells(pod: PodSummary, horizon: datetime) -> Iterator[Spell]:
     if pod.resolution != "resolved":
         return
-    end = pod.ended_at or pod.deleted_at or horizon
+    last = pod.ended_at or pod.deleted_at or horizon
+    end = pod.unknown_since or last
     steps = {
         "pending": pod.created_at,
         "unschedulable": pod.unschedulable_at,
@@ -91,6 +101,8 @@ def pod_spells(pod: PodSummary, horizon: datetime) -> Iterator[Spell]:
         placed = state in ("scheduled", "running") and pod.node
         if start < min(until, end):
             yield Spell(state, start, min(until, end), f"{state} on {pod.node}" if placed else state)
+    if end < last:
+        yield Spell("unknown", end, last, "unknown")
 
 
 def bars(axis: Axis, spells: Iterable[Spell]) -> list[Bar]:

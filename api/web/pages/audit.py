@@ -1,6 +1,6 @@
 """The audit: fairness, starvation, waits, and who preempted whom."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,7 +12,7 @@ from litestar import Response
 from api.web.links import Value
 from api.web.pages.queues import chosen_resource
 from api.web.rendering import page, render
-from api.web.visit import Missing, Visit
+from api.web.visit import Missing, Visit, refuse_unknown_names
 from history.contract.fairness import FAIRNESS
 from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReport
 from history.contract.question import Question
@@ -42,6 +42,13 @@ class _UsageBar(NamedTuple):
     widths: dict[str, float]
 
 
+class _Side(NamedTuple):
+    label: str
+    report: PreemptionReport
+    # Those that list its preemptions.
+    filters: dict[str, Value]
+
+
 @dataclass
 class _Matrix:
     """A queue that is not known is None."""
@@ -62,16 +69,22 @@ class _Matrix:
 
 @page("/audit", "since", "until", "clusterQueue", "resource")
 def audit(visit: Visit) -> Response[str]:
-    # Queues of one name in two clusters have nothing to do with each other.
-    if visit.cluster is None and len(visit.clusters) > 1:
-        visit.cluster = visit.given["cluster"] = visit.clusters[0].cluster
     window = visit.window(_USUAL_WINDOW)
     scope: dict[str, Value] = window.bounds | visit.pick("clusterQueue")
     fairness = visit.part(FAIRNESS, **scope)
+    preemptions, waits = visit.part(PREEMPTION_REPORT, **scope), visit.part(WAITS, **scope)
+    refuse_unknown_names(fairness, preemptions, waits)
     rows = [] if isinstance(fairness, Missing) else fairness.items
     resources = scarcest_first(row["resource"] for row in rows)
     resource = chosen_resource(visit, resources)
-    preemptions = visit.part(PREEMPTION_REPORT, **scope)
+    queue = visit.given.get("clusterQueue")
+    downloads = {
+        name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
+        for name, question in _DOWNLOADS.items()
+    }
+    downloads["preemptions made"] = visit.links.api(
+        PREEMPTION_REPORT, **window.bounds, preemptorClusterQueue=queue, cluster=visit.cluster, format="csv"
+    )
     return render(
         visit,
         "audit.html",
@@ -81,12 +94,10 @@ def audit(visit: Visit) -> Response[str]:
         resource=resource,
         accounts=_accounts([row for row in rows if row["resource"] == resource]),
         preemptions=preemptions,
-        matrix=None if isinstance(preemptions, Missing) else _matrix(preemptions),
-        waits=visit.part(WAITS, **scope),
-        downloads={
-            name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
-            for name, question in _DOWNLOADS.items()
-        },
+        sides=[] if isinstance(preemptions, Missing) else _sides(preemptions, queue),
+        matrices={} if isinstance(preemptions, Missing) else _matrices(preemptions, queue),
+        waits=waits,
+        downloads=downloads,
         hours=lambda resource, seconds: format_hours(resource, [seconds])[0],
     )
 
@@ -108,15 +119,29 @@ def _accounts(rows: Sequence[Row]) -> list[_UsageBar]:
     ]
 
 
-def _matrix(report: PreemptionReport) -> _Matrix:
-    matrix = _Matrix([], [], Counter(), Counter(), Counter())
-    for row in report.items:
+def _sides(report: PreemptionReport, queue: str | None) -> list[_Side]:
+    if report.made is None:
+        return [_Side("", report, {})]
+    return [
+        _Side(f"suffered by {queue}", report, {"clusterQueue": queue}),
+        _Side(f"made by {queue}", report.made, {"preemptorClusterQueue": queue}),
+    ]
+
+
+def _matrices(report: PreemptionReport, queue: str | None) -> dict[str, _Matrix]:
+    """By cluster, as queues of one name in two clusters have nothing to do with each other."""
+    # What a queue did to itself is on both sides.
+    made = [row for row in report.made.items if row["victimClusterQueue"] != queue] if report.made else []
+    matrices: dict[str, _Matrix] = defaultdict(lambda: _Matrix([], [], Counter(), Counter(), Counter()))
+    for row in report.items + made:
+        matrix = matrices[row.get("cluster") or report.coverage.clusters[0]]
         preemptor, victim = row["preemptorClusterQueue"], row["victimClusterQueue"]
         matrix.counts[preemptor, victim] += row["preemptions"]
         matrix.made[preemptor] += row["preemptions"]
         matrix.suffered[victim] += row["preemptions"]
-    matrix.preemptors, matrix.victims = _busiest(matrix.made), _busiest(matrix.suffered)
-    return matrix
+    for matrix in matrices.values():
+        matrix.preemptors, matrix.victims = _busiest(matrix.made), _busiest(matrix.suffered)
+    return dict(sorted(matrices.items()))
 
 
 def _busiest(counts: Counter[str | None]) -> list[str | None]:

@@ -18,7 +18,7 @@ from history.contract.queues import CLUSTER_QUEUE
 from history.contract.timelines import timeline_question
 from history.contract.why import OWNER_WHY, Explanation, why_question
 from history.contract.wire import Page, Reference
-from history.contract.workloads import WORKLOAD, WorkloadDetail
+from history.contract.workloads import WORKLOAD, WORKLOADS, WorkloadDetail, WorkloadSummary
 from history.errors import UsageError
 
 _FIELDS = "at", "since", "until", "entries", "cursor"
@@ -36,10 +36,12 @@ def workload(visit: Visit, uid: str) -> Response[str]:
         return _known_by_its_victims(visit, uid, detail)
     story = _LifePage(visit, reference_to(detail))
     axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
-    pods = visit.ask(PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
+    pods = visit.own(PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
     own = [story.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
-        own.append(Lane("Held quota", bars(axis, attempt_spells(detail.attempts, story.horizon))))
+        own.append(
+            Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, story.horizon)))
+        )
     in_order = sorted(pods.items, key=lambda each: (each.created_at, len(each.name), each.name))
     groups = {
         "": own,
@@ -47,16 +49,27 @@ def workload(visit: Visit, uid: str) -> Response[str]:
         **story.rival_lanes(axis),
     }
     then = visit.at or _telling_moment(detail)
+    summary = _as_of(visit, detail)
+    queue = summary.cluster_queue if summary else None
     return story.render(
         "workload.html",
         detail=detail,
+        summary=summary,
         axis=axis,
         groups=groups,
         more_pods=pods.next_cursor is not None,
         then=then,
-        cohort=_cohort_of(visit, detail.cluster_queue, then) if detail.cluster_queue else None,
+        cohort=_cohort_of(visit, queue, then) if queue else None,
         flavors=recorded_flavors(visit, then) if detail.flavors else set(),
     )
+
+
+def _as_of(visit: Visit, detail: WorkloadDetail) -> WorkloadSummary | None:
+    """None before it was made."""
+    if visit.at is None or (detail.deleted_at and detail.deleted_at <= visit.at):
+        return detail
+    named = visit.own(WORKLOADS, namespace=detail.namespace, name=detail.name, at=visit.at)
+    return next((each for each in named.items if each.uid == detail.uid), None)
 
 
 def _cohort_of(visit: Visit, cluster_queue: str, at: datetime) -> str | None:
@@ -97,10 +110,11 @@ def owner(visit: Visit, uid: str) -> Response[str]:
 def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[str]:
     """A log or an Event can name a preemptor of which nothing else is on record."""
     if missing.is_unrecorded:
-        caused = visit.ask(PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
+        caused = visit.own(PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
         for each in caused.items:
             if each.preemptor and each.preemptor.uid == uid and each.preemptor.resolution != "resolved":
-                return render(visit, "preemptor.html", subject=each.preemptor, victims=caused)
+                victims = visit.own(PREEMPTIONS, preemptor=uid, until=visit.through_at, limit=_MOST_EVICTIONS)
+                return render(visit, "preemptor.html", subject=each.preemptor, victims=victims)
     raise missing.error
 
 
@@ -113,19 +127,26 @@ class _LifePage:
         visit.cluster = subject.cluster
         self.visit, self.subject, self.horizon = visit, subject, visit.extent[1]
         self.why = why or visit.part(why_question(subject.kind), uid=subject.uid, at=visit.at)
-        self.suffered = visit.ask(EVICTIONS, victim=subject.uid, limit=_MOST_EVICTIONS)
-        self.caused = visit.ask(PREEMPTIONS, preemptor=subject.uid, limit=_MOST_EVICTIONS)
+        self.evictions, self.caused = self._evictions(None)
+        self.extent = visit.extent
+
+    def _evictions(self, until: datetime | None) -> tuple[Page[Eviction], Page[Eviction]]:
+        """Those that it suffered, oldest first, and those that it caused, newest first."""
+        visit, uid = self.visit, self.subject.uid
+        suffered = visit.own(EVICTIONS, victim=uid, until=until, limit=_MOST_EVICTIONS)
         # A Pod's explanation also has the evictions of its Workload.
         explained = [] if isinstance(self.why, Missing) else self.why.evictions
-        by_id = {each.id: each for each in (*explained, *self.suffered.items)}
-        self.evictions = sorted(by_id.values(), key=lambda each: each.at)
-        self.extent = visit.extent
+        by_id = {each.id: each for each in (*explained, *suffered.items)}
+        suffered.items = sorted(by_id.values(), key=lambda each: each.at)[-_MOST_EVICTIONS:]
+        return suffered, visit.own(PREEMPTIONS, preemptor=uid, until=until, limit=_MOST_EVICTIONS)
 
     def render(self, template: str, **context: Any) -> Response[str]:
         visit, question = self.visit, timeline_question(self.subject.kind)
         timeline = visit.part(
             question, uid=self.subject.uid, **visit.pick("since", "until", "cursor"), limit=_ENTRIES
         )
+        # The chart has its whole life, and the tables only what had happened by then.
+        evictions, victims = self._evictions(visit.through_at) if visit.at else (self.evictions, self.caused)
         return render(
             visit,
             template,
@@ -133,10 +154,8 @@ class _LifePage:
             why=self.why,
             named=[each for each in self._named() if each and each.label != self.subject.label],
             timeline=timeline,
-            evictions=Page(
-                self.evictions[-_MOST_EVICTIONS:], self.suffered.next_cursor, self.suffered.coverage
-            ),
-            victims=self.caused,
+            evictions=evictions,
+            victims=victims,
             extent=self.extent,
             as_json=visit.links.api(question, uid=self.subject.uid, cluster=self.subject.cluster),
             **context,
@@ -144,7 +163,7 @@ class _LifePage:
 
     def _named(self) -> Iterator[Reference | None]:
         """Whom the explanation may mention."""
-        for eviction in (*self.evictions, *self.caused.items):
+        for eviction in (*self.evictions.items, *self.caused.items):
             yield from (eviction.preemptor, eviction.victim)
         for cause in [] if isinstance(self.why, Missing) else self.why.causes:
             yield from (cause.blocked_by, cause.pod, *(each.workload for each in cause.holders))
@@ -167,7 +186,7 @@ class _LifePage:
 
     def rival_lanes(self, axis: Axis) -> dict[str, list[Lane]]:
         return {
-            "Preempted by": self.lanes_of(axis, (each.preemptor for each in self.evictions)),
+            "Preempted by": self.lanes_of(axis, (each.preemptor for each in self.evictions.items)),
             "Its victims": self.lanes_of(axis, (each.victim for each in reversed(self.caused.items))),
         }
 
@@ -189,7 +208,7 @@ class _LifePage:
         return None if isinstance(detail, Missing) else self.workload_lane(axis, detail, reference.label)
 
     def _marks(self, axis: Axis, uid: str) -> list[Mark]:
-        known: Sequence[Eviction] = [*self.evictions, *self.caused.items]
+        known: Sequence[Eviction] = [*self.evictions.items, *self.caused.items]
         own = {each.id: each for each in known if each.victim.uid == uid}
         moments = [
             (each.at, f"Preempted by {each.preemptor.label}", self.visit.links.life(each.preemptor))

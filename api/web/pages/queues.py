@@ -26,6 +26,7 @@ from history.contract.queues import (
     Configured,
 )
 from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE, UsageSeries
+from history.contract.wire import Page
 from history.contract.workloads import WORKLOAD_PHASES, WORKLOADS
 from history.errors import UsageError
 from history.reports.amounts import scarcest_first
@@ -44,14 +45,19 @@ _POINTS = 240
 @page("/queues", "at")
 def index(visit: Visit) -> Response[str]:
     then: dict[str, Value] = {"at": visit.at, "limit": _MOST_QUEUES}
+    moments: dict[datetime, list[str]] = {}
+    for each in visit.clusters:
+        if each.last_at and visit.cluster in (None, each.cluster):
+            moments.setdefault(min(visit.at or each.last_at, each.last_at), []).append(each.cluster)
     return render(
         visit,
         "queues.html",
+        moments=moments,
         cluster_queues=visit.part(CLUSTER_QUEUES, **then),
         cohorts=visit.part(COHORTS, **then),
         local_queues=visit.part(LOCAL_QUEUES, **then),
         flavors=visit.part(RESOURCE_FLAVORS, **then),
-        changes=visit.part(CONFIG_CHANGES, until=visit.at, limit=_RECENT_CHANGES),
+        changes=visit.part(CONFIG_CHANGES, until=visit.through_at, limit=_RECENT_CHANGES),
     )
 
 
@@ -64,7 +70,7 @@ def cluster_queue(visit: Visit, name: str) -> Response[str]:
         **subject.usage(CLUSTER_QUEUE_USAGE),
         **subject.workloads(clusterQueue=name),
         changes=subject.changes(),
-        local_queues=visit.part(LOCAL_QUEUES, clusterQueue=name, at=subject.then, limit=_MOST_QUEUES),
+        local_queues=visit.related(LOCAL_QUEUES, clusterQueue=name, at=subject.then, limit=_MOST_QUEUES),
         flavors=recorded_flavors(visit, subject.then) if detail else set(),
     )
 
@@ -115,8 +121,10 @@ def flavor(visit: Visit, name: str) -> Response[str]:
     detail = subject.read(RESOURCE_FLAVOR)
     if isinstance(detail, Missing):
         raise detail.error
-    subject.window = ChartWindow(*visit.extent, since=None, until=None)
-    return subject.render("flavor.html", changes=subject.changes())
+    subject.window = ChartWindow(*visit.extent, since=None, until=visit.through_at)
+    # The quotas that it shows are the ClusterQueues'.
+    queue_changes = visit.part(CONFIG_CHANGES, kind="ClusterQueue", until=visit.through_at, limit=1)
+    return subject.render("flavor.html", changes=subject.changes(), queue_changes=queue_changes)
 
 
 def recorded_flavors(visit: Visit, at: datetime | None) -> set[str]:
@@ -137,6 +145,7 @@ class _ConfiguredPage:
         self.detail: Configured | Missing | None = None
         self.absent_then = False
         self.edits: list[ConfigChange] = []
+        self.own_changes: Page[ConfigChange] | Missing | None = None
 
     def read(self, question: Question[Q, C], **its_workloads: Value) -> C | Missing:
         """One that is not on record still has a page if Workloads name it."""
@@ -148,7 +157,7 @@ class _ConfiguredPage:
         if not isinstance(detail, Missing):
             visit.cluster, self.then = detail.cluster, detail.at
         elif detail.is_unrecorded and not (
-            its_workloads and visit.ask(WORKLOADS, **its_workloads, limit=1).items
+            its_workloads and visit.own(WORKLOADS, **its_workloads, limit=1).items
         ):
             raise detail.error
         self.detail, self.window = detail, visit.window(_USUAL_WINDOW)
@@ -178,7 +187,7 @@ class _ConfiguredPage:
             in_window = visit.part(WORKLOADS, **filters)
             if not isinstance(in_window, Missing) and in_window.next_cursor:
                 filters["at"] = visit.at
-        listed = visit.part(WORKLOAD_PHASES, **filters, **visit.pick("cursor"))
+        listed = visit.related(WORKLOAD_PHASES, **filters, **visit.pick("cursor"))
         lanes = []
         for each in [] if isinstance(listed, Missing) else reversed(listed.items):
             evicted = [(at, "Evicted", visit.links.life(each.workload, at)) for at in each.evicted_at]
@@ -192,7 +201,7 @@ class _ConfiguredPage:
         """Its own edits and those of these ClusterQueues, newest first."""
         visit, bounds = self.visit, self.window.bounds
         whose: dict[str, Value] = {"kind": self.kind, "name": self.name, "namespace": self.namespace}
-        own = visit.part(CONFIG_CHANGES, **whose, **bounds, limit=MOST_ITEMS)
+        own = self.own_changes = visit.related(CONFIG_CHANGES, **whose, **bounds, limit=MOST_ITEMS)
         if isinstance(own, Missing):
             return own
         self.edits = own.items
@@ -216,6 +225,7 @@ class _ConfiguredPage:
             window=self.window,
             axis=self.axis,
             edits=Lane("Config changes", [], marks(self.axis, "edit", edits)),
+            own_changes=self.own_changes,
             most_changes=_MOST_CHANGES,
             **context,
         )

@@ -3,12 +3,13 @@
 from litestar import Response
 
 from api.web.rendering import page, render
-from api.web.visit import Missing, Visit
+from api.web.visit import Missing, Visit, refuse_unknown_names
 from history.contract.evictions import EVICTIONS
 from history.contract.lookup import LOOKUP
 from history.contract.pods import PODS
 from history.contract.wire import Reference
 from history.contract.workloads import WORKLOADS
+from history.times import EPOCH, NEVER
 
 _ROWS = 50
 # Few enough to leave the evictions in sight.
@@ -17,7 +18,7 @@ _RECENT_EVICTIONS = 8
 _WORKLOAD_FILTERS = ("namespace", "clusterQueue", "state", "since", "until", "at", "labelSelector")
 _POD_FILTERS = ("name", "namespace", "node", "reason", "since", "until", "workloadUid")
 _EVICTION_FILTERS = (
-    *("victim", "preemptor", "namespace", "clusterQueue", "node"),
+    *("victim", "preemptor", "namespace", "clusterQueue", "preemptorClusterQueue", "node"),
     *("by", "reason", "verdict", "since", "until"),
 )
 
@@ -35,16 +36,22 @@ def search(visit: Visit) -> Response[str]:
         search=part,
         limit=_ROWS if visit.given.keys() & visit.fields else _ROWS_AT_FIRST,
     )
+    if isinstance(listed, Missing) and listed.is_unrecorded and prefix and not filters["namespace"]:
+        listed = visit.ask(WORKLOADS, **filters, limit=1)
+        listed.items, listed.next_cursor = [], None
+    refuse_unknown_names(listed)
     matches = _exact_matches(visit, typed) if typed and is_first_page else []
     if not isinstance(listed, Missing):
         exact, shown = {each.uid for each in matches}, {each.uid for each in listed.items}
         listed.items.sort(key=lambda each: each.uid not in exact)
         matches = [each for each in matches if each.uid not in shown]
-    evictions = None
-    if is_first_page and not typed:
-        narrowed = visit.pick("namespace", "clusterQueue", "since", "until")
-        evictions = visit.part(EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
-    return render(visit, "search.html", workloads=listed, matches=matches, evictions=evictions)
+    evictions, narrowed = None, visit.pick("namespace", "clusterQueue", "since")
+    narrowed["until"] = min(filter(None, (visit.until, visit.through_at)), default=None)
+    if is_first_page and not typed and (visit.since or EPOCH) <= (visit.through_at or NEVER):
+        evictions = visit.related(EVICTIONS, **narrowed, limit=_RECENT_EVICTIONS)
+    return render(
+        visit, "search.html", workloads=listed, matches=matches, evictions=evictions, narrowed=narrowed
+    )
 
 
 def _exact_matches(visit: Visit, name: str) -> list[Reference]:

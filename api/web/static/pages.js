@@ -41,6 +41,7 @@ function zoomByDragging(chart) {
       const url = new URL(location);
       url.searchParams.set("since", moment(left));
       url.searchParams.set("until", moment(right));
+      url.searchParams.delete("period");
       url.searchParams.delete("cursor");
       location.assign(url);
     };
