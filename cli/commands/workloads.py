@@ -58,6 +58,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
 
 def state_of(session: Session, workload: WorkloadSummary) -> str:
     if bounds := unknown_bounds(workload, session.time):
-        return f"unknown ({bounds})"
+        outcome = "" if workload.state == "unknown" else "outcome unknown, "
+        return f"{workload.state} ({outcome}{bounds})"
     detail = workload.cause or workload.outcome
     return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state

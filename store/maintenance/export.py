@@ -38,7 +38,7 @@ def export(
             entries = [part for part in batch if isinstance(part, StoredEntry)]
             unwanted = {entry.seq for entry, _ in boundary.bygone_entries(entries)} if boundary else set()
             if until:
-                later = (entry for entry in entries if entry.observed_at > until)
+                later = (entry for entry in entries if entry.observed_at >= until)
                 unwanted |= {
                     each.seq for each in later if each.subject != no_subject or _starts_after(each, until)
                 }
@@ -51,7 +51,7 @@ def export(
 def _starts_after(entry: StoredEntry, until: datetime) -> bool:
     """A span is journalled when it ends, and a pruning is needed whenever it was."""
     seen = codec.read(entry.body).object
-    return isinstance(seen, Span) and seen.start > until
+    return isinstance(seen, Span) and seen.start >= until
 
 
 def _exported(part: StoredEntry | LeftOut, unwanted: bool, runs: Runs) -> list[FullEntry | LeftOut]:

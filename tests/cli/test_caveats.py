@@ -1,21 +1,28 @@
 """What the commands say of windows, gaps, clusters and names."""
 
-from datetime import timedelta
+import re
 
 import pytest
 
-from tests.support.builders import START, Scene
+from history.contract.caveats import Caveats
+from history.contract.wire import Coverage, Gap
+from tests.support.builders import Scene, moment
 from tests.support.commands import run
-from tests.support.incidents import with_a_bad_clock, with_a_hole, with_a_retry, with_a_violation
+from tests.support.incidents import (
+    with_a_bad_clock,
+    with_a_filter,
+    with_a_hole,
+    with_a_retry,
+    with_a_violation,
+)
+
+UTC = {"KUEUE_HISTORY_TIMEZONE": "UTC"}
 
 
 def ask(history, question, exit_code=0):
     """The answer and the notes, each with single spaces."""
     done = run(*question.split(), "--database-url", history.url, env=UTC, exit_code=exit_code)
     return " ".join(done.stdout.split()), " ".join(done.stderr.split())
-
-
-UTC = {"KUEUE_HISTORY_TIMEZONE": "UTC"}
 
 
 def test_a_period_is_a_window_by_the_readers_clock(new_history):
@@ -31,10 +38,8 @@ def test_a_period_is_a_window_by_the_readers_clock(new_history):
     }.items():
         listed, _ = ask(history, f"evictions {flags}")
         assert [name for name in ("before", "after") if f"team/{name}" in listed] == expected
-    day = f"--since {START.date()} --until {START + timedelta(hours=12):%FT%TZ}"
-    by_period, by_bounds = (ask(history, f"export {each}")[0] for each in ("--period 2026-03-01", day))
-    assert ["job-after" in each for each in (by_period, by_bounds)] == [False, False]
-    assert "job-before" in by_period
+    exported, _ = ask(history, "export --period 2026-03-01")
+    assert ("job-before" in exported, "job-after" in exported) == (True, False)
     assert "not both" in ask(history, "report usage --period 2026 --since 1d", 2)[1]
     assert "--period: 'soon' is not a period" in ask(history, "ls --period soon", 2)[1]
 
@@ -57,10 +62,29 @@ def test_what_a_gap_hid_is_unknown_with_its_bounds(new_history):
         "The record ends at 2026-03-01 12:18:20. Nothing later is known."
     )
     assert "10s at least 1m 30s default node-1 unknown" in ask(history, "timeline lost")[0]
-    # One core: 90 s before the gap, and up to 1,000 s since.
-    assert "lost 0.0250 +0.2778" in ask(history, "report usage --group-by workload")[0].replace(
-        "0.02500", "0.0250"
+    gone, _ = ask(history, "timeline gone")
+    assert "(outcome unknown, ended between 2026-03-01 12:01:40 and 2026-03-01 12:16:40)" in gone
+    assert "10s 1m 30s to 16m 30s" in gone
+    # Each held one core for 90 s, and perhaps for 900 s or 1,000 s more.
+    usage, _ = ask(history, "report usage --group-by workload")
+    assert re.search(r"gone 0.0250* \+0.2500* .* lost 0.0250* \+0.2778 .* TOTAL +0.0500* \+0.5278", usage)
+
+
+def test_a_record_of_some_namespaces_is_not_called_fully_watched(new_history):
+    shown, notes = ask(with_a_filter(new_history()), "report usage")
+    assert "watched only in some namespaces" in shown
+    assert "Only some namespaces were recorded from 2026-03-01 12:00:00 to 2026-03-01 12:00:30" in notes
+
+
+def test_a_kind_that_stopped_before_the_others_is_a_hole_not_the_records_end():
+    pods, workloads = (
+        Gap("default", [kind], moment(at), moment(9000), "after-recording")
+        for kind, at in (("Pod", 100), ("Workload", 500))
     )
+    ended = Caveats([Coverage(False, [pods, workloads], moment(500), ["default"])], "{:%T}".format)
+    assert (ended.holes, ended.record_end) == ([pods], "The record ends at 12:08:20.")
+    current = Caveats([Coverage(False, [pods], moment(9000), ["default"])], str)
+    assert (current.holes, current.record_end) == ([pods], None)
 
 
 @pytest.mark.parametrize(

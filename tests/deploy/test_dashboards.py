@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections import Counter
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +18,9 @@ from psycopg.rows import dict_row
 
 from history.contract.workloads import WORKLOADS
 from history.kubernetes.quantities import parse_quantity
+from tests.support.builders import KUEUE, Scene, moment
 from tests.support.histories import truth
+from tests.support.incidents import with_a_retry, with_a_violation
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 GPU = "nvidia.com/gpu"
@@ -52,29 +55,46 @@ class Grafana:
 
 
 def expand(text, values, window):
-    since, until = (f"'{moment.isoformat()}'" for moment in window)
-    text = re.sub(r"\$__timeFilter\((\w+)\)", rf"\1 BETWEEN {since} AND {until}", text)
+    since, until = (f"'{each.isoformat()}'" for each in window)
     text = re.sub(r"\$__timeGroup\((\w+), \$__interval\)", r"floor(extract(epoch from \1)/1)*1", text)
     text = text.replace("$__timeFrom()", since).replace("$__timeTo()", until)
     return re.sub(r"\$\{(\w+):sqlstring\}", lambda found: ",".join(map(sql.quote, values[found[1]])), text)
 
 
-@pytest.fixture(scope="module")
-def grafana(recording):
-    opened = []
-
-    def connect(name):
-        recorded, role = recording(name), f"reader_{uuid.uuid4().hex}"
-        connection = psycopg.connect(recorded.url, row_factory=dict_row)
-        opened.append(connection)
-        # Never committed, so the role is gone with the connection.
+@contextmanager
+def grafana_on(recorded):
+    role = f"reader_{uuid.uuid4().hex}"
+    # Never committed, so the role is gone with the connection.
+    with closing(psycopg.connect(recorded.url, row_factory=dict_row)) as connection:
         connection.execute((DEPLOY / "read-only-role.sql").read_text().replace("kueue_history_reader", role))
         connection.execute(f"SET ROLE {role}")
-        return Grafana(recorded, connection)
+        yield Grafana(recorded, connection)
 
-    yield {name: connect(name) for name in ("stories-0.19", "busy-0.19")}
-    for connection in opened:
-        connection.close()
+
+@pytest.fixture(scope="module")
+def grafana(recording):
+    with grafana_on(recording("stories-0.19")) as stories, grafana_on(recording("busy-0.19")) as busy:
+        yield {"stories-0.19": stories, "busy-0.19": busy}
+
+
+def test_a_wait_counts_once_and_neither_a_hold_nor_a_variant_is_one(new_history):
+    scene = Scene()
+    parent = scene.workload(scene.job("either"), labels={f"{KUEUE}concurrent-admission-parent": "true"})
+    for flavor in ("spot", "reserved"):
+        scene.workload(None, name=f"either-{flavor}", owner=parent)
+    history = with_a_retry(new_history()).load_lines(scene.lines())
+    with grafana_on(history) as grafana:
+        panels = grafana.render("workload", workload=history.find("checked").uid)
+        assert [row["waited_seconds"] for row in panels["Attempts"]] == [None, 60]
+        waiting = grafana.render("queues", (moment(6), moment(8)))["Waiting workloads"]
+        assert {row["value"] for row in waiting} == {2}
+
+
+def test_a_window_leaves_out_a_preemption_at_its_end(new_history):
+    with grafana_on(with_a_violation(new_history())) as grafana:
+        before, after = (grafana.render("queues", (moment(at), moment(at + 10))) for at in (0, 10))
+    for title in ("Preemptions by reason", "Who preempts whom", "Latest preemptions"):
+        assert (len(before[title]), len(after[title])) == (0, 1)
 
 
 def test_the_workload_dashboard_shows_a_preempted_job(grafana):

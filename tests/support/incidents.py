@@ -3,6 +3,7 @@
 from history.journal.observations import Absence, Observation
 from history.kubernetes.objects import Ref
 from store.recording.recorder import record
+from store.recording.streams import Position, save_positions
 from tests.support.builders import Scene, moment, preemption_message
 
 
@@ -50,6 +51,14 @@ def with_a_violation(history, cluster="default"):
     victim.preempt(10, reason="InCohortReclamation", message=message).release(11)
     preemptor.admit(12, "bully").finish(30)
     return history.load_lines(scene.lines(), cluster=cluster)
+
+
+def with_a_filter(history):
+    """A watcher recorded the Workloads of one namespace only."""
+    position = Position("Workload", "stopped", scope="team", covered_from=moment(0), covered_to=moment(30))
+    with with_a_violation(history).database.writing() as connection:
+        save_positions(connection, "default", [position])
+    return history
 
 
 def with_a_bad_clock(history):

@@ -5,7 +5,13 @@ import re
 import pytest
 
 from tests.support.builders import Scene, stamp
-from tests.support.incidents import with_a_bad_clock, with_a_hole, with_a_retry, with_a_violation
+from tests.support.incidents import (
+    with_a_bad_clock,
+    with_a_filter,
+    with_a_hole,
+    with_a_retry,
+    with_a_violation,
+)
 from tests.support.pages import read, reader_of
 
 HOLE = "2026-03-01 12:01:40 to 12:16:40 (not watched"
@@ -70,12 +76,21 @@ def test_what_a_gap_hid_is_unknown_and_every_page_has_the_gap(new_history):
             assert HOLE in text, address
             assert text.count("The record ends at 2026-03-01 12:18:20.") == 1, address
         assert "team/lost-0 unknown not seen since 2026-03-01 12:01:40" in read(client, "/pods").text
+        between = "gone-0 unknown ended between 2026-03-01 12:01:40 and 2026-03-01 12:16:40"
+        assert re.search(f"{between} .* at most 16m 30s", read(client, "/pods").text)
         page = read(client, read(client, "/").link("team/lost"))
         assert "team/lost unknown not seen since 2026-03-01 12:01:40" in page.text
         assert "at least 1m 30s" in page.text
         assert "running on node-1, 1m 28s" in page.text
         # The Workload, its quota and its Pod.
         assert [each["x"] for each in page.all("svg", "unknown") if "x" in each] == ["9.091%"] * 3
+
+
+def test_a_record_of_some_namespaces_is_not_called_fully_watched(new_history):
+    with reader_of(with_a_filter(new_history())) as client:
+        audit = read(client, "/audit").text
+        assert "Only some namespaces were recorded from 2026-03-01 12:00:00" in audit
+        assert "All of it was watched" not in audit
 
 
 def test_a_moment_past_the_records_end_is_not_passed_off_as_known(busy):
