@@ -44,7 +44,9 @@ def steps_of(life: Life[Workload]) -> list[Step]:
         if not isinstance(state, Workload):
             return []
         uid, stamps = state.metadata.uid, [each.last_transition_time for each in state.status.conditions]
-        if not version.watched:
+        if version.undeleted:
+            steps.append(Step(max(version.undeleted.at, steps[-1].at), uid, None))
+        if not version.watched and not version.restored:
             # It was found later, so its conditions' times are all that tells what it was in between.
             since = steps[-1].at if steps else life.created_at
             moments = {each for each in stamps if each and since < each < at} | (

@@ -68,6 +68,9 @@ class Observation(Kept):
     observed_at: Instant
     object: Workload | Pod | Owner | Config | Event | Action | Absence | Presence | Span | Pruning
     type: ChangeType = "MODIFIED"
+    # For a state: which life of the cluster's etcd it is from. Each restore begins one with a higher
+    # number, and resourceVersions are comparable only within one.
+    epoch: int = 0
 
     @property
     def rank(self) -> tuple[int, datetime]:
@@ -109,7 +112,8 @@ def change_id(observation: Observation) -> str:
         # Not its resourceVersion: an Event's expiry repeats its last state under a new one.
         return f"event {seen.uid} {seen.count} {seen.last_at.timestamp()} {seen.message}"
     if isinstance(seen, STATES):
-        return f"{seen.metadata.resource_version} {observation.type == 'DELETED'}"
+        epoch = f" epoch {observation.epoch}" if observation.epoch else ""
+        return f"{seen.metadata.resource_version} {observation.type == 'DELETED'}{epoch}"
     if isinstance(seen, Action):
         return f"action {seen.audit_id} {seen.received_at.timestamp()}"
     if isinstance(seen, Absence):
@@ -123,7 +127,7 @@ def change_id(observation: Observation) -> str:
 
 
 def version_of(state: State) -> int:
-    """Orders the states of one object."""
+    """Orders the states of one object within an epoch."""
     version = state.metadata.resource_version
     return int(version) if version.isascii() and version.isdigit() and len(version) < 19 else 0
 

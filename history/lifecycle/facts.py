@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from history.kubernetes.objects import Condition, Workload
 from history.lifecycle.life import Deletion, Version
-from history.times import end_of_second
+from history.times import NEVER, end_of_second
 
 
 class Evicted(Struct, kw_only=True):
@@ -56,6 +56,8 @@ class Fact(Struct, eq=False, gc=False):
     not_before: datetime | None = None
     workload: Workload | None = None
     eviction: Evicted | None = None
+    # For an end of the object's life: when a restore of etcd took it back.
+    undone_at: datetime | None = None
 
 
 def fact_in(
@@ -77,6 +79,26 @@ def birth_in(first: Version[Any]) -> Fact:
 def fact_of_deletion(deletion: Deletion) -> Fact:
     at = deletion.at
     return Fact("deleted", at, at, deletion.inferred, stamped=False, not_before=deletion.not_before)
+
+
+def facts_of_restore(version: Version[Any], described: str = "") -> list[Fact]:
+    """`described` is the state that it was put back to, in a word or two."""
+    reason, what = ("Undeleted", "brought it back") if version.undeleted else ("RolledBack", "rolled it back")
+    message = f"A restore of the cluster's etcd {what}" + (f". It is {described}" if described else "")
+    restored = Fact("restored", version.observed_at, version.observed_at, True, reason, message)
+    return [fact_of_deletion(version.undeleted), restored] if version.undeleted else [restored]
+
+
+def undo(facts: list[Fact], types: tuple[str, ...], at: datetime) -> None:
+    for fact in facts:
+        if fact.type in types and not fact.undone_at:
+            fact.undone_at = at
+
+
+def endings(facts: list[Fact], as_of: datetime = NEVER) -> list[Fact]:
+    """The ends of a life that no restore had taken back by then."""
+    ends = (fact for fact in facts if fact.type in ("finished", "ended", "deleted"))
+    return [fact for fact in ends if fact.undone_at is None or fact.undone_at > as_of]
 
 
 def fact_of_flip(version: Version[Any], type_: str, condition: Condition) -> Fact:

@@ -21,7 +21,7 @@ PLACEMENT = ("unschedulable", "nominated", "scheduled", "running")
 _POD_TROUBLE = ("pod-disrupted", "pod-failed")
 _FOLDING = ("pending", "event", *PLACEMENT, *_POD_TROUBLE)
 # Repeats fold only between one of these and the next.
-_MILESTONES = ("quota-reserved", "evicted", "finished")
+_MILESTONES = ("quota-reserved", "evicted", "finished", "restored")
 # A job that keeps losing and replacing Pods shows this many rounds. The last stands for the rest too.
 _MOST_ROUNDS = 5
 _MOST_NODES = 20

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from history.journal.observations import Absence, Action, Observation, Presence, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import COMBINED, parse_created_workload, parse_victim
 from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
-from history.times import NEVER, SECOND, refine
+from history.lifecycle.restores import same_content, went_back
+from history.times import EPOCH, NEVER, SECOND, refine
 
 S = TypeVar("S", bound=State)
 
@@ -20,16 +21,31 @@ _PROMPT = timedelta(seconds=5)
 _TRAIL = timedelta(seconds=30)
 
 
+class Deletion(NamedTuple):
+    at: datetime
+    inferred: bool
+    not_before: datetime | None
+    # A watcher's list lacked it, so it was as last seen until `not_before`. An audit log cannot say that.
+    listed: bool = False
+
+
 class Version(NamedTuple, Generic[S]):
     state: S
     observed_at: datetime
     # Seen as it happened. Otherwise it was found later, and changes before it may have been missed.
     watched: bool
     deleted: bool
+    epoch: int = 0
+    # A restore of etcd put the object back to this state, which does not follow from the one before.
+    restored: bool = False
+    # The deletion that this restore took back.
+    undeleted: Deletion | None = None
+    # When the object was last restored. Its older timestamps tell of what is on record already.
+    not_before: datetime = EPOCH
 
     def exact(self, stamp: datetime | None) -> datetime:
         """When a change in this version happened, given the cluster's timestamp for it, if any."""
-        return refine(stamp, self.observed_at)
+        return max(refine(stamp, self.observed_at), self.not_before)
 
 
 class Occurrence(NamedTuple):
@@ -60,14 +76,6 @@ class Sighting(NamedTuple):
         return list(map(Occurrence, self.times, counts, self.texts))
 
 
-class Deletion(NamedTuple):
-    at: datetime
-    inferred: bool
-    not_before: datetime | None
-    # A watcher's list lacked it, so it was as last seen until `not_before`. An audit log cannot say that.
-    listed: bool = False
-
-
 class Lifetime(NamedTuple):
     uid: str
     created_at: datetime
@@ -79,7 +87,7 @@ class Lifetime(NamedTuple):
 class Life(Generic[S]):
     def __init__(self, observations: Iterable[Observation], mentions: Iterable[Observation] = ()) -> None:
         """`mentions` are Events about other objects that name this one."""
-        states: dict[tuple[int, bool], Observation] = {}
+        states: dict[tuple[int, int, bool], Observation] = {}
         self._events: list[Observation] = []
         self._absences: list[Observation] = []
         self._presences: list[datetime] = []
@@ -89,7 +97,7 @@ class Life(Generic[S]):
             if isinstance(seen, Event):
                 self._events.append(observation)
             elif isinstance(seen, STATES):
-                key = version_of(seen), observation.type == "DELETED"
+                key = observation.epoch, version_of(seen), observation.type == "DELETED"
                 if key not in states or observation.rank < states[key].rank:
                     states[key] = observation
             elif isinstance(seen, Absence):
@@ -98,10 +106,40 @@ class Life(Generic[S]):
                 self._presences.append(observation.observed_at)
             elif isinstance(seen, Action):
                 self._actions.append((seen, observation.observed_at))
-        self.versions: list[Version[S]] = _versions([states[key] for key in sorted(states)])
+        self.versions: list[Version[S]] = []
+        # The newest that it was seen in.
+        self.epoch = 0
+        for key in sorted(states):
+            self._add_version(states[key])
         self.mentions = first_sightings(mentions)
         # For a Workload with no versions: the CreatedWorkload Events that bear its name.
         self.creations: list[Sighting] = []
+
+    def _add_version(self, observation: Observation) -> None:
+        state, at = cast("S", observation.object), observation.observed_at
+        last = self.versions[-1] if self.versions else None
+        if last and type(state) is not type(last.state):
+            # Two kinds with one UID, which only an edited file can have.
+            return
+        watched, deleted = observation.source == "watch", observation.type == "DELETED"
+        if watched and observation.type == "ADDED":
+            watched = not last and not _was_there_already(state, at)
+        if last and observation.source == "dump":
+            # A dump's time is only a lower bound, and the version before it gives another.
+            at = max(at, last.observed_at)
+        version = Version(state, at, watched, deleted, observation.epoch)
+        begins_epoch, self.epoch = observation.epoch != self.epoch, observation.epoch
+        if last and begins_epoch:
+            gone = self._deletion_after(last, before=at)
+            if gone or went_back(last.state, state):
+                at = max(at, gone.at if gone else last.observed_at)
+                version = Version(state, at, False, deleted, observation.epoch, True, gone, at)
+            elif not deleted and same_content(last.state, state):
+                self._presences.append(at)
+                return
+        if last and last.not_before > version.not_before:
+            version = version._replace(not_before=last.not_before)
+        self.versions.append(version)
 
     @cached_property
     def events(self) -> list[Sighting]:
@@ -142,12 +180,12 @@ class Life(Generic[S]):
 
     @cached_property
     def deletion(self) -> Deletion | None:
-        if not self.versions:
-            return None
-        last = self.versions[-1]
+        return self._deletion_after(self.versions[-1]) if self.versions else None
+
+    def _deletion_after(self, last: Version[S], before: datetime = NEVER) -> Deletion | None:
         if last.deleted:
             return Deletion(max(last.observed_at, self.created_at), not last.watched, None)
-        later = [each for each in self._absences if each.observed_at >= last.observed_at]
+        later = [each for each in self._absences if last.observed_at <= each.observed_at < before]
         if not later:
             return None
         noticed = min(later, key=lambda each: each.observed_at)
@@ -187,23 +225,6 @@ class Life(Generic[S]):
             and (not version or action.resource_version in ("", version))
         }
         return users.pop() if len(users) == 1 else None
-
-
-def _versions(observations: list[Observation]) -> list[Version[Any]]:
-    versions: list[Version[Any]] = []
-    for each in observations:
-        state = cast("State", each.object)
-        if versions and type(state) is not type(versions[0].state):
-            # Two kinds with one UID, which only an edited file can have.
-            continue
-        watched = each.source == "watch"
-        if watched and each.type == "ADDED":
-            watched = not versions and not _was_there_already(state, each.observed_at)
-        dumped = each.source == "dump"
-        # A dump's time is only a lower bound, and the version before it gives another.
-        at = max(each.observed_at, versions[-1].observed_at) if dumped and versions else each.observed_at
-        versions.append(Version(state, at, watched, each.type == "DELETED"))
-    return versions
 
 
 def _was_there_already(state: State, observed_at: datetime) -> bool:

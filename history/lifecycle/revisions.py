@@ -46,9 +46,15 @@ def revisions_of(life: Life[Config]) -> list[Revision]:
         }
         content = config.spec, metadata.labels, metadata.annotations, conditions
         last = revisions[-1] if revisions else None
-        if last is None or content != (last.spec, last.labels, last.annotations, last.conditions):
+        number = last.number + 1 if last else 1
+        if last and version.undeleted:
+            last.ended_at = max(version.undeleted.at, last.started_at)
+            # The deletion takes a number, so the two revisions are no neighbours.
+            at = max(version.observed_at, last.ended_at)
+            revisions.append(Revision(*named, number + 1, at, None, True, "", None, *content))
+        elif last is None or content != (last.spec, last.labels, last.annotations, last.conditions):
             at, inferred = _began(version, previous, life.created_at)
-            edited = previous is None or previous.spec != config.spec
+            edited = previous is None or (previous.spec != config.spec and not version.restored)
             # Removing a field leaves no trace among the field managers, only the writer before.
             by_manager = edited and config.written_at and config.written_at > at - 2 * SECOND
             verbs = ("patch", "update") if previous else ("create", "patch", "update")
@@ -56,9 +62,7 @@ def revisions_of(life: Life[Config]) -> list[Revision]:
             if last:
                 at = last.ended_at = max(at, last.started_at)
             manager = config.manager if by_manager else ""
-            revisions.append(
-                Revision(*named, len(revisions) + 1, at, None, inferred, manager, actor, *content)
-            )
+            revisions.append(Revision(*named, number, at, None, inferred, manager, actor, *content))
         previous = config
     if revisions and life.deletion:
         revisions[-1].ended_at = max(life.deletion.at, revisions[-1].started_at)

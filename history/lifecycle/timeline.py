@@ -22,7 +22,7 @@ from history.times import TICK
 
 _INTERNAL = ("released", "resized", "pods-ready", "pods-not-ready", "ended", LOST)
 # A job's timeline has its own of these, so each Pod's would be noise.
-_POD_ONLY = ("queued", "pending", "finished", "deleted")
+_POD_ONLY = ("queued", "pending", "finished", "deleted", "restored")
 # After one of these, it is no news that a job's Pods go.
 _STOPS = ("evicted", "deactivated", "finished", "deleted")
 # The Pods of a job that is deleted can go before its Workload does.

@@ -42,7 +42,7 @@ class Standing(NamedTuple):
 UNSETTLED = Standing(0, 0)
 
 
-def essence(state: State) -> int:
+def essence(state: State, epoch: int) -> int:
     metadata = replace(state.metadata, resource_version="")
     read: Any
     if isinstance(state, Workload):
@@ -62,17 +62,17 @@ def essence(state: State) -> int:
         read = state.state, state.reason, ends
     else:
         read = state.spec, state.conditions, state.written_at
-    return fingerprint(_encode((metadata, read)))
+    return fingerprint(_encode((metadata, read, epoch) if epoch else (metadata, read)))
 
 
 def standing_of(life: Life[Any]) -> Standing:
     """The newest essence, and the version from which an unbroken watch has seen no other."""
-    if not life.versions or life.deletion:
+    if not life.versions or life.deletion or life.versions[-1].epoch != life.epoch:
         return UNSETTLED
     since = life.versions[-1]
-    newest = essence(since.state)
+    newest = essence(since.state, since.epoch)
     for version in reversed(life.versions[:-1]):
-        if not since.watched or essence(version.state) != newest:
+        if not since.watched or essence(version.state, version.epoch) != newest:
             break
         since = version
     return Standing(newest, version_of(since.state))
@@ -93,7 +93,7 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
     if (
         isinstance(seen, Config)
         or version_of(seen) <= standing.essence_version
-        or essence(seen) != standing.essence
+        or essence(seen, observation.epoch) != standing.essence
     ):
         return False
     if isinstance(seen, Workload):

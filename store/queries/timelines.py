@@ -7,7 +7,7 @@ from sqlalchemy import Row, select
 
 from history.contract.timelines import Timeline, TimelineQuery
 from history.errors import UsageError
-from history.lifecycle.facts import Fact
+from history.lifecycle.facts import Fact, endings
 from history.lifecycle.timeline import build_timeline
 from history.lifecycle.view import LifeView
 from history.times import EPOCH, NEVER
@@ -78,7 +78,7 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
 
 def _ended_at(view: LifeView) -> datetime:
     return min(
-        (fact.at for fact in view.facts if fact.type in ("finished", "deleted")),
+        (fact.at for fact in endings(view.facts) if fact.type != "ended"),
         default=view.reference.deleted_at or NEVER,
     )
 
@@ -86,7 +86,7 @@ def _ended_at(view: LifeView) -> datetime:
 def _evictions_of_its_workload(reader: Reader, pod: Row[Any], facts: list[Fact]) -> list[LifeView]:
     """Kueue stops a Job's Pod by having it deleted, which leaves no reason on the Pod."""
     uid = reader.connection.scalar(select(pods.c.workload_uid).filter_by(uid=pod.uid, cluster=pod.cluster))
-    end = min((fact.order for fact in facts if fact.type in ("ended", "deleted")), default=NEVER)
+    end = min((fact.order for fact in endings(facts) if fact.type != "finished"), default=NEVER)
     views = []
     for view in views_of(reader, pod.cluster, [uid] if uid else []):
         during = [fact for fact in view.facts if pod.created_at <= fact.order and fact.at <= end]

@@ -9,14 +9,18 @@ from history.lifecycle.facts import (
     fact_in,
     fact_of_deletion,
     fact_of_flip,
+    facts_of_restore,
     flipped,
     keep_causal,
+    undo,
 )
 from history.lifecycle.life import Life, Version
+from history.lifecycle.workload.restores import described, is_true
 from history.lifecycle.workload.traces import Traces
 
 # QuotaReserved is False for this reason while a job wants no quota, as a StatefulSet of no replicas.
 ON_HOLD = "OnHold"
+_RESERVING = ("quota-reserved", "restored")
 _WRITES = ("patch", "update")
 # For these, the Requeued condition only repeats the eviction's message.
 _REQUEUED_AT_ONCE = (PREEMPTED, "NodeFailures")
@@ -48,14 +52,16 @@ class _Reader:
     def read(self, version: Version[Workload]) -> None:
         workload, previous = version.state, self._previous
         now = by_type(workload.status.conditions)
-        if previous is None:
+        if version.restored:
+            self._go_on_from(version, now)
+        elif previous is None:
             self.facts.append(birth_in(version))
             self.facts[-1].workload = workload
         elif workload.spec.queue_name != previous.spec.queue_name:
             message = f"Moved from LocalQueue {previous.spec.queue_name} to {workload.spec.queue_name}"
             self.facts.append(fact_in(version, "event", None, "QueueChanged", message))
             self.facts[-1].workload = workload
-        news = self._changes(version, now)
+        news = self._finish(version, now) if version.restored else self._changes(version, now)
         if len(news) > 1:
             # Several steps in one version: their own times order them, and the listed order breaks ties.
             news.sort(key=lambda fact: fact.at.replace(microsecond=0))
@@ -63,6 +69,19 @@ class _Reader:
             fact.workload = workload
         self.facts += news
         self._previous, self._before = workload, now
+
+    def _go_on_from(self, version: Version[Workload], now: Conditions) -> None:
+        """What a restored state tells of is on record already. Only what follows it is news."""
+        workload = version.state
+        self.facts += facts_of_restore(version, described(workload))
+        self.facts[-1].workload = workload
+        if version.undeleted:
+            self.facts[-2].actor = self._life.actor(version.undeleted.at, verbs=("delete",))
+        self._finished &= is_true(workload, "Finished")
+        undo(self.facts, ("deleted",) if self._finished else ("deleted", "finished"), version.observed_at)
+        self._traces.start_from(version, now)
+        ousted = is_true(workload, "Evicted") and not is_true(workload, "Requeued")
+        self._awaits_requeue = ousted or not workload.spec.active
 
     def _flipped(self, now: Conditions, type_: str) -> bool:
         return flipped(now.get(type_), self._before.get(type_))
@@ -87,10 +106,13 @@ class _Reader:
             news += self._requeue(version, now, ousted) + admission + self._pending(version, now)
         if version.state.status.admission_checks:
             news += self._checks(version)
-        if not self._finished and self._flipped(now, "Finished"):
-            self._finished = True
-            news.append(fact_of_flip(version, "finished", now["Finished"]))
-        return news
+        return news + self._finish(version, now)
+
+    def _finish(self, version: Version[Workload], now: Conditions) -> list[Fact]:
+        if self._finished or not self._flipped(now, "Finished"):
+            return []
+        self._finished = True
+        return [fact_of_flip(version, "finished", now["Finished"])]
 
     def _admission(self, version: Version[Workload], now: Conditions) -> list[Fact]:
         facts = []
@@ -164,7 +186,9 @@ class _Reader:
         if self._flipped(now, "QuotaReserved"):
             return [fact]
         # Kueue can write this just after the readmission that it led to.
-        index = max(index for index, each in enumerate(self.facts) if each.type == "quota-reserved")
+        index = max(index for index, each in enumerate(self.facts) if each.type in _RESERVING)
+        if self.facts[index].type == "restored":
+            return []
         fact.at, fact.order = self.facts[index].at, self.facts[index].order
         self.facts.insert(index, fact)
         return []

@@ -15,6 +15,7 @@ from history.lifecycle.life import Life, Sighting
 from history.lifecycle.workload.conditions import read_conditions
 from history.lifecycle.workload.evictions import pair_evictions
 from history.lifecycle.workload.gaps import with_losses
+from history.lifecycle.workload.restores import holds_quota, is_true
 from history.times import SECOND
 
 ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
@@ -134,6 +135,8 @@ def _ends_of_unreleased(facts: list[Fact]) -> Iterator[Fact]:
             reservation, eviction = fact, None
         elif fact.type == "released":
             reservation = None
+        elif fact.type == "restored" and fact.workload:
+            reservation, eviction = fact if holds_quota(fact.workload) else None, None
         elif fact.type == "evicted":
             eviction = eviction or fact
         # No condition will end a reservation that only an Event told of.
@@ -148,7 +151,7 @@ def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
     """A Job deleted as soon as it ends can leave Kueue no time to say how. The owner's outcome wins."""
     reason = ending.outcome.capitalize()
     message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
-    finished = next((fact for fact in facts if fact.type == "finished"), None)
+    finished = next((fact for fact in facts if fact.type == "finished" and not fact.undone_at), None)
     if finished:
         if finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
             if finished.reason == "OwnerNotFound":
@@ -171,6 +174,9 @@ def _plausible(facts: list[Fact]) -> Iterator[Fact]:
             continue
         if fact.type in ("quota-reserved", "released"):
             reserved, admitted = fact.type == "quota-reserved", False
+        elif fact.type == "restored" and fact.workload:
+            reserved, admitted = holds_quota(fact.workload), is_true(fact.workload, "Admitted")
+            ended = is_true(fact.workload, "Finished")
         admitted |= fact.type == "admitted"
         evicted |= fact.type in ("evicted", "deactivated")
         ended |= fact.type in ("finished", "deleted")

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from history.kubernetes.messages.pending import wait_cause
-from history.kubernetes.objects import Workload
+from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.quantities import charged
 from history.lifecycle.facts import Fact
 from history.lifecycle.workload.bindings import QueueBinding, bind_phases
 from history.lifecycle.workload.charges import Holdings
 from history.lifecycle.workload.conditions import ON_HOLD
 from history.lifecycle.workload.facts import outcome_of
+from history.lifecycle.workload.restores import holds_quota, is_true, keeps_reservation
 from history.lifecycle.workload.rows import Attempt, Phase
 from history.lifecycle.workload.runs import PodRun, place_pods, within
 from history.lifecycle.workload.waits import date_attempts, waits_in
@@ -51,13 +52,21 @@ class Intervals:
         self._active = True
         self._on_hold = self._lost = False
         self._evicted_for: str | None = None
+        # The state in which the present attempt began, and the attempts that a restore began.
+        self._reserved_in: Workload | None = None
+        self._restored: set[int] = set()
         for fact in facts:
+            if fact.type == "restored" and fact.workload and not is_true(fact.workload, "Finished"):
+                self.outcome = self.ended_at = self.final_state = None
             if self.ended_at is None:
                 self._apply(fact)
         if self._lost and self._attempt:
             self._attempt.ending = "unknown"
         self._phases = list(bind_phases(self._phases, self._local_queues, bindings))
-        self._runs = {each.number: place_pods(each, pods, self._ready, elastic) for each in self.attempts}
+        self._runs = {
+            each.number: place_pods(each, pods, self._ready, elastic or each.number in self._restored)
+            for each in self.attempts
+        }
         for fact in facts:
             if fact.eviction and fact.eviction.attempt:
                 fact.eviction.nodes = self.attempts[fact.eviction.attempt - 1].nodes
@@ -110,10 +119,35 @@ class Intervals:
                 self._release(fact.at, ending, self._evicted_for or "")
             case "requeued" if not attempt:
                 self._cause = "unevaluated"
+            case "restored" if workload and not is_true(workload, "Finished"):
+                self._restore(fact, workload)
             case "finished" | "deleted":
                 self._end(fact)
                 return
         self._enter_phase(fact.at)
+
+    def _restore(self, fact: Fact, workload: Workload) -> None:
+        """It is as `workload` says from now on. An attempt goes on if the restore left it its quota."""
+        now = by_type(workload.status.conditions)
+        self._active = workload.spec.active
+        if not (self._attempt and keeps_reservation(self._reserved_in, workload)):
+            self._release(fact.at, "evicted" if self._evicted_for else "restored", self._evicted_for or "")
+            if holds_quota(workload):
+                self._reserve(fact)
+                self._restored.add(len(self.attempts))
+        if self._ready and self._ready[-1][1] == NEVER:
+            self._ready[-1] = self._ready[-1][0], fact.at
+        if attempt := self._attempt:
+            self._evicted_for = now["Evicted"].reason if is_true(workload, "Evicted") else None
+            if is_true(workload, "Admitted"):
+                attempt.admitted_at = attempt.admitted_at or fact.at
+            if is_true(workload, "PodsReady"):
+                self._ready.append((fact.at, NEVER))
+            self._charge(fact.at, workload)
+        else:
+            waiting = now.get("QuotaReserved")
+            self._cause = (waiting and wait_cause(waiting.reason, waiting.message)) or "unevaluated"
+            self._on_hold = bool(waiting and waiting.reason == ON_HOLD)
 
     def _reserve(self, fact: Fact) -> None:
         admission = fact.workload.status.admission if fact.workload else None
@@ -124,7 +158,7 @@ class Intervals:
         number = len(self.attempts) + 1
         self._attempt = Attempt(number, queue, fact.at, fact.at, fact.inferred, flavors)
         self.attempts.append(self._attempt)
-        self._evicted_for, self._on_hold = None, False
+        self._evicted_for, self._on_hold, self._reserved_in = None, False, fact.workload
         self._charge(fact.at, fact.workload)
 
     def _charge(self, at: datetime, workload: Workload | None) -> None:
@@ -187,7 +221,8 @@ class Intervals:
         else:
             state, cause = "quota-reserved", "admission-check"
         queue = attempt.cluster_queue if attempt else ""
-        if self._phases:
+        # One that has ended already was the last before a restore brought the Workload back.
+        if self._phases and self._phases[-1].ended_at is None:
             last = self._phases[-1]
             if (last.state, last.cause, self._local_queues[-1]) == (state, cause, self._local_queue):
                 return

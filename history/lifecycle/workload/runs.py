@@ -24,19 +24,19 @@ def within(periods: list[Period], start: datetime, end: datetime) -> list[Period
 
 
 def place_pods(
-    attempt: Attempt, pods: Sequence[PodRun], ready: Sequence[Period], elastic: bool
+    attempt: Attempt, pods: Sequence[PodRun], ready: Sequence[Period], inherits: bool
 ) -> list[Period]:
     """Fills in the attempt's nodes, and returns the periods in which any of its Pods ran."""
     start, end = attempt.admitted_at, attempt.ended_at or NEVER
     if start is None:
         return []
-    # A new slice inherits running Pods. Otherwise older Pods are an earlier attempt's, still stopping.
+    # A new slice or a restored attempt inherits running Pods. Otherwise older Pods are an earlier attempt's.
     oldest = start.replace(microsecond=0)
     placed = [
         pod
         for pod in pods
         if pod.scheduled_at
-        and (elastic or pod.scheduled_at >= oldest)
+        and (inherits or pod.scheduled_at >= oldest)
         and pod.scheduled_at <= end
         and (pod.ended_at or NEVER) >= oldest
     ]

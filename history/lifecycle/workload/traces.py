@@ -28,6 +28,12 @@ class Traces:
         self._before: Conditions = {}
         self._stats: SchedulingStats | None = None
 
+    def start_from(self, restored: Version[Workload], now: Conditions) -> None:
+        """Kueue's count went back with the restore, and goes on from there."""
+        self._before, self._stats = now, restored.state.status.scheduling_stats
+        counted = _unexplained(self._stats, []) if self._stats else []
+        self._known = [fact_in(restored, "evicted", None, reason) for reason in counted]
+
     def missed_evictions(
         self, version: Version[Workload], now: Conditions, flips: list[Fact], facts: list[Fact]
     ) -> list[Fact]:

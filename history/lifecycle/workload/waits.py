@@ -18,6 +18,10 @@ def waits_in(phases: list[Phase], attempts: list[Attempt], outcome: str | None) 
     waiting: list[Phase] = []
     admitted, unknown_until = False, None
     for phase in phases:
+        if waiting and waiting[-1].ended_at != phase.started_at:
+            # It left the queue, and a restore brought it back.
+            yield _wait(waiting, "withdrawn", None)
+            waiting = []
         admitted = phase.state == "admitted" or (admitted and phase.state in ("evicted", "unknown"))
         if phase.state in ("pending", "quota-reserved", "evicted") and not admitted:
             waiting.append(phase)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from history.kubernetes.objects import Ref
+from history.lifecycle.facts import facts_of_restore
 from history.lifecycle.pod import PodFacts
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts import workload_facts
@@ -39,6 +40,8 @@ def views_of(reader: Reader, cluster: str, uids: Sequence[str]) -> list[LifeView
             facts = workload_facts(life, endings.get(owners.get(uid, "")), spans.workloads)
         elif reference.kind == "Pod":
             facts = PodFacts(life, spans.pods).facts
+        else:
+            facts = [facts_of_restore(each)[-1] for each in life.versions if each.restored]
         sees_events = reader.access.allows(cluster, "Event", reference.namespace or "")
         found.append(LifeView(reference, life, facts, life.events if sees_events else []))
     return found

@@ -1,0 +1,29 @@
+"""What a Workload holds in a state that a restore brought back."""
+
+from history.kubernetes.objects import Workload, by_type
+
+
+def is_true(workload: Workload, type_: str) -> bool:
+    return any(each.type == type_ and each.holds for each in workload.status.conditions)
+
+
+def holds_quota(workload: Workload) -> bool:
+    return is_true(workload, "QuotaReserved") and not is_true(workload, "Finished")
+
+
+def keeps_reservation(before: Workload | None, after: Workload) -> bool:
+    """`before` is the state in which it made the reservation that it held until the restore."""
+    if before is None or not holds_quota(after):
+        return False
+    old, new = (by_type(each.status.conditions).get("QuotaReserved") for each in (before, after))
+    return bool(old and new and old.last_transition_time == new.last_transition_time)
+
+
+def described(workload: Workload) -> str:
+    if is_true(workload, "Finished"):
+        return "finished"
+    if not holds_quota(workload):
+        return "pending" if workload.spec.active else "deactivated"
+    admission = workload.status.admission
+    where = f" in ClusterQueue {admission.cluster_queue}" if admission else ""
+    return ("admitted" if is_true(workload, "Admitted") else "holding quota") + where
