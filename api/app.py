@@ -12,7 +12,7 @@ from api.journal import journal_stream
 from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
-from api.service import Service
+from api.service import Service, cancel_when_abandoned
 from api.web import rendering
 from api.web.router import page_router
 
@@ -26,7 +26,8 @@ def create_app(service: Service, *, answers: bool = True) -> Litestar:
     return Litestar(
         handlers,
         state=State({"service": service}),
-        middleware=[gate],
+        middleware=[cancel_when_abandoned, gate],
+        on_shutdown=[lambda: service.probing.database.close()],
         exception_handlers={Exception: rendering.respond if answers else problems.respond},
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
         openapi_config=None,

@@ -1,5 +1,8 @@
 """Probes for Kubernetes."""
 
+import asyncio
+from functools import partial
+
 import structlog
 from litestar import get
 
@@ -14,13 +17,14 @@ def healthz() -> str:
     return "ok\n"
 
 
-@get("/readyz", sync_to_thread=True)
-def readyz(request: AnyRequest) -> str:
+@get("/readyz")
+async def readyz(request: AnyRequest) -> str:
     service = service_of(request)
     if service.stopping.is_set():
         raise UnavailableError("shutting down")
     try:
-        service.database.prepare(create=False)
+        check = partial(service.probing.database.prepare, create=False)
+        await asyncio.get_running_loop().run_in_executor(service.probing.probes, check)
     except HistoryError as error:
         # Anyone may ask, so the cause goes only to the log.
         _log.warning("not ready", cause=str(error))

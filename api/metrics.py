@@ -1,6 +1,8 @@
 """/metrics: the service's own health, and what neither Kueue nor the scheduler exports."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from litestar import Response, get
@@ -25,15 +27,20 @@ class _Collected(Collector):
         return self._families
 
 
-@get("/metrics", sync_to_thread=True)
-def metrics(request: AnyRequest) -> Response[bytes]:
-    return _scrape(request, of_workloads=True)
+@get("/metrics")
+async def metrics(request: AnyRequest) -> Response[bytes]:
+    return await _scrape_in_thread(request, of_workloads=True)
 
 
-@get("/metrics", sync_to_thread=True)
-def health_metrics(request: AnyRequest) -> Response[bytes]:
+@get("/metrics")
+async def health_metrics(request: AnyRequest) -> Response[bytes]:
     """For a watcher alone, which says nothing about tenants."""
-    return _scrape(request, of_workloads=False)
+    return await _scrape_in_thread(request, of_workloads=False)
+
+
+async def _scrape_in_thread(request: AnyRequest, *, of_workloads: bool) -> Response[bytes]:
+    scrape = partial(_scrape, request, of_workloads=of_workloads)
+    return await asyncio.get_running_loop().run_in_executor(service_of(request).probing.scrapes, scrape)
 
 
 def _scrape(request: AnyRequest, *, of_workloads: bool) -> Response[bytes]:

@@ -3,20 +3,26 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from litestar import Request
 from litestar.concurrency import sync_to_thread
+from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
 
 from api.access.reviews import Reviews
 from history.contract.access import NoAccess
 from history.contract.question import A, Q, Question
 from history.errors import UsageError
+from store.postgres.cancelling import CancellableDatabase
 from store.postgres.database import Database
 from store.queries.catalog import History
 
 AnyRequest = Request[Any, Any, Any]
+
+_CANCEL_AGAIN_SECONDS = 0.1
 
 
 class WatcherStats(Protocol):
@@ -38,6 +44,14 @@ class WatcherHealth(Protocol):
     def stats(self) -> WatcherStats: ...
 
 
+class Probing:
+    """Threads and connections for probes and scrapes alone, so that they never wait behind questions."""
+
+    def __init__(self, url: str) -> None:
+        self.database = Database(url)
+        self.probes, self.scrapes = ThreadPoolExecutor(1, "probe"), ThreadPoolExecutor(2, "scrape")
+
+
 @dataclass
 class Service:
     database: Database
@@ -52,16 +66,57 @@ class Service:
     # Set when the process is asked to end, so that open streams end too.
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @cached_property
+    def probing(self) -> Probing:
+        return Probing(self.database.url)
+
 
 def service_of(request: AnyRequest) -> Service:
     service: Service = request.app.state.service
     return service
 
 
+def cancel_when_abandoned(app: ASGIApp) -> ASGIApp:
+    """When a client goes away, so does the work that it asked for. Sets `request.state.database`."""
+
+    async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+        request: AnyRequest = Request(scope)
+        service = service_of(request)
+        shared = service.probing.database if scope["path_template"] == "/metrics" else service.database
+        database = request.state.database = CancellableDatabase(shared)
+        if request.method != "GET":
+            await app(scope, receive, send)
+            return
+        gone = asyncio.Event()
+
+        async def listen() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            gone.set()
+            while await asyncio.to_thread(database.cancel):
+                await asyncio.sleep(_CANCEL_AGAIN_SECONDS)
+
+        async def disconnection() -> ReceiveMessage:
+            await gone.wait()
+            return {"type": "http.disconnect"}
+
+        listening = asyncio.create_task(listen())
+        try:
+            await app(scope, disconnection, send)
+        except asyncio.CancelledError:
+            # The server is shutting down, and would wait for the thread.
+            await asyncio.to_thread(database.cancel)
+            raise
+        finally:
+            listening.cancel()
+
+    return watched
+
+
 def history_for(request: AnyRequest) -> History:
     """The history as this caller may see it. Its methods block, so call them in a thread."""
     service = service_of(request)
-    return History(service.database, request.state.get("access") or NoAccess(), service.time_limit)
+    return History(request.state.database, request.state.get("access") or NoAccess(), service.time_limit)
 
 
 async def ask(request: AnyRequest, question: Question[Q, A], query: Q) -> A:
