@@ -13,6 +13,7 @@ from tests.support.histories import RECORDINGS, Recorded
 from tests.support.postgres import scratch_database
 from tests.support.sweep import Sweep
 
+SIMILAR = r'; similar: ([^"]*)'
 # All in one database, with the same names of namespaces.
 CLUSTERS = {
     "new": ("stories-0.19", "watch.jsonl.xz"),
@@ -71,15 +72,19 @@ def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, name
     ("namespace", "only"), [("research", None), ("prod", ("victim",)), ("node-level", ("preemptor",))]
 )
 def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, callers, namespace, only):
-    answers = {}
+    answers, sweep = {}, sweep_for("new", namespace)
 
     def answer(value, url):
         if url not in answers:
             response = servers["new"].get(url, headers=callers.tenant(namespace).headers)
-            answers[url] = response.status_code, response.text
+            # The gap after the record's end lasts up to the moment of asking.
+            text = re.sub(r'"to":"[^"]*",(?="reason":"after-recording")', "", response.text)
+            # Near matches follow the spelling of what was asked, and must be the tenant's to see.
+            assert not sweep.leaks(" ".join(re.findall(SIMILAR, text))), (url, text)
+            answers[url] = response.status_code, re.sub(SIMILAR, "", text)
         return answers[url]
 
-    for (real, real_url), (decoy, decoy_url) in sweep_for("new", namespace).probes(only):
+    for (real, real_url), (decoy, decoy_url) in sweep.probes(only):
         status, text = answer(decoy, decoy_url)
         assert answer(real, real_url) == (status, text.replace(decoy, real)), real_url
     assert len(answers) > 10

@@ -1,10 +1,12 @@
 """What the pages say of moments, windows, gaps, clusters and names."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.builders import Scene, stamp
+from store.recording.streams import Position, save_positions
+from tests.support.builders import Scene, moment, stamp
 from tests.support.incidents import (
     with_a_bad_clock,
     with_a_filter,
@@ -91,6 +93,22 @@ def test_a_record_of_some_namespaces_is_not_called_fully_watched(new_history):
         audit = read(client, "/audit").text
         assert "Only some namespaces were recorded from 2026-03-01 12:00:00" in audit
         assert "All of it was watched" not in audit
+
+
+def test_the_pods_page_tells_when_its_watcher_has_fallen_silent(new_history):
+    scene = Scene()
+    scene.pod("stuck").refuse(1)
+    history = new_history().load_lines(scene.lines())
+    with reader_of(history) as client:
+        for silence, is_told in ((0, False), (60, True)):
+            last = datetime.now(UTC) - timedelta(seconds=silence)
+            position = Position("Pod", "watching", covered_from=moment(0), covered_to=last)
+            with history.database.writing() as connection:
+                save_positions(connection, "default", [position])
+            for address in ("/pods", "/pods?since=30s"):
+                text = read(client, address).text
+                assert (f"The record ends at {last:%F %T}." in text) == is_told
+                assert "incomplete" not in text
 
 
 def test_a_moment_past_the_records_end_is_not_passed_off_as_known(busy):
