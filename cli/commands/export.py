@@ -25,7 +25,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".x
 
 @click.command()
 @options.output_file
-@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @options.window
 @options.timezone
 @options.cluster("The cluster to export.")
