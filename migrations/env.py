@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from store.postgres.schema import metadata
+from store.postgres.columns import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
 with context.begin_transaction():

@@ -8,6 +8,7 @@ from cli.wiring import options
 from cli.wiring.storage import Storage, storage_options
 from store.journal.entries import heads
 from store.maintenance import rebuild as projections
+from store.maintenance.migrate import upgrade
 from store.postgres.database import REVISION
 
 
@@ -15,11 +16,9 @@ from store.postgres.database import REVISION
 @storage_options
 def migrate(storage: Storage) -> None:
     """Create the database's schema, or upgrade it to this release's."""
-    with storage.connect(create=True) as database:
-        before = database.revision()
-        with progress_bar("Migrating", None) as advance:
-            projections.upgrade(database, advance)
-    say(f"The schema is {'already' if before == REVISION else 'now'} at revision {REVISION}.")
+    with storage.connect(create=True) as database, progress_bar("Migrating", None) as advance:
+        changed = upgrade(database, advance)
+    say(f"The schema is {'now' if changed else 'already'} at revision {REVISION}.")
 
 
 @click.command()
@@ -28,14 +27,14 @@ def migrate(storage: Storage) -> None:
 def rebuild(cluster: str | None, storage: Storage) -> None:
     """Recreate everything that is derived from the journal.
 
-    Questions get the old answers until it ends, and watchers wait.
+    Questions get the old answers until it ends, and watchers go on recording.
     """
     with storage.open() as database:
         with database.reading() as connection:
             chosen = heads(connection, cluster)
-        for name, head in chosen.items():
-            with progress_bar(f"Rebuilding {name}", head.seq) as advance:
-                count = projections.rebuild(database, name, advance)
-            say(f"Rebuilt cluster {name} from {count:,} entries.")
-        if not chosen:
-            say("Nothing is recorded yet.")
+        with progress_bar("Rebuilding", sum(head.seq for head in chosen.values())) as advance:
+            counts = projections.rebuild(database, cluster, advance)
+    for name in chosen:
+        say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
+    if not chosen:
+        say("Nothing is recorded yet.")

@@ -1,4 +1,4 @@
-"""Format 2. `migrate` rebuilds the projections after it."""
+"""Format 2. The projections are no revision's to change: `migrate` builds them anew."""
 
 from migrations.scripts import run_scripts
 
@@ -7,4 +7,4 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
-    run_scripts("0002_tables.sql", "0002_views.sql")
+    run_scripts("0002_tables.sql")

@@ -1,7 +1,7 @@
 """Reading the journal, and the head that its writers take turns on."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -132,6 +132,8 @@ def batches(
         seq = batch[-1].seq
 
 
-def set_aside_positions(connection: Connection, cluster: str) -> set[int]:
-    sql = "SELECT seq FROM set_aside WHERE cluster = %(cluster)s"
-    return {seq for (seq,) in bulk.execute(connection, sql, cluster=cluster)}
+def set_aside_positions(connection: Connection, cluster: str, entries: Sequence[StoredEntry]) -> set[int]:
+    """Of these entries, which are in order."""
+    sql = "SELECT seq FROM set_aside WHERE seq BETWEEN %(first)s AND %(last)s AND cluster = %(cluster)s"
+    rows = bulk.execute(connection, sql, cluster=cluster, first=entries[0].seq, last=entries[-1].seq)
+    return {seq for (seq,) in rows}

@@ -14,7 +14,7 @@ from store.journal import codec
 from store.journal.entries import StoredEntry, heads
 from store.journal.parts import Runs, chain_parts
 from store.maintenance.boundary import Boundary
-from store.maintenance.rebuild import Progress
+from store.maintenance.turns import Progress
 from store.postgres import schema
 from store.postgres.database import Database
 

@@ -15,20 +15,11 @@ from store.journal import codec
 from store.journal.entries import COUNTED, JournalEntry, StoredEntry, batches, lock_head
 from store.journal.parts import Runs
 from store.maintenance.boundary import Boundary
-from store.maintenance.rebuild import Progress
-from store.postgres import bulk, schema
+from store.maintenance.turns import Progress
+from store.postgres import bulk, schema, tables
 from store.postgres.database import Database
 from store.projections.events import event_key, project_events
 from store.recording.recorder import append
-
-_OBJECT_KEYS = (
-    *(
-        table.c.uid
-        for table in (schema.objects, schema.pods, schema.workloads, schema.revisions, schema.job_revisions)
-    ),
-    *(table.c.workload_uid for table in schema.WORKLOAD_PARTS),
-    schema.evictions.c.victim_uid,
-)
 
 
 class Pruned(NamedTuple):
@@ -63,7 +54,7 @@ def prune(
             remover.remove(boundary.bygone_entries(batch))
         positions, objects = remover.finish(), 0
         for uids in boundary.bygone_objects():
-            bulk.delete(connection, cluster, uids, *_OBJECT_KEYS)
+            bulk.delete(connection, cluster, uids, *schema.OBJECT_KEYS)
             objects += len(uids)
         if positions.count:
             _shrink_extent(connection, cluster)
@@ -130,7 +121,7 @@ class _Remover:
             self._positions.add(run)
         bulk.copy_tuples(
             self._connection,
-            schema.pruned,
+            tables.pruned,
             ((run.seq, run.pruned_by, self._cluster, run.digests) for run in runs),
         )
 

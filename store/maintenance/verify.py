@@ -6,11 +6,12 @@ from sqlalchemy import Connection, Table, select, union
 
 from history.journal.chain import ChainCheck, FullEntry, Head, LeftOut, TamperingError
 from store.journal import codec
-from store.journal.entries import StoredEntry, heads, plan_by_key
+from store.journal.entries import StoredEntry, batches, heads, plan_by_key
 from store.journal.parts import chain_parts
-from store.maintenance.rebuild import Progress, replay
-from store.postgres import bulk, schema
+from store.maintenance.turns import Progress
+from store.postgres import bulk, schema, tables
 from store.postgres.database import Database
+from store.recording.projecting import project_what_can_be
 
 # It only spares the writer work, and how far back it reaches depends on how entries were batched.
 _NOT_COMPARED = ("essence_version",)
@@ -20,8 +21,8 @@ _IDENTIFYING = ("uid", "workload_uid", "victim_uid", "id", "kind")
 def recorded_clusters(database: Database) -> dict[str, int]:
     """Every cluster that any table speaks of, even one that has lost its head, with its length."""
     with database.reading() as connection:
-        tables = schema.journal, schema.pruned, *schema.PROJECTIONS
-        names = connection.scalars(union(*(select(table.c.cluster) for table in tables)))
+        every = tables.journal, tables.pruned, *schema.PROJECTIONS
+        names = connection.scalars(union(*(select(table.c.cluster) for table in every)))
         return dict.fromkeys(names, 0) | {name: head.seq for name, head in heads(connection).items()}
 
 
@@ -84,11 +85,15 @@ def _verify_projections(connection: Connection, cluster: str, progress: Progress
     [(home,)] = bulk.execute(connection, sql)
     # Temporary tables come first only by default: a role's search path can put them last.
     connection.exec_driver_sql(f"SET LOCAL search_path = pg_temp, {home}")
-    for table in schema.PROJECTIONS:
+    for table in (schema.projected, *schema.PROJECTIONS):
         like = f"(LIKE {home}.{table.name} INCLUDING ALL)"
         connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {table.name} {like} ON COMMIT DROP")
     plan_by_key(connection)
-    replay(connection, cluster, progress)
+    position = 0
+    for batch in batches(connection, cluster):
+        project_what_can_be(connection, cluster, batch, position)
+        position = batch[-1].seq
+        progress(len(batch))
     plan_by_key(connection, on=False)
     for table in schema.PROJECTIONS:
         stored, rebuilt = f"{home}.{table.name}", f"pg_temp.{table.name}"

@@ -1,9 +1,8 @@
 """Connecting to Postgres, and keeping its schema current."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,12 +14,12 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from history.errors import HistoryError, UnavailableError, UsageError
-from store.postgres.schema import metadata
+from store.postgres import revisions, schema, staging, tables
 
 # The newest Alembic revision. Naming it here spares each command the import of Alembic.
 REVISION = "0002"
 
-_MIGRATION_LOCK = 0x6B756575
+_CREATION_LOCK = 0x6B756575
 # Whatever the server's defaults. A writer that has waited for the lock must see what was committed meanwhile.
 _SESSION_SETTINGS = (
     "SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET jit = off; "
@@ -42,6 +41,10 @@ _TAKEN = psycopg.errors.DuplicateSchema, psycopg.errors.DuplicateTable, psycopg.
 
 class SchemaError(HistoryError):
     """The database belongs to another release, or to another program."""
+
+
+class OutdatedError(SchemaError):
+    """`migrate` mends it."""
 
 
 class Database:
@@ -104,43 +107,36 @@ class Database:
             found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
             return found
 
-    def migrate(self, then: Callable[[Connection], None] | None = None) -> None:
-        """`then` runs before the commit, if the schema was an earlier release's."""
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
+    def create(self) -> None:
+        """Gives an empty database this release's schema, unless another process just has."""
         with self.writing() as connection:
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-            if (found := self.revision()) is None:
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _CREATION_LOCK})
+            if self.revision() is None:
                 _check_vacant(connection)
-            config = Config(attributes={"connection": connection})
-            folder = Path(__file__).parents[2] / "migrations"
-            config.set_main_option("script_location", str(folder).replace("%", "%%"))
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise SchemaError(
-                    f"a newer release made this database; upgrade kueue-history ({error})"
-                ) from None
-            if then and found not in (None, REVISION):
-                then(connection)
+                revisions.apply(connection)
+                staging.create(connection)
+                staging.swap(connection)
+
+    def is_outdated(self) -> bool:
+        """Whether `migrate` has work to do on a database that has a schema. Refuses a newer release's."""
+        found = self.revision() or ""
+        with self.reading() as connection:
+            version = staging.version_in_use(connection)
+        if found > REVISION or version > schema.PROJECTIONS_VERSION:
+            raise SchemaError(f"a newer release made this database (schema {found}); upgrade kueue-history")
+        return found < REVISION or version < schema.PROJECTIONS_VERSION
 
     def prepare(self, *, create: bool) -> None:
         """Refuse another release's schema. An empty database gets ours if `create` allows."""
         found = self.revision()
         if found is None and create:
-            self.migrate()
+            self.create()
         elif found is None:
             raise SchemaError(
                 "this database holds no history yet: run `kueue-history migrate`, `run` or `import`"
             )
-        elif found < REVISION:
-            raise SchemaError(
-                f"the schema is at {found} and this release needs {REVISION}: run `kueue-history migrate`"
-            )
-        elif found > REVISION:
-            raise SchemaError(f"a newer release made this database (schema {found}); upgrade kueue-history")
+        elif self.is_outdated():
+            raise OutdatedError("an earlier release made this database: run `kueue-history migrate`")
 
 
 def _check_vacant(connection: Connection) -> None:
@@ -151,7 +147,7 @@ def _check_vacant(connection: Connection) -> None:
     existing = text(
         "SELECT name FROM unnest(CAST(:names AS text[])) name WHERE to_regclass(name) IS NOT NULL"
     )
-    if taken := connection.scalars(existing, {"names": sorted(metadata.tables)}).all():
+    if taken := connection.scalars(existing, {"names": sorted(tables.journal.metadata.tables)}).all():
         raise SchemaError(f"this database has another program's tables ({', '.join(taken)}). {_OF_ITS_OWN}")
 
 

@@ -1,4 +1,4 @@
-"""The tables. `PROJECTIONS` can be rebuilt from the journal.
+"""The projection tables, which are made from the journal. No migration changes them: they are built anew.
 
 Lookup indexes lead with the selective column, not the cluster: an index that starts with the cluster
 looks cheap to the planner while a new table has no statistics, and makes a first import quadratic.
@@ -13,15 +13,11 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
-    DateTime,
     Double,
     Index,
     Integer,
-    LargeBinary,
-    MetaData,
     PrimaryKeyConstraint,
     Table,
-    Text,
     and_,
     cast,
     func,
@@ -33,17 +29,12 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 
 from history.times import TICK
+from store.postgres.columns import String, Time, columns, metadata
+from store.postgres.tables import journal as journal
 
-metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey", "ix": "%(table_name)s_%(column_0_name)s"})
-
-# Byte order is fast, and the same on every server.
-String = Text(collation="C")
-Time = DateTime(timezone=True)
-
-
-def _columns(type_: Any, *names: str) -> list[Column[Any]]:
-    """A name that ends in a question mark may be null."""
-    return [Column(name.rstrip("?"), type_, nullable=name.endswith("?")) for name in names]
+# Raise it in each release that changes these tables, views.sql or what the projections write.
+# `migrate` then builds them anew.
+PROJECTIONS_VERSION = 2
 
 
 def _bounds(table: str) -> str:
@@ -91,70 +82,15 @@ def holds_at(table: Table, moment: datetime, start: str = "started_at") -> Colum
     return overlaps(table, moment, moment, start) & not_over
 
 
-# The row is the cluster's write lock, so journal order is commit order.
-clusters = Table(
-    "clusters",
-    metadata,
-    Column("name", String, primary_key=True),
-    # The UID of the kube-system namespace, once a watcher has claimed the name.
-    *_columns(String, "identity?"),
-    *_columns(BigInteger, "head_seq"),
-    *_columns(LargeBinary, "head_link"),
-)
+projections_version = Table("projections_version", metadata, *columns(Integer, "version"))
 
-# Entries that were dated later than they were recorded. They stay in the journal, and no answer uses them.
-set_aside = Table(
-    "set_aside",
-    metadata,
-    *_columns(BigInteger, "seq"),
-    *_columns(Time, "observed_at"),
-    *_columns(String, "cluster"),
-    PrimaryKeyConstraint("seq", "cluster"),
-)
-
-# All but `link` and `body` can be derived from the body, and `verify` checks that they still match it.
-journal = Table(
-    "journal",
-    metadata,
-    *_columns(BigInteger, "seq", "subject", "change"),
-    *_columns(Time, "observed_at"),
-    *_columns(String, "cluster"),
-    *_columns(LargeBinary, "link", "body"),
-    PrimaryKeyConstraint("cluster", "seq"),
-    Index(None, "subject", "change"),
-)
-
-# The digests of a run of pruned entries, end to end, so that the chain still verifies. `pruned_by` is the
-# entry that records their pruning.
-pruned = Table(
-    "pruned",
-    metadata,
-    *_columns(BigInteger, "first_seq", "pruned_by"),
-    *_columns(String, "cluster"),
-    *_columns(LargeBinary, "digests"),
-    PrimaryKeyConstraint("cluster", "first_seq"),
-)
-
-# Where each watch stands. Its current span of coverage is here until it is journalled.
-streams = Table(
-    "streams",
-    metadata,
-    *_columns(String, "cluster", "kind", "state", "detail", "api_version"),
-    # The resourceVersions to resume from, by namespace ("" for all), and the filter that they hold for.
-    *_columns(JSONB, "cursors"),
-    *_columns(String, "scope"),
-    # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
-    *_columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
-    PrimaryKeyConstraint("cluster", "kind"),
-)
-
-# Which watcher may write each cluster.
-leases = Table(
-    "leases",
+# How far into each cluster's journal the projections are, and the entries before that which they lack.
+projected = Table(
+    "projected",
     metadata,
     Column("cluster", String, primary_key=True),
-    *_columns(String, "holder"),
-    *_columns(Time, "renewed_at"),
+    *columns(BigInteger, "seq", "skipped"),
+    *columns(Time, "skipped_since?"),
 )
 
 # The first and last observation of each cluster, and how far back its history was pruned.
@@ -162,30 +98,30 @@ extents = Table(
     "extents",
     metadata,
     Column("cluster", String, primary_key=True),
-    *_columns(Time, "first_at?", "last_at?", "pruned_before?"),
+    *columns(Time, "first_at?", "last_at?", "pruned_before?"),
     # The end of the last span of Workloads.
-    *_columns(Time, "workloads_watched_to?"),
+    *columns(Time, "workloads_watched_to?"),
 )
 
 # Journalled coverage, merged where it overlaps.
 spans = Table(
     "spans",
     metadata,
-    *_columns(Time, "started_at", "ended_at"),
-    *_columns(Boolean, "from_file", "filtered"),
-    *_columns(String, "cluster", "kind"),
+    *columns(Time, "started_at", "ended_at"),
+    *columns(Boolean, "from_file", "filtered"),
+    *columns(String, "cluster", "kind"),
 )
 
-# One row for each Event. `seq` is its newest entry in the journal, which has the message.
+# One row for each Event. `subject` and `seq` find its newest entry in the journal, which has the message.
 events = Table(
     "events",
     metadata,
-    *_columns(BigInteger, "id", "seq"),
+    *columns(BigInteger, "id", "subject", "seq"),
     # The subject of another object that the message names.
-    *_columns(BigInteger, "mentions?"),
-    *_columns(Time, "first_at", "last_at"),
-    *_columns(Integer, "count"),
-    *_columns(String, "cluster", "kind", "namespace", "name", "reason", "node"),
+    *columns(BigInteger, "mentions?"),
+    *columns(Time, "first_at", "last_at"),
+    *columns(Integer, "count"),
+    *columns(String, "cluster", "kind", "namespace", "name", "reason", "node"),
     PrimaryKeyConstraint("id"),
     Index(None, "first_at"),
     Index(None, "name"),
@@ -200,14 +136,14 @@ NAME_PIECES = (
 objects = Table(
     "objects",
     metadata,
-    *_columns(Time, "created_at", "deleted_at?", "ended_at?"),
+    *columns(Time, "created_at", "deleted_at?", "ended_at?"),
     # See history.lifecycle.unchanged.
-    *_columns(BigInteger, "essence", "essence_version"),
+    *columns(BigInteger, "essence", "essence_version"),
     # False if it is known only from Events or logs.
-    *_columns(Boolean, "resolved"),
-    *_columns(String, "cluster", "uid", "api_version", "kind", "namespace", "name", "outcome?"),
-    *_columns(String, "owner_uid?", "owner_api_version?", "owner_kind?", "owner_name?"),
-    *_columns(JSONB, "labels", "annotations"),
+    *columns(Boolean, "resolved"),
+    *columns(String, "cluster", "uid", "api_version", "kind", "namespace", "name", "outcome?"),
+    *columns(String, "owner_uid?", "owner_api_version?", "owner_kind?", "owner_name?"),
+    *columns(JSONB, "labels", "annotations"),
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "name"),
     Index(None, "owner_uid", postgresql_where=text("owner_uid IS NOT NULL")),
@@ -226,11 +162,11 @@ objects = Table(
 pods = Table(
     "pods",
     metadata,
-    *_columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
-    *_columns(Time, "unknown_since?"),
-    *_columns(BigInteger, "priority?"),
-    *_columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
-    *_columns(JSONB, "requests"),
+    *columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
+    *columns(Time, "unknown_since?"),
+    *columns(BigInteger, "priority?"),
+    *columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
+    *columns(JSONB, "requests"),
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "created_at"),
     Index(None, "node"),
@@ -244,15 +180,15 @@ pods = Table(
 workloads = Table(
     "workloads",
     metadata,
-    *_columns(Time, "created_at", "ended_at?", "state_since"),
-    *_columns(BigInteger, "priority?"),
-    *_columns(Integer, "attempt_count", "eviction_count", "pod_count"),
-    *_columns(Boolean, "elastic", "pod_group"),
-    *_columns(String, "cluster", "uid", "namespace", "state", "cause", "outcome?"),
-    *_columns(String, "local_queue", "cluster_queue", "priority_class"),
+    *columns(Time, "created_at", "ended_at?", "state_since"),
+    *columns(BigInteger, "priority?"),
+    *columns(Integer, "attempt_count", "eviction_count", "pod_count"),
+    *columns(Boolean, "elastic", "pod_group"),
+    *columns(String, "cluster", "uid", "namespace", "state", "cause", "outcome?"),
+    *columns(String, "local_queue", "cluster_queue", "priority_class"),
     # See history.lifecycle.workload.flavors.
-    *_columns(ARRAY(String), "usable_flavors"),
-    *_columns(JSONB, "requests"),
+    *columns(ARRAY(String), "usable_flavors"),
+    *columns(JSONB, "requests"),
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "created_at"),
     Index(None, "namespace", "created_at"),
@@ -262,12 +198,12 @@ workloads = Table(
 attempts = Table(
     "attempts",
     metadata,
-    *_columns(Time, "queued_at", "reserved_at", "admitted_at?", "running_at?", "ended_at?"),
-    *_columns(Integer, "number"),
-    *_columns(Boolean, "inferred"),
-    *_columns(String, "cluster", "workload_uid", "cluster_queue", "ending?", "reason"),
-    *_columns(ARRAY(String), "flavors", "nodes"),
-    *_columns(Double, "wait_seconds?"),
+    *columns(Time, "queued_at", "reserved_at", "admitted_at?", "running_at?", "ended_at?"),
+    *columns(Integer, "number"),
+    *columns(Boolean, "inferred"),
+    *columns(String, "cluster", "workload_uid", "cluster_queue", "ending?", "reason"),
+    *columns(ARRAY(String), "flavors", "nodes"),
+    *columns(Double, "wait_seconds?"),
     Index(None, "workload_uid"),
 )
 
@@ -275,11 +211,11 @@ attempts = Table(
 phases = Table(
     "phases",
     metadata,
-    *_columns(Time, "started_at", "ended_at?"),
-    *_columns(String, "cluster", "workload_uid", "cluster_queue", "state", "cause"),
-    *_columns(Time, "explained_at?"),
+    *columns(Time, "started_at", "ended_at?"),
+    *columns(String, "cluster", "workload_uid", "cluster_queue", "state", "cause"),
+    *columns(Time, "explained_at?"),
     # Its parent stands for it wherever Workloads are counted.
-    *_columns(Boolean, "variant"),
+    *columns(Boolean, "variant"),
     Index(None, "workload_uid"),
     Index("phases_unknown", "started_at", postgresql_where=text("state = 'unknown'")),
     _period_index("phases"),
@@ -289,8 +225,8 @@ phases = Table(
 waits = Table(
     "waits",
     metadata,
-    *_columns(Time, "started_at", "ended_at?", "running_at?"),
-    *_columns(String, "cluster", "workload_uid", "cluster_queue", "outcome", "cause"),
+    *columns(Time, "started_at", "ended_at?", "running_at?"),
+    *columns(String, "cluster", "workload_uid", "cluster_queue", "outcome", "cause"),
     Index(None, "workload_uid"),
     _period_index("waits"),
 )
@@ -300,9 +236,9 @@ def _charges(name: str) -> Table:
     return Table(
         name,
         metadata,
-        *_columns(Time, "started_at", "ended_at?", "running_from?", "running_to?"),
-        *_columns(Double, "amount"),
-        *_columns(String, "cluster", "workload_uid", "cluster_queue", "flavor", "resource"),
+        *columns(Time, "started_at", "ended_at?", "running_from?", "running_to?"),
+        *columns(Double, "amount"),
+        *columns(String, "cluster", "workload_uid", "cluster_queue", "flavor", "resource"),
         Index(None, "workload_uid"),
         _period_index(name),
     )
@@ -316,14 +252,14 @@ unknown_charges = _charges("unknown_charges")
 evictions = Table(
     "evictions",
     metadata,
-    *_columns(Time, "at", "not_before?"),
-    *_columns(Integer, "attempt?"),
-    *_columns(BigInteger, "victim_priority?", "preemptor_priority?"),
-    *_columns(Boolean, "inferred", "preemption"),
-    *_columns(String, "cluster", "id", "victim_uid", "namespace", "by", "reason", "message", "actor?"),
-    *_columns(String, "cluster_queue?", "preemption_reason?", "preemptor_path?", "victim_path?"),
-    *_columns(String, "preemptor_uid?", "preemptor_job_uid?", "preemptor_namespace?", "preemptor_name?"),
-    *_columns(ARRAY(String), "nodes"),
+    *columns(Time, "at", "not_before?"),
+    *columns(Integer, "attempt?"),
+    *columns(BigInteger, "victim_priority?", "preemptor_priority?"),
+    *columns(Boolean, "inferred", "preemption"),
+    *columns(String, "cluster", "id", "victim_uid", "namespace", "by", "reason", "message", "actor?"),
+    *columns(String, "cluster_queue?", "preemption_reason?", "preemptor_path?", "victim_path?"),
+    *columns(String, "preemptor_uid?", "preemptor_job_uid?", "preemptor_namespace?", "preemptor_name?"),
+    *columns(ARRAY(String), "nodes"),
     Index(None, "victim_uid"),
     Index(None, "at"),
     Index(None, "preemptor_uid"),
@@ -333,11 +269,11 @@ evictions = Table(
 revisions = Table(
     "revisions",
     metadata,
-    *_columns(Time, "started_at", "ended_at?"),
-    *_columns(Integer, "number"),
-    *_columns(Boolean, "inferred"),
-    *_columns(String, "cluster", "uid", "kind", "namespace", "name", "manager", "actor?"),
-    *_columns(JSONB, "spec", "labels", "annotations", "conditions"),
+    *columns(Time, "started_at", "ended_at?"),
+    *columns(Integer, "number"),
+    *columns(Boolean, "inferred"),
+    *columns(String, "cluster", "uid", "kind", "namespace", "name", "manager", "actor?"),
+    *columns(JSONB, "spec", "labels", "annotations", "conditions"),
     Index(None, "uid"),
     Index(None, "kind", "namespace", "name"),
     _period_index("revisions"),
@@ -347,11 +283,11 @@ revisions = Table(
 job_revisions = Table(
     "job_revisions",
     metadata,
-    *_columns(Time, "started_at", "ended_at"),
-    *_columns(BigInteger, "priority?"),
-    *_columns(Integer, "pod_count"),
-    *_columns(String, "cluster", "uid", "priority_class", "local_queue"),
-    *_columns(JSONB, "labels", "annotations", "requests"),
+    *columns(Time, "started_at", "ended_at"),
+    *columns(BigInteger, "priority?"),
+    *columns(Integer, "pod_count"),
+    *columns(String, "cluster", "uid", "priority_class", "local_queue"),
+    *columns(JSONB, "labels", "annotations", "requests"),
     Index(None, "uid"),
 )
 
@@ -368,3 +304,11 @@ PROJECTIONS = (
     revisions,
     job_revisions,
 )
+# The columns that say which object a row belongs to. Its rows go when it is pruned.
+OBJECT_KEYS = (
+    *(table.c.uid for table in (objects, pods, workloads, revisions, job_revisions)),
+    *(table.c.workload_uid for table in WORKLOAD_PARTS),
+    evictions.c.victim_uid,
+)
+# Tables that an earlier release had and this one has not. They are dropped when it is upgraded.
+FORMER_PROJECTIONS: tuple[str, ...] = ()

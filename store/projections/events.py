@@ -42,7 +42,8 @@ def project_events(connection: Connection, cluster: str, entries: Sequence[Journ
         about, mentioned = event.regarding, mentioned_by(event)
         mentions = codec.subject_key(cluster, mentioned) if mentioned else None
         texts = cluster, about.kind, about.namespace, about.name, event.reason, _node(event)
-        rows.append((key, seq, mentions, event.first_at, event.last_at, event.count, *texts))
+        subject = codec.subject_key(cluster, about)
+        rows.append((key, subject, seq, mentions, event.first_at, event.last_at, event.count, *texts))
     bulk.copy_checked(connection, schema.events, rows)
 
 

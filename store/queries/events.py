@@ -9,7 +9,8 @@ from history.contract.wire import Page, Reference
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
 from store.journal import codec
-from store.postgres.schema import events, journal
+from store.postgres.schema import events
+from store.postgres.tables import journal
 from store.queries.reading.paging import newest_first
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import Key, references, shown

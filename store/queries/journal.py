@@ -18,7 +18,8 @@ from history.kubernetes.events import Event
 from history.kubernetes.objects import Config, Owner
 from store.journal import codec
 from store.journal.entries import END, heads
-from store.postgres.schema import journal, within
+from store.postgres.schema import within
+from store.postgres.tables import journal
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.workloads.listing import condition_summaries

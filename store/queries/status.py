@@ -8,7 +8,7 @@ from sqlalchemy import Row, func, select
 from history.contract.question import Query
 from history.contract.status import ClusterStatus, KindStatus, Status
 from history.journal.coverage import ClusterCoverage
-from store.postgres.schema import clusters, set_aside
+from store.postgres.tables import clusters, set_aside
 from store.queries.reading.reader import Reader
 
 # A watcher reports every few seconds. One that was killed cannot say that it stopped.

@@ -12,7 +12,7 @@ from history.journal.observations import Observation
 from store.journal.entries import lock_head
 from store.postgres import bulk
 from store.postgres.database import REVISION, Database, SchemaError, translated_errors
-from store.postgres.schema import clusters
+from store.postgres.tables import clusters
 from store.recording.recorder import record
 from store.recording.streams import Position, save_positions
 

@@ -15,9 +15,13 @@ from history.kubernetes.objects import Ref
 from history.times import EPOCH, LATEST, is_misdated
 from store.journal import codec
 from store.journal.entries import JournalEntry, lock_head, move_head
-from store.postgres import bulk, schema
+from store.postgres import bulk, tables
 from store.postgres.database import Database
-from store.projections.batch import project
+from store.recording.projecting import catch_up, project_at_once
+
+# What each batch may spend on projections that are behind, beyond its own entries.
+_CATCH_UP_ENTRIES = 2000
+_CATCH_UP_SECONDS = 0.5
 
 
 class Tally(NamedTuple):
@@ -66,10 +70,12 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
             entries.append(JournalEntry(seq, about, observation))
         rows.append((seq, subject, change, observation.observed_at, cluster, link, codec.pack(encoded)))
     # Projecting first spares it reading back the entries that it has in hand.
-    project(connection, cluster, entries)
-    bulk.copy_tuples(connection, schema.journal, rows)
-    bulk.copy_checked(connection, schema.set_aside, misdated)
+    projected = project_at_once(connection, cluster, entries, head.seq, seq)
+    bulk.copy_tuples(connection, tables.journal, rows)
+    bulk.copy_checked(connection, tables.set_aside, misdated)
     move_head(connection, cluster, Head(seq, link))
+    if not projected:
+        catch_up(connection, cluster, len(rows) + _CATCH_UP_ENTRIES, _CATCH_UP_SECONDS)
     return len(rows)
 
 

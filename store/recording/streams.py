@@ -11,7 +11,8 @@ from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.objects import Ref
 from store.postgres import bulk
 from store.postgres.database import Database
-from store.postgres.schema import objects, revisions, streams
+from store.postgres.schema import objects, revisions
+from store.postgres.tables import streams
 
 # SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
 _REFUSALS_OF_DATA = ("22", "23", "54")

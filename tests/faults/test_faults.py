@@ -16,7 +16,7 @@ from sqlalchemy import delete, func, select
 
 from history.journal.observations import Absence
 from ingest.watch import writer
-from store.postgres import schema
+from store.postgres import schema, tables
 from store.postgres.embedded import embedded_postgres
 from tests.support.control_plane import ControlPlane, wait_for
 from tests.support.flow import Flow
@@ -68,11 +68,11 @@ def command(recorded, kubeconfig, tmp_path):
 
 def holder(recorded):
     with recorded.database.reading() as connection:
-        return connection.scalar(select(schema.leases.c.holder))
+        return connection.scalar(select(tables.leases.c.holder))
 
 
 def cursors(recorded):
-    streams = schema.streams.c
+    streams = tables.streams.c
     with recorded.database.reading() as connection:
         rows = connection.execute(select(streams.kind, streams.cursors).where(streams.kind.in_(FLOWING)))
         return {(row.kind, row.cursors.get("")) for row in rows}
@@ -80,7 +80,7 @@ def cursors(recorded):
 
 def wait_until_confirmed(recorded):
     """From then on, a gap that starts at the first list would be longer than it need be."""
-    streams = schema.streams.c
+    streams = tables.streams.c
     confirmed = select(func.count()).where(
         streams.kind.in_(FLOWING), streams.confirmed_at > streams.covered_from
     )
@@ -143,7 +143,7 @@ def test_a_standby_takes_over_from_a_frozen_leader_which_then_cannot_write(
 
 
 def freeze_with_the_write_lock(leader, recorded):
-    unlocked = select(schema.clusters.c.name).with_for_update(skip_locked=True)
+    unlocked = select(tables.clusters.c.name).with_for_update(skip_locked=True)
 
     def frozen_in_a_batch():
         leader.process.send_signal(signal.SIGSTOP)
@@ -206,17 +206,17 @@ def test_without_postgres_the_buffer_is_bounded_and_the_watcher_is_not_ready(
 
 def test_commits_that_postgres_lost_are_asked_for_again(plane, recorded, watch, kubeconfig):
     watch(recorded, kubeconfig).started()
-    tables = [table for table in schema.metadata.sorted_tables if table is not schema.leases]
+    restored = [table for table in schema.metadata.sorted_tables if table is not tables.leases]
     with Flow(plane, recorded) as flow:
         with recorded.database.reading() as connection:
-            backup = {table: connection.execute(select(table)).mappings().all() for table in tables}
+            backup = {table: connection.execute(select(table)).mappings().all() for table in restored}
         flow.wait_until_recorded()
         with recorded.database.writing() as connection:
             # As a restore does, this goes round the triggers that keep the journal append-only.
             connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
             connection.exec_driver_sql("LOCK TABLE clusters IN EXCLUSIVE MODE")
-            assert connection.scalar(select(func.count()).select_from(schema.journal)) > len(
-                backup[schema.journal]
+            assert connection.scalar(select(func.count()).select_from(tables.journal)) > len(
+                backup[tables.journal]
             )
             for table, rows in backup.items():
                 connection.execute(delete(table))

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from store.postgres import bulk
 from store.postgres.database import Database
-from store.postgres.schema import clusters
+from store.postgres.tables import clusters
 
 _LIVE = """
     SELECT name FROM revisions WHERE kind = 'Namespace' AND cluster = %(cluster)s AND ended_at IS NULL"""

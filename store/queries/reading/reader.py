@@ -29,7 +29,8 @@ from history.errors import ForbiddenError, NotFoundError
 from history.journal.coverage import ClusterCoverage
 from history.times import EPOCH
 from store.journal.lives import LifeLoader
-from store.postgres import schema
+from store.postgres import schema, tables
+from store.postgres.columns import Time
 from store.projections.coverage import LifeSpans, life_spans, read_spans
 from store.queries.reading.namespaces import fresh_starts
 
@@ -54,7 +55,7 @@ class Reader:
         self._life_spans: dict[str, LifeSpans] = {}
         self.now = datetime.now(UTC)
         self._fresh_starts: dict[str, dict[str, datetime]] = {}
-        recorded = self.rows(select(schema.clusters).order_by(schema.clusters.c.name))
+        recorded = self.rows(select(tables.clusters).order_by(tables.clusters.c.name))
         known = self._known = [
             row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
         ]
@@ -137,7 +138,7 @@ class Reader:
 
     @cached_property
     def streams(self) -> Sequence[Row[Any]]:
-        return self.rows(select(schema.streams).where(among(schema.streams.c.cluster, self.clusters)))
+        return self.rows(select(tables.streams).where(among(tables.streams.c.cluster, self.clusters)))
 
     def life_spans(self, cluster: str) -> LifeSpans:
         if cluster not in self._life_spans:
@@ -158,17 +159,15 @@ class Reader:
         for cluster in self.clusters:
             here = table.c.cluster == cluster
             if watched := self.records[cluster].workloads_until:
-                ends.append((here & (table.c.started_at <= watched), literal(watched, schema.Time)))
-            ends.append((here, literal(self.horizon(cluster), schema.Time)))
-        limit = case(*ends) if ends else literal(EPOCH, schema.Time)
+                ends.append((here & (table.c.started_at <= watched), literal(watched, Time)))
+            ends.append((here, literal(self.horizon(cluster), Time)))
+        limit = case(*ends) if ends else literal(EPOCH, Time)
         return func.coalesce(table.c.ended_at, limit)
 
     def kept_from(self, table: FromClause) -> ColumnElement[datetime]:
         """Each row's cluster's last prune. What is left of the time before it would give false sums."""
-        starts = {
-            name: literal(self.records[name].pruned_before or EPOCH, schema.Time) for name in self.clusters
-        }
-        return case(starts, value=table.c.cluster) if starts else literal(EPOCH, schema.Time)
+        starts = {name: literal(self.records[name].pruned_before or EPOCH, Time) for name in self.clusters}
+        return case(starts, value=table.c.cluster) if starts else literal(EPOCH, Time)
 
     def coverage(
         self, kinds: Sequence[str], since: datetime | None, until: datetime | None, cluster: str | None = None

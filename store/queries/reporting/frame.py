@@ -10,7 +10,7 @@ from history.contract.report import Report, ReportQuery, Row, stamp
 from history.contract.steps import check_rows, cut
 from history.reports.window import recorded_window
 from history.times import EPOCH, SECOND
-from store.postgres import schema
+from store.postgres.columns import Time
 from store.queries.reading.reader import Reader
 
 
@@ -39,7 +39,7 @@ class Frame:
 
     def step_of(self, moment: ColumnElement[datetime]) -> ColumnElement[int]:
         """As `Steps.index`, in SQL."""
-        inner_edges = literal(self.steps.edges[1:-1], ARRAY(schema.Time))
+        inner_edges = literal(self.steps.edges[1:-1], ARRAY(Time))
         return func.width_bucket(moment, inner_edges, type_=Integer)
 
     def period(self, step: int) -> Row:

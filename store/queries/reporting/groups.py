@@ -9,7 +9,8 @@ from sqlalchemy import FromClause, Table, and_, case, func, literal, select
 from history.contract.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
-from store.postgres.schema import Time, objects, revisions, workloads
+from store.postgres.columns import Time
+from store.postgres.schema import objects, revisions, workloads
 from store.queries.reading.jobs import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object

@@ -9,7 +9,7 @@ from history.journal.observations import Absence, Span
 from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, owner_kind
 from history.kubernetes.trimming import Rules
 from ingest.watch import listing
-from store.postgres import schema
+from store.postgres import tables
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 from tests.support.histories import CANARY
 from tests.support.proxy import Proxy
@@ -62,7 +62,7 @@ def of_shape(recorded, shape):
 
 def stored(recorded, kind):
     with recorded.database.reading() as connection:
-        return connection.execute(select(schema.streams).where(schema.streams.c.kind == kind)).one()
+        return connection.execute(select(tables.streams).where(tables.streams.c.kind == kind)).one()
 
 
 def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, recorded, watch, kubeconfig):
@@ -154,8 +154,8 @@ def test_a_name_that_belongs_to_another_cluster_is_refused(plane, recorded, watc
     watch(recorded, kubeconfig).started().stop()
     with recorded.database.writing() as connection:
         identity = plane.get(ref("v1", "Namespace", "kube-system"))["metadata"]["uid"]
-        assert connection.scalar(select(schema.clusters.c.identity)) == identity
-        connection.execute(update(schema.clusters).values(identity="another"))
+        assert connection.scalar(select(tables.clusters.c.identity)) == identity
+        connection.execute(update(tables.clusters).values(identity="another"))
     before = observations(recorded)
     with pytest.raises(HistoryError, match=r"'default' belongs to a different cluster.*--cluster"):
         watch(recorded, kubeconfig).join()
@@ -179,7 +179,7 @@ def test_a_nul_is_kept_and_what_cannot_be_kept_costs_only_itself(
     wait_for(lambda: stored(recorded, "Event").confirmed_at > stored(recorded, "Event").covered_from)
     with recorded.database.writing() as connection:
         # Held up, the writer takes all of these in at most two batches.
-        connection.execute(select(schema.clusters).with_for_update())
+        connection.execute(select(tables.clusters).with_for_update())
         kept = [plane.create(event("before", namespace)), plane.create(event("nul", namespace, "a\0b"))]
         malformed = plane.create(workload("malformed", namespace, podSets=CANARY))
         poison = plane.create(event("poison", namespace, about="poison"))
@@ -268,7 +268,7 @@ def test_the_cursor_of_a_quiet_kind_stays_young_and_its_span_is_journalled(
 def test_a_cursor_from_before_a_restore_of_etcd_is_given_up(plane, recorded, watch, kubeconfig, namespace):
     watch(recorded, kubeconfig).started().stop()
     with recorded.database.writing() as connection:
-        pods = update(schema.streams).where(schema.streams.c.kind == "Pod")
+        pods = update(tables.streams).where(tables.streams.c.kind == "Pod")
         connection.execute(pods.values(cursors={"": "999999999"}))
     created = plane.create(pod("later", namespace))
     watch(recorded, kubeconfig)

@@ -6,7 +6,7 @@ from sqlalchemy import func, select, update
 from history.journal.observations import Observation
 from history.kubernetes.settings import kubernetes_version
 from store.postgres.database import SchemaError
-from store.postgres.schema import journal, leases
+from store.postgres.tables import journal, leases
 from store.recording.leadership import DeposedError, Lease
 
 

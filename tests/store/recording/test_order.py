@@ -28,7 +28,7 @@ def test_importing_twice_adds_nothing_and_a_rebuild_changes_nothing(new_history,
     recorded = new_history().load(RECORDINGS / NEW / "watch.jsonl.xz")
     journal, before = observations_of(recorded), projections(recorded)
     recorded.load(RECORDINGS / NEW / "watch.jsonl.xz")
-    assert rebuild(recorded.database, "default") == len(journal)
+    assert rebuild(recorded.database) == {"default": len(journal)}
     assert projections(recorded) == before
     assert answers(recorded) == expected(NEW)
 

@@ -1,3 +1,6 @@
+-- The stable SQL interface. A view may gain columns at its end, and never loses, renames or retypes one.
+-- This runs whenever new projections are swapped in, so each statement must be one that can be repeated.
+
 CREATE OR REPLACE VIEW reporting.clusters AS
 SELECT name AS cluster, first_at, recorded_until, pruned_before,
        CASE WHEN recorded_until - watched_to > interval '30 seconds' THEN watched_to END AS workloads_until

@@ -1,0 +1,47 @@
+"""Upgrades a database while the earlier release goes on recording and answering."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from history.times import is_misdated
+from store.journal.entries import StoredEntry
+from store.maintenance.rebuild import Rebuild
+from store.maintenance.turns import Progress, alone, with_tables_locked
+from store.postgres import bulk, revisions
+from store.postgres.database import REVISION, Database
+
+
+def upgrade(database: Database, progress: Progress = lambda entries: None) -> bool:
+    """Returns whether the schema changed. It can be stopped at any moment, and run again."""
+    if database.revision() is None:
+        database.create()
+        return True
+    with alone(database, progress) as connection:
+        if outdated := database.is_outdated():
+            _upgrade(connection, database.revision() or "", progress)
+    return outdated
+
+
+def _upgrade(connection: Connection, found: str, progress: Progress) -> None:
+    def add_tables() -> None:
+        revisions.apply(connection)
+        revisions.stamp(connection, found)
+
+    def set_aside(cluster: str, entries: Sequence[StoredEntry]) -> None:
+        """Format 1 does not say when an entry was recorded, but it was before now."""
+        now = datetime.now(UTC)
+        if misdated := [each for each in entries if is_misdated(each.observed_at, now)]:
+            bulk.execute(
+                connection,
+                """INSERT INTO set_aside SELECT *, %(cluster)s
+                   FROM unnest(%(positions)s::bigint[], %(times)s::timestamptz[]) ON CONFLICT DO NOTHING""",
+                cluster=cluster,
+                positions=[each.seq for each in misdated],
+                times=[each.observed_at for each in misdated],
+            )
+
+    if found < REVISION:
+        with_tables_locked(connection, ["pruned"], add_tables, lambda: progress(0))
+    Rebuild(connection, progress, set_aside, lambda: revisions.stamp(connection, REVISION)).run()

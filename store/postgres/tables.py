@@ -1,0 +1,72 @@
+"""The tables that no rebuild can recreate. Only a migration changes them."""
+
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, PrimaryKeyConstraint, Table
+from sqlalchemy.dialects.postgresql import JSONB
+
+from store.postgres.columns import String, Time, columns, metadata
+
+# The row is the cluster's write lock, so journal order is commit order.
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("name", String, primary_key=True),
+    # The UID of the kube-system namespace, once a watcher has claimed the name.
+    *columns(String, "identity?"),
+    *columns(BigInteger, "head_seq"),
+    *columns(LargeBinary, "head_link"),
+)
+
+# Entries that were dated later than they were recorded. They stay in the journal, and no answer uses them.
+set_aside = Table(
+    "set_aside",
+    metadata,
+    *columns(BigInteger, "seq"),
+    *columns(Time, "observed_at"),
+    *columns(String, "cluster"),
+    PrimaryKeyConstraint("seq", "cluster"),
+)
+
+# All but `link` and `body` can be derived from the body, and `verify` checks that they still match it.
+journal = Table(
+    "journal",
+    metadata,
+    *columns(BigInteger, "seq", "subject", "change"),
+    *columns(Time, "observed_at"),
+    *columns(String, "cluster"),
+    *columns(LargeBinary, "link", "body"),
+    PrimaryKeyConstraint("cluster", "seq"),
+    Index(None, "subject", "change"),
+)
+
+# The digests of a run of pruned entries, end to end, so that the chain still verifies. `pruned_by` is the
+# entry that records their pruning.
+pruned = Table(
+    "pruned",
+    metadata,
+    *columns(BigInteger, "first_seq", "pruned_by"),
+    *columns(String, "cluster"),
+    *columns(LargeBinary, "digests"),
+    PrimaryKeyConstraint("cluster", "first_seq"),
+)
+
+# Where each watch stands. Its current span of coverage is here until it is journalled.
+streams = Table(
+    "streams",
+    metadata,
+    *columns(String, "cluster", "kind", "state", "detail", "api_version"),
+    # The resourceVersions to resume from, by namespace ("" for all), and the filter that they hold for.
+    *columns(JSONB, "cursors"),
+    *columns(String, "scope"),
+    # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
+    *columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
+    PrimaryKeyConstraint("cluster", "kind"),
+)
+
+# Which watcher may write each cluster.
+leases = Table(
+    "leases",
+    metadata,
+    Column("cluster", String, primary_key=True),
+    *columns(String, "holder"),
+    *columns(Time, "renewed_at"),
+)
