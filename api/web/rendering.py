@@ -54,7 +54,6 @@ _templates.globals |= {
     "held": caveats.held,
     "hours_name": hours_name,
     "job_kind": wording.job_kind,
-    "mentions": wording.mentions,
     "period": wording.period,
     "quantity": format_quantity,
     "reference_to": wording.reference_to,

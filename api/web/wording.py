@@ -2,8 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime, tzinfo
 
 from markupsafe import Markup
@@ -57,21 +55,6 @@ def reference_to(summary: WorkloadSummary | PodSummary) -> Reference:
 def job_kind(reference: Reference) -> str:
     """The kind that goes with its label."""
     return reference.owner.kind if reference.kind == "Workload" and reference.owner else reference.kind
-
-
-def mentions(text: str, references: Iterable[Reference]) -> list[str | Reference]:
-    """The text in pieces, with a reference wherever it names just one of these."""
-    by_label: dict[str, dict[str | None, Reference]] = defaultdict(dict)
-    for each in references:
-        if each.name:
-            by_label[each.label][each.uid] = each
-    # Names get reused, and a link to the wrong life would mislead.
-    certain = {label: next(iter(lives.values())) for label, lives in by_label.items() if len(lives) == 1}
-    if not certain:
-        return [text]
-    names = "|".join(map(re.escape, certain))
-    pieces = re.split(rf"(?<![\w/.-])({names})(?![\w/-]|\.\w)", text)
-    return [certain[piece] if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
 def breakable(reason: str) -> Markup:

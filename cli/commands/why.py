@@ -1,7 +1,6 @@
-"""`why`: a few sentences, then the evidence, then what to do."""
+"""`why`: a few sentences and what to do, and with `-v` the evidence."""
 
-import re
-from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 
 import click
@@ -17,15 +16,16 @@ _EVICTIONS_SHOWN = 10
 _WAITED = {
     "quota": "for quota",
     "exceeds-quota": "too large for its quota",
-    "preemption": "for its victims to stop",
+    "preemption": "for a preemption",
     "no-flavor": "for a flavor that suits it",
     "topology": "for room in the topology",
     "missing-queue": "for a missing queue",
     "stopped-queue": "in a stopped queue",
     "admission-check": "for an admission check",
+    "evicted": "giving up a reservation",
     "backoff": "in backoff",
     "pods-ready": "for another workload's Pods",
-    "unevaluated": "with no reason on record",
+    "unevaluated": "with no word from Kueue",
     "unschedulable": "for a node",
     "unscheduled": "for the scheduler",
     "starting": "for Pods to start",
@@ -37,31 +37,51 @@ _CSV_COLUMNS = ("kind", "stage", "current", "at", "resource", "flavor", "short",
 @click.argument("name")
 @options.namespace
 @options.at
+@options.option("-v", "--verbose", is_flag=True, help="Print the evidence too.")
 @asking()
-def why(session: Session, name: str, namespace: str | None, at: str | None) -> None:
+def why(session: Session, name: str, namespace: str | None, at: str | None, verbose: bool) -> None:
     """Explain why a job or Pod waited, was evicted or failed.
 
     NAME is a Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID.
     """
     subject = session.find(name, namespace, at)
     answer = session.ask(why_question(subject.kind), uid=subject.uid, cluster=subject.cluster, at=at)
-    session.show(answer, _as_text, _as_csv)
+    session.show(answer, partial(_as_text, verbose=verbose), _as_csv)
 
 
 def _as_csv(answer: Explanation) -> str:
     return to_csv(_CSV_COLUMNS, ([getattr(each, name) for name in _CSV_COLUMNS] for each in answer.causes))
 
 
-def _as_text(session: Session, answer: Explanation) -> None:
+def _as_text(session: Session, answer: Explanation, *, verbose: bool) -> None:
     say(answer.summary)
+    if verbose:
+        _in_full(session, answer)
+    periods = [
+        f"Its state from {session.time(each.since)} "
+        + (f"to {session.time(each.until)}." if each.until else "on.")
+        for each in answer.unknown_periods
+    ]
+    _list("Not known", periods + answer.unknowns)
+    _list("What to do" if any(each.current for each in answer.causes) else "For next time", answer.advice)
     say()
-    say(f"Stage: {answer.stage}, as of {session.time(answer.at)} ({session.zone})")
+    more = " Add -v for the evidence." if answer.causes and not verbose else ""
+    say(f"As of {session.time(answer.at)} ({session.zone}).{more}")
+
+
+def _in_full(session: Session, answer: Explanation) -> None:
+    say()
+    say(f"Stage: {answer.stage}")
     if spells := [
         f"{format_duration(each.seconds)} {_WAITED.get(each.cause, f'({each.cause})')}"
         for each in answer.waited
         if each.seconds >= 1
     ]:
-        say(f"Waited: {', '.join(spells)}")
+        say(f"Waited in all: {', '.join(spells)}")
+    if (line := answer.line) and line.position > 1:
+        unnamed = line.position - 1 - len(line.ahead)
+        names = [each.label for each in line.ahead] + [f"{unnamed:,} not named"] * bool(unnamed)
+        say(f"Ahead of it: {', '.join(names)}")
     if answer.causes:
         _heading("Evidence")
     # What still applies, then the past as it happened.
@@ -70,16 +90,18 @@ def _as_text(session: Session, answer: Explanation) -> None:
         _evidence(session, list(causes))
     if answer.eviction_count > sum(each.interruption is not None for each in answer.causes):
         _evictions(session, answer)
-    if answer.unknowns:
-        _heading("Not known")
-        for each in answer.unknowns:
-            say(each, indent=2)
-    _advice(answer)
 
 
 def _heading(text: str) -> None:
     say()
     say(text, bold=True)
+
+
+def _list(heading: str, lines: list[str]) -> None:
+    if lines:
+        _heading(heading)
+    for each in lines:
+        say(each, indent=2, bullet="- ")
 
 
 def _period(session: Session, cause: Cause) -> str:
@@ -95,9 +117,10 @@ def _evidence(session: Session, causes: list[Cause]) -> None:
         say(cause.summary, indent=4)
         for line in cause.evidence:
             say(line, indent=6)
-    for cause in causes:
-        if cause.message and cause.message not in cause.summary and cause.kind != "preempted":
-            say(f"Message: {cause.message}", indent=4)
+    for message in dict.fromkeys(
+        each.message for each in causes if each.message and each.kind != "preempted"
+    ):
+        say(f"Message: {message}", indent=4)
 
 
 def _evictions(session: Session, answer: Explanation) -> None:
@@ -115,28 +138,3 @@ def _evictions(session: Session, answer: Explanation) -> None:
         for each in shown
     )
     table((session.time_header(), "BY", "REASON", "VICTIM", "FOR"), rows, indent=2)
-
-
-def _advice(answer: Explanation) -> None:
-    """For what still applies. Failing that, for what happened."""
-    current = [each for each in answer.causes if each.current]
-    # A timeout or a backoff only follows from what held the Pods.
-    roots = (
-        [each for each in answer.causes if each.stage == "scheduling"] if answer.stage != "running" else []
-    )
-    advice = _without_repeats(each.advice for each in (current + roots if current else answer.causes))
-    if advice:
-        _heading("What to do" if current else "For next time")
-    for each in advice:
-        say(each, indent=2, bullet="- ")
-
-
-def _without_repeats(paragraphs: Iterable[str]) -> list[str]:
-    """The advice for two causes can share a sentence."""
-    said: set[str] = set()
-    kept = []
-    for paragraph in paragraphs:
-        if new := [each for each in re.split(r"(?<=\.) (?=[A-Z])", paragraph) if each not in said]:
-            said.update(new)
-            kept.append(" ".join(new))
-    return kept

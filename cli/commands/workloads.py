@@ -36,7 +36,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
         return
     columns = "CLUSTER", "NAMESPACE", "NAME", "KIND", "QUEUE", "PRIORITY", "ATTEMPTS", "EVICTIONS"
     table(
-        (*columns, session.time_header("CREATED"), "STATE"),
+        (*columns, session.time_header("CREATED"), "LINE", "STATE"),
         (
             (
                 None if session.cluster else each.cluster,
@@ -48,6 +48,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
                 each.attempt_count,
                 each.eviction_count,
                 session.time(each.created_at),
+                each.line and f"{each.line.position}/{each.line.length}",
                 state_of(session, each),
             )
             for each in page.items
@@ -61,4 +62,6 @@ def state_of(session: Session, workload: WorkloadSummary) -> str:
         outcome = "" if workload.state == "unknown" else "outcome unknown, "
         return f"{workload.state} ({outcome}{bounds})"
     detail = workload.cause or workload.outcome
+    if workload.can_ever_fit is False and detail != "exceeds-quota":
+        detail = f"{detail}, can never fit"
     return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state

@@ -11,7 +11,17 @@ from history.contract.question import (
 )
 from history.contract.wire import Page, Reference, Wire
 
-EvictedBy = Literal["kueue", "scheduler", "kubelet", "taint", "eviction-api", "pod-gc", "other"]
+EvictedBy = Literal[
+    "kueue",
+    "scheduler",
+    "kubelet",
+    "taint",
+    "eviction-api",
+    "pod-gc",
+    "karpenter",
+    "cluster-autoscaler",
+    "other",
+]
 _PARTY = "A UID, a name or namespace/name, of a Workload, its owner or a Pod."
 
 

@@ -4,8 +4,10 @@ No sentence holds a clock time, so that a reader can show `at`, `since` and `unt
 """
 
 from datetime import datetime
+from typing import ClassVar
 
 from history.contract.evictions import Eviction
+from history.contract.line import PlaceInLine
 from history.contract.question import At, Query, Question
 from history.contract.wire import Coverage, Reference, Wire
 
@@ -54,8 +56,30 @@ class Interruption(Wire, kw_only=True):
     other_victim_count: int = 0
 
 
+class Edit(Wire, omit_defaults=True):
+    """One field of one object. A Workload or a LocalQueue is the subject's own."""
+
+    kind: str
+    name: str
+    field: str
+    before: float | str
+    after: float | str
+    flavor: str | None = None
+    resource: str | None = None
+    pod_set: str | None = None
+
+
+class Remedy(Wire):
+    """Edits to make together. The model of admission has tried them: it then `fits` or `preempts`."""
+
+    edits: list[Edit]
+    then: str
+
+
 class Cause(Wire, kw_only=True, omit_defaults=True):
     """One thing that held the subject back or stopped it. Fields after `advice` appear where they apply."""
+
+    WORDED: ClassVar = "summary", "evidence", "advice"
 
     kind: str
     # "admission", "scheduling" or "running".
@@ -82,8 +106,12 @@ class Cause(Wire, kw_only=True, omit_defaults=True):
     # The 10 largest, and how many there were.
     holders: list[Holder] = []
     holder_count: int | None = None
-    # The head of a StrictFIFO queue.
+    # The first other Workload in its way: a head, a twin, a victim that has not stopped, or what pins a rack.
     blocked_by: Reference | None = None
+    # Alternatives, each of which would get it its quota.
+    remedies: list[Remedy] = []
+    # When its backoff ends.
+    requeue_at: datetime | None = None
     # How many nodes the scheduler ruled out for this cause.
     nodes: int | None = None
     # As key=value:effect.
@@ -120,8 +148,26 @@ class Waited(Wire):
     seconds: float
 
 
+class SummaryPart(Wire, omit_defaults=True):
+    """A stretch of the summary, with the object that it names, if any."""
+
+    WORDED: ClassVar = ("text",)
+
+    text: str
+    reference: Reference | None = None
+
+
+class UnknownPeriod(Wire):
+    """A time in which the subject's state is not known. There is no `until` while that goes on."""
+
+    since: datetime
+    until: datetime | None
+
+
 class Explanation(Wire, kw_only=True):
     """`stage` is where the subject stood at `at`: `admission`, `scheduling`, `running` or `ended`."""
+
+    WORDED: ClassVar = "summary", "advice", "unknowns"
 
     subject: Reference
     at: datetime
@@ -129,6 +175,14 @@ class Explanation(Wire, kw_only=True):
     # As in the lists of Workloads and Pods, as of `at`.
     state: str
     summary: str
+    summary_parts: list[SummaryPart]
+    # For what still applies, or else for next time.
+    advice: list[str]
+    # Of the wait that goes on.
+    wait_seconds: float | None
+    # While it is pending. Null also if the record cannot tell.
+    line: PlaceInLine | None
+    can_ever_fit: bool | None
     # Those that still apply come first.
     causes: list[Cause]
     scheduling: Scheduling | None
@@ -139,6 +193,7 @@ class Explanation(Wire, kw_only=True):
     eviction_count: int
     # Sentences on what the record cannot tell.
     unknowns: list[str]
+    unknown_periods: list[UnknownPeriod]
     coverage: Coverage
 
 

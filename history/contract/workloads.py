@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
+from history.contract.line import PlaceInLine
 from history.contract.question import (
     At,
     ListQuery,
@@ -91,6 +92,9 @@ class WorkloadSummary(Wire):
     attempt_count: int
     # By Kueue, and of its Pods.
     eviction_count: int
+    # While it is pending. Null also if the record cannot tell.
+    line: PlaceInLine | None
+    can_ever_fit: bool | None
 
 
 class PodSetSummary(Wire):

@@ -15,6 +15,7 @@ from history.kubernetes.containers import (
 )
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_scheduler_preemption
+from history.kubernetes.messages.nodes import AUTOSCALER, KARPENTER, evicting_autoscaler, is_rejection
 from history.kubernetes.objects import Condition, Conditions, Metadata, Pod, Ref, by_type
 from history.lifecycle.facts import (
     Evicted,
@@ -42,9 +43,10 @@ _BY_CONDITION = {
     "TerminationByKubelet": "kubelet",
     "DeletionByPodGC": "pod-gc",
 }
+# For a disruption that only an Event tells of, these Events give its node, or say that it was given up.
+COMPLETE_A_DISRUPTION = ("Killing", "ScaleDownFailed")
+_AUTOSCALERS = (KARPENTER, AUTOSCALER)
 _KUBELET_REASONS = ("Evicted", "Terminated", "Shutdown", "Preempting")
-# The kubelet also says Evicted when it refuses a Pod that never ran there.
-_REFUSALS = ("The node had condition", "Pod was rejected")
 # Kubernetes withdraws a disruption that is not carried out within two minutes.
 _DISRUPTION_TIMEOUT = timedelta(minutes=3)
 _ENDED = ("Succeeded", "Failed")
@@ -56,8 +58,12 @@ def disruption_told_by(event: Event) -> tuple[str, str] | None:
         return "scheduler", "PreemptionByScheduler"
     if event.reason == "TaintManagerEviction" and event.message.startswith("Marking for deletion"):
         return "taint", "DeletionByTaintManager"
+    if event.reporter == "kubelet" and event.type == "Warning" and is_rejection(event.reason, event.message):
+        return "kubelet", event.reason
     if event.reason in ("Evicted", "Preempting") and event.reporter == "kubelet":
-        return None if event.message.startswith(_REFUSALS) else ("kubelet", "TerminationByKubelet")
+        return "kubelet", "TerminationByKubelet"
+    if autoscaler := evicting_autoscaler(event):
+        return autoscaler, event.reason if event.reason == "Disrupted" else "EvictionByEvictionAPI"
     return None
 
 
@@ -70,6 +76,7 @@ class PodFacts:
         self._life = life
         self._first: dict[str, Fact] = {}
         self._disruption: Fact | None = None
+        self._rejection: Fact | None = None
         self._previous: Pod | None = None
         self._before: Conditions = {}
         self._spared_at = EPOCH
@@ -213,7 +220,7 @@ class PodFacts:
                 return
             fact = fact_of_flip(version, "pod-disrupted", target)
             fact.eviction = Evicted(by=_BY_CONDITION.get(target.reason, "other"), flipped=True)
-        elif status.reason in _KUBELET_REASONS and not status.message.startswith(_REFUSALS):
+        elif status.reason in _KUBELET_REASONS and not is_rejection(status.reason, status.message):
             fact = fact_in(version, "pod-disrupted", end_time(version.state), status.reason, status.message)
             fact.eviction = Evicted(by="kubelet", flipped=True)
         else:
@@ -230,7 +237,11 @@ class PodFacts:
         if not stopped and not self._disruption:
             self.ending = Ending(pod.status.phase.lower(), ended.at)
             if pod.status.phase == "Failed":
-                self._add(fact_in(version, "pod-failed", ended_at, *failure_of(pod)))
+                failure = fact_in(version, "pod-failed", ended_at, *failure_of(pod))
+                if is_rejection(pod.status.reason, pod.status.message):
+                    # It fails by its node's doing, so it counts among that node's evictions.
+                    self._rejection, failure.eviction = failure, Evicted(by="kubelet", flipped=True)
+                self._add(failure)
             self._add(fact_in(version, "finished", ended_at, pod.status.phase))
         self._add(ended)
 
@@ -240,21 +251,36 @@ class PodFacts:
         parsed = parse_scheduler_preemption(event.message)
         # The scheduler can also take back a place that it had only promised. The Pod lives on.
         survives = bool(parsed and parsed.in_memory)
-        if not survives and self._was_not_carried_out(sighting.at):
+        if self._rejection or (not survives and self._was_not_carried_out(sighting.at)):
+            return
+        if by == AUTOSCALER and not self._disruption and self._scale_down_failed(sighting):
             return
         fact = None if survives else self._disruption
         if fact is None:
             fact = Fact("pod-disrupted", sighting.at, sighting.at, False, reason, event.message)
             fact.node, fact.eviction = self.node or event.host, Evicted(by=by)
+            if by in _AUTOSCALERS and not fact.node:
+                fact.node = next(
+                    (each.event.host for each in self._life.events if each.event.reason == "Killing"), ""
+                )
             insert(self.facts, fact)
             if not survives:
                 self._disruption = fact
+        # The condition does not say who called the eviction API.
+        called_it = by in _AUTOSCALERS and abs(fact.at - sighting.times[-1]) <= _DISRUPTION_TIMEOUT
+        if called_it and fact.eviction and fact.eviction.by == "eviction-api":
+            fact.eviction.by, fact.message = by, event.message
         if fact.eviction and fact.eviction.by == by:
             fact.inferred = False
             if parsed:
                 fact.node = fact.node or parsed.node
             if by == "scheduler":
                 _name_preemptor(fact.eviction, event.related or (parsed.preemptor if parsed else Ref()))
+
+    def _scale_down_failed(self, announced: Sighting) -> bool:
+        """The autoscaler announces an eviction before it tries, and a PodDisruptionBudget may refuse."""
+        failures = (each for each in self._life.events if each.event.reason == "ScaleDownFailed")
+        return any(each.times[-1] >= announced.times[-1] for each in failures)
 
     def _was_not_carried_out(self, announced_at: datetime) -> bool:
         if announced_at < self._spared_at:
@@ -271,14 +297,16 @@ class PodFacts:
         )
 
     def _complete(self, fact: Fact, details: Evicted) -> None:
-        carried_out = fact is self._disruption
-        details.id = eviction_id(identity(self._life.ref), details.by, None if carried_out else fact.at)
+        carried_out = fact is self._disruption or fact is self._rejection
+        # The id stays the same when an Event tells who called the eviction API.
+        means = "eviction-api" if details.by in _AUTOSCALERS else details.by
+        details.id = eviction_id(identity(self._life.ref), means, None if carried_out else fact.at)
         for_critical_pod = fact.message.startswith("Preempted in order to admit critical pod")
         details.preemption = details.by == "scheduler" or for_critical_pod
         details.preemption_reason = fact.reason if details.preemption else None
         details.victim_priority = self._previous.spec.priority if self._previous else None
         details.nodes = [fact.node] if fact.node else []
-        if details.by == "eviction-api":
+        if means == "eviction-api":
             fact.actor = self._life.actor(fact.at, verbs=("create",), subresource="eviction")
 
 

@@ -18,7 +18,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import STATES, Config, Owner, Pod, State, Workload
 from history.lifecycle.life import Life
-from history.lifecycle.pod import disruption_told_by
+from history.lifecycle.pod import COMPLETE_A_DISRUPTION, disruption_told_by
 from history.lifecycle.workload.conditions import ON_HOLD
 from history.lifecycle.workload.evictions import tells_of_eviction
 from history.lifecycle.workload.facts import ADMISSION_EVENTS, is_pending_event
@@ -87,7 +87,8 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
             return (repeat and seen.series) or _same_cause(seen.reason, seen.message, at, standing)
         if kind == "Workload":
             return not tells_of_eviction(seen) and seen.reason not in ADMISSION_EVENTS
-        return kind != "Pod" or disruption_told_by(seen) is None
+        completes_one = standing.essence == UNSETTLED.essence and seen.reason in COMPLETE_A_DISRUPTION
+        return kind != "Pod" or (disruption_told_by(seen) is None and not completes_one)
     if not isinstance(seen, STATES) or observation.source != "watch" or observation.type != "MODIFIED":
         return False
     if (

@@ -1,10 +1,14 @@
 """One object's life as a question sees it."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from history.contract.wire import Reference
 from history.lifecycle.facts import Fact
-from history.lifecycle.life import Life, Sighting
+from history.lifecycle.life import Life, Sighting, Version
+from history.times import NEVER
 
 
 class LifeView(NamedTuple):
@@ -14,3 +18,39 @@ class LifeView(NamedTuple):
     life: Life[Any]
     facts: list[Fact]
     events: list[Sighting]
+    until: datetime = NEVER
+
+    def cut(self, until: datetime) -> "LifeView":
+        """As it stood then. Its Events are in the order of their last occurrences."""
+        events = [_so_far(each, until) for each in self.events if each.at <= until]
+        events.sort(key=lambda each: each.times[-1])
+        facts = [fact for fact in self.facts if fact.at <= until]
+        return self._replace(facts=facts, events=events, until=until)
+
+    @property
+    def versions(self) -> list[Version[Any]]:
+        return [each for each in self.life.versions if each.observed_at <= self.until]
+
+    def last(self, *types: str) -> Fact | None:
+        return next((fact for fact in reversed(self.facts) if fact.type in types), None)
+
+    def sightings(self, *reasons: str) -> list[Sighting]:
+        return [each for each in self.events if each.event.reason in reasons]
+
+    def seen(self, moment: datetime) -> Any:
+        """Its state then, if one had been observed."""
+        return next((each.state for each in reversed(self.versions) if each.observed_at <= moment), None)
+
+    def asked(self, moment: datetime) -> Any:
+        """For its spec, which the first state observed also tells of the time before."""
+        version = self.life.as_of(moment)
+        return version.state if version else None
+
+
+def _so_far(sighting: Sighting, until: datetime) -> Sighting:
+    known = [each for each in zip(sighting.times, sighting.texts, strict=True) if each[0] <= until]
+    if len(known) == len(sighting.times):
+        return sighting
+    times, texts = [at for at, _ in known], [text for _, text in known]
+    event = replace(sighting.event, count=len(known), message=texts[-1], repeated_at=times[-1])
+    return sighting._replace(event=event, times=times, texts=texts)

@@ -11,12 +11,14 @@ from tests.support.builders import moment
 
 
 class Tenant(Access):
-    """May list these kinds in one namespace."""
+    """May list `kinds` in one namespace, and others `everywhere`."""
 
-    def __init__(self, namespace, kinds=("Workload", "Pod", "Event")):
-        self.namespace, self.kinds = namespace, kinds
+    def __init__(self, namespace, kinds=("Workload", "Pod", "Event"), everywhere=()):
+        self.namespace, self.kinds, self.cluster_wide = namespace, kinds, everywhere
 
     def namespaces(self, cluster, kind):
+        if kind in self.cluster_wide:
+            return None
         return frozenset([self.namespace] if kind in self.kinds else [])
 
 

@@ -1,6 +1,6 @@
 """The page of one life: a Workload, a Pod, or a job that has no Workload."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -152,7 +152,6 @@ class _LifePage:
             template,
             subject=self.subject,
             why=self.why,
-            named=[each for each in self._named() if each and each.label != self.subject.label],
             timeline=timeline,
             evictions=evictions,
             victims=victims,
@@ -160,15 +159,6 @@ class _LifePage:
             as_json=visit.links.api(question, uid=self.subject.uid, cluster=self.subject.cluster),
             **context,
         )
-
-    def _named(self) -> Iterator[Reference | None]:
-        """Whom the explanation may mention."""
-        for eviction in (*self.evictions.items, *self.caused.items):
-            yield from (eviction.preemptor, eviction.victim)
-        for cause in [] if isinstance(self.why, Missing) else self.why.causes:
-            yield from (cause.blocked_by, cause.pod, *(each.workload for each in cause.holders))
-            if cause.interruption:
-                yield from (cause.interruption.preemptor, *cause.interruption.other_victims)
 
     def axis(self, start: datetime, end: datetime | None) -> Axis:
         """Over the whole life, unless the reader chose a window."""

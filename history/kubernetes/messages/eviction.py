@@ -29,6 +29,9 @@ _VICTIM = re.compile(
     r"Preempted workload ([^/\s]++)/(\S++) \(UID: ([^)\s]++)\)(?: in ClusterQueue ([^;\s]++))?"
 )
 _CREATED = re.compile(r"Created Workload: ([^/\s]++)/(\S++)")
+_FAILED_NODES = re.compile(
+    r"Workload (?:was evicted as there was no|eviction triggered due to multiple) [^:]*+: (.*+)"
+)
 _BY_SCHEDULER = re.compile(
     r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S++)|(?P<namespace>[^/\s]++)/(?P<name>\S++))"
     r" on node (?P<node>\S++)"
@@ -144,6 +147,12 @@ def parse_scheduler_preemption(message: str) -> SchedulerPreemption | None:
     preemptor = Ref("PodGroup" if gang else "Pod", parts["namespace"], parts["name"], parts["uid"])
     node = "" if gang else parts["node"]
     return SchedulerPreemption(preemptor, node, in_memory="in kube-scheduler memory" in message)
+
+
+def parse_failed_nodes(message: str) -> list[str]:
+    """From an eviction for NodeFailures."""
+    match = _FAILED_NODES.match(original(message))
+    return re.findall(r"[^\s,]++", match[1]) if match else []
 
 
 def scheduler_preemptor_kind(message: str) -> str:

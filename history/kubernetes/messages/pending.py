@@ -91,6 +91,8 @@ _OBSTACLES = [(cause, re.compile(form)) for cause, form in _OBSTACLE_FORMS]
 _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     # These say nothing of the cause: a lost race within one cycle, or a queue with no name.
     (None, r"Workload no longer fits after|Workload has overlapping preemption targets|ClusterQueue  "),
+    # The Workload names no LocalQueue.
+    ("missing-queue", r"LocalQueue  doesn't exist"),
     (
         "missing-queue",
         rf"(?:Local|Cluster)Queue {_NAME} (?:doesn't exist|not found|is terminating or missing)",
@@ -142,6 +144,12 @@ def parse_victim_count(message: str) -> int | None:
     """How many Workloads it is waiting to have preempted."""
     match = _TAIL.search(message)
     return int(match[1]) if match else None
+
+
+def preemption_failed(message: str) -> bool:
+    """No victim was evicted. Kueue says that one is pending if any was."""
+    match = _TAIL.search(message)
+    return bool(match and match[0].startswith(". Preempting"))
 
 
 def parse_queue_trouble(message: str) -> tuple[str, str] | None:

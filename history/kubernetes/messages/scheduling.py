@@ -47,6 +47,7 @@ _TAIL = re.compile(
 )
 _COUNTED = re.compile(r"([0-9]{1,9}) (.*+)")
 _BEFORE_A_COUNT = re.compile(r", (?=[0-9]{1,9} )")
+_CLAIM = r'persistentvolumeclaim "(?P<detail>[^"]{1,320})"'
 
 # Each is matched at the start, after any "node(s) ". The first match wins.
 _FORMS = (
@@ -73,7 +74,11 @@ _FORMS = (
     ),
     ("volume-in-use", r"node has pod using PersistentVolumeClaim"),
     ("unbound-claim", r"pod has unbound (?:immediate )?PersistentVolumeClaims"),
-    ("missing-claim", r'persistentvolumeclaim "(?P<detail>[^"]{1,320})" (?:not found|is being deleted)'),
+    ("missing-claim", rf"{_CLAIM} not found"),
+    ("missing-claim", rf"waiting for ephemeral volume controller to create the {_CLAIM}"),
+    ("deleted-claim", rf"{_CLAIM} is being deleted"),
+    ("lost-volume", rf"{_CLAIM} bound to non-existent persistentvolume"),
+    ("volume-binding", r'running PreBind plugin "VolumeBinding": '),
     ("device-claim", r"cannot allocate all claims|resourceclaim |request \S{1,320} device class"),
     ("no-nodes", r"no nodes available to schedule pods"),
 )

@@ -79,7 +79,9 @@ class _Hider:
         if isinstance(value, dict):
             return {key: self._rewrite(each, change) for key, each in value.items()}
         value = self._vet(value)
-        fields = {name: each for name, each in asdict(value).items() if name not in _VERBATIM}
+        # Sentences of ours were made from what was hidden already.
+        kept = (*_VERBATIM, *getattr(value, "WORDED", ()))
+        fields = {name: each for name, each in asdict(value).items() if name not in kept}
         return replace(value, **self._rewrite(fields, change))
 
     def _vet(self, value: Struct) -> Struct:

@@ -1,93 +1,97 @@
-"""The look-ups that an explanation makes beyond its subject. Each goes by an index, and is made once."""
+"""The look-ups that an explanation makes beyond its subject. Each goes by an index."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
-from sqlalchemy import Double, cast, func, or_, select, true
+from msgspec import Struct
+from sqlalchemy import Double, Row, Table, cast, func, select, true
 
-from history.admission.tree import Balance
+from history.admission.snapshot import Snapshot
 from history.contract.evictions import Eviction
 from history.contract.wire import Reference
-from history.kubernetes.objects import Pod, Ref, Workload
+from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import Amounts
-from history.kubernetes.specs import Spec
 from history.lifecycle.revisions import Revision
-from history.why.records import Aftermath, Held, Story
-from store.postgres import schema
-from store.postgres.schema import attempts, evictions, phases, pods, revisions, workloads
+from history.lifecycle.view import LifeView
+from history.lifecycle.workload.rows import Attempt
+from history.times import NEVER, end_of_second
+from history.why.parts.records import EvictionLink, PodSpan, as_it_stood
+from store.postgres import bulk, schema
+from store.postgres.schema import evictions, objects, pods, revisions, workloads
+from store.queries.evictions.listing import describe, select_evictions
+from store.queries.reading.hiding import hide
 from store.queries.reading.lives import views_of
-from store.queries.reading.quota import QuotaState, quota_at
 from store.queries.reading.reader import Reader, among
-from store.queries.reading.references import references, same_object
+from store.queries.reading.references import references
 from store.queries.reading.revisions import revisions_at, revisions_where
-from store.queries.why.aftermath import aftermath_of
+from store.queries.snapshots import sweep_of
+from store.queries.verdicts.judging import judgements_of
 
-# Kueue sets these aside, so they block no one.
-_OUT_OF_LINE = ("backoff", "missing-queue", "stopped-queue", "gated")
-# After these, a Workload's place in line goes by its eviction and not by its creation.
-_SENT_TO_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
-_MOST_CONTENDERS = 10
+T = TypeVar("T", bound=Struct)
+
+MOST_EVICTIONS = 100
+
 _MOST_REVISIONS = 100
+_LINKS = """
+    SELECT victim_uid, preemptor_uid, at, preemption, attempt,
+           CASE WHEN a.ended_at <= %(at)s THEN a.ended_at END AS released_at
+    FROM evictions e
+    LEFT JOIN attempts a ON a.workload_uid = e.victim_uid AND a.cluster = e.cluster AND a.number = e.attempt
+    WHERE {key} = ANY(%(uids)s::text[]) AND e.cluster = %(cluster)s AND at <= %(at)s
+    ORDER BY at, attempt, victim_uid"""
 
 
-class StoredRecords:
-    """One cluster as of `at`."""
+class StoredViewer:
+    """What the caller may see of one cluster."""
+
+    def __init__(self, reader: Reader, cluster: str) -> None:
+        self.reader, self.cluster = reader, cluster
+
+    def may_list(self, kind: str, namespace: str = "") -> bool:
+        access = self.reader.access
+        return (
+            access.allows(self.cluster, kind, namespace)
+            if namespace
+            else access.everywhere(self.cluster, kind)
+        )
+
+    def sees(self, workload: Workload) -> bool:
+        metadata = workload.metadata
+        born = metadata.creation_timestamp and end_of_second(metadata.creation_timestamp)
+        return self.reader.sees(self.cluster, "Workload", metadata.namespace, born)
+
+    def references(self, uids: Iterable[str]) -> Mapping[str, Reference]:
+        known = references(self.reader, ((self.cluster, uid) for uid in uids))
+        return {uid: each for (_, uid), each in known.items()}
+
+
+class StoredRecords(StoredViewer):
+    """As of `at`."""
 
     def __init__(self, reader: Reader, cluster: str, at: datetime) -> None:
-        self.reader, self.cluster, self.at = reader, cluster, at
-        self._quotas: dict[datetime, QuotaState] = {}
+        super().__init__(reader, cluster)
+        self.at = at
         self._reserved: dict[datetime, dict[str, Amounts]] = {}
 
-    def as_then(self, reference: Reference) -> Reference:
-        later = reference.deleted_at and reference.deleted_at > self.at
-        return replace(reference, deleted_at=None) if later else reference
-
-    def stories(self, uids: Iterable[str]) -> list[Story[Any]]:
-        wanted = list(dict.fromkeys(uids))
-        return [
-            Story(
-                self.as_then(view.reference),
-                view.life,
-                view.facts,
-                self.at,
-                events=self.reader.access.allows(self.cluster, "Event", view.reference.namespace or ""),
-            )
-            for view in (views_of(self.reader, self.cluster, wanted) if wanted else [])
-        ]
-
-    def pods(self, uids: Iterable[str]) -> list[Story[Pod]]:
-        return self.stories(uids)
+    def shown(self, message: str) -> str:
+        return hide(self.reader, message)
 
     def watched(self, kind: str, moment: datetime) -> bool:
         return not self.reader.records[self.cluster].gaps([kind], moment, moment, self.reader.now)
 
+    def counted_until(self, started_at: datetime) -> datetime:
+        return min(self.at, self.reader.open_until(self.cluster, started_at))
+
     def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
-        if not name:
-            return None
         rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
         return rows[0] if rows else None
 
-    def last_edit(
-        self, kind: str, name: str, moment: datetime, value: Callable[[Spec], object], namespace: str = ""
-    ) -> Revision | None:
-        rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
-        if not rows:
-            return None
-        edit = rows[0]
-        own = revisions.c.cluster == self.cluster, revisions.c.uid == edit.uid
-        earlier = revisions_where(
-            self.reader, *own, revisions.c.number.between(edit.number - _MOST_REVISIONS, edit.number - 1)
-        )
-        for count, row in enumerate(reversed(earlier), 1):
-            if value(row.spec) != value(edit.spec):
-                break
-            if count == _MOST_REVISIONS:
-                return None
-            edit = row
-        return edit
+    def revisions_before(self, revision: Revision) -> Sequence[Revision]:
+        own = revisions.c.cluster == self.cluster, revisions.c.uid == revision.uid
+        earlier = revisions.c.number.between(revision.number - _MOST_REVISIONS, revision.number - 1)
+        return revisions_where(self.reader, *own, earlier)
 
     def nodes(self, moment: datetime) -> Sequence[Revision]:
         return revisions_at(self.reader, self.cluster, ["Node"], moment)
@@ -110,64 +114,94 @@ class StoredRecords:
                 by_node[row.node][row.key] = row.amount
         return self._reserved[moment]
 
-    def quota(self, moment: datetime) -> tuple[Balance, Sequence[Held]]:
-        if moment not in self._quotas:
-            self._quotas[moment] = quota_at(self.reader, self.cluster, moment)
-        return self._quotas[moment].balance, self._quotas[moment].holdings
-
-    def held_throughout(self, uids: Sequence[str], since: datetime, until: datetime) -> bool:
-        statement = select(attempts.c.workload_uid).where(
-            among(attempts.c.workload_uid, uids),
-            attempts.c.cluster == self.cluster,
-            attempts.c.reserved_at <= since,
-            or_(attempts.c.ended_at.is_(None), attempts.c.ended_at >= until),
+    def snapshots(self, cluster_queue: str, moments: Sequence[datetime]) -> Iterator[Snapshot]:
+        return map(
+            sweep_of(self.reader, self.cluster, moments[0], moments[-1], [cluster_queue]).advance, moments
         )
-        return set(self.reader.connection.scalars(statement)) == set(uids)
 
-    def references(self, uids: Iterable[str]) -> Mapping[str, Reference]:
-        known = references(self.reader, ((self.cluster, uid) for uid in uids))
-        return {uid: self.as_then(each) for (_, uid), each in known.items()}
+    def views(self, uids: Iterable[str]) -> list[LifeView]:
+        wanted = list(dict.fromkeys(uids))
+        found = []
+        for view in views_of(self.reader, self.cluster, wanted) if wanted else []:
+            if not self.may_list("Event", view.reference.namespace or ""):
+                view = view._replace(
+                    facts=[each for each in view.facts if not (each.hearsay and each.type == "pending")]
+                )
+            found.append(view.cut(self.at))
+        return found
 
-    def priorities(self, uids: Iterable[str], moment: datetime) -> dict[str, int]:
-        """Of Workloads, whose priority can be edited. The projection has only the last."""
-        lives = self.reader.loader(self.cluster).lives({uid: Ref("Workload") for uid in uids})
-        states = {uid: then.state for uid, each in lives.items() if (then := each.as_of(moment))}
-        return {uid: each.spec.priority for uid, each in states.items() if isinstance(each, Workload)}
-
-    def head_of(self, cluster_queue: str, moment: datetime) -> str | None:
-        evicted_at = (
-            select(func.max(evictions.c.at))
-            .where(
-                same_object(evictions, workloads, "victim_uid"),
-                evictions.c.reason.in_(_SENT_TO_THE_BACK),
-                evictions.c.at <= moment,
+    def variants(self, uid: str) -> list[str]:
+        own = select(objects.c.uid).filter_by(owner_uid=uid, cluster=self.cluster, kind="Workload")
+        return list(
+            self.reader.connection.scalars(
+                own.where(objects.c.created_at <= self.at).order_by(objects.c.name)
             )
-            .scalar_subquery()
         )
-        queued_at = func.coalesce(evicted_at, workloads.c.created_at).label("queued_at")
-        in_line = (
-            select(workloads.c.uid, queued_at)
-            .join(phases, same_object(phases, workloads, "workload_uid"))
-            .where(
-                schema.holds_at(phases, moment),
-                phases.c.cluster == self.cluster,
-                phases.c.cluster_queue == cluster_queue,
-                phases.c.state == "pending",
-                phases.c.cause.not_in(_OUT_OF_LINE),
-            )
-            .limit(_MOST_CONTENDERS)
-        )
-        # Whoever was first then has been looked at by Kueue, even if its priority was lowered later.
-        orders = [workloads.c.priority.desc(), queued_at], [phases.c.cause == "unevaluated", queued_at]
-        contenders = {
-            row.uid: row.queued_at for order in orders for row in self.reader.rows(in_line.order_by(*order))
-        }
-        priorities = self.priorities(contenders, moment)
-        return min(contenders, key=lambda uid: (-priorities.get(uid, 0), contenders[uid], uid), default=None)
 
-    def aftermath(self, preemption: Eviction) -> Aftermath | None:
-        found = aftermath_of(self.reader, preemption, self.at)
-        return found and found._replace(
-            preempted_by=found.preempted_by and self.as_then(found.preempted_by),
-            other_victims=[self.as_then(each) for each in found.other_victims],
+    def eviction_rows(self, victims: Sequence[str], namespace: str | None = None) -> list[Row[Any]]:
+        """Oldest first."""
+        statement = select_evictions(self.reader, namespace=namespace).where(
+            among(evictions.c.victim_uid, victims),
+            evictions.c.cluster == self.cluster,
+            evictions.c.at <= self.at,
         )
+        rows = self.reader.rows(statement) if victims else []
+        return sorted(rows, key=lambda each: (each.at, each.attempt or 0, each.id))
+
+    def describe(self, rows: Sequence[Row[Any]]) -> list[Eviction]:
+        return describe(self.reader, rows, judgements_of(self.reader, rows)) if rows else []
+
+    def evictions(self, victims: Sequence[str]) -> list[Eviction]:
+        return self.describe(self.eviction_rows(victims)[-MOST_EVICTIONS:])
+
+    def suffered_by(self, victims: Sequence[str]) -> list[EvictionLink]:
+        return self._links("victim_uid", victims)
+
+    def caused_by(self, preemptor: str) -> list[EvictionLink]:
+        return self._links("preemptor_uid", [preemptor])
+
+    def _links(self, key: str, uids: Sequence[str]) -> list[EvictionLink]:
+        sql = _LINKS.format(key=key)
+        rows = bulk.execute(self.reader.connection, sql, uids=uids, cluster=self.cluster, at=self.at)
+        return [EvictionLink(*row) for row in rows]
+
+    def attempts(self, uids: Sequence[str]) -> Mapping[str, list[Attempt]]:
+        return self.intervals(schema.attempts, Attempt, uids, "reserved_at")
+
+    def intervals(self, table: Table, shape: type[T], uids: Sequence[str], start: str) -> dict[str, list[T]]:
+        """By Workload, those that had begun, without the times that were still to come."""
+        sql = f"""SELECT workload_uid, {", ".join(shape.__struct_fields__)} FROM {table.name}
+                  WHERE workload_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
+        rows = bulk.execute(self.reader.connection, sql, uids=uids, cluster=self.cluster)
+        begun = [each for each in rows if getattr(each, start) <= self.at]
+        found: dict[str, list[T]] = {uid: [] for uid in uids}
+        for uid, *row in sorted(begun, key=lambda each: (getattr(each, start), each.ended_at or NEVER)):
+            found[uid].append(as_it_stood(shape(*row), self.at))
+        return found
+
+    def outcome(self, uid: str) -> str | None:
+        statement = select(workloads.c.outcome).filter_by(uid=uid, cluster=self.cluster)
+        outcome: str | None = self.reader.connection.scalar(statement.where(workloads.c.ended_at <= self.at))
+        return outcome
+
+    def pod_spans(self, uids: Sequence[str], key: str = "uid") -> list[PodSpan]:
+        """Those that existed, oldest first. `key` is a column of `pods`."""
+        sql = f"""SELECT uid, state, created_at, unschedulable_at, scheduled_at, running_at, ended_at,
+                         unknown_since
+                  FROM pods WHERE {key} = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
+        spans = []
+        for uid, state, created_at, *times in bulk.execute(
+            self.reader.connection, sql, uids=uids, cluster=self.cluster
+        ):
+            refused, scheduled, running, ended, lost = map(self._so_far, times)
+            if state == "unknown":
+                # One that is out of sight, or known only from Events, cannot be taken to be there still.
+                ended = lost if times[-1] else created_at
+            if created_at <= self.at:
+                spans.append(
+                    PodSpan(uid, created_at, refused, scheduled, running, ended, state if ended else None)
+                )
+        return sorted(spans, key=lambda each: (each.created_at, each.uid))
+
+    def _so_far(self, moment: datetime | None) -> datetime | None:
+        return moment if moment and moment <= self.at else None

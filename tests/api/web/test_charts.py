@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from api.web.charts.axis import Axis
 from api.web.charts.lanes import Spell, bars, marks
 from api.web.charts.plots import usage_plot
-from api.web.wording import mentions
 from history.contract.series import Series, UsageSeries
-from history.contract.wire import Coverage, Reference
+from history.contract.wire import Coverage
 from tests.support.builders import moment
 
 AXIS = Axis(moment(0), moment(100), UTC)
@@ -60,12 +59,3 @@ def test_what_is_borrowed_lies_above_the_quota_on_a_scale_of_round_bytes():
     assert list(y) == ["0", "1Gi", "2Gi", "3Gi", "4Gi"]
     assert plot.paths["quota"] == f"M0,{y['2Gi']} 100,{y['2Gi']}"
     assert f"30,{y['4Gi']} 100,{y['4Gi']} 100,{y['2Gi']} 30,{y['2Gi']}" in plot.paths["borrowed"]
-
-
-def test_a_sentence_links_a_name_only_where_it_is_whole_and_means_one_thing():
-    one, twin, other_twin = (
-        Reference(cluster="", uid=uid, kind="Pod", namespace="a", name=name, resolution="resolved")
-        for uid, name in [("1", "b"), ("2", "twin"), ("3", "twin")]
-    )
-    pieces = mentions("a/b-2, xa/b, a/b.c and a/twin yield to a/b.", [one, twin, other_twin])
-    assert pieces == ["a/b-2, xa/b, a/b.c and a/twin yield to ", one, "."]

@@ -43,7 +43,7 @@ def test_the_search_finds_workloads(client, query, found):
 
 def test_the_search_finds_a_bare_pod_and_its_page_takes_the_refusal_apart(client):
     page = read(client, read(client, "/?name=inference").link("serving/inference"))
-    assert "Of 8 nodes, 3 were short of memory" in page.text
+    assert "3 nodes were short of memory, 2 were short of CPU" in page.text
     assert page.all("svg", "unschedulable")
 
 

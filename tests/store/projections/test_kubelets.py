@@ -60,7 +60,7 @@ def test_an_image_that_cannot_be_pulled_shows_even_without_events(new_history):
     assert recorded.workload("job").state == "admitted"
 
 
-def test_the_kubelet_evicts_in_several_ways_but_a_refusal_is_a_failure(new_history):
+def test_the_kubelet_evicts_in_several_ways_and_a_refusal_is_a_failure_too(new_history):
     scene = Scene()
     endings = {
         "storage": ("Evicted", 'Usage of EmptyDir volume "scratch" exceeds the limit "1Gi". '),
@@ -78,12 +78,30 @@ def test_the_kubelet_evicts_in_several_ways_but_a_refusal_is_a_failure(new_histo
         pod.status.update(phase="Failed", reason=reason, message=message)
         pod.write(6)
     recorded = in_any_order(new_history, scene.lines())
-    assert causes(recorded) == dict.fromkeys(("storage", "shutdown", "critical"), "kubelet")
+    assert causes(recorded) == dict.fromkeys(endings, "kubelet")
+    assert len(recorded.items(EVICTIONS)) == len(endings)
     assert [each.victim.name for each in recorded.items(PREEMPTIONS)] == ["critical"]
     assert {each.name for each in recorded.items(PODS) if each.state == "failed"} == {
         "refused",
         "lost-gpu",
     }
+
+
+def test_an_autoscalers_event_tells_who_called_the_eviction_api(new_history):
+    scene = Scene()
+    consolidated, scaled, guarded = (
+        scene.pod(name).schedule(1).run(2) for name in ("consolidated", "scaled", "guarded")
+    )
+    for pod in (consolidated, scaled):
+        pod.disrupt(10, "EvictionByEvictionAPI", "Eviction API: evicting").terminate(10).delete(12)
+    ids = {each.id for each in new_history().load_lines(scene.lines()).items(EVICTIONS)}
+    scene.event(consolidated, 10, "Evicted", "Evicted pod: Drifted", reporter="karpenter")
+    for pod in (scaled, guarded):
+        scene.event(pod, 9, "ScaleDown", "deleting pod for node scale down", reporter="cluster-autoscaler")
+    scene.event(guarded, 130, "ScaleDownFailed", "failed to delete pod for ScaleDown", type_="Warning")
+    recorded = in_any_order(new_history, scene.lines())
+    assert causes(recorded) == {"consolidated": "karpenter", "scaled": "cluster-autoscaler"}
+    assert {each.id for each in recorded.items(EVICTIONS)} == ids
 
 
 def test_a_disruption_that_was_not_carried_out_is_no_eviction(new_history):

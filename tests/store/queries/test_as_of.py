@@ -61,17 +61,17 @@ def moments_with_nothing_on_its_way(lines):
     return quiet
 
 
-@pytest.mark.parametrize(("name", "samples"), [("stories-0.19", 8), ("stories-0.10", 4), ("busy-0.19", 3)])
+@pytest.mark.parametrize(("name", "samples"), [("stories-0.19", 5), ("stories-0.10", 3), ("busy-0.19", 2)])
 def test_an_answer_at_a_moment_is_the_same_without_later_history(recording, new_history, name, samples):
     lines, chance = watch_lines(name), random.Random(3)
-    whole, so_far, loaded = recording(name), new_history(), 0
+    whole, so_far = recording(name), new_history()
     quiet = [each for each in moments_with_nothing_on_its_way(lines) if each > len(lines) // 10]
     for position in sorted(chance.sample(quiet, samples)):
-        # The pieces overlap, so that no hole lies between them.
-        so_far.load_lines(lines[max(loaded - 300, 0) : position + 1])
-        loaded, at = position + 1, observed_at(lines[position])
+        # From the start each time: a piece from the middle lacks Workloads that its queues count.
+        so_far.load_lines(lines[: position + 1])
+        at = observed_at(lines[position])
         alive = [each.uid for each in whole.items(WORKLOADS, at=at)]
-        uids = chance.sample(alive, min(len(alive), 0))
+        uids = chance.sample(alive, min(len(alive), 3))
         assert alive
         found = differences(answers_at(so_far, at, uids), answers_at(whole, at, uids))
         assert [each[:3] for each in found] == [], at

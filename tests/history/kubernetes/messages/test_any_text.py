@@ -13,8 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import history.kubernetes.messages
+from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.scheduling import parse_unschedulable
+from history.kubernetes.objects import Ref
+from history.times import EPOCH
 from tests.support.histories import RECORDINGS
 
 MODULES = [
@@ -36,9 +39,12 @@ MESSAGES = [
     "podsets requests (1) + current podset request (4e9) > maximum capacity (1.5Gi), untolerated taint {a} "
     "in flavor b, insufficient unused quota for cpu in flavor a, 1 more needed. Preempting 2 workload(s)",
     "Preempted workload a/b (UID: 1) in ClusterQueue c; preemptor effective priority: 1 (base: 1)",
+    'Failed to schedule pod, a; all available instance types exceed limits for nodepool: "b"',
+    "Workload was evicted as there was no replacement for unhealthy node(s): a,b",
     "Preempted by pod 1 on node a (in kube-scheduler memory).",
     "exceeded quota: a, requested: cpu=1, used: cpu=1, limited: cpu=1",
 ]
+EVENT_REASONS = "FailedScheduling", "Nominated", "NotTriggerScaleUp", "ScaleDown", "Evicted"
 NOISE = st.one_of(
     st.text(max_size=8), st.sampled_from(["9" * 5000, "1.2.3", "1e99", "٣", "{", "}", ", 1 ", "\0"])
 )
@@ -60,7 +66,10 @@ def damaged_messages(draw):
 def test_no_text_makes_a_parser_raise(text):
     assert len(PARSERS) >= 10
     for parser in PARSERS:
-        parser(*[text] * len(inspect.signature(parser).parameters))
+        names = inspect.signature(parser).parameters
+        for reason in EVENT_REASONS if "event" in names else [text]:
+            event = Event("", Ref(), EPOCH, reason=reason, message=text, reporter="karpenter")
+            parser(*(event if name == "event" else text for name in names))
     counts = [each.nodes or 0 for each in parse_unschedulable(text).refusals]
     assert counts == sorted(counts, reverse=True)
 

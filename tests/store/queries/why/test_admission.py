@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from history.contract.why import Edit, Remedy
 from tests.support.builders import NO_QUOTA, Scene
-from tests.support.explaining import cause, holders, kinds, why
+from tests.support.explaining import holders, kinds, why
 
 LEAD = "couldn't assign flavors to pod set main: "
 
@@ -31,6 +32,10 @@ def short(flavor="default", amount=1):
 def scene():
     scene = Scene()
     scene.local_queue()
+    for name in ("default", "a", "b", "small", "large", "a100"):
+        scene.thing("ResourceFlavor", name, namespace="")
+    taints = [{"key": "spot", "value": "true", "effect": "NoSchedule"}]
+    scene.thing("ResourceFlavor", "spot", spec={"nodeTaints": taints}, namespace="")
     return scene
 
 
@@ -55,7 +60,7 @@ def test_a_borrowing_limit_is_named_when_the_cohort_has_more(scene, record):
     job(scene, "elsewhere", cpu=5).admit(1, "rich")
     job(scene, "holder", cpu=3).admit(1)
     job(scene, "next", 2).wait(2)
-    job(scene, "huge", 2, cpu=4).wait(2)
+    job(scene, "huge", 2, cpu=4)
     recorded = record()
     answer = why(recorded, "next")
     [lack] = answer.causes
@@ -65,7 +70,11 @@ def test_a_borrowing_limit_is_named_when_the_cohort_has_more(scene, record):
         {"team/holder": 3},
     )
     assert "ClusterQueue main has a borrowing limit of 1 CPU" in answer.summary
-    assert "raise the borrowing limit" in cause(why(recorded, "huge"), "exceeds-quota").advice
+    advice = why(recorded, "huge").advice
+    assert advice[0] == "Waiting will not help."
+    assert advice[1].endswith(
+        "raise borrowingLimit of cpu in default from 1 to 6, which serves those ahead of it too."
+    )
 
 
 def test_a_lending_limit_is_named_when_it_keeps_enough_idle(scene, record):
@@ -80,6 +89,9 @@ def test_a_lending_limit_is_named_when_it_keeps_enough_idle(scene, record):
     answer = why(record(), "next")
     assert answer.causes[0].quota.limit == "lending-limit"
     assert "The lending limit of thrifty keeps 5 CPUs idle" in answer.summary
+    assert "ClusterQueue thrifty: raise lendingLimit of cpu in default from 1 to 2." in answer.advice
+    raised = Edit("ClusterQueue", "thrifty", "lendingLimit", 1, 2, "default", "cpu")
+    assert Remedy([raised], "fits") in answer.causes[0].remedies
 
 
 def test_the_quota_is_that_of_the_moment_asked_about(scene, record):
@@ -130,16 +142,16 @@ def test_the_best_flavor_tells_how_the_wait_can_end(scene, record):
         ("exceeds-quota", "small"),
         ("no-flavor", "spot"),
     ]
-    assert "will fit when others finish" in answer.summary
+    assert answer.can_ever_fit
 
 
 def test_a_resource_that_can_never_fit_outweighs_one_that_kueue_names(scene, record):
     scene.cluster_queue(resourceGroups=[group("cpu", default=1), group("nvidia.com/gpu", a100=1)])
     job(scene, "holder").admit(1)
     scene.workload(scene.job("next", 2), 2, requests={"cpu": 1, "nvidia.com/gpu": 2}).wait(2)
-    summary = why(record(), "next").summary
-    assert "can never fit: it asks for 2 GPUs" in summary
-    assert "will fit" not in summary
+    answer = why(record(), "next")
+    assert "can never fit: it asks for 2 GPUs" in answer.summary
+    assert answer.can_ever_fit is False
 
 
 def test_a_job_that_may_start_smaller_is_measured_at_its_smallest(scene, record):
@@ -171,16 +183,54 @@ def test_a_strict_fifo_head_blocks_a_job_that_would_fit(scene, record):
     [behind] = why(recorded, "small", 40).causes
     assert (behind.kind, behind.blocked_by.label) == ("strict-fifo", "team/head")
     assert kinds(why(recorded, "head", 40)) == ["quota"]
-    assert cause(why(recorded, "head", 60), "strict-fifo").blocked_by.label == "team/small"
+    assert [each.label for each in why(recorded, "head", 60).line.ahead] == ["team/small"]
 
 
-def test_a_message_that_the_record_contradicts_is_not_passed_off_as_true(scene, record):
+def test_a_message_that_is_out_of_date_is_not_passed_off_as_true(scene, record):
     scene.cluster_queue()
     job(scene, "holder", cpu=4).admit(1).finish(10)
     job(scene, "next", 2).wait(2)
     summary = why(record(), "next").summary
-    assert re.search("Kueue said that it was 1 CPU short.* record shows 4 CPUs free", summary)
-    assert "will fit" not in summary
+    assert re.search(
+        "yet to try it again, though there is now room.* last try, Kueue found it 1 CPU short", summary
+    )
+
+
+@pytest.mark.parametrize(("held", "by_the_record"), [(1, "there is room for it"), (4, "it is 1 CPU short")])
+def test_where_the_model_never_agreed_kueues_word_is_given_and_that_is_said(
+    scene, record, held, by_the_record
+):
+    scene.cluster_queue()
+    job(scene, "holder", cpu=held).admit(1)
+    job(scene, "next", 5).wait(5, LEAD + short(amount=3))
+    answer = why(record(), "next")
+    assert (answer.causes[0].short, answer.causes[0].remedies) == (3, [])
+    assert re.search(
+        f"because Kueue found it 3 CPUs short.* The record disagrees.*{by_the_record}", answer.summary
+    )
+
+
+def test_waiting_is_not_advised_behind_a_head_that_can_never_fit(scene, record):
+    scene.cluster_queue(queueingStrategy="StrictFIFO")
+    job(scene, "huge", 1, cpu=9)
+    job(scene, "small", 2)
+    answer = why(record(), "small")
+    assert (answer.can_ever_fit, answer.line.position) == (True, 2)
+    assert answer.advice[0].startswith("Waiting may not help")
+
+
+def test_a_reservation_lost_to_a_retry_does_not_end_the_wait(scene, record):
+    scene.cluster_queue()
+    waiter = (
+        job(scene, "next").reserve(10).evict(20, "AdmissionCheck", "At least one admission check is false")
+    )
+    waiter.release(21).requeue(30).admit(60)
+    recorded = record()
+    for at, length in ((20.5, 20.5), (50, 50)):
+        answer = why(recorded, "next", at)
+        assert answer.wait_seconds == sum(each.seconds for each in answer.waited) == length
+    assert re.findall(r"\b\d+s", answer.summary) == ["50s"]
+    assert re.findall(r"waited (\w+)", why(recorded, "next").summary) == ["1m"]
 
 
 def test_the_record_wins_over_an_older_figure_and_says_so(scene, record):
@@ -190,7 +240,7 @@ def test_the_record_wins_over_an_older_figure_and_says_so(scene, record):
     job(scene, "nimble", 5).admit(5)
     [lack] = why(record(), "next").causes
     assert lack.short == 2
-    assert "Kueue's last message says 1 CPU short" in lack.evidence[-1]
+    assert "is now out of date" in lack.evidence[-1]
 
 
 def test_a_job_that_kueue_has_not_looked_at_is_measured_all_the_same(scene, record):
@@ -207,7 +257,7 @@ def test_a_job_that_kueue_has_not_looked_at_is_measured_all_the_same(scene, reco
     [
         (LEAD + 'topology "racks" allows to fit only 2 out of 4 pod(s)', "topology", "only 2 out of 4"),
         (LEAD + "resource example.com/fpga unavailable in ClusterQueue", "no-flavor", "example.com/fpga"),
-        (LEAD + "flavor default doesn't match node affinity", "no-flavor", "rules out flavor default"),
+        (LEAD + "flavor default doesn't match node affinity", "no-flavor", "flavor default does not suit it"),
         (
             "workload namespace doesn't match ClusterQueue selector",
             "misconfigured",
@@ -280,7 +330,7 @@ def test_a_moment_outside_the_record_is_owned_up_to(scene, record):
     later = why(recorded, "next", 5000)
     assert not later.coverage.complete
     assert later.at == later.coverage.recorded_until
-    assert later.unknowns[0].startswith("The record ends before the time asked about.")
+    assert any(each.startswith("The record ends before the time asked about.") for each in later.unknowns)
 
 
 def test_in_a_gap_the_holders_on_record_are_not_trusted(scene, new_history):
@@ -289,9 +339,10 @@ def test_in_a_gap_the_holders_on_record_are_not_trusted(scene, new_history):
     job(scene, "next", 2, cpu=2).wait(2, LEAD + short(amount=1)).write(5).write(5000).write(5010)
     recorded = new_history().load_lines(scene.lines(until=10)).load_lines(scene.lines(since=10))
     answer = why(recorded, "next", 2500)
-    assert "Kueue said that it was 1 CPU short" in answer.summary
+    assert "Kueue found it 1 CPU short" in answer.summary
+    assert (answer.causes[0].holders, answer.line) == ([], None)
     assert not answer.coverage.complete
-    assert any("not being watched" in each for each in answer.unknowns)
+    assert any("who held the quota is not known" in each for each in answer.unknowns)
 
 
 def test_a_queue_that_is_only_missing_from_the_record_is_not_blamed(scene, record):

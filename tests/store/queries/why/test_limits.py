@@ -23,7 +23,9 @@ def test_a_hidden_preemptor_has_a_queue_and_a_priority_but_no_name_or_fate(stori
     assert f"preempted by {HIDDEN}, which had a higher priority (10000 against 100)" in answer.summary
     assert f"Preemptor: {HIDDEN}, queue /shared, priority 10000." in preempted.evidence
     assert "Ask an administrator" in preempted.advice
-    assert (preempted.interruption.preemptor_outcome, holders(cause(answer, "quota"))) == (None, {HIDDEN: 4})
+    assert (preempted.interruption.preemptor_outcome, cause(answer, "quota").holder_count) == (None, 1)
+    in_part = why(stories, "research/train", access=Tenant("research", everywhere=["ClusterQueue"]))
+    assert holders(cause(in_part, "quota")) == {HIDDEN: 4}
     for secret in ("hotfix", "prod", hotfix.uid, hotfix.owner.uid, "Afterwards"):
         assert secret not in as_text(answer)
 
@@ -48,10 +50,43 @@ def test_other_victims_and_a_strict_fifo_head_are_hidden_too(new_history):
         victim.admit(1).preempt(6, boss).release(7)
     boss.admit(8).write(20)
     answer = why(new_history().load_lines(scene.lines()), "ours", access=Tenant("team"))
-    assert cause(answer, "strict-fifo").blocked_by.label == HIDDEN
+    assert cause(answer, "in-line").blocked_by.label == HIDDEN
+    assert (answer.line.position, answer.line.length, answer.line.ahead) == (2, 2, [])
     assert [each.label for each in cause(answer, "preempted").interruption.other_victims] == [HIDDEN]
-    for secret in ("secret", "theirs", theirs.uid):
+    for secret in ("secret", "theirs", theirs.uid, "StrictFIFO"):
         assert secret not in as_text(answer)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "secrets"),
+    [
+        ("starved/entitled", "stories-0.19", ["nominal", "reclaim", "borrowed", "cohort", "squatter"]),
+        ("guest/small", "features-0.19", ["nominalQuota", "ClusterQueue owner", "owner/head", "6 CPUs"]),
+        ("frag/whole-rack", "features-0.19", ["r0", "r1", "beside"]),
+        ("afs/heavy-2", "features-0.19", ["StrictFIFO", "fair sharing", "nominal", "none free"]),
+    ],
+)
+def test_a_tenant_learns_no_more_of_queues_and_nodes_than_kueue_tells_it(recording, name, source, secrets):
+    recorded = recording(source)
+    at = during(recorded, name, "pending")
+    in_full, own = (why(recorded, name, at, access) for access in (None, Tenant(name.partition("/")[0])))
+    assert [each for each in secrets if each not in as_text(in_full)] == []
+    assert [each for each in secrets if each in as_text(own)] == []
+    assert (own.line.position, own.can_ever_fit) == (in_full.line.position, True)
+
+
+def test_a_tenant_learns_no_taint_or_room_of_a_node(stories):
+    answer = why(stories, "serving/inference", access=Tenant("serving"))
+    assert (cause(answer, "taint").taints, cause(answer, "insufficient-resource").available) == ([], None)
+    assert any("may not see Nodes" in each for each in answer.unknowns)
+
+
+def test_a_quoted_message_is_edited_before_it_stands_in_a_sentence(new_history):
+    scene = Scene()
+    scene.workload(scene.job("secret", namespace="rival"))
+    scene.workload(scene.job("ours")).wait(2, "held back for rival/secret").write(9)
+    summary = why(new_history().load_lines(scene.lines()), "ours", access=Tenant("team")).summary
+    assert 'saying "held back for hidden [hidden: not yours to see; ask an administrator]".' in summary
 
 
 def test_pods_are_left_out_without_the_right_to_list_them(stories):
@@ -80,7 +115,7 @@ def test_a_dump_alone_explains_what_it_can_and_says_what_it_cannot(new_history):
     assert any("were not watched" in each for each in answer.unknowns)
     assert kinds(why(recorded, "wait/too-big")) == ["exceeds-quota"]
     assert "1 CPU short" in why(recorded, "wait/second").summary
-    assert "8 did not match" in why(recorded, "stuck/wrong-selector").summary
+    assert "8 nodes did not match" in why(recorded, "stuck/wrong-selector").summary
 
 
 def test_kueues_log_alone_names_the_preemptor_and_claims_no_state(new_history):

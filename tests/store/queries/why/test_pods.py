@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from history.why.pods import MOST_READ
+from history.why.pods.pods import MOST_READ
 from tests.support.builders import KUEUE, Scene
 from tests.support.explaining import cause, kinds, why
 
@@ -55,7 +55,10 @@ def test_a_pod_larger_than_any_node_is_told_so(scene, record):
     scene.node("node-1")
     scene.node("node-2")
     scene.pod("huge", 10, requests={"cpu": 9}).refuse(10, NO_CPU)
-    assert "It requests 9 CPUs, and the largest node that it may use has 8." in why(record(), "huge").summary
+    assert (
+        "the Pod requests 9 CPUs, and the largest node that it may use has 8."
+        in why(record(), "huge").summary
+    )
 
 
 def test_a_volumes_zone_and_binding_mode_come_from_the_record(scene, record):
@@ -102,19 +105,20 @@ def test_without_nodes_on_record_nothing_is_made_up(scene, record):
     )
     answer = why(record(), "picky")
     assert (cause(answer, "taint").taints, cause(answer, "insufficient-resource").available) == ([], None)
-    assert (answer.scheduling.all_nodes_counted, "says nothing of 3 nodes" in answer.summary) == (False, True)
+    assert answer.scheduling.all_nodes_counted is False
+    assert "The message says nothing of 3 nodes." in answer.causes[0].evidence
     assert answer.unknowns[0].startswith("No Nodes are on record for that time")
 
 
-def test_repeats_come_from_counts_and_series_and_an_autoscaler_is_quoted(scene, record):
+def test_repeats_come_from_counts_and_series_and_another_controller_is_quoted(scene, record):
     pod = scene.pod("wide", 5).refuse(5, NO_CPU)
     scene.event(pod, 5, "FailedScheduling", NO_CPU, reporter="default-scheduler").repeat(8, 2)
     scene.event(pod, 20, "FailedScheduling", NO_CPU, reporter="default-scheduler", series=True).repeat(30, 4)
-    scene.event(pod, 31, "FailedScheduling", "no instance type fits", reporter="karpenter")
+    scene.event(pod, 31, "FailedScheduling", "no instance type fits", reporter="other-scaler")
     recorded = record()
     answer = why(recorded, "wide")
     assert (why(recorded, "wide", 10).scheduling.attempts, answer.scheduling.attempts) == (3, 8)
-    assert 'karpenter said: "no instance type fits"' in answer.causes[0].evidence
+    assert 'other-scaler said: "no instance type fits"' in answer.causes[0].evidence
 
 
 def test_a_job_with_some_pods_refused_is_held_by_the_scheduler(scene, record):
@@ -181,7 +185,7 @@ def test_a_kubelets_rejection_is_the_nodes_fault(scene, record):
     pod.write(3)
     workload.finish(4, "Failed", "Job has reached the specified backoff limit")
     answer = why(record(), "train")
-    assert (kinds(answer), answer.evictions) == (["kubelet-rejection"], [])
+    assert (kinds(answer), [each.by for each in answer.evictions]) == (["kubelet-rejection"], ["kubelet"])
     assert "evictions --node node-1" in answer.causes[0].advice
 
 
@@ -194,7 +198,7 @@ def test_the_pod_that_failed_first_is_named_with_its_node_and_code(scene, record
     [failed] = answer.causes
     assert (failed.pod.name, failed.node, failed.exit_code, failed.pod_count) == ("train-1", "node-1", 139, 3)
     assert (
-        "The first of 3 to fail was Pod train-1 on node node-1. It exited with code 139 (SIGSEGV)."
+        "Pod train-1, the first of 3 to fail, exited with code 139 (SIGSEGV) on node node-1."
         in answer.summary
     )
 
@@ -235,14 +239,14 @@ def test_a_job_that_is_preempted_again_and_again_is_pointed_out(scene, record):
     recorded = record(17000)
     answer = why(recorded, "train")
     assert re.search(
-        r"rival-3, which had a higher priority \(9 against 0\).* \(8.0 GPU-hours\).* 4 times so far",
+        r"4 times\. The last time.*rival-3, which had a higher priority \(9 against 0\).*\(8.0 GPU-hours\)",
         answer.summary,
     )
     assert "(32.0 GPU-hours)" in cause(answer, "repeated-preemption").evidence[1]
     assert "repeated-preemption" not in kinds(why(recorded, "train", 9000))
     victim.finish(17001)
     ended = why(record(17002), "train")
-    assert ended.summary.endswith("In all, team/train was preempted 4 times.")
+    assert ended.summary.startswith("team/train succeeded, but on the way it was preempted 4 times.")
     assert "never finish" not in cause(ended, "repeated-preemption").advice
 
 
@@ -286,7 +290,7 @@ def test_a_job_whose_last_pod_has_just_ended_is_not_said_to_be_stuck(scene, reco
     workload.finish(35)
     answer = why(record(), "train", 32)
     assert (answer.stage, answer.causes) == ("running", [])
-    assert answer.summary.endswith("Its last running Pod ended 2s ago.")
+    assert "still admitted, though its last running Pod ended 2s ago." in answer.summary
 
 
 def test_a_message_that_names_no_workload_as_the_preemptor_is_still_explained(scene, record):

@@ -25,8 +25,8 @@ def test_inference_was_refused_by_3_2_2_and_1_of_8_nodes(stories):
     assert [(each.kind, each.nodes, each.resource) for each in answer.causes] == [
         ("insufficient-resource", 3, "memory"),
         ("insufficient-resource", 2, "cpu"),
-        ("taint", 2, None),
         ("volume-affinity", 1, None),
+        ("taint", 2, None),
     ]
     refusal = answer.scheduling
     assert (refusal.total_nodes, refusal.counted_nodes, refusal.all_nodes_counted, refusal.attempts) == (
@@ -35,10 +35,10 @@ def test_inference_was_refused_by_3_2_2_and_1_of_8_nodes(stories):
         True,
         4,
     )
-    assert answer.summary.startswith("Pod serving/inference ran, and was deleted.")
-    assert "workload=gpu" in answer.summary
+    assert answer.summary.startswith("Pod serving/inference ran and was deleted, but first it had no node")
+    assert answer.summary.endswith("once it was given a toleration for workload=gpu.")
     assert "workload=gpu" not in refusal.message
-    memory, cpu, taint, volume = answer.causes
+    memory, cpu, volume, taint = answer.causes
     assert (memory.requested, memory.available, cpu.requested, cpu.available) == (16 * 2**30, 8 * 2**30, 4, 2)
     assert re.search("toleration for workload=gpu.* node affinity", taint.advice)
     assert "WaitForFirstConsumer" in volume.advice
@@ -64,8 +64,9 @@ def test_second_was_1_cpu_short_while_first_held_2(stories, waiting):
     )
     assert (short.resource, short.flavor, short.requested, short.short) == ("cpu", "default", 3, 1)
     assert (holders(short), short.quota.nominal, short.quota.limit) == ({"wait/first": 2}, 4, "nominal")
-    assert re.search(r"1 CPU short.* wait/first (holds|held) 2\.", answer.summary)
-    assert ("will fit when others finish" in answer.summary) == waiting
+    assert re.search(r"1 CPU short.* wait/first (holds|held) 2 CPUs\.", answer.summary)
+    assert answer.can_ever_fit == (True if waiting else None)
+    assert "Job second: lower the number of Pods from 3 to 2." in answer.advice
     assert (answer.waited[0].stage, answer.waited[0].cause) == ("admission", "quota")
 
 
@@ -81,7 +82,10 @@ def test_more_than_the_queue_has_can_never_fit(stories, name, stage, asked):
     )
     assert "never fit" in answer.summary
     assert ("Waiting will not help" in never.advice) == never.current
-    assert "at most 4 CPUs" in never.advice
+    smaller = ("count", 3, 2) if name == "too-big" else ("requests", 9, 4)
+    assert smaller in [
+        (edit.field, edit.before, edit.after) for each in never.remedies for edit in each.edits
+    ]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,8 @@ def test_train_while_it_waited_again_knows_nothing_of_what_followed(stories):
         4 * preempted.interruption.run_seconds, 0.01
     )
     assert "higher priority (10000 against 100) in ClusterQueue shared" in preempted.summary
-    assert "The policy of ClusterQueue shared was withinClusterQueue: LowerPriority." in preempted.evidence
+    assert any("withinClusterQueue: LowerPriority" in each for each in preempted.evidence)
+    assert "With a priority above 10000, it would have been safe from prod/hotfix." in preempted.advice
     before = why(stories, "research/train", answer.evictions[0].at - timedelta(seconds=0.5))
     assert (before.stage, before.evictions, before.causes) == ("running", [], [])
 
@@ -126,10 +131,13 @@ def test_a_preemptor_waits_for_its_victims_to_stop(stories):
     assert set(holders(answer.causes[0])) <= {"many/small-0", "many/small-1", "many/small-2"}
 
 
-def test_both_preemptors_of_twice_are_named(stories):
+def test_both_preemptors_of_twice_are_named_in_order(stories):
     answer = why(stories, "twice/victim")
     assert [each.preemptor.label for each in answer.evictions] == ["twice/first", "twice/second"]
-    assert re.search("preempted by twice/second.* once before, by twice/first", answer.summary)
+    assert re.search(
+        "twice\\. First .*by twice/first.* Then it waited.* Later.* by twice/second.* Then it waited",
+        answer.summary,
+    )
 
 
 @pytest.mark.parametrize("victim", ["many/small-0", "many/small-1", "many/small-2"])
@@ -145,8 +153,8 @@ def test_each_of_many_names_the_others(stories, victim):
 def test_greedy_lost_what_it_had_borrowed_whatever_its_priority(stories):
     preempted = cause(why(stories, "borrower/greedy"), "preempted")
     assert "took back quota" in preempted.summary
-    assert any("had borrowed 4 GPUs" in each for each in preempted.evidence)
-    assert any("reclaimWithinCohort: Any" in each for each in preempted.evidence)
+    assert any("held 6 nvidia.com/gpu" in each for each in preempted.evidence)
+    assert re.match("No priority protects it.* reclaimWithinCohort: Any", preempted.advice)
 
 
 def test_entitled_waited_for_its_own_quota_which_was_lent(stories):
@@ -166,6 +174,8 @@ def test_entitled_waited_for_its_own_quota_which_was_lent(stories):
 def test_two_jobs_of_one_name_have_their_own_stories(stories):
     found = stories.ask(LOOKUP, name="reuse/nightly")
     first, second = why(stories, found.others[0]), why(stories, found.match)
+    assert "in vain" in first.summary
+    assert "admitted again" not in first.summary
     assert (first.state, cause(first, "preempted").interruption.preemptor.label) == (
         "deleted",
         "reuse/urgent",
@@ -218,7 +228,7 @@ def test_lost_named_a_missing_queue_and_then_exceeded_the_quota_of_that_time(sto
     assert sorted(kinds(answer)) == ["exceeds-quota", "missing-queue"]
     assert re.search("LocalQueue, typo, did not exist.* 2 GPUs.* at most 1,", answer.summary)
     whole = format_duration(stories.workload("late/lost").attempts[0].wait_seconds)
-    assert answer.summary.count(f"of its {whole} wait for admission") == 2
+    assert re.findall(r"\b[\d.]+s\b", answer.summary) == [whole]
     assert answer.summary.endswith("Then someone raised the queue's quota to 2 GPUs.")
     assert "raised" not in why(stories, "wait/withdrawn").summary
     early = why(stories, "late/lost", stories.workload("late/lost").created_at + timedelta(seconds=2))
@@ -241,7 +251,7 @@ def test_ring_was_preempted_with_the_server_and_nothing_replaces_its_pods(storie
     assert cause(answer, "missing-pods").current
     assert "preempted by pods/takeover" in answer.summary
     assert answer.summary.count("group of plain Pods") == 1
-    assert "does not requeue a single Pod" in why(stories, server).summary
+    assert "single Pod that it evicts, and does not requeue it" in why(stories, server).summary
 
 
 def test_displaced_lost_its_pod_to_the_scheduler_and_not_to_kueue(stories):

@@ -4,10 +4,13 @@ from datetime import datetime
 
 from history.kubernetes.messages.scheduling import parse_quota_refusal
 from history.kubernetes.objects import Pod
+from history.lifecycle.life import Sighting
+from history.lifecycle.view import LifeView
 from history.times import SECOND
-from history.why.findings import Finding, Inquiry, When
-from history.why.records import Heard, Pods, PodSpan, Story
-from history.why.words import between, quoted, sentences, times
+from history.why.parts.diagnoses import Chapter, When
+from history.why.parts.phrases import Phrase
+from history.why.parts.records import Inquiry, Pods, PodSpan
+from history.why.parts.words import between, times
 
 _BY_WAITING_REASON = {
     **dict.fromkeys(("ErrImagePull", "ImagePullBackOff", "InvalidImageName"), "image-pull"),
@@ -37,41 +40,43 @@ _TROUBLES = {
 }
 
 
-def explain_creation(inquiry: Inquiry, pods: Pods, since: datetime, *, wanted: bool) -> Finding | None:
+def explain_creation(inquiry: Inquiry, pods: Pods, since: datetime, *, wanted: bool) -> Chapter | None:
     """Pods that the API server refused. They are `wanted` if the job should have had more from `since` on."""
-    refusals = [each for owner in pods.owners for each in owner.events("FailedCreate", "FailedCreatePod")]
+    refusals = [each for owner in pods.owners for each in owner.sightings("FailedCreate", "FailedCreatePod")]
     if not refusals:
         return None
-    last = max(refusals, key=lambda each: each.last_at)
-    first_at = min(each.first_at for each in refusals)
+    last = max(refusals, key=lambda each: each.times[-1])
+    first_at = min(each.at for each in refusals)
     # Events have whole seconds, and a controller creates what it can before it reports the rest.
     relief = min(
-        (each.created_at for each in pods.spans if each.created_at > last.last_at + SECOND), default=None
+        (each.created_at for each in pods.spans if each.created_at > last.times[-1] + SECOND), default=None
     )
-    current = wanted and relief is None and last.last_at >= since - SECOND
-    when = When("scheduling", current, last.last_at, first_at, None if current else relief or last.last_at)
+    current = wanted and relief is None and last.times[-1] >= since - SECOND
+    when = When(
+        "scheduling", current, last.times[-1], first_at, None if current else relief or last.times[-1]
+    )
     message, cannot = last.event.message, when.tense("cannot", "could not")
-    evidence = [f"The API server refused {times(sum(each.times for each in refusals))}."]
-    quota = parse_quota_refusal(message)
+    evidence = [f"The API server refused {times(sum(each.event.count for each in refusals))}."]
+    quota = parse_quota_refusal(inquiry.records.shown(message))
     if quota is None:
-        summary = sentences(f"Its Pods {cannot} be created.", quoted("The API server", message))
+        clause = f"its Pods {cannot} be created{inquiry.quote(message, ': the API server said ')}"
         advice = "Correct what the message names, such as a missing ServiceAccount or a policy."
-        return Finding.of(when.cause("pod-creation", summary, evidence, advice, message=message))
-    summary = f"Its Pods {cannot} be created: the namespace's ResourceQuota {quota.name} "
+        return Chapter.of(when.diagnose("pod-creation", clause, advice, evidence=evidence, message=message))
+    clause = f"its Pods {cannot} be created: the namespace's ResourceQuota {quota.name} "
     advice = (
         "A ResourceQuota is separate from Kueue's quota. Have it raised, or stop other Pods in the namespace."
     )
     if quota.unspecified:
-        summary += f"demands {quota.unspecified}."
+        clause += f"demands {quota.unspecified}"
         advice = "Set those requests or limits on every container."
     elif quota.limited:
-        summary += f"allows {quota.limited}, with {quota.used} in use, and a Pod needs {quota.requested}."
+        clause += f"allows {quota.limited}, with {quota.used} in use, and a Pod needs {quota.requested}"
     else:
-        summary += f"{when.be} used up."
-    return Finding.of(when.cause("resource-quota", summary, evidence, advice, message=message))
+        clause += f"{when.be} used up"
+    return Chapter.of(when.diagnose("resource-quota", clause, advice, evidence=evidence, message=message))
 
 
-def _kind_of(heard: Heard) -> str | None:
+def _kind_of(heard: Sighting) -> str | None:
     event = heard.event
     if event.reason == "Failed":
         return "image-pull" if "image" in event.message.lower() else "container-config"
@@ -88,29 +93,27 @@ def _waiting(pod: Pod) -> dict[str, tuple[str, str]]:
     return found
 
 
-def explain_start(inquiry: Inquiry, story: Story[Pod], span: PodSpan, who: str) -> Finding | None:
+def explain_start(inquiry: Inquiry, view: LifeView, span: PodSpan, who: Phrase) -> Chapter | None:
     """The last thing that kept a Pod from starting on its node, if anything did."""
     if not span.scheduled_at:
         return None
-    troubled = [each for each in story.versions if _waiting(each.state)]
-    heard = [each for each in story.heard if _kind_of(each)]
+    troubled = [each for each in view.versions if _waiting(each.state)]
+    heard = [each for each in view.events if _kind_of(each)]
     if troubled:
         at, (kind, (container, reason)) = (
             troubled[-1].observed_at,
             next(iter(_waiting(troubled[-1].state).items())),
         )
     elif heard:
-        at, kind, container, reason = heard[-1].last_at, _kind_of(heard[-1]) or "", "", ""
+        at, kind, container, reason = heard[-1].times[-1], _kind_of(heard[-1]) or "", "", ""
     else:
         return None
-    pod = story.asked(at)
+    pod: Pod | None = view.asked(at)
     if troubled:
         # A Pod counts as running once any container is, so the last state decides.
-        fixed_at = next((each.observed_at for each in story.versions if each.observed_at > at), None)
+        fixed_at = next((each.observed_at for each in view.versions if each.observed_at > at), None)
     else:
-        moved_on = [
-            each.first_at for each in story.events("Pulling", "Created") if each.first_at > at + SECOND
-        ]
+        moved_on = [each.at for each in view.sightings("Pulling", "Created") if each.at > at + SECOND]
         fixed_at = span.running_at or min(moved_on, default=None)
     until = fixed_at or span.ended_at
     when = When("scheduling", until is None, at, span.scheduled_at, until)
@@ -120,27 +123,35 @@ def explain_start(inquiry: Inquiry, story: Story[Pod], span: PodSpan, who: str) 
     node = pod.spec.node_name if pod else ""
     # The longest is the one with the cause in it, rather than "Error: ErrImagePull".
     message = max((each.event.message for each in heard if _kind_of(each) == kind), key=len, default="")
-    summary = f"Node {node} " if node else "Its node "
-    summary += f"{when.tense('cannot', 'could not')} {what.format(image=image)} for {who}"
-    summary += f", which held it up for {between(span.scheduled_at, until)}." if until else "."
-    evidence = [f"Container {container} {when.be} waiting: {reason}."] if reason else []
-    cause = when.cause(
-        kind, summary, evidence, advice, message=message or None, pod=story.reference, node=node or None
+    diagnosis = when.diagnose(
+        kind,
+        [
+            f"node {node} " if node else "its node ",
+            f"{when.tense('cannot', 'could not')} {what.format(image=image)} for ",
+            who,
+            f", which held it up for {between(span.scheduled_at, until)}" if until else "",
+        ],
+        advice,
+        details=[inquiry.quote(message, "the kubelet said ")],
+        evidence=[f"Container {container} {when.be} waiting: {reason}."] if reason else [],
+        message=message or None,
+        pod=view.reference,
+        node=node or None,
     )
-    return Finding(sentences(summary, quoted("The kubelet", message)), [cause])
+    return Chapter.of(diagnosis)
 
 
-def explain_slow_start(inquiry: Inquiry, story: Story[Pod], span: PodSpan, who: str) -> Finding:
+def explain_slow_start(inquiry: Inquiry, view: LifeView, span: PodSpan, who: Phrase) -> Chapter:
     since = span.scheduled_at or span.created_at
     when = When("scheduling", True, inquiry.at, since)
-    pulls = story.events("Pulling", "Pulled")
+    pulls = view.sightings("Pulling", "Pulled")
     pulling = bool(pulls) and pulls[-1].event.reason == "Pulling"
-    scheduled = story.last("scheduled")
+    scheduled = view.last("scheduled")
     node = scheduled.node if scheduled else None
-    summary = f"The scheduler gave {who} node {node} {between(since, inquiry.at)} ago, and "
-    summary += (
-        "an image is still being pulled." if pulling else "it is still starting, with no error on record."
-    )
-    evidence = [quoted("The kubelet", pulls[-1].event.message)] if pulling else []
+    doing = "still pulling an image" if pulling else "still starting, with no error on record"
+    clause: Phrase = [who, f" got node {node} {between(since, inquiry.at)} ago, and is {doing}"]
+    evidence = [inquiry.quote(pulls[-1].event.message, "The kubelet said: ")] if pulling else []
     advice = "Wait. A large image or an init container can take minutes."
-    return Finding.of(when.cause("starting", summary, evidence, advice, pod=story.reference, node=node))
+    return Chapter.of(
+        when.diagnose("starting", clause, advice, evidence=evidence, pod=view.reference, node=node)
+    )

@@ -1,13 +1,10 @@
 """Amounts, lists and names as a sentence has them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
-from history.contract.wire import Reference
 from history.kubernetes.quantities import format_quantity, is_bytes
 from history.times import format_duration
-
-_LONGEST_QUOTE = 300
 
 
 def is_gpu(resource: str) -> bool:
@@ -42,29 +39,12 @@ def listed(items: Sequence[str], total: int = 0, most: int = 3, last: str = " an
     return last.join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def labels(references: Iterable[Reference], total: int) -> str:
-    return listed(list(dict.fromkeys(each.label for each in references)), total)
-
-
 def between(start: datetime, end: datetime) -> str:
     return format_duration(max(0.0, (end - start).total_seconds()))
 
 
-def sentences(*parts: str) -> str:
-    return " ".join(part for part in parts if part)
-
-
-def led_by(lead: str, sentence: str) -> str:
-    """Puts words such as "Earlier," before a sentence."""
-    common = sentence.startswith(
-        ("It ", "Its ", "The ", "A ", "An ", "No ", "For ", "Someone ", "Something ", "Node ")
-    )
-    return f"{lead} {sentence[0].lower()}{sentence[1:]}" if common else f"{lead} {sentence}"
-
-
-def quoted(who: str, message: str) -> str:
-    """Someone else's words within a sentence of ours. Nothing, if they said nothing."""
-    text = " ".join(message.split())
-    if len(text) > _LONGEST_QUOTE:
-        text = text[:_LONGEST_QUOTE] + " ..."
-    return f'{who} said: "{text}"' if text else ""
+def ordinal(number: int) -> str:
+    if number <= 3:
+        return ("first", "second", "third")[number - 1]
+    suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{suffix}"

@@ -4,19 +4,19 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from history.contract.why import Cause
+from history.kubernetes.constraints import Rule, Terms, pod_terms
 from history.kubernetes.messages.scheduling import Refusal, Unschedulable
 from history.kubernetes.objects import Pod, PodSpec
 from history.kubernetes.quantities import format_quantity, pod_requests
-from history.kubernetes.specs import text
 from history.lifecycle.revisions import Revision
-from history.why import nodes
-from history.why.findings import Inquiry, When
-from history.why.words import amount, counted, listed, resource_name
+from history.why.parts.diagnoses import Diagnosis, When
+from history.why.parts.records import Inquiry
+from history.why.parts.words import amount, counted, is_gpu, listed, resource_name
+from history.why.pods import nodes
+from history.why.pods.volumes import LATE_BINDING, Volume, volumes_of
 
-_LATE_BINDING = (
-    "Give the StorageClass volumeBindingMode: WaitForFirstConsumer, so that a new volume follows its Pod."
-)
+# These rule out nodes that the Pod was never meant for.
+_NOT_MEANT_FOR = ("node-affinity", "taint", "cordoned")
 # What the nodes were, or what is wrong with the Pod; and what to do.
 _PLAIN = {
     "too-many-pods": ("{be} at the limit of Pods per node", "Add nodes, or raise the kubelet's maxPods."),
@@ -45,34 +45,50 @@ _PLAIN = {
         "Check its ResourceClaims and their DeviceClass, or wait for devices to come free.",
     ),
 }
-_NO_COUNT = {
+# These are about the Pod, whatever number of nodes a release puts before them.
+_OF_THE_POD = {
     "unbound-claim": (
-        "its PersistentVolumeClaim {be} not bound",
-        f"See from the claim's Events why no volume was made for it. {_LATE_BINDING}",
+        "{detail} {be} not bound",
+        f"See from the claim's Events why no volume was made for it. {LATE_BINDING}",
     ),
-    "missing-claim": (
-        "its PersistentVolumeClaim {detail} {be} missing",
-        "Create the claim, or correct its name.",
+    "missing-claim": ("{detail} {do} not exist", "Create the claim, or correct its name in the Pod."),
+    "deleted-claim": (
+        "{detail} {be} being deleted",
+        "Create the claim anew once it has gone, or use another.",
+    ),
+    "lost-volume": (
+        "{detail} {have} lost its volume",
+        "Restore the PersistentVolume, or create the claim anew.",
+    ),
+    "volume-binding": (
+        "a node was found, but no volume was bound to {detail} in time",
+        "Read the claim's Events, and check its StorageClass and the provisioner.",
     ),
     "no-nodes": ("the cluster {have} no nodes", "Add a node, or see why the autoscaler does not."),
 }
+_ABOUT_CLAIMS = (
+    "no-volume",
+    "unbound-claim",
+    "missing-claim",
+    "deleted-claim",
+    "lost-volume",
+    "volume-binding",
+)
 
 
-class Reason(NamedTuple):
-    cause: Cause
-    # As in "3 were short of memory".
-    clause: str
-    # Something that the summary must say, since it makes the other reasons beside the point.
+class RuledOut(NamedTuple):
+    diagnosis: Diagnosis
+    # As in "were short of memory", after a number of nodes. Empty for a reason that is about the Pod.
+    predicate: str
+    # A clause that the summary must have, since it makes the other reasons beside the point.
     decisive: str = ""
 
-
-class _Volume(NamedTuple):
-    evidence: str
-    terms: nodes.Terms
-    binding_mode: str
+    @property
+    def meant_for_it(self) -> bool:
+        return self.diagnosis.cause.kind not in _NOT_MEANT_FOR
 
 
-class Placement:
+class RefusedPod:
     """A Pod and the Nodes of the moment when it was refused."""
 
     def __init__(self, inquiry: Inquiry, when: When, pod: Pod | None, told: Unschedulable) -> None:
@@ -80,23 +96,27 @@ class Placement:
         self.told = told
         self.spec = pod.spec if pod else PodSpec()
         self.requests = {name: value for name, value in pod_requests(self.spec).items() if value}
-        self.terms = nodes.pod_terms(self.spec)
-        self.nodes = list(self.records.nodes(when.at)) if pod and told.counted_nodes else []
+        self.terms: Terms = pod_terms(self.spec)
+        about_nodes = any(each.nodes and each.kind not in _OF_THE_POD for each in told.refusals)
+        sees_nodes = self.records.may_list("Node")
+        self.nodes = list(self.records.nodes(when.at)) if pod and about_nodes and sees_nodes else []
         # Only then can it be said what no node had.
         self.complete = bool(self.nodes) and len(self.nodes) == told.total_nodes
         if not pod:
             inquiry.note_unknown("The Pod itself is not on record, so only the scheduler's words are known.")
-        elif told.counted_nodes and not self.nodes:
+        elif about_nodes and not sees_nodes:
+            inquiry.note_unknown("You may not see Nodes, so their taints and their room are left out.")
+        elif about_nodes and not self.nodes:
             inquiry.note_unknown(
                 "No Nodes are on record for that time, so their taints and their room are not known."
             )
-        elif told.counted_nodes and not self.complete:
+        elif about_nodes and not self.complete:
             inquiry.note_unknown(
                 f"The scheduler counted {counted(told.total_nodes or 0, 'node')}, but the record has "
                 f"{len(self.nodes):,} for that time. What is said of taints and room is about those."
             )
 
-    def reason(self, refusal: Refusal) -> Reason:
+    def reason(self, refusal: Refusal) -> RuledOut:
         match refusal.kind:
             case "insufficient-resource":
                 return self._no_room(refusal)
@@ -108,18 +128,22 @@ class Placement:
                 return self._unselected(refusal)
             case "volume-affinity":
                 return self._away_from_volume(refusal)
-        about_volumes = refusal.kind in ("no-volume", "unbound-claim", "missing-claim")
-        evidence = [each.evidence for each in self._volumes] if about_volumes else []
-        words = _NO_COUNT if refusal.nodes is None else _PLAIN
-        if refusal.kind in words:
-            return self._reason(refusal, words[refusal.kind][0], evidence, words[refusal.kind][1])
+        evidence = [each.evidence for each in self._volumes] if refusal.kind in _ABOUT_CLAIMS else []
+        if refusal.kind in _OF_THE_POD:
+            what, advice = _OF_THE_POD[refusal.kind]
+            unbound = [each.claim for each in self._volumes if not each.bound]
+            name = refusal.detail or listed(unbound or [each.claim for each in self._volumes])
+            claim = f"its PersistentVolumeClaim {name}".rstrip()
+            return self._reason(refusal._replace(nodes=None, detail=claim), what, evidence, advice)
+        if refusal.kind in _PLAIN and refusal.nodes is not None:
+            return self._reason(refusal, _PLAIN[refusal.kind][0], evidence, _PLAIN[refusal.kind][1])
         advice = _PLAIN.get(refusal.kind, ("", "Ask whoever runs the scheduler or its plugins."))[1]
-        what = 'it said "{text}"' if refusal.nodes is None else '{be} ruled out for "{text}"'
-        return self._reason(refusal, what, evidence, advice)
+        what = "the scheduler said {detail}" if refusal.nodes is None else "{be} ruled out for {detail}"
+        return self._reason(refusal._replace(detail=self.inquiry.quote(refusal.text)), what, evidence, advice)
 
     def _reason(
         self, refusal: Refusal, what: str, evidence: list[str], advice: str, **figures: Any
-    ) -> Reason:
+    ) -> RuledOut:
         """`what` is a template of ours. Names from the cluster go in through `refusal.detail`."""
         when, one = self.when, refusal.nodes in (1, None)
         what = what.format(
@@ -127,45 +151,22 @@ class Placement:
             have=when.have if one else when.tense("have", "had"),
             do=when.tense("does" if one else "do", "did"),
             detail=refusal.detail,
-            text=refusal.text[:300],
         )
-        if refusal.nodes is None:
-            clause, summary = what, f"The scheduler could not place it: {what}."
-        else:
-            clause, summary = f"{refusal.nodes:,} {what}", f"{counted(refusal.nodes, 'node')} {what}."
-        return Reason(
-            when.cause(refusal.kind, summary, evidence, advice, nodes=refusal.nodes, **figures), clause
+        clause = what if refusal.nodes is None else f"{counted(refusal.nodes, 'node')} {what}"
+        diagnosis = when.diagnose(
+            refusal.kind, clause, advice, evidence=evidence, nodes=refusal.nodes, **figures
         )
+        return RuledOut(diagnosis, "" if refusal.nodes is None else what)
 
     @cached_property
-    def _volumes(self) -> list[_Volume]:
-        found = []
-        metadata, at = self.pod.metadata if self.pod else None, self.when.at
-        for each in self.spec.volumes:
-            if not metadata or not (each.persistent_volume_claim or each.ephemeral):
-                continue
-            own = each.persistent_volume_claim
-            name = own.claim_name if own else f"{metadata.name}-{each.name}"
-            claim = self.records.setting("PersistentVolumeClaim", name, at, metadata.namespace)
-            if not claim:
-                found.append(_Volume(f"It uses the claim {name}.", [], ""))
-                if any("volume" in each.kind for each in self.told.refusals):
-                    self.inquiry.note_unknown(
-                        f"Claim {name} is not on record, so where its volume lies is not known."
-                    )
-                continue
-            volume_name, class_name = text(claim.spec, "volumeName"), text(claim.spec, "storageClassName")
-            volume = self.records.setting("PersistentVolume", volume_name, at)
-            storage = self.records.setting("StorageClass", class_name, at)
-            terms = nodes.volume_terms(volume) if volume else []
-            mode = text(storage.spec, "volumeBindingMode", default="Immediate") if storage else ""
-            evidence = f"Claim {name} {self.when.be} "
-            evidence += f"bound to volume {volume_name}" if volume_name else "not bound"
-            evidence += f", which needs a node with {nodes.describe(terms)}." if terms else "."
-            if mode:
-                evidence += f" Its StorageClass, {class_name}, has the binding mode {mode}."
-            found.append(_Volume(evidence, terms, mode))
-        return found
+    def _volumes(self) -> list[Volume]:
+        volumes = volumes_of(self.inquiry, self.when, self.pod) if self.pod else []
+        for each in volumes if any(each.kind == "volume-affinity" for each in self.told.refusals) else ():
+            if each.bound is None:
+                self.inquiry.note_unknown(
+                    f"Claim {each.claim} is not on record, so where its volume lies is not known."
+                )
+        return volumes
 
     def _room(self, node: Revision, resource: str) -> float:
         return nodes.room(node, resource, self.records.reserved(self.when.at))
@@ -176,16 +177,20 @@ class Placement:
     def _open(self, node: Revision) -> bool:
         return not nodes.is_cordoned(node, self.spec) and not nodes.untolerated(node, self.spec)
 
+    def _holds_anywhere(self, rule: Rule) -> bool:
+        return any(rule.holds_for(each.labels, each.name) for each in self.nodes)
+
     def _near_volumes(self, node: Revision) -> bool:
         return all(nodes.meets(node, each.terms) for each in self._volumes)
 
-    def _no_room(self, refusal: Refusal) -> Reason:
+    def _no_room(self, refusal: Refusal) -> RuledOut:
         resource, when = refusal.detail, self.when
         request, name = self.requests.get(resource), resource_name(resource)
+        fewer = f"{'fewer' if is_gpu(resource) else 'less'} {name}"
         allowed = [each for each in self.nodes if self._open(each) and nodes.meets(each, self.terms)]
         short = [each for each in allowed if resource in self._lacks(each)]
         evidence = [f"The Pod requests {amount(resource, request)}."] if request else []
-        advice, decisive, figures = f"Request less {name}, wait for Pods to finish, or add nodes.", "", {}
+        advice, decisive, figures = f"Request {fewer}, wait for Pods to finish, or add nodes.", "", {}
         if request and short:
             best = max(short, key=lambda each: self._room(each, resource))
             most = self._room(best, resource)
@@ -198,7 +203,7 @@ class Placement:
             only = [each for each in short if self._lacks(each) == [resource] and self._near_volumes(each)]
             enough = max((self._room(each, resource) for each in only), default=0.0)
             largest = max(nodes.allocatable(each, resource) for each in short)
-            less = f"Request at most {amount(resource, enough)}" if enough else f"Request less {name}"
+            less = f"Request at most {amount(resource, enough)}" if enough else f"Request {fewer}"
             if largest >= request:
                 advice = f"{less}, wait for Pods to finish, or add nodes."
                 if (spread := sum(self._room(each, resource) for each in short)) >= request:
@@ -209,8 +214,9 @@ class Placement:
                 advice = f"{less}, or add larger nodes. Waiting will not free enough."
                 if self.complete and len(short) == len(allowed):
                     decisive = (
-                        f"It requests {amount(resource, request)}, and the largest node that it may use "
-                        f"{when.have} {format_quantity(resource, largest)}."
+                        f"the Pod {when.tense('requests', 'requested')} {amount(resource, request)}, "
+                        "and the largest "
+                        f"node that it may use {when.have} {format_quantity(resource, largest)}"
                     )
         elif request and self.nodes:
             evidence.append("The record shows enough room, so some Pods must be missing from it.")
@@ -226,7 +232,7 @@ class Placement:
         )
         return reason._replace(decisive=decisive)
 
-    def _tainted(self, refusal: Refusal) -> Reason:
+    def _tainted(self, refusal: Refusal) -> RuledOut:
         # The scheduler reports only a node's first taint, and a cordon before any.
         tainted = [
             (node, taints[0])
@@ -260,19 +266,32 @@ class Placement:
         if names:
             what = "{have} the untolerated taint" + "s" * (len(names) > 1) + " {detail}"
         taints_named = [str(each) for each, _ in counts] or names
-        return self._reason(
+        reason = self._reason(
             refusal._replace(detail=listed(names)), what, evidence, advice, taints=taints_named
         )
+        reason.diagnosis.minor = not roomy
+        return reason
 
-    def _cordoned(self, refusal: Refusal) -> Reason:
+    def _cordoned(self, refusal: Refusal) -> RuledOut:
         cordoned = [each for each in self.nodes if nodes.is_cordoned(each, self.spec)]
         evidence = [f"Cordoned: {listed([each.name for each in cordoned])}."] if cordoned else []
         advice = "Wait for the maintenance to end, or have the nodes uncordoned."
         if cordoned and not any(nodes.meets(each, self.terms) for each in cordoned):
             advice = "Uncordoning will not help: its selector rules those nodes out too."
-        return self._reason(refusal, "{be} cordoned", evidence, advice)
+        reason = self._reason(refusal, "{be} cordoned", evidence, advice)
+        suited = [each.name for each in self.nodes if nodes.meets(each, self.terms)]
+        reason.diagnosis.minor = not any(each.name in suited for each in cordoned)
+        if self.complete and suited and {each.name for each in cordoned} >= set(suited):
+            only = (
+                "node {}, the only one that suits it,"
+                if len(suited) == 1
+                else "nodes {}, the only ones that suit it,"
+            )
+            be = self.when.be if len(suited) == 1 else self.when.tense("are", "were")
+            return reason._replace(decisive=f"{only.format(listed(suited))} {be} cordoned")
+        return reason
 
-    def _unselected(self, refusal: Refusal) -> Reason:
+    def _unselected(self, refusal: Refusal) -> RuledOut:
         wanted = nodes.describe(self.terms)
         evidence = [f"It needs a node with {wanted}."] if wanted else []
         matching = [each.name for each in self.nodes if nodes.meets(each, self.terms)]
@@ -280,10 +299,9 @@ class Placement:
         if wanted and matching:
             evidence.append(f"Only {listed(matching)} matched.")
         elif wanted and self.complete:
-            unmet = [rule for term in self.terms for rule in term if not any(map(rule.holds_for, self.nodes))]
+            unmet = [rule for term in self.terms for rule in term if not self._holds_anywhere(rule)]
             absent = nodes.describe([unmet]) if unmet and len(self.terms) == 1 else wanted
-            decisive = f"It asks for a node with {absent}, and there {self.when.be} none."
-            evidence = [decisive] if absent == wanted else [*evidence, f"No node {self.when.have} {absent}."]
+            decisive = f"no node {self.when.have} the {absent} that it {self.when.tense('asks', 'asked')} for"
             for rule in unmet:
                 if values := sorted(
                     {each.labels[rule.key] for each in self.nodes if rule.key in each.labels}
@@ -294,13 +312,14 @@ class Placement:
                 "nodeLabels of a job's flavor to its selector."
             )
         reason = self._reason(refusal, "{do} not match its node selector or affinity", evidence, advice)
+        reason.diagnosis.minor = not decisive
         return reason._replace(decisive=decisive)
 
-    def _away_from_volume(self, refusal: Refusal) -> Reason:
+    def _away_from_volume(self, refusal: Refusal) -> RuledOut:
         bound = [each for each in self._volumes if each.terms]
         advice = "The Pod must run where its volume is: make room there, or use a new volume."
         if not bound or any(each.binding_mode != "WaitForFirstConsumer" for each in bound):
-            advice += f" {_LATE_BINDING}"
+            advice += f" {LATE_BINDING}"
         rules = [rule for each in bound for term in each.terms for rule in term]
         what = "{be} out of reach of its volume"
         if len(rules) == 1 and rules[0].key.endswith("/zone") and rules[0].operator == "In":

@@ -1,0 +1,1 @@
+"""Why Kueue stopped a Workload, and what came of it."""

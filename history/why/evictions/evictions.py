@@ -1,0 +1,251 @@
+"""Kueue's evictions of a Workload, and its deactivation."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from history.contract.evictions import Eviction
+from history.contract.why import Interruption
+from history.kubernetes.messages.eviction import (
+    PREEMPTED,
+    parse_failed_nodes,
+    parse_preemption,
+    reason_family,
+)
+from history.kubernetes.objects import CheckState, Workload, by_type
+from history.kubernetes.specs import stop_policy_of
+from history.times import SECOND, format_duration
+from history.why.evictions.aftermath import interruption_of, work_lost
+from history.why.evictions.preemption import explain_preemption
+from history.why.evictions.repetition import explain_repetition
+from history.why.evictions.replacements import unhealthy_nodes
+from history.why.parts.diagnoses import Chapter, When
+from history.why.parts.phrases import IT, Name, Phrase
+from history.why.parts.records import Inquiry, Queued
+from history.why.parts.words import between, listed
+
+# The others are in the answer's list of evictions.
+MOST_EXPLAINED = 3
+
+_SAME_STEP = timedelta(seconds=5)
+_REACTIVATE = "set the Workload's spec.active to true"
+_RESTART = "It can be admitted once the queue's stopPolicy is set to None."
+_MOVED = "Nothing is needed: it starts again where it was moved to."
+_ON_MANAGER = "Ask why on the manager cluster."
+# By the condition's reason: the cause's kind, why, and what to do.
+_EVICTIONS = {
+    "PodsReadyTimeout": (
+        "pods-ready-timeout",
+        "its Pods were not all ready in time",
+        "Fix what held its Pods. If they are only slow to start, have waitForPodsReady's timeout raised.",
+    ),
+    "AdmissionCheck": (
+        "admission-check-retry",
+        "an admission check said Retry",
+        "Kueue tries again after a Retry.",
+    ),
+    "ClusterQueueStopped": ("cluster-queue-stopped", "its ClusterQueue was stopped", _RESTART),
+    "LocalQueueStopped": ("local-queue-stopped", "its LocalQueue was stopped", _RESTART),
+    "NodeFailures": (
+        "node-failures",
+        "a node failed and the topology had no replacement",
+        "Tell an administrator of the node.",
+    ),
+    "EvictedOnManagerCluster": (
+        "evicted-on-manager",
+        "it was evicted on the MultiKueue manager",
+        _ON_MANAGER,
+    ),
+    "FlavorMigration": ("flavor-migration", "a better flavor had come free", _MOVED),
+    "VariantEvicted": ("variant-evicted", "its admitted variant was evicted", "Ask why of that variant."),
+    "ConcurrentAdmission": ("flavor-migration", "another of its variants was admitted", _MOVED),
+}
+
+
+def explain_evictions(inquiry: Inquiry, queued: Queued, state: str, *, pods_known: bool) -> list[Chapter]:
+    """The latest, newest first. One is current while the Workload is still stopping, or is deactivated."""
+    interruptions = {
+        each.id: interruption_of(queued, each, pods_known=pods_known) for each in queued.evictions
+    }
+    deactivated = queued.view.last("deactivated") if state == "deactivated" else None
+    chapters = []
+    for eviction in reversed(queued.evictions[-MOST_EXPLAINED:]):
+        current = eviction is queued.evictions[-1] and state == "evicted"
+        if deactivated and _is_deactivation(eviction) and eviction.at >= deactivated.at - _SAME_STEP:
+            current, deactivated = True, None
+        when = When(_stage(queued, eviction), current, eviction.at)
+        chapters.append(
+            _explain(inquiry, queued, _of_its_variant(inquiry, eviction), when, interruptions[eviction.id])
+        )
+        if eviction.not_before:
+            span = between(eviction.not_before, eviction.at)
+            inquiry.note_unknown(
+                f"An eviction was not seen as it happened. It can be up to {span} earlier than shown."
+            )
+    if deactivated:
+        when = When("admission", True, deactivated.at)
+        chapters.insert(0, _deactivation(inquiry, queued, deactivated.reason, deactivated.message, when))
+    preempted = [interruptions[each.id] for each in queued.evictions if each.reason == PREEMPTED]
+    repetition = explain_repetition(queued, preempted, ended=bool(queued.view.last("finished", "deleted")))
+    return [*chapters, repetition] if repetition else chapters
+
+
+def _is_deactivation(eviction: Eviction) -> bool:
+    return reason_family(eviction.reason) == "Deactivated"
+
+
+def _stage(queued: Queued, eviction: Eviction) -> str:
+    if not eviction.attempt or eviction.attempt > len(queued.attempts):
+        return "running" if eviction.reason == PREEMPTED else "admission"
+    attempt = queued.attempts[eviction.attempt - 1]
+    return "running" if attempt.running_at else "scheduling" if attempt.admitted_at else "admission"
+
+
+def _of_its_variant(inquiry: Inquiry, eviction: Eviction) -> Eviction:
+    """Under concurrent admission, Kueue writes the real reason on the variant that held the quota."""
+    if eviction.reason != "VariantEvicted":
+        return eviction
+    real = [
+        each
+        for each in inquiry.records.evictions(inquiry.records.variants(eviction.victim.uid or ""))
+        if each.attempt and each.at <= eviction.at + SECOND and eviction.at - each.at <= _SAME_STEP
+    ]
+    return replace(real[-1], id=eviction.id) if real else eviction
+
+
+def _explain(
+    inquiry: Inquiry, queued: Queued, eviction: Eviction, when: When, interruption: Interruption
+) -> Chapter:
+    if eviction.reason == PREEMPTED:
+        preempted = explain_preemption(inquiry, eviction, when, interruption)
+        return Chapter.of(preempted, sort="interruption", gist=[IT, " was preempted"])
+    if _is_deactivation(eviction):
+        chapter = _deactivation(inquiry, queued, eviction.reason, eviction.message, when)
+    elif eviction.reason == "Unknown":
+        clause: Phrase = ["Kueue evicted ", IT, ", for a reason that is not on record"]
+        chapter = Chapter.of(
+            when.diagnose("evicted", clause, "Kueue's log of that time may tell the reason.")
+        )
+    else:
+        unknown = "evicted", f"of {eviction.reason}", "Read Kueue's message, and its log."
+        kind, reason, advice = _EVICTIONS.get(eviction.reason, unknown)
+        chapter = _by_kueue(when, "evicted", kind, _in_detail(inquiry, queued, eviction) or reason, advice)
+    diagnosis = chapter.diagnoses[0]
+    diagnosis.cause.message, diagnosis.cause.interruption = eviction.message or None, interruption
+    if lost := work_lost(interruption):
+        diagnosis.details.append(lost)
+        chapter.details.append(lost)
+    # Losing a reservation before admission interrupts nothing, and the wait goes on.
+    in_wait = when.stage == "admission" and eviction.attempt and not _is_deactivation(eviction)
+    chapter.sort = "setback" if in_wait else "interruption"
+    chapter.gist = "" if in_wait else [IT, " was evicted"]
+    return chapter
+
+
+def _by_kueue(when: When, verb: str, kind: str, reason: Phrase, advice: str) -> Chapter:
+    diagnosis = when.diagnose(kind, [f"Kueue {verb} ", IT, " because ", reason], advice)
+    return Chapter.of(diagnosis, sequel=[" because ", reason] if when.current else "")
+
+
+def _in_detail(inquiry: Inquiry, queued: Queued, eviction: Eviction) -> Phrase:
+    at, view = min(eviction.at + SECOND, inquiry.at), queued.view
+    workload: Workload | None = view.asked(at)
+    match eviction.reason:
+        case "AdmissionCheck" if check := _check(queued, "Retry", eviction.at):
+            return f"admission check {check.name} said Retry{inquiry.quote(check.message, ': ')}"
+        case "NodeFailures" if nodes := parse_failed_nodes(eviction.message) or unhealthy_nodes(view, at):
+            return f"node {listed(nodes)} failed, and the topology had no replacement"
+        case "PodsReadyTimeout" if workload and _was_recovering(queued, eviction):
+            return "it had lost a Pod, and no replacement was ready within the recovery timeout"
+        case "ClusterQueueStopped":
+            return _stopped(inquiry, "ClusterQueue", eviction.victim.cluster_queue or "", "", at)
+        case "LocalQueueStopped" if workload:
+            return _stopped(inquiry, "LocalQueue", workload.spec.queue_name, workload.metadata.namespace, at)
+    return ""
+
+
+def _was_recovering(queued: Queued, eviction: Eviction) -> bool:
+    before: Workload | None = queued.view.seen(eviction.at - SECOND)
+    ready = by_type(before.status.conditions).get("PodsReady") if before else None
+    return bool(ready and ready.reason == "WaitForRecovery")
+
+
+def _stopped(inquiry: Inquiry, kind: str, name: str, namespace: str, at: datetime) -> Phrase:
+    queue = inquiry.setting(kind, name, at, namespace)
+    edit = (
+        inquiry.last_edit(queue, stop_policy_of) if queue and stop_policy_of(queue.spec) != "None" else None
+    )
+    return (
+        [f"{kind} {name} was stopped", [" by ", Name(edit.actor)] if edit and edit.actor else ""]
+        if name
+        else ""
+    )
+
+
+def _check(queued: Queued, state: str, at: datetime) -> CheckState | None:
+    """The check that was last in this state. Its verdict comes before the eviction, which resets it."""
+    for version in reversed(queued.view.versions):
+        for check in version.state.status.admission_checks if version.observed_at <= at + _SAME_STEP else ():
+            if check.state == state:
+                found: CheckState = check
+                return found
+    return None
+
+
+def _deactivation(inquiry: Inquiry, queued: Queued, reason: str, message: str, when: When) -> Chapter:
+    again = f"then submit it again or {_REACTIVATE}."
+    workload: Workload | None = queued.view.asked(when.at)
+    rejection = _check(queued, "Rejected", when.at)
+    rejected_now = workload and any(each.state == "Rejected" for each in workload.status.admission_checks)
+    if reason.endswith("RequeuingLimitExceeded"):
+        by_checks = any(each.reason == "AdmissionCheck" for each in queued.evictions[-2:])
+        why = "it had used up its retries" + ", its Pods never being ready in time" * (not by_checks)
+        kind, advice = "requeue-limit", f"Fix what held it up, {again}"
+    elif reason.endswith("MaximumExecutionTimeExceeded"):
+        seconds = workload.spec.maximum_execution_time_seconds if workload else None
+        why = "it ran past its maximum execution time" + (
+            f" of {format_duration(seconds)}" if seconds else ""
+        )
+        kind, advice = (
+            "time-limit",
+            "Submit it again with a larger kueue.x-k8s.io/max-exec-time-seconds label.",
+        )
+    elif reason.endswith("AdmissionCheck") or (not reason and rejected_now):
+        why = f"admission check {rejection.name}" if rejection else "an admission check"
+        why += " rejected it" + (inquiry.quote(rejection.message, ", saying ") if rejection else "")
+        kind, advice = "admission-check-rejected", f"Fix what the check's message names, {again}"
+    elif reason.endswith("EvictedOnManagerCluster"):
+        preempted = parse_preemption(message.partition("Evicted on manager: ")[2])
+        why = (
+            f"the MultiKueue manager had {'preempted' if preempted else 'evicted'} the original of this copy"
+        )
+        kind, advice = "evicted-on-manager", _ON_MANAGER
+    elif "DueTo" in reason:
+        kind, advice = "deactivated", "Read Kueue's message, and its log."
+        why = f"of {reason.partition('DueTo')[2]}"
+    else:
+        return _by_a_user(queued, when)
+    chapter = _by_kueue(when, "deactivated", kind, why, advice)
+    chapter.cause.message = message or None
+    return chapter
+
+
+def _by_a_user(queued: Queued, when: When) -> Chapter:
+    near = [
+        each for each in queued.view.facts if each.type == "deactivated" and each.at <= when.at + _SAME_STEP
+    ]
+    actor, owner = near[-1].actor if near else None, queued.view.reference.owner
+    if owner and owner.kind == "Workload":
+        return _by_kueue(
+            when, "deactivated", "deactivated", "this variant was not needed", "Ask why of its job."
+        )
+    who: Phrase = Name(actor) if actor else "someone"
+    diagnosis = when.diagnose(
+        "deactivated",
+        [who, " deactivated ", IT],
+        f"To run it again, {_REACTIVATE}." if when.current else "Ask them why, if it was not expected.",
+        evidence=["Importing the API server's audit log would tell who." * (not actor)],
+    )
+    return Chapter.of(
+        diagnosis, sequel=[" because ", who, " set its spec.active to false"] if when.current else ""
+    )

@@ -1,0 +1,58 @@
+"""Nodes that failed under a Workload placed by topology."""
+
+from datetime import datetime
+from itertools import pairwise
+
+from history.admission.topology import placement_of
+from history.kubernetes.objects import Workload
+from history.lifecycle.view import LifeView
+from history.why.parts.diagnoses import Chapter, When
+from history.why.parts.phrases import IT
+from history.why.parts.words import listed
+
+
+def unhealthy_nodes(view: LifeView, until: datetime) -> list[str]:
+    """The last that Kueue had marked by then."""
+    marked = (
+        each.state.status.unhealthy_nodes for each in reversed(view.versions) if each.observed_at <= until
+    )
+    return [node.name for node in next(filter(None, marked), [])]
+
+
+def explain_replacement(view: LifeView, *, ended: bool) -> Chapter | None:
+    """The latest node that Kueue is replacing, or has replaced without an eviction."""
+    versions = view.versions
+    if (
+        versions
+        and not ended
+        and (nodes := [each.name for each in versions[-1].state.status.unhealthy_nodes])
+    ):
+        clause = f"its node {listed(nodes)} has failed, and Kueue is looking for a replacement"
+        advice = "If the topology has no other node for it, Kueue will evict it."
+        when = When("running", True, versions[-1].observed_at)
+        return Chapter.of(when.diagnose("node-replacement", clause, advice, node=nodes[0]))
+    for before, after in reversed(list(pairwise(versions))):
+        lost = [each.name for each in before.state.status.unhealthy_nodes]
+        if lost and (gained := sorted(_hosts(after.state) - _hosts(before.state))):
+            diagnosis = When("running", False, after.observed_at).diagnose(
+                "node-replacement",
+                [
+                    IT,
+                    f" lost node {listed(lost)}, which Kueue replaced with {listed(gained)} "
+                    "without evicting it",
+                ],
+                "Tell an administrator of the node.",
+                node=lost[0],
+            )
+            return Chapter.of(diagnosis, sort="interruption", gist=[IT, " lost a node"])
+    return None
+
+
+def _hosts(workload: Workload) -> set[str]:
+    admission = workload.status.admission
+    return {
+        leaf[-1]
+        for leaves in (placement_of(admission) if admission else {}).values()
+        for leaf in leaves
+        if leaf
+    }

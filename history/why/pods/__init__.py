@@ -1,0 +1,1 @@
+"""What held or stopped Pods, outside Kueue."""

@@ -1,0 +1,128 @@
+"""One moment of a wait, with its two witnesses: Kueue's last message, and the model of admission."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from functools import cached_property
+from math import isclose
+from typing import TypeVar
+
+from history.admission import results
+from history.admission.advice import AskForFewerPods, changed
+from history.admission.assessment import assess
+from history.admission.results import Assessment
+from history.admission.snapshot import Snapshot
+from history.contract.wire import Reference
+from history.kubernetes.messages.eviction import original
+from history.kubernetes.messages.pending import Obstacle, parse_obstacles, wait_cause
+from history.kubernetes.objects import Workload
+from history.lifecycle.facts import Fact
+from history.lifecycle.view import LifeView
+from history.lifecycle.workload.rows import Phase
+from history.times import TICK
+from history.why.parts.diagnoses import When
+from history.why.parts.records import Inquiry
+
+T = TypeVar("T", bound=results.Obstacle)
+
+# How far the state on which Kueue decided may lie before the message that it wrote.
+_LAGS = [timedelta(seconds=seconds) for seconds in (2, 1, 0.5, 0.2, 0.05)] + [TICK, timedelta()]
+
+
+class Hearing:
+    def __init__(self, inquiry: Inquiry, view: LifeView, phase: Phase, when: When) -> None:
+        self.inquiry, self.records, self.view, self.phase, self.when = (
+            inquiry,
+            inquiry.records,
+            view,
+            phase,
+            when,
+        )
+        self.uid, self.namespace = view.reference.uid or "", view.reference.namespace or ""
+        self.workload: Workload | None = view.asked(when.at)
+        self.said = last_word(view, when)
+        self.message = original(self.said.message) if self.said else ""
+        self.told_cause = wait_cause(self.said.reason, self.said.message) if self.said else None
+        self.told = parse_obstacles(self.message)
+        self.sees_queues = self.records.may_list("ClusterQueue")
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return next(self.records.snapshots(self.phase.cluster_queue, [self.when.at]))
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        return assess(self.snapshot, self.uid)
+
+    @cached_property
+    def at_its_smallest(self) -> Assessment:
+        """Where partial admission is allowed, what keeps out the fewest Pods that it would start with."""
+        info = self.snapshot.workloads.get(self.uid)
+        pod_sets = [each for each in info.pod_sets if each.min_pods < each.pods] if info else []
+        if not pod_sets or self.assessment.outcome not in ("not-now", "never"):
+            return self.assessment
+        cuts = [AskForFewerPods(each.name, each.pods, each.min_pods) for each in pod_sets]
+        return assess(changed(self.snapshot, self.uid, cuts), self.uid)
+
+    @property
+    def queue_name(self) -> str:
+        return self.assessment.queue or self.phase.cluster_queue
+
+    def obstacles(self, shape: type[T]) -> list[T]:
+        return [each for each in self.at_its_smallest.obstacles if isinstance(each, shape)]
+
+    def references(self, uids: Iterable[str]) -> list[Reference]:
+        known = self.records.references(wanted := list(uids))
+        return [known[uid] for uid in wanted if uid in known]
+
+    @property
+    def on_record(self) -> bool:
+        """Otherwise holders may be missing from the snapshot, and some in it may have finished."""
+        return self.assessment.queue is not None and "Workload" not in self.assessment.unrecorded
+
+    @cached_property
+    def agrees(self) -> bool:
+        return bears_out(self.assessment, self.told)
+
+    @cached_property
+    def trusts_model(self) -> bool:
+        """Against Kueue's word, only if the model gave the same at the time: then the word is merely old."""
+        if not self.on_record or self.agrees or not self.said:
+            return self.on_record
+        written_at = min(self.said.order, self.when.at)
+        earlier = self.records.snapshots(self.queue_name, [written_at - lag for lag in _LAGS])
+        return any(bears_out(assess(each, self.uid), self.told) for each in earlier)
+
+
+def last_word(view: LifeView, when: When) -> Fact | None:
+    """Kueue's latest message since the Workload last entered the queue that says anything."""
+    for fact in reversed(view.facts):
+        if fact.at > when.at:
+            continue
+        if fact.type in ("released", "requeued", "reactivated") or fact.reason == "QueueChanged":
+            return None
+        if fact.type == "pending" and wait_cause(fact.reason, fact.message):
+            return fact
+    return None
+
+
+def bears_out(assessment: Assessment, told: Sequence[Obstacle]) -> bool:
+    """Kueue may leave flavors out, so the model may find more."""
+    return all(any(_same(each, found) for found in assessment.obstacles) for each in told)
+
+
+def _same(told: Obstacle, found: results.Obstacle) -> bool:
+    match found:
+        case results.Shortfall() if (told.flavor, told.resource) == (found.flavor, found.resource):
+            if told.short is None:
+                # Old releases have one message for a limit that is used up and one that is too low.
+                return told.cause == "quota" or told.capacity is None
+            return isclose(told.short, found.short, rel_tol=1e-6, abs_tol=1e-3)
+        case results.OverCapacity() if (told.flavor, told.resource) == (found.flavor, found.resource):
+            return told.short is None and (told.capacity is None or isclose(told.capacity, found.capacity))
+        case results.NoRoom():
+            return told.cause == "topology"
+        case results.Unsuitable():
+            return told.cause == "no-flavor" and told.flavor == found.flavor
+        case results.Uncovered():
+            return told.cause == "no-flavor" and told.resource == found.resource
+    return False

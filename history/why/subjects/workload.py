@@ -1,0 +1,248 @@
+"""A Workload's explanation: where it stands, what holds it, and what held or stopped it before."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from history.kubernetes.objects import Workload
+from history.lifecycle.workload.facts import outcome_of
+from history.times import SECOND, Period
+from history.why.evictions.evictions import explain_evictions
+from history.why.evictions.repetition import AGAIN_AND_AGAIN, explain_loop
+from history.why.evictions.replacements import explain_replacement
+from history.why.parts.diagnoses import Chapter, When
+from history.why.parts.phrases import IT, Phrase
+from history.why.parts.records import Inquiry, Pods, Queued
+from history.why.parts.words import between, times
+from history.why.pods.pods import PodInquiry
+from history.why.pods.startup import explain_creation
+from history.why.queue.checks import failed_checks
+from history.why.queue.holds import missing_pods
+from history.why.queue.waits import admission_spells, open_wait, past_waits, wait_by_hearsay
+from history.why.subjects import endings
+from history.why.subjects.narrative import Narrative, waited, without
+
+UNEVENTFUL = "nothing on record held it up or stopped it"
+
+
+def pods_are_known(inquiry: Inquiry, queued: Queued) -> bool:
+    """If not, that none ran is not known."""
+    state: Workload | None = queued.view.asked(inquiry.at)
+    since = queued.attempts[-1].reserved_at if queued.attempts else inquiry.at
+    return not (state and state.status.cluster_name) and inquiry.records.watched("Pod", since)
+
+
+def explain_workload(inquiry: Inquiry, queued: Queued, pods: Pods) -> Narrative:
+    return _WorkloadInquiry(inquiry, queued, pods).narrative()
+
+
+class _WorkloadInquiry:
+    def __init__(self, inquiry: Inquiry, queued: Queued, pods: Pods) -> None:
+        self.inquiry, self.queued, self.pods, self.view = inquiry, queued, pods, queued.view
+        self.end = next((each for each in self.view.facts if each.type in ("finished", "deleted")), None)
+        self.phase = queued.phases[-1] if queued.phases else None
+        self.state = self.end.type if self.end else self.phase.state if self.phase else "unknown"
+        self.attempt = queued.attempts[-1] if queued.attempts else None
+        self.pods_known = pods_are_known(inquiry, queued)
+        self.sees_pods = inquiry.records.may_list("Pod", self.view.reference.namespace or "")
+        self.of_pods = PodInquiry(inquiry, pods)
+        self.wait = None if self.end else open_wait(inquiry, queued)
+
+    def narrative(self) -> Narrative:
+        inquiry, queued, ended = self.inquiry, self.queued, self.end is not None
+        evictions = explain_evictions(inquiry, queued, self.state, pods_known=self.pods_known)
+        holdups, mishaps = self._holdups(), self.of_pods.mishaps()
+        loop = list(filter(None, [explain_loop(inquiry, queued, ended=ended)]))
+        replaced = list(
+            filter(None, [explain_replacement(self.view, ended=ended or self.state == "unknown")])
+        )
+        leading = self._leading([*loop, *self._now(), *evictions, *replaced, *holdups, *mishaps], mishaps)
+        stops = without([*loop, *evictions], leading)
+        uneventful = not (leading or replaced or mishaps or any(each.sort != "setback" for each in stops))
+        waits = (
+            past_waits(inquiry, queued, advise=uneventful) if self.phase else wait_by_hearsay(inquiry, queued)
+        )
+        delays = sorted(without(holdups + waits, leading), key=self._length, reverse=True)
+        tally, abridged = self._tally(leading)
+        untold = [*stops[1:], *waits[1:]] if abridged else []
+        if any(each in leading for each in loop):
+            untold = [*stops, *waits]
+        elif leading and leading[0].cause.kind == "requeue-limit":
+            untold = [each for each in stops if each.cause.kind == "pods-ready-timeout"] + waits
+            abridged = False
+        for each in untold:
+            each.clause = ""
+        setbacks = [each for each in stops if each.sort == "setback"]
+        stops = without(stops, setbacks)
+        # The most telling first.
+        rest = [*(self.wait.before if self.wait else []), *stops[:1], *replaced, *mishaps, *stops[1:2]]
+        rest += [*delays[:1], *setbacks, *stops[2:], *delays[1:], *endings.partial_admission(queued)]
+        earlier = without(rest, leading)
+        stage = self._stage(leading)
+        narrative = Narrative(
+            stage, self.state, [self.view.reference, self._status(stage, leading)], leading, earlier
+        )
+        narrative.tally, narrative.abridged = tally, abridged
+        narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
+        if self.wait:
+            narrative.wait_seconds, narrative.standing = self.wait.seconds, self.wait.standing
+        self._set_links(narrative)
+        return narrative
+
+    def _length(self, chapter: Chapter) -> timedelta:
+        return (chapter.cause.until or self.inquiry.at) - (chapter.cause.since or chapter.cause.at)
+
+    def _holdups(self) -> list[Chapter]:
+        admitted, of_pods = self.state in ("admitted", "running"), self.of_pods
+        workload: Workload | None = self.view.asked(self.inquiry.at)
+        lacks_pods = admitted and workload is not None and len(of_pods.live) < workload.admitted_pod_count
+        since = self.attempt.reserved_at if self.attempt else self.inquiry.at
+        creation = explain_creation(self.inquiry, self.pods, since, wanted=lacks_pods)
+        return [*filter(None, [creation]), *of_pods.holdups(wanted=admitted, running=self.state == "running")]
+
+    def _now(self) -> list[Chapter]:
+        """What its own state says."""
+        when = When("admission", True, self.inquiry.at, self.phase.started_at if self.phase else None)
+        if self.state == "on-hold":
+            clause = "its job wants no quota for now, as when a StatefulSet is scaled to zero"
+            advice = "It goes back in the queue when its job is scaled up."
+            return [Chapter.of(when.diagnose("on-hold", clause, advice))]
+        failed = failed_checks(self.inquiry, self.view, when) if self.state == "evicted" else None
+        if failed and failed.cause.kind == "admission-check-rejected":
+            return [Chapter.of(failed, sequel=[", and will not be tried again: ", failed.clause])]
+        return [self.wait.chapter] if self.wait and self.wait.chapter else []
+
+    def _leading(self, chapters: list[Chapter], mishaps: list[Chapter]) -> list[Chapter]:
+        if self.end:
+            since = self.attempt.reserved_at - SECOND if self.attempt else self.view.life.created_at
+            last = [each for each in mishaps if each.began_at >= since]
+            return endings.why_it_failed(self.inquiry, self.end, next(iter(self.pods.owners), None), last)
+        current = [each for each in chapters if each.current and self.state != "unknown"]
+        if current and current[0].cause.kind == "admission-check-rejected":
+            # Whatever else would have let it try again no longer matters.
+            for each in current[1:]:
+                each.diagnoses[0].minor = True
+        ran = bool(self.attempt and self.attempt.running_at)
+        if self.state == "admitted" and not current and not self.of_pods.live and not ran:
+            return self._no_pods()
+        return current
+
+    def _tally(self, leading: list[Chapter]) -> tuple[Phrase, bool]:
+        """Counts the times that it was stopped after admission, if there were several."""
+        attempts = self.queued.attempts
+        links = [
+            each
+            for each in self.queued.links
+            if not each.attempt or each.attempt > len(attempts) or attempts[each.attempt - 1].admitted_at
+        ]
+        links = links[: len(links) - any(each.cause.interruption for each in leading if each.current)]
+        verb = "preempted" if all(each.preemption for each in links) else "evicted"
+        return [IT, f" was {verb} {times(len(links))}"] if len(links) > 1 else "", len(
+            links
+        ) >= AGAIN_AND_AGAIN
+
+    def _stage(self, leading: list[Chapter]) -> str:
+        if self.end:
+            return "ended"
+        if self.state == "running":
+            return "scheduling" if any(each.cause.stage == "scheduling" for each in leading) else "running"
+        if self.state == "admitted" and not leading and self.attempt and self.attempt.running_at:
+            return "running"
+        if self.state == "admitted":
+            return "scheduling" if self.pods_known or leading else "unknown"
+        if leading and leading[0].cause.kind == "requeue-limit":
+            return "admission" if self.attempt and not self.attempt.admitted_at else "scheduling"
+        return "unknown" if self.state == "unknown" else "admission"
+
+    def _status(self, stage: str, leading: list[Chapter]) -> Phrase:
+        at, attempt = self.inquiry.at, self.attempt
+        if self.end:
+            return endings.how_it_ended(self.end)
+        if self.wait:
+            return self.wait.status
+        if self.state in ("evicted", "deactivated", "on-hold"):
+            return {"evicted": " is being stopped", "deactivated": " is deactivated"}.get(
+                self.state, " is on hold"
+            )
+        if self.state == "unknown" or not attempt or not self.phase:
+            return self._out_of_sight()
+        if self.state == "running":
+            return " is running"
+        if stage == "running":
+            return (
+                " is still admitted, though its last running Pod ended "
+                f"{between(self.phase.started_at, at)} ago"
+            )
+        admitted = f" was admitted {between(attempt.admitted_at or attempt.reserved_at, at)} ago"
+        state: Workload | None = self.view.seen(at)
+        if state and state.status.cluster_name:
+            return f"{admitted}, to run in the MultiKueue worker cluster {state.status.cluster_name}"
+        if stage == "unknown":
+            return f"{admitted}, and whether its Pods are running is not on record"
+        return admitted if leading else f"{admitted}, and its Pods are not running yet"
+
+    def _out_of_sight(self) -> str:
+        if not self.phase:
+            return " is known only from Events or a log"
+        return (
+            f" has been out of sight for {between(self.phase.started_at, self.inquiry.at)}, so its "
+            "state is not known"
+        )
+
+    def _set_links(self, narrative: Narrative) -> None:
+        outcome = outcome_of(self.end) if self.end else None
+        if self.state in ("admitted", "running"):
+            narrative.link = ", but "
+        elif self.wait:
+            narrative.link = ", and "
+        told = [each for each in narrative.earlier if each.clause]
+        if outcome == "unknown" or narrative.stage == "unknown":
+            narrative.link_to_past = "; before that, " if self.phase else ", which say that "
+        elif outcome == "withdrawn":
+            narrative.link_to_past = " after "
+        elif all(each.sort != "interruption" for each in told):
+            narrative.link_to_past = ", but first "
+        owner = self.view.reference.owner
+        if outcome == "withdrawn" and owner and owner.kind == "Pod" and self.queued.evictions:
+            narrative.closing = "Kueue deletes a single Pod that it evicts, and does not requeue it"
+        elif self.state == "evicted" and narrative.leading:
+            narrative.leading[-1].details.append("the quota stays reserved until the job has stopped")
+        elif outcome == "withdrawn":
+            narrative.closing = "" if told else "it had not finished"
+        elif outcome != "unknown" and narrative.stage in ("running", "ended"):
+            quiet = not narrative.chapters and all(each.state != "unknown" for each in self.queued.phases)
+            narrative.closing = endings.given_back(self.queued) or UNEVENTFUL * quiet
+
+    def _no_pods(self) -> list[Chapter]:
+        if not self.pods_known or not self.sees_pods or not self.phase:
+            return []
+        when = When("scheduling", True, self.inquiry.at, self.phase.started_at)
+        if missing := missing_pods(self.view, when):
+            return [Chapter.of(missing)]
+        if owner := self.view.reference.owner:
+            clause = f"its {owner.kind} has no Pod at the moment"
+            advice = f"If this lasts, check that the {owner.kind}'s controller is running."
+        else:
+            clause, advice = "it has no Pod, and no job to create one", "Create its Pods, or delete it."
+        return [Chapter.of(when.diagnose("no-pods", clause, advice))]
+
+    def _spells(self, unschedulable: list[Period]) -> Iterator[tuple[str, str, float]]:
+        at = self.inquiry.at
+        yield from admission_spells(self.inquiry, self.queued)
+        for start, end in unschedulable:
+            yield "scheduling", "unschedulable", (end - start).total_seconds()
+        # Between two Pods, or after the last, a job is no longer starting.
+        admissions = (
+            {each.admitted_at for each in self.queued.attempts} if self.pods_known and self.sees_pods else ()
+        )
+        refusals = iter(unschedulable)
+        refusal = next(refusals, None)
+        for phase in self.queued.phases:
+            if phase.state == "admitted" and phase.started_at in admissions:
+                start, end = phase.started_at, phase.ended_at or at
+                starting = end - start
+                while refusal and refusal[0] < end:
+                    starting -= max(timedelta(), min(end, refusal[1]) - max(start, refusal[0]))
+                    if refusal[1] > end:
+                        break
+                    refusal = next(refusals, None)
+                yield "scheduling", "starting", starting.total_seconds()
