@@ -9,7 +9,6 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from history.admission.assessment import assess_as_guessed
-from history.admission.decisions import Change, Recent, changes_of, with_unwritten
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.results import Shortfall
 from history.admission.snapshot import Snapshot, group_of
@@ -17,6 +16,7 @@ from history.admission.sweep import Sweep
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.pending import parse_obstacles
 from history.kubernetes.objects import Workload
+from history.verdicts.decisions import Change, Recent, changes_of, with_unwritten
 
 LAG = timedelta(seconds=2)
 QUIET = timedelta(seconds=5)
@@ -72,7 +72,8 @@ class Replay:
                 found[None] = None
             elif (key := (snapshot.generation, group_of(info), info.lost_race)) not in tried:
                 tried.add(key)
-                for assignment in (nominate(snapshot, info, queue), *resumptions(snapshot, info, queue)):
+                resumed = resumptions(snapshot, info, queue) if info.lost_race else ()
+                for assignment in (nominate(snapshot, info, queue), *resumed):
                     found[read(snapshot, assignment)] = None
         return list(found)
 

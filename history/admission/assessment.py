@@ -94,7 +94,7 @@ def assess_as_guessed(snapshot: Snapshot, uid: str) -> Assessment:
     # 3. Is it its turn, in its queue and then among the heads of its cohort tree?
     if not obstacles:
         assignment, obstacles = _take_turn(snapshot, info, queue, assignment)
-    ever, unrecorded = can_ever_fit(snapshot, uid), _unrecorded(snapshot, info, queue)
+    ever, unrecorded = can_ever_fit(snapshot, uid), unrecorded_for(snapshot, info, queue)
     outcome: Outcome
     if obstacles or not assignment.can_go:
         outcome = "never" if ever is False else "not-now"
@@ -117,13 +117,14 @@ def can_ever_fit(snapshot: Snapshot, uid: str) -> bool | None:
         return False
     empty = Snapshot(snapshot.configuration, snapshot.at)
     empty.nodes, empty.unrecorded = snapshot.nodes, snapshot.unrecorded
-    unrecorded = set(_unrecorded(snapshot, info, queue)) - {"Workload", "Pod"}
+    unrecorded = set(unrecorded_for(snapshot, info, queue)) - {"Workload", "Pod"}
     if nominate(empty, info, queue).can_go:
         return None if unrecorded else True
     return None if unrecorded & {"ClusterQueue", "Cohort", "RuntimeClass"} else False
 
 
-def _unrecorded(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> tuple[str, ...]:
+def unrecorded_for(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> tuple[str, ...]:
+    """The kinds that bear on whether it fits, and are not wholly on record."""
     configuration = snapshot.configuration
     flavors = [configuration.flavors.get(name) for name in {name for name, _ in queue.quotas}]
     placed = [each for each in flavors if each and each.topology]

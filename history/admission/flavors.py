@@ -85,9 +85,9 @@ def nominate(
 
 
 def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Iterator[Assignment]:
-    """After a lost race, Kueue may go on from the next flavor. The record does not say which that is."""
+    """If it has `lost_race`, Kueue may go on from the next flavor. The record does not say which that is."""
     groups = {group for each in info.pod_sets for name in each.quota if (group := queue.groups.get(name))}
-    for group in groups if info.lost_race else ():
+    for group in groups:
         for count in range(1, len(group.flavors)):
             yield nominate(snapshot, info, queue, group.flavors[:count])
 

@@ -44,13 +44,18 @@ def has_advantage(
     balance: Balance, preemptor: QuotaNode, victim: QuotaNode, usage: Units
 ) -> QuotaNode | None:
     """The queue or cohort on the preemptor's side whose own quota has room for the whole request."""
-    levels = [dict(balance.fits_by_level(preemptor, slot, units)) for slot, units in usage.items()]
-    return next((node for node in preemptor.side_towards(victim) if all(each[node] for each in levels)), None)
+    side = preemptor.side_towards(victim)
+    for slot, units in usage.items():
+        levels = balance.usage_with(preemptor, slot, units)
+        side = [
+            node for node, used in levels if node in side and used <= balance.tree.total_units(node, slot)
+        ]
+    return side[0] if side else None
 
 
-def share_allows(strategy: str, preemptor: Rank, initial: Rank, final: Rank) -> bool:
+def share_allows(strategy: str, preemptor: Rank, initial: Rank, final: Callable[[], Rank]) -> bool:
     """`initial` and `final` are the shares of the victim's side, with and without the victim."""
-    return preemptor <= final if strategy == switches.FINAL_SHARE else preemptor < initial
+    return preemptor <= final() if strategy == switches.FINAL_SHARE else preemptor < initial
 
 
 def strategies_of(settings: KueueSettings) -> list[str]:
@@ -222,10 +227,8 @@ class _Search:
     def _is_fair(self, strategy: str, candidate: _Candidate) -> bool:
         balance, theirs = self.balance, candidate.queue.side_towards(self.queue)[-1]
         ours, initial = balance.rank(self.queue.side_towards(candidate.queue)[-1]), balance.rank(theirs)
-        balance.charge(candidate.queue, candidate.usage, -1)
-        final = balance.rank(theirs)
-        balance.charge(candidate.queue, candidate.usage)
-        return share_allows(strategy, ours, initial, final)
+        less = {slot: -units for slot, units in candidate.usage.items()}
+        return share_allows(strategy, ours, initial, lambda: balance.rank_with(theirs, candidate.queue, less))
 
     def _by_highest_share(
         self, candidates: list[_Candidate]

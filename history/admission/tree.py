@@ -40,6 +40,7 @@ class QuotaNode:
         self.groups = {name: group for group in specs.resource_groups_of(spec) for name in group.resources}
         self.parent: QuotaNode | None = None
         self.children: list[QuotaNode] = []
+        self._sides: dict[QuotaNode, list[QuotaNode]] = {}
         # Its parents lead back to it. Kueue admits nothing below such a cohort; here it is a root.
         self.in_cycle = False
 
@@ -91,7 +92,9 @@ class QuotaNode:
 
     def side_towards(self, other: "QuotaNode") -> list["QuotaNode"]:
         """Itself and the cohorts above it, short of the first that also holds `other`."""
-        return [node for node in self.lineage if node not in other.lineage]
+        if other not in self._sides:
+            self._sides[other] = [node for node in self.lineage if node not in other.lineage]
+        return self._sides[other]
 
     def quota(self, slot: Slot) -> Quota:
         return self.quotas.get(slot, _NO_QUOTA)
@@ -204,12 +207,16 @@ class QuotaTree:
         """Thousandths of what its parent can lend that it borrows, in its dominant resource."""
         if node.parent is None:
             return 0.0
-        borrowed: dict[str, int] = defaultdict(int)
+        borrowed: dict[str, int] = {}
         for slot, used in used_units.items():
-            borrowed[slot[1]] += max(0, used - self.total_units(node, slot))
+            if (above := used - self._totals.get((node, slot), 0)) > 0:
+                borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
+        if not borrowed:
+            return 0.0
         lendable = self._lendable_units(node.parent)
-        ratios = [1000 * units / lendable[name] for name, units in borrowed.items() if lendable.get(name)]
-        return max(ratios, default=0.0)
+        return max(
+            [1000 * units / lendable[name] if lendable.get(name) else 0.0 for name, units in borrowed.items()]
+        )
 
     def _lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
         """By resource, what a child's borrowing is measured against."""
@@ -267,22 +274,29 @@ class Balance:
 
     def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
         """In any of these."""
-        used = self._used[node]
-        return any(used.get(slot, 0) > self.tree.total_units(node, slot) for slot in slots)
+        used, total = self._used[node], self.tree.total_units
+        for slot in slots:  # noqa: SIM110
+            if slot in used and used[slot] > total(node, slot):
+                return True
+        return False
 
     def fits(self, queue: QuotaNode, usage: Units) -> bool:
         return all(units <= self.available_units(queue, slot) for slot, units in usage.items())
 
     def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
         """The queue, or else the lowest cohort above it, whose quota has room for the request."""
-        return next((node for node, fits in self.fits_by_level(queue, slot, units) if fits), None)
+        for node, used in self.usage_with(queue, slot, units):
+            if used <= self.tree.total_units(node, slot):
+                return node
+        return None
 
-    def fits_by_level(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, bool]]:
-        """From the queue up to the root, whether each would be within its quota with the request."""
-        for node, total, kept, _ in self.tree.steps(queue, slot):
+    def usage_with(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, int]]:
+        """From the queue up to the root, what each would use with the request."""
+        for node, _, kept, _ in self.tree.steps(queue, slot):
             used = self._used[node].get(slot, 0)
-            yield node, used + units <= total
-            units = max(0, units - max(0, kept - used))
+            yield node, used + units
+            if kept > used:
+                units = max(0, units - kept + used)
 
     def available_units(self, node: QuotaNode, slot: Slot) -> int:
         return max(0, self._available(node, slot)[0])
@@ -342,3 +356,10 @@ class Balance:
         """Orders nodes by share. Two infinite shares compare by their ratios."""
         share = self.share(node)
         return share, self.tree.ratio(node, self._used[node]) if share == inf else 0.0
+
+    def rank_with(self, node: QuotaNode, queue: QuotaNode, usage: Units) -> tuple[float, float]:
+        """If a queue at or below it held this much more."""
+        self.charge(queue, usage)
+        rank = self.rank(node)
+        self.charge(queue, usage, -1)
+        return rank

@@ -24,6 +24,18 @@ def _cluster_wide(name: str, group: str, plural: str, *keep: str) -> Kind:
     return Kind(name, group, plural, "config", keep, namespaced=False)
 
 
+# Not its parameters, which are free text for a cloud provider.
+_PROVISIONING = tuple(
+    f"spec.{key}"
+    for key in (
+        "provisioningClassName",
+        "managedResources",
+        "retryStrategy",
+        "podSetUpdates",
+        "podSetMergePolicy",
+    )
+)
+
 KINDS = (
     Kind("Event", "", "events", "event"),
     Kind("Workload", KUEUE_GROUP, "workloads", "workload"),
@@ -34,6 +46,10 @@ KINDS = (
     _cluster_wide("ResourceFlavor", KUEUE_GROUP, "resourceflavors", "spec"),
     _cluster_wide("Topology", KUEUE_GROUP, "topologies", "spec"),
     _cluster_wide("AdmissionCheck", KUEUE_GROUP, "admissionchecks", "spec"),
+    _cluster_wide("ProvisioningRequestConfig", KUEUE_GROUP, "provisioningrequestconfigs", *_PROVISIONING),
+    _cluster_wide("MultiKueueConfig", KUEUE_GROUP, "multikueueconfigs", "spec.clusters"),
+    # Only its conditions. Its spec says where the worker's credentials are.
+    _cluster_wide("MultiKueueCluster", KUEUE_GROUP, "multikueueclusters"),
     _cluster_wide("WorkloadPriorityClass", KUEUE_GROUP, "workloadpriorityclasses", "value"),
     _cluster_wide(
         "PriorityClass", "scheduling.k8s.io", "priorityclasses", "value", "globalDefault", "preemptionPolicy"
@@ -80,6 +96,7 @@ KINDS = (
     _cluster_wide(
         "StorageClass", "storage.k8s.io", "storageclasses", "volumeBindingMode", "allowedTopologies"
     ),
+    _cluster_wide("RuntimeClass", "node.k8s.io", "runtimeclasses", "overhead", "scheduling"),
     Kind("Deployment", "apps", "deployments", "settings"),
     Kind("ConfigMap", "", "configmaps", "settings"),
 )

@@ -20,11 +20,6 @@ LEAD = 2.0
 
 PASSED, FAILED, UNDETERMINED = "passed", "failed", "undetermined"
 
-IN_QUEUE = "InClusterQueue"
-RECLAMATION = "InCohortReclamation"
-WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
-FAIR_SHARING = "InCohortFairSharing"
-
 # By ClusterQueue and slot.
 Units = dict[tuple[str, Slot], int]
 
@@ -42,7 +37,7 @@ class Party(Struct, gc=False):
     queue: str | None
     # The effective priority that Kueue's Event or log gave.
     stated_priority: int | None
-    # From the spec: the victim's at its eviction, or else the last on record.
+    # From the spec: as it was at the eviction. Beside a stated priority, the victim's is the last on record.
     priority: int | None
     created_at: float | None
     # An eviction can move a Workload back in its queue.
@@ -67,6 +62,8 @@ class Bounds(NamedTuple):
 
 class Case(Struct, gc=False):
     at: float
+    # The oldest moment whose state Kueue may have decided on.
+    since: float
     # Otherwise `at` is only the latest that it can be.
     timed: bool
     reason: str | None
@@ -81,14 +78,19 @@ class Case(Struct, gc=False):
     # The victim's own condition shows the preemption. Known once the states are read.
     confirmed: bool = False
 
+    def reach_back(self, since: float) -> None:
+        """The evidence that was read for a shorter time no longer holds."""
+        self.since, self.bounds = since, None
+        self.victim.states = self.preemptor.states = None
+
     def recall(self, victims: Sequence[Version[Workload]], preemptors: Sequence[Version[Workload]]) -> None:
         """Picks out the states that Kueue may have seen, from all versions of the two."""
         flip = next((each for each in victims if self._is_shown_by(each.state)), None)
         self.confirmed = flip is not None
         # A watch that is catching up sees the eviction late, and so too the edits just before it.
         until = max(self.at, flip.observed_at.timestamp() if flip else self.at) + LEAD
-        self.victim.states = _states_between(victims, self.at - LAG, until)
-        self.preemptor.states = _states_between(preemptors, self.at - LAG, until)
+        self.victim.states = _states_between(victims, self.since, until)
+        self.preemptor.states = _states_between(preemptors, self.since, until)
 
     def _is_shown_by(self, workload: Workload) -> bool:
         evicted = by_type(workload.status.conditions).get("Evicted")

@@ -1,21 +1,23 @@
-"""Checks a preemption against the policy of the preemptor's ClusterQueue."""
+"""Puts a preemption to the model's rules of policy, with each priority that Kueue may have seen."""
 
 from collections.abc import Callable, Iterator
-from math import floor
+from functools import partial
+from math import floor, inf
 from typing import NamedTuple
 
-from history.admission.settings import KueueSettings
+from history.admission.preemption import TIMESTAMP_BUFFER, may_borrow_against, policy_allows
+from history.admission.settings import PRIORITY_BOOST, KueueSettings
 from history.admission.tree import QuotaNode
-from history.kubernetes.objects import KUEUE, Workload, by_type
+from history.admission.workloads import priority_of, queue_time_of
 from history.kubernetes.specs import NEVER_PREEMPT
-from history.verdicts.case import FAILED, PASSED, UNDETERMINED, WHILE_BORROWING, Case, Finding, Party
+from history.verdicts.case import FAILED, PASSED, UNDETERMINED, Case, Finding, Party
 
 WITHIN_QUEUE = "within-cluster-queue"
 RECLAIM = "reclaim-within-cohort"
 BORROW = "borrow-within-cohort"
-BOOST = KUEUE + "priority-boost"
 
-_TIMESTAMP_BUFFER = 300
+# The recorded settings may not be the running ones, so a Workload is read with its switches off and on.
+_EITHER_WAY: tuple[Callable[[str], bool], ...] = (lambda _: False, lambda _: True)
 
 
 class _Priorities(NamedTuple):
@@ -34,15 +36,8 @@ class _Priorities(NamedTuple):
 def needs_states(party: Party, settings: KueueSettings) -> bool:
     """Whether the one figure at hand may not be the priority that counted."""
     if party.stated_priority is None:
-        return settings.recorded.get("PriorityBoost") is True
+        return settings.recorded.get(PRIORITY_BOOST) is True
     return party.priority not in (None, party.stated_priority)
-
-
-def _boost(workload: Workload) -> int:
-    try:
-        return int(workload.metadata.annotations.get(BOOST, "0"))
-    except ValueError:
-        return 0
 
 
 def _priorities(party: Party) -> _Priorities:
@@ -50,8 +45,7 @@ def _priorities(party: Party) -> _Priorities:
     if not party.states:
         known = party.priority if stated is None else stated
         return _Priorities([] if known is None else [known])
-    # The recorded settings may not be the running ones, so a boost may or may not have counted.
-    recorded = {(each.spec.priority or 0) + boost for each in party.states for boost in (0, _boost(each))}
+    recorded = {priority_of(each, on) for each in party.states for on in _EITHER_WAY}
     if stated is not None and stated in recorded:
         return _Priorities([stated])
     return _Priorities(sorted(recorded), stated)
@@ -76,34 +70,37 @@ def _compare(name: str, rule: str, case: Case, allows: Callable[[int, int], bool
     return Finding(name, PASSED if by_event else UNDETERMINED, evidence)
 
 
-def _by_policy(name: str, field: str, policy: str, case: Case, queue: QuotaNode) -> Finding:
-    rule = f"ClusterQueue {queue.name} had {field}: {policy}"
+def _by_policy(name: str, rule: str, policy: str, case: Case, allows: Callable[[int, int], bool]) -> Finding:
     if policy == NEVER_PREEMPT:
         return Finding(name, FAILED, f"{rule}, which allows no such preemption.")
     if policy == "Any" and name == RECLAIM:
         return Finding(name, PASSED, f"{rule}, so priorities do not matter.")
     if policy == "LowerPriority":
-        return _compare(name, f"{rule}.", case, lambda victim, preemptor: victim < preemptor)
+        return _compare(name, f"{rule}.", case, allows)
     return Finding(name, UNDETERMINED, f"{rule}, a policy that this release does not know.")
+
+
+def _allows(policy: str, settings: KueueSettings, newer_by: float = 0.0) -> Callable[[int, int], bool]:
+    return lambda victim, preemptor: policy_allows(policy, victim, preemptor, newer_by, settings)
 
 
 def check_within_queue(case: Case, queue: QuotaNode, settings: KueueSettings) -> Finding:
     policy = queue.policy.within_cluster_queue
+    rule = f"ClusterQueue {queue.name} had withinClusterQueue: {policy}"
     if policy != "LowerOrNewerEqualPriority":
-        return _by_policy(WITHIN_QUEUE, "withinClusterQueue", policy, case, queue)
-    rule = f"ClusterQueue {queue.name} had withinClusterQueue: {policy}."
-    lower = _compare(WITHIN_QUEUE, rule, case, lambda victim, preemptor: victim < preemptor)
-    equal = _compare(WITHIN_QUEUE, rule, case, lambda victim, preemptor: victim <= preemptor)
-    if lower.result == PASSED or equal.result != PASSED:
-        return equal
-    result, evidence = _newer(case, settings)
-    if result == FAILED and lower.result != FAILED:
+        return _by_policy(WITHIN_QUEUE, rule, policy, case, _allows(policy, settings))
+    if_older = _compare(WITHIN_QUEUE, f"{rule}.", case, _allows(policy, settings))
+    if_newer = _compare(WITHIN_QUEUE, f"{rule}.", case, _allows(policy, settings, inf))
+    if if_older.result == PASSED or if_newer.result != PASSED:
+        return if_newer
+    result, evidence = _newer(case, policy, settings)
+    if result == FAILED and if_older.result != FAILED:
         result = UNDETERMINED
-    return Finding(WITHIN_QUEUE, result, f"{equal.evidence} {evidence}")
+    return Finding(WITHIN_QUEUE, result, f"{if_newer.evidence} {evidence}")
 
 
-def _newer(case: Case, settings: KueueSettings) -> tuple[str, str]:
-    """Among equals, the victim must have entered the queue strictly after the preemptor."""
+def _newer(case: Case, policy: str, settings: KueueSettings) -> tuple[str, str]:
+    """Among equals, the victim must have entered the queue after the preemptor."""
     victims, preemptors = list(_queue_times(case.victim)), list(_queue_times(case.preemptor))
     if not (victims and preemptors) or (case.preemptor.ever_evicted and case.preemptor.states is None):
         return UNDETERMINED, "Their places in the queue are not on record."
@@ -113,33 +110,27 @@ def _newer(case: Case, settings: KueueSettings) -> tuple[str, str]:
     if lead <= 0:
         return UNDETERMINED, "Which was newer depends on whether an eviction moved the preemptor back."
     evidence = f"The victim entered the queue {lead:.0f} s after the preemptor."
-    if lead <= _TIMESTAMP_BUFFER and settings.recorded.get("SchedulerTimestampPreemptionBuffer"):
-        return UNDETERMINED, f"{evidence} Kueue's recorded settings ask for over {_TIMESTAMP_BUFFER} s."
+    if not policy_allows(policy, 0, 0, lead, settings):
+        return UNDETERMINED, f"{evidence} Kueue's recorded settings ask for over {TIMESTAMP_BUFFER:.0f} s."
     return PASSED, evidence
 
 
 def _queue_times(party: Party) -> Iterator[float]:
-    """Each timestamp by which Kueue may have ordered it, depending on its settings."""
+    """Each timestamp by which Kueue may have ordered it."""
     if party.created_at is not None:
         yield floor(party.created_at)
-    for state in party.states or ():
-        conditions = by_type(state.status.conditions)
-        for type_, reasons, offset in (
-            ("Evicted", ("PodsReadyTimeout", "AdmissionCheck"), 0),
-            ("Preempted", (WHILE_BORROWING,), 0.001),
-        ):
-            each = conditions.get(type_)
-            if each and each.holds and each.reason in reasons and each.last_transition_time:
-                yield each.last_transition_time.timestamp() + offset
+    yield from (queue_time_of(state, on) for state in party.states or () for on in _EITHER_WAY)
 
 
-def check_reclaim(case: Case, queue: QuotaNode) -> Finding:
-    return _by_policy(RECLAIM, "reclaimWithinCohort", queue.policy.reclaim_within_cohort, case, queue)
+def check_reclaim(case: Case, queue: QuotaNode, settings: KueueSettings) -> Finding:
+    policy = queue.policy.reclaim_within_cohort
+    rule = f"ClusterQueue {queue.name} had reclaimWithinCohort: {policy}"
+    return _by_policy(RECLAIM, rule, policy, case, _allows(policy, settings))
 
 
 def check_borrow(case: Case, queue: QuotaNode) -> Finding:
     policy, threshold = queue.policy.borrow_within_cohort, queue.policy.max_priority_threshold
-    if policy != "LowerPriority" or threshold is None:
-        return _by_policy(BORROW, "borrowWithinCohort", policy, case, queue)
-    rule = f"ClusterQueue {queue.name} had borrowWithinCohort: {policy}, up to priority {threshold}."
-    return _compare(BORROW, rule, case, lambda victim, preemptor: victim < preemptor and victim <= threshold)
+    rule = f"ClusterQueue {queue.name} had borrowWithinCohort: {policy}"
+    if policy == "LowerPriority" and threshold is not None:
+        rule += f", up to priority {threshold}"
+    return _by_policy(BORROW, rule, policy, case, partial(may_borrow_against, queue.policy))

@@ -1,26 +1,23 @@
 """The verdict on a preemption. A false accusation is worse than no verdict, so every doubt favours Kueue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING
 from history.admission.tree import QuotaNode
 from history.contract.evictions import Check
 from history.verdicts import borrowing, policies
 from history.verdicts.borrowing import Contest
 from history.verdicts.case import (
     FAILED,
-    FAIR_SHARING,
-    IN_QUEUE,
     PASSED,
-    RECLAMATION,
     UNDETERMINED,
-    WHILE_BORROWING,
     Case,
     Finding,
     Setup,
     Watched,
 )
-from history.verdicts.levels import Levels
+from history.verdicts.holdings import Holdings
 
 CONSISTENT, VIOLATION = "consistent", "violation"
 VERDICTS = (CONSISTENT, UNDETERMINED, VIOLATION)
@@ -51,27 +48,27 @@ class Judgement(NamedTuple):
     wants_bounds: bool = False
     wants_states: bool = False
 
-    def checks(self, *, in_full: bool) -> list[Check]:
+    def checks(self, *, in_full: bool, rules: Mapping[str, str] = RULES) -> list[Check]:
         if in_full:
             return [Check(each.name, each.result, each.evidence) for each in self.findings]
         withheld = "The evidence needs the right to list ClusterQueues."
-        return [Check(each.name, each.result, f"{RULES[each.name]} {withheld}") for each in self.findings]
+        return [Check(each.name, each.result, f"{rules[each.name]} {withheld}") for each in self.findings]
 
 
-def judge(case: Case, setups: Iterable[Setup], watched: Watched, levels: Levels) -> Judgement:
+def judge(case: Case, setups: Iterable[Setup], watched: Watched, holdings: Holdings) -> Judgement:
     """`setups` are all that Kueue may have seen, the one in force at the eviction first."""
     if obstacle := _obstacle(case, watched):
-        return _unjudged(obstacle)
+        return unjudged(obstacle)
     judgements = []
     for setup in setups:
         ours = setup.tree.queues.get(case.preemptor.queue or "")
         theirs = setup.tree.queues.get(case.victim.queue or "")
         if ours and theirs:
-            judgements.append(_judge_under(case, setup, watched, levels, ours, theirs))
+            judgements.append(_judge_under(case, setup, watched, holdings, ours, theirs))
             if judgements[-1].verdict == CONSISTENT:
                 return judgements[-1]
     if not judgements:
-        return _unjudged("The ClusterQueue of the victim or of the preemptor is not on record for that time.")
+        return unjudged("The ClusterQueue of the victim or of the preemptor is not on record for that time.")
     best = min(judgements, key=lambda each: VERDICTS.index(each.verdict))
     return best._replace(
         wants_bounds=any(each.wants_bounds for each in judgements),
@@ -79,7 +76,7 @@ def judge(case: Case, setups: Iterable[Setup], watched: Watched, levels: Levels)
     )
 
 
-def _unjudged(why: str) -> Judgement:
+def unjudged(why: str) -> Judgement:
     return Judgement(UNDETERMINED, [Finding(RECORD, UNDETERMINED, why)])
 
 
@@ -100,14 +97,14 @@ def _obstacle(case: Case, watched: Watched) -> str | None:
 
 
 def _judge_under(
-    case: Case, setup: Setup, watched: Watched, levels: Levels, ours: QuotaNode, theirs: QuotaNode
+    case: Case, setup: Setup, watched: Watched, holdings: Holdings, ours: QuotaNode, theirs: QuotaNode
 ) -> Judgement:
     if setup.unseen & {(ours.kind, ours.name), (theirs.kind, theirs.name)}:
-        return _unjudged("A ClusterQueue was first seen later, and may have been edited in between.")
+        return unjudged("A ClusterQueue was first seen later, and may have been edited in between.")
     if ours is theirs:
         findings = [policies.check_within_queue(case, ours, setup.settings)]
     else:
-        findings = _across_queues(case, setup, watched, levels, ours, theirs)
+        findings = _across_queues(case, setup, watched, holdings, ours, theirs)
     open_ = [each for each in findings if each.result != PASSED]
     wants_states = (
         case.victim.states is None
@@ -134,13 +131,16 @@ def _judge_under(
 
 
 def _across_queues(
-    case: Case, setup: Setup, watched: Watched, levels: Levels, ours: QuotaNode, theirs: QuotaNode
+    case: Case, setup: Setup, watched: Watched, holdings: Holdings, ours: QuotaNode, theirs: QuotaNode
 ) -> list[Finding]:
-    findings = [_check_same_tree(setup, watched, ours, theirs), policies.check_reclaim(case, ours)]
+    findings = [
+        _check_same_tree(setup, watched, ours, theirs),
+        policies.check_reclaim(case, ours, setup.settings),
+    ]
     if case.reason == WHILE_BORROWING:
         findings.append(policies.check_borrow(case, ours))
     if ours.root is theirs.root:
-        contest = Contest(case, setup, watched, levels, ours, theirs)
+        contest = Contest(case, setup, watched, holdings, ours, theirs)
         findings.append(contest.check_borrowing())
         if case.reason == RECLAMATION:
             findings.append(contest.check_within_quota())

@@ -205,6 +205,7 @@ attempts = Table(
     *columns(ARRAY(String), "flavors", "nodes"),
     *columns(Double, "wait_seconds?"),
     Index(None, "workload_uid"),
+    Index(None, "reserved_at"),
 )
 
 # A Workload's states, end to end, until it finishes or is deleted.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from history.contract.access import Access
+from history.contract.admissions import ADMISSIONS
 from history.contract.changes import CONFIG_CHANGES
 from history.contract.events import EVENTS
 from history.contract.evictions import EVICTIONS, PREEMPTIONS
@@ -20,6 +21,7 @@ from history.contract.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
 from history.contract.workloads import WORKLOAD, WORKLOAD_PHASES, WORKLOADS
 from store.postgres.database import Database
 from store.queries import events, lookup, pods, status, timelines
+from store.queries.admissions import list_admissions
 from store.queries.changes import list_config_changes
 from store.queries.evictions import listing as evictions
 from store.queries.filters import check_names
@@ -49,6 +51,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     EVENTS: events.list_events,
     EVICTIONS: evictions.list_evictions,
     PREEMPTIONS: evictions.list_preemptions,
+    ADMISSIONS: list_admissions,
     LOOKUP: lookup.look_up,
     STATUS: status.get_status,
     **queues.ANSWERERS,

@@ -26,7 +26,7 @@ _NOUNS = {
     "flavor": "ResourceFlavor",
     "resource": "resource",
     "node": "Node",
-    **dict.fromkeys(("victim", "preemptor", "owner_uid", "workload_uid"), _JOB),
+    **dict.fromkeys(("victim", "preemptor", "workload", "owner_uid", "workload_uid"), _JOB),
 }
 _NOUNS_BY_QUERY: dict[type[Query], dict[str, str]] = {
     WorkloadsQuery: {"name": _JOB},

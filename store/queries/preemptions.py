@@ -16,11 +16,11 @@ from store.queries.reporting.frame import Frame
 from store.queries.verdicts.cases import CaseRow
 from store.queries.verdicts.judging import (
     BY_KUEUE_PREEMPTION,
-    VERDICT_KINDS,
     Judged,
     judge_preemptions,
     judgements_of,
 )
+from store.queries.verdicts.past import VERDICT_KINDS
 
 # Bounds the memory that the evidence takes.
 _BATCH = 5000

@@ -1,6 +1,7 @@
 """Evictions and preemptions, with their victims and preemptors resolved."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,13 +15,12 @@ from store.postgres.schema import evictions, objects, pods, within
 from store.queries.evictions.queue_paths import fill_paths
 from store.queries.lookup import parties
 from store.queries.reading.jobs import edited_priority_at, queue_at
-from store.queries.reading.paging import encode_cursor, newest_first
+from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
 from store.queries.reading.references import Key, references, same_object, shown
 from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
 
 _ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
-_LARGEST_BATCH = 5000
 
 # Both sides as they were then, for where Kueue's message does not say.
 VICTIM_QUEUE = func.coalesce(
@@ -68,33 +68,13 @@ def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
     statement = statement.where(*_filters(reader, query))
     if query.verdict:
-        rows, judgements, cursor = _with_verdict(reader, query, statement)
-    else:
-        rows, cursor = newest_first(reader, statement, query, *_ORDER)
-        judgements = judgements_of(reader, rows)
+        statement = statement.where(BY_KUEUE_PREEMPTION)
+    judge = partial(judgements_of, reader)
+    rows, judgements, cursor = newest_first_with_verdict(
+        reader, statement, query, query.verdict, judge, *_ORDER
+    )
     coverage = reader.coverage(LIFE_KINDS, query.since, query.until)
     return Page(describe(reader, rows, judgements), cursor, coverage)
-
-
-def _with_verdict(
-    reader: Reader, query: EvictionsQuery, statement: Select[Any]
-) -> tuple[Sequence[Row[Any]], list[Judgement | None], str | None]:
-    """Verdicts are not stored, so this judges batch after batch until it has one more than a page."""
-    statement = statement.where(BY_KUEUE_PREEMPTION)
-    rows: list[Row[Any]] = []
-    judgements: list[Judgement | None] = []
-    batch = replace(query, limit=2 * query.limit)
-    while True:
-        candidates, cursor = newest_first(reader, statement, batch, *_ORDER)
-        for row, judgement in zip(candidates, judgements_of(reader, candidates), strict=True):
-            if judgement and judgement.verdict == query.verdict:
-                if len(rows) == query.limit:
-                    return rows, judgements, encode_cursor(rows[-1][-len(_ORDER) :])
-                rows.append(row)
-                judgements.append(judgement)
-        if cursor is None:
-            return rows, judgements, None
-        batch = replace(batch, cursor=cursor, limit=min(4 * batch.limit, _LARGEST_BATCH))
 
 
 def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:

@@ -1,10 +1,11 @@
 """Pages by keyset, so that a deep page costs what the first does and new rows shift nothing."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, Select, literal, tuple_
 
 from history.contract.question import ListQuery
@@ -13,9 +14,13 @@ from history.contract.starvation import Starvation
 from history.errors import UsageError
 from history.kubernetes.objects import Instant
 from history.times import EPOCH, NEVER
+from history.verdicts.verdict import Judgement
 from store.queries.reading.reader import Reader
 
 T = TypeVar("T")
+J = TypeVar("J", bound=Judgement | None)
+
+_LARGEST_BATCH = 5000
 
 
 def encode_cursor(position: object) -> str:
@@ -66,3 +71,31 @@ def newest_first(
         return rows, None
     page = rows[: query.limit]
     return page, encode_cursor(page[-1][-len(keys) :])
+
+
+def newest_first_with_verdict(
+    reader: Reader,
+    statement: Select[Any],
+    query: ListQuery,
+    verdict: str | None,
+    judge: Callable[[Sequence[Row[Any]]], list[J]],
+    *keys: ColumnElement[Any],
+) -> tuple[Sequence[Row[Any]], list[J], str | None]:
+    """Verdicts are not stored, so for one `verdict` this judges batch after batch until the page is full."""
+    if verdict is None:
+        page, cursor = newest_first(reader, statement, query, *keys)
+        return page, judge(page), cursor
+    rows: list[Row[Any]] = []
+    judgements: list[J] = []
+    batch = replace(query, limit=2 * query.limit)
+    while True:
+        candidates, cursor = newest_first(reader, statement, batch, *keys)
+        for row, judgement in zip(candidates, judge(candidates), strict=True):
+            if isinstance(judgement, Judgement) and judgement.verdict == verdict:
+                if len(rows) == query.limit:
+                    return rows, judgements, encode_cursor(rows[-1][-len(keys) :])
+                rows.append(row)
+                judgements.append(judgement)
+        if cursor is None:
+            return rows, judgements, None
+        batch = replace(batch, cursor=cursor, limit=min(4 * batch.limit, _LARGEST_BATCH))

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
+from history.admission.results import IN_QUEUE
+from history.admission.workloads import BOOST
 from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import Amounts
 from history.kubernetes.specs import Slot, to_units
 from history.lifecycle.life import Life
-from history.verdicts.case import IN_QUEUE, LAG, LEAD, Bounds, Case, Party
-from history.verdicts.levels import Charges
-from history.verdicts.policies import BOOST
+from history.verdicts.case import LAG, LEAD, Bounds, Case, Party
+from history.verdicts.holdings import Charges
 from store.journal.entries import plan_by_key
 from store.postgres import bulk
 from store.queries.reading.reader import Reader
@@ -22,14 +23,17 @@ _CASES_AT_A_TIME = 250
 
 # A boost explains why Kueue's figure is not the spec's, so then the spec's is left out.
 _SPEC_PRIORITY = """
-    CASE WHEN {party}.priority <> e.{party}_stated AND EXISTS (
+    CASE WHEN {priority} <> e.{party}_stated AND EXISTS (
         SELECT FROM objects WHERE (uid, cluster) = (e.{party}_uid, %(cluster)s) AND annotations ? %(boost)s
-    ) THEN NULL ELSE {party}.priority END"""
+    ) THEN NULL ELSE {priority} END"""
+
+_PRIORITY_THEN = "coalesce(edited.priority, preemptor.priority)"
 
 _PARTIES = f"""
-    SELECT date_part('epoch', e.at) AS at, preemptor.requests, preemptor.eviction_count > 0 AS ever_evicted,
-           {_SPEC_PRIORITY.format(party="victim")} AS victim_priority,
-           {_SPEC_PRIORITY.format(party="preemptor")} AS preemptor_priority,
+    SELECT date_part('epoch', e.at) AS at, coalesce(edited.requests, preemptor.requests) AS requests,
+           preemptor.eviction_count > 0 AS ever_evicted,
+           {_SPEC_PRIORITY.format(party="victim", priority="victim.priority")} AS victim_priority,
+           {_SPEC_PRIORITY.format(party="preemptor", priority=_PRIORITY_THEN)} AS preemptor_priority,
            date_part('epoch', victim.created_at) AS victim_created_at,
            date_part('epoch', preemptor.created_at) AS preemptor_created_at,
            CASE WHEN NOT e.has_path THEN ARRAY(
@@ -47,6 +51,8 @@ _PARTIES = f"""
     LEFT JOIN workloads preemptor
          ON (preemptor.uid, preemptor.cluster) = (e.preemptor_uid, %(cluster)s)
          AND preemptor.state <> 'unknown'
+    LEFT JOIN job_revisions edited ON (edited.uid, edited.cluster) = (preemptor.uid, %(cluster)s)
+         AND edited.started_at <= e.at AND e.at < edited.ended_at
     ORDER BY place"""
 
 # A Workload can be evicted in the very write that admits it, and then the eviction has no attempt.
@@ -71,9 +77,9 @@ _CHARGES = """
     GROUP BY cluster_queue, flavor, resource"""
 
 _AROUND = """
-    (SELECT place - 1 AS place, to_timestamp(at) AS at, to_timestamp(at - %(lag)s) AS since,
+    (SELECT place - 1 AS place, to_timestamp(at) AS at, to_timestamp(since) AS since,
             to_timestamp(at + %(lead)s) AS until
-     FROM unnest(%(ats)s::float8[]) WITH ORDINALITY AS e (at, place)) e"""
+     FROM unnest(%(ats)s::float8[], %(sinces)s::float8[]) WITH ORDINALITY AS e (at, since, place)) e"""
 
 _BOUNDS = f"""
     SELECT place, found.* FROM {_AROUND}, LATERAL (
@@ -175,9 +181,9 @@ class Evidence:
     def add_bounds(self, cases: Sequence[Case]) -> None:
         if not cases:
             return
-        ats = [case.at for case in cases]
+        windows = {"ats": [case.at for case in cases], "sinces": [case.since for case in cases]}
         bounds = [Bounds({}, {}, {}, {}) for _ in cases]
-        for row in self._rows(_BOUNDS, ats=ats):
+        for row in self._rows(_BOUNDS, **windows):
             key, each = (row.cluster_queue, (row.flavor, row.resource)), bounds[row.place]
             for units, amount in (
                 (each.held, row.held),
@@ -185,7 +191,7 @@ class Evidence:
                 (each.leaving, row.leaving),
             ):
                 units[key] = to_units(row.resource, amount or 0.0)
-        for row in self._rows(_WAITING, ats=ats):
+        for row in self._rows(_WAITING, **windows):
             bounds[row.place].waiting[row.cluster_queue, row.resource] = to_units(row.resource, row.amount)
         for case, each in zip(cases, bounds, strict=True):
             case.bounds = each
@@ -229,6 +235,7 @@ def _case(row: CaseRow, found: Any) -> Case:
     )
     return Case(
         at=found.at,
+        since=found.at - LAG,
         timed=row.not_before is None,
         reason=row.preemption_reason,
         victim=victim,

@@ -1,0 +1,121 @@
+"""Gathers the states around reservations of quota, for their verdicts."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
+
+from history.admission.snapshot import Snapshot
+from history.admission.sweep import Step
+from history.journal.observations import version_of
+from history.verdicts.admissions import Reserved, judge_admission
+from history.verdicts.case import LAG, LEAD
+from history.verdicts.decisions import Change, Recent, changes_of
+from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement, unjudged
+from store.queries.reading.reader import Reader
+from store.queries.snapshots import sweep_of
+from store.queries.verdicts.cases import moment
+from store.queries.verdicts.past import Past
+
+T = TypeVar("T", Change, Step)
+
+_LAG, _LEAD, _INSTANT = timedelta(seconds=LAG), timedelta(seconds=LEAD), timedelta(microseconds=1)
+# Reservations further apart than this are loaded apart, and what ran between them is not loaded.
+_PAUSE = timedelta(minutes=10)
+
+
+class AttemptRow(NamedTuple):
+    cluster: str
+    reserved_at: datetime
+    workload_uid: str
+    number: int
+    cluster_queue: str
+    inferred: bool
+
+
+def judge_admissions(reader: Reader, rows: Sequence[AttemptRow]) -> list[Judgement]:
+    """In the same order."""
+    judged: dict[AttemptRow, Judgement] = {}
+    for batch in _batches(sorted(row for row in rows if not row.inferred)):
+        judged |= _Evidence(reader, batch, batch[0].reserved_at - 2 * _LAG).judge_all()
+    untimed = unjudged("The reservation was not seen as it happened, so the state before it is not known.")
+    return [judged.get(row, untimed) for row in rows]
+
+
+def _batches(rows: list[AttemptRow]) -> list[list[AttemptRow]]:
+    batches: list[list[AttemptRow]] = []
+    for before, row in zip([None, *rows], rows, strict=False):
+        if before is None or before.cluster != row.cluster or row.reserved_at - before.reserved_at > _PAUSE:
+            batches.append([])
+        batches[-1].append(row)
+    return batches
+
+
+class _Evidence:
+    def __init__(self, reader: Reader, rows: list[AttemptRow], since: datetime) -> None:
+        cluster, until = rows[0].cluster, rows[-1].reserved_at + _LAG
+        self._reader, self._rows = reader, rows
+        self._sweep = sweep_of(reader, cluster, since, until + _LEAD, {row.cluster_queue for row in rows})
+        self._past = Past(reader, cluster, since.timestamp(), until.timestamp())
+        self._writes = [
+            each for each in changes_of(self._sweep.steps, "QuotaReserved") if each.condition.holds
+        ]
+
+    def _matched(self) -> Iterator[tuple[AttemptRow, Change]]:
+        """Each row with the write that made it, if that was seen promptly."""
+        by_uid = defaultdict(list)
+        for write in self._writes:
+            by_uid[write.after.metadata.uid].append(write)
+        for row in self._rows:
+            near = [each for each in by_uid[row.workload_uid] if abs(each.at - row.reserved_at) <= _LAG]
+            if near:
+                yield row, min(near, key=lambda each: abs(each.at - row.reserved_at))
+
+    def judge_all(self) -> dict[AttemptRow, Judgement]:
+        """Most are plainly in order in the last state before them. Only the others need all the states."""
+        matched = sorted(self._matched(), key=lambda each: each[1].at)
+        sweep, recent = self._sweep.restarted(), Recent(self._sweep.restarted())
+        judged = {
+            row: self._judge(write, write.at - _LAG, [sweep.advance(write.at - _INSTANT)])
+            for row, write in matched
+        }
+        for row, write in matched:
+            if judged[row].verdict != CONSISTENT:
+                judged[row] = self._judge(
+                    write, write.at - _LAG, recent.between(write.at - _LAG, write.at + _LEAD)
+                )
+        accused = [(row, write) for row, write in matched if judged[row].verdict == VIOLATION]
+        decisions = [(write.at.timestamp(), _born(write).timestamp()) for _, write in accused]
+        for (row, write), oldest in zip(accused, self._past.oldest_snapshots(decisions), strict=True):
+            if (since := moment(oldest)) < write.at - _LAG - _INSTANT:
+                longer = _Evidence(self._reader, [row], since)
+                judged[row] = longer._judge(
+                    write, since, Recent(longer._sweep).between(since, write.at + _LEAD)
+                )
+        return judged
+
+    def _judge(self, write: Change, since: datetime, states: Sequence[Snapshot]) -> Judgement:
+        at, steps, version = write.at, self._sweep.steps, version_of(write.after)
+        window = since.timestamp(), at.timestamp()
+        case = Reserved(
+            at,
+            write.after,
+            [each for each in states if each.at < at],
+            [each for each in states if each.at >= at],
+            frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
+            frozenset(uid for _, uid, state in _soon(steps, at) if state and version_of(state) < version),
+            list(self._past.setups(*window)),
+            self._past.watched(*window),
+        )
+        return judge_admission(case)
+
+
+def _soon(in_order: Sequence[T], at: datetime) -> Sequence[T]:
+    time = itemgetter(0)
+    return in_order[bisect_left(in_order, at, key=time) : bisect_right(in_order, at + _LEAD, key=time)]
+
+
+def _born(write: Change) -> datetime:
+    return write.after.metadata.creation_timestamp or write.at
