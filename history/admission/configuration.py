@@ -1,7 +1,7 @@
 """All that an administrator has set up at one moment: queues, cohorts, flavors, limits and settings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from history.admission.settings import KueueSettings, read_settings
@@ -13,6 +13,7 @@ from history.kubernetes.objects import Toleration
 from history.kubernetes.quantities import Amounts, Defaults
 from history.kubernetes.specs import Spec, amounts_in, entries, section, text
 from history.lifecycle.revisions import Revision
+from history.times import NEVER
 
 KINDS = (
     "ClusterQueue",
@@ -115,7 +116,7 @@ def configuration_of(
     }
     return Configuration(
         tree_of(of["ClusterQueue"] + of["Cohort"]),
-        read_settings((each.spec for each in of[SETTINGS]), api_version, shares_reported=shares_reported),
+        read_settings(running_settings(of[SETTINGS]), api_version, shares_reported=shares_reported),
         {each.name: _flavor(each, levels) for each in of["ResourceFlavor"]},
         {(each.namespace, each.name): _local_queue(each.spec) for each in of["LocalQueue"]},
         {
@@ -130,6 +131,17 @@ def configuration_of(
         {namespace: _limits(items) for namespace, items in ranges.items()},
         {each.name: amounts_in(section(each.spec, "overhead"), "podFixed") for each in of["RuntimeClass"]},
     )
+
+
+def running_settings(revisions: Sequence[Revision]) -> list[Spec]:
+    """Kueue reads its settings when it starts. An edit since the last change of leader is not in force."""
+    leases = (each.started_at for each in revisions if "acquireTime" in each.spec)
+    restarted = max(leases, default=NEVER)
+    return [
+        each.spec
+        for each in revisions
+        if not ("configVersion" in each.spec and each.number > 1 and each.started_at > restarted)
+    ]
 
 
 def _flavor(revision: Revision, levels: Mapping[str, tuple[str, ...]]) -> Flavor:

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 Shape = Literal["event", "workload", "pod", "owner", "config", "settings"]
 
 KUEUE_GROUP = "kueue.x-k8s.io"
-# Kueue's Deployment and ConfigMap, and the Kubernetes version, are recorded under this kind.
+# Kueue's Deployment, ConfigMap and Lease, and the Kubernetes version, are recorded under this kind.
 SETTINGS = "KueueSettings"
+LEADER_LEASE = "c1f6bfd2.kueue.x-k8s.io"
+_DEVICES = "resource.k8s.io"
 
 
 class Kind(NamedTuple):
@@ -97,7 +99,16 @@ KINDS = (
         "StorageClass", "storage.k8s.io", "storageclasses", "volumeBindingMode", "allowedTopologies"
     ),
     _cluster_wide("RuntimeClass", "node.k8s.io", "runtimeclasses", "overhead", "scheduling"),
+    # Not their `config`: a driver's parameters are opaque, and may hold anything.
+    Kind(
+        "ResourceClaimTemplate", _DEVICES, "resourceclaimtemplates", "config", ("spec.spec.devices.requests",)
+    ),
+    _cluster_wide("DeviceClass", _DEVICES, "deviceclasses", "spec.selectors", "spec.extendedResourceName"),
+    _cluster_wide("ResourceSlice", _DEVICES, "resourceslices", "spec"),
+    # A Deployment is Kueue's own, or else an owner. The trimmer tells them apart.
+    Kind("Deployment", "apps", "deployments", "owner"),
     Kind("Deployment", "apps", "deployments", "settings"),
+    Kind("Lease", "coordination.k8s.io", "leases", "settings"),
     Kind("ConfigMap", "", "configmaps", "settings"),
 )
 

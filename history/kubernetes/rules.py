@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from history.kubernetes.kinds import KINDS, Kind
+from history.kubernetes.kinds import KINDS, LEADER_LEASE, Kind
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Rules:
         return KINDS + self.extra_kinds
 
     def settings_name(self, kind: Kind) -> str:
-        return self.kueue_deployment if kind.name == "Deployment" else self.kueue_config_map
+        return {"Deployment": self.kueue_deployment, "ConfigMap": self.kueue_config_map}.get(
+            kind.name, LEADER_LEASE
+        )
 
     @property
     def filters_namespaces(self) -> bool:

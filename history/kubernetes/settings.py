@@ -10,7 +10,7 @@ import yaml
 from history.kubernetes.decoding import cleaned
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.objects import Config, Metadata
-from history.kubernetes.specs import section
+from history.kubernetes.specs import section, text
 
 _CONFIG_KEYS = (
     "featureGates",
@@ -44,9 +44,9 @@ def from_deployment(deployment: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
-    for text in config_map.get("data", {}).values():
+    for content in config_map.get("data", {}).values():
         try:
-            document = yaml.safe_load(text)
+            document = yaml.safe_load(content)
         except (yaml.YAMLError, ValueError, RecursionError):
             continue
         if isinstance(document, dict) and document.get("kind") == "Configuration":
@@ -56,6 +56,14 @@ def from_config_map(config_map: dict[str, Any]) -> dict[str, Any]:
                     kept[name] = part
             return {"configVersion": str(document.get("apiVersion", "")), **_as_json(kept)}
     return {}
+
+
+def from_lease(lease: dict[str, Any]) -> dict[str, Any]:
+    """Who leads, and since when. Not `renewTime`, which changes every few seconds."""
+    return {key: text(section(lease, "spec"), key) for key in ("holderIdentity", "acquireTime")}
+
+
+READERS = {"Deployment": from_deployment, "ConfigMap": from_config_map, "Lease": from_lease}
 
 
 def _as_json(settings: dict[str, Any]) -> dict[str, Any]:

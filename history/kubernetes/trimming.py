@@ -1,5 +1,6 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -140,7 +141,7 @@ class Trimmer:
         if state is None:
             return None
         metadata = state.metadata
-        if self._filters_namespaces and kind.shape != "settings":
+        if self._filters_namespaces and state.kind != SETTINGS:
             namespace = metadata.name if kind.name == "Namespace" else metadata.namespace
             if not self.rules.records_namespace(namespace):
                 return None
@@ -179,6 +180,12 @@ class Trimmer:
             pod.kind = kind.name
             _trim_volumes(pod.spec)
             return pod
+        if (kind.group, kind.name) == ("apps", "Deployment"):
+            owner = _owner(kind, _decode_owner(raw))
+            if not self._is_kueues(kind, owner.metadata):
+                return owner
+            if kind.shape == "owner":
+                return None
         if kind.shape == "owner":
             return _owner(kind, _decode_owner(raw))
         try:
@@ -186,17 +193,24 @@ class Trimmer:
         except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
             raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
 
+    def _is_kueues(self, kind: Kind, metadata: Metadata) -> bool:
+        return (metadata.namespace, metadata.name) == (
+            self.rules.kueue_namespace,
+            self.rules.settings_name(kind),
+        )
+
     def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
         # Most of the object, and not worth cleaning.
         managed_fields = whole["metadata"].pop("managedFields", None) or []
         config = Config(kind.name, convert(whole["metadata"], Metadata))
         whole = cleaned({key: value for key, value in whole.items() if key != "metadata"})
         if kind.shape == "settings":
-            wanted = self.rules.kueue_namespace, self.rules.settings_name(kind)
-            if (config.metadata.namespace, config.metadata.name) != wanted:
+            if not self._is_kueues(kind, config.metadata):
                 return None
-            read = settings.from_deployment if kind.name == "Deployment" else settings.from_config_map
-            config.kind, config.spec = SETTINGS, read(whole)
+            config.kind, config.spec = SETTINGS, settings.READERS[kind.name](whole)
+            if kind.name == "Lease":
+                # Each renewal is a write.
+                return config
         else:
             config.spec = _pick(whole, kind.keep)
             conditions = whole.get("status", {}).get("conditions", [])
@@ -251,8 +265,8 @@ def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
         return msgspec.convert(whole.get("spec", {}), dict[str, Any])
     picked = {}
     for path in paths:
-        parent, _, key = path.rpartition(".")
-        holder = whole.get(parent, {}) if parent else whole
+        *parents, key = path.split(".")
+        holder = reduce(lambda outer, parent: outer.get(parent, {}), parents, whole)
         if key in holder:
             picked[key] = holder[key]
     return picked

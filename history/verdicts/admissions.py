@@ -228,7 +228,8 @@ class _Turn:
             return nominate(snapshot, info, queue).can_go
         # Only quota wakes it for certain, and its search may have been left at a later flavor.
         tries = nominate(snapshot, info, queue), *resumptions(snapshot, info, queue)
-        return info.stated and all(each.mode == Mode.FIT and not each.placement for each in tries)
+        known = info.stated or info.shape == self.waiting[0].workloads[self.uid].shape
+        return known and all(each.mode == Mode.FIT and not each.placement for each in tries)
 
     def _surely_passed_over(self, info: WorkloadInfo) -> bool:
         case, last = self.case, self.waiting[0]
@@ -274,6 +275,6 @@ class _Turn:
         """Kueue had refused it some time before the quiet ended, and it has not been touched since."""
         settled = [each for each in quiet if (until - each.at).total_seconds() >= _SETTLING][-1]
         info, own = self._pending(settled, self.uid), self.waiting[0].workloads[self.uid]
-        if not (info and info.stated) or info.lost_race or group_of(info) != group_of(own) or info.held:
+        if not info or info.lost_race or group_of(info) != group_of(own) or info.held:
             return False
         return not nominate(settled, info, settled.tree.queues[self.queue]).can_go

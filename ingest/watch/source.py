@@ -30,8 +30,9 @@ class Source:
 
     @property
     def name(self) -> str:
-        """A further kind that shares its name with another goes by Kind.group."""
-        first = next(each for each in self.rules.kinds if each.name == self.kind.name)
+        """A kind that shares its name with Kueue's settings, or with an earlier kind, goes by Kind.group."""
+        namesakes = [each for each in self.rules.kinds if each.name == self.kind.name]
+        first = min(namesakes, key=lambda each: each.shape != "settings")
         return self.kind.name if first == self.kind else f"{self.kind.name}.{self.kind.group}"
 
     @property

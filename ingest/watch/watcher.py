@@ -142,7 +142,7 @@ class Watcher:
         database, cluster, rules = self._database, self._cluster, self._rules
         stored = await asyncio.to_thread(load_positions, database, cluster)
         version = await asyncio.to_thread(recorded_kubernetes_version, database, cluster)
-        kinds = {(kind.group, kind.name): kind for kind in reversed(rules.kinds)}
+        kinds = {(kind.group, kind.name, kind.shape == "settings"): kind for kind in reversed(rules.kinds)}
         sources = [
             Source(kind, rules, api, discovery, database, cluster, writer, self._pace, self.stats)
             for kind in reversed(kinds.values())

@@ -323,7 +323,7 @@ def test_the_pods_commands_work_with_exactly_the_charts_rights(plane, helm, data
             return found if len(found) > len(KINDS) and "listing" not in found.values() else None
 
         assert wait_for(states, "every kind") == dict.fromkeys(
-            [*(k.name for k in KINDS), SPARK["kind"]], "watching"
+            [*(k.name for k in KINDS), "Deployment.apps", SPARK["kind"]], "watching"
         )
         assert api.get("/api/v1/workloads").status_code == 401
         for client in (watcher, api):

@@ -14,7 +14,7 @@ from history.lifecycle.revisions import revisions_of
 from tests.support.builders import KUEUE, Scene, Thing, moment
 
 HOSTNAME = "kubernetes.io/hostname"
-_GROUPS = {"Topology": f"{KUEUE}v1beta2", "RuntimeClass": "node.k8s.io/v1"}
+_GROUPS = {"Lease": "coordination.k8s.io/v1", "Topology": f"{KUEUE}v1beta2", "RuntimeClass": "node.k8s.io/v1"}
 
 
 def sweep_of(lines):

@@ -95,7 +95,7 @@ class AuditLog:
         if target.subresource not in ("", "status", "eviction"):
             return []
         routine = target.subresource == "status" and entry.user.username.startswith("system:")
-        if routine and kind.shape in ("config", "settings"):
+        if kind.name == "Lease" or (routine and kind.shape in ("config", "settings")):
             return []
         response = decode(_RESPONSE, entry.response_object or b"null") or _Response()
         has_object = response.kind == kind.name

@@ -7,6 +7,7 @@ from math import floor
 import msgspec
 from sqlalchemy import func, select
 
+from history.admission.configuration import running_settings
 from history.admission.settings import BLOCK_ADMISSION, read_settings
 from history.admission.tree import QuotaTree
 from history.journal.spans import merge
@@ -103,7 +104,7 @@ class Past:
             specs = msgspec.json.encode([(row.kind, row.name, row.spec) for row in rows])
             if specs not in self._trees:
                 self._trees[specs] = tree_of(rows)
-            settings = read_settings(row.spec for row in rows if row.kind == SETTINGS)
+            settings = read_settings(running_settings([row for row in rows if row.kind == SETTINGS]))
             unseen = frozenset((row.kind, row.name) for row in rows if self._first_seen.get(row.uid, at) > at)
             self._setups[key] = Setup(self._trees[specs], settings, unseen)
         return self._setups[key]
@@ -136,7 +137,7 @@ class Past:
         for place, (at, born) in enumerate(zip(ats, births, strict=True)):
             # The Workload that blocked may be in a namespace that is not recorded.
             may_block = next(self.setups(at, at)).settings.recorded.get(BLOCK_ADMISSION, True)
-            unseen = may_block and self._filtered.touch(born, at)
+            unseen = may_block and self._filtered.touch(at - LAG, at)
             oldest.append((born if unseen else max(born, blocks.get(place, at))) - LAG)
         return oldest
 

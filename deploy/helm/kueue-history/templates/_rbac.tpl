@@ -68,6 +68,10 @@ subjects: {{- toYaml . | nindent 2 }}
   resources: [configmaps]
   resourceNames: [{{ quote .Values.kueue.configMap }}]
   verbs: [list, watch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [c1f6bfd2.kueue.x-k8s.io]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "kueue-history.rules.reviewer" -}}

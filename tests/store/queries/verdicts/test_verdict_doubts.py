@@ -8,7 +8,7 @@ from history.kubernetes.trimming import Rules
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
 from tests.support.commands import run
-from tests.support.contests import FAIR, RECLAIM, Contest, cohort, finished, policy
+from tests.support.contests import AT, FAIR, RECLAIM, Contest, cohort, finished, policy
 
 ANY = policy(reclaim="Any")
 
@@ -59,3 +59,30 @@ def test_an_old_release_compared_the_shares_of_queues_not_of_their_cohorts(new_h
     scene.cluster_queue("lender", quota={"cpu": 8}, cohortName="team")
     contest.preempt(FAIR, paths=paths)
     assert verdict(new_history().load_lines(finished(scene))) == expected
+
+
+def _policy_withdrawn(scene):
+    contest = Contest(scene, "team", policy("LowerPriority"))
+    contest.ours.edit(70, **policy())
+    contest.preempt()
+
+
+def _borrowing_ended(scene):
+    contest = Contest(scene, "team", ANY, {"cpu": 4})
+    contest.workload("second", 6, contest.theirs, 0, 1).admit(11, contest.theirs.name).finish(70)
+    contest.preempt(RECLAIM)
+
+
+@pytest.mark.parametrize("build", [_policy_withdrawn, _borrowing_ended])
+@pytest.mark.parametrize(
+    ("block", "accused"),
+    [("ended-before", True), ("ends-then", False), ("withdrawn", False), ("unseen", False)],
+)
+def test_a_cycle_that_sat_blocked_preempts_on_its_old_snapshot(new_history, build, block, accused):
+    scene = Scene()
+    build(scene)
+    blocker = scene.workload(None, 55, name="blocker", namespace="private")
+    blocker.wait(60, "waiting for all admitted workloads to be in PodsReady condition", "Waiting")
+    blocker.delete(65) if block == "withdrawn" else blocker.admit(65 if block == "ended-before" else AT)
+    rules = Rules(exclude_namespaces=("private",) if block == "unseen" else ())
+    assert (verdict(new_history().load_lines(finished(scene), rules=rules)) == "violation") == accused

@@ -107,6 +107,11 @@ def a_preemptor_demoted_later_was_in_the_right(contest):
     contest(LOWER).preempt().preemptor.edit(AT + 30, priority=-5)
 
 
+@case("violation", WITHIN)
+def a_preemptor_promoted_later_was_in_the_wrong(contest):
+    contest(LOWER, victim=(50, 4)).preempt().preemptor.edit(AT + 30, priority=99)
+
+
 @case("consistent")
 def a_victim_promoted_later_was_fair_game(contest):
     contest(LOWER).preempt().announce(0, 10).victim.edit(AT + 30, priority=50)
@@ -355,10 +360,12 @@ def test_evidence_gives_the_figures(contests):
 def test_a_tenant_gets_the_results_but_no_figures_or_policies(contests):
     history = History(contests.database, Tenant(*CASES))
     seen = history.ask(PREEMPTIONS, EvictionsQuery()).items
+    assert len(seen) == len(CASES)
     for own, full in zip(seen, contests.items(PREEMPTIONS), strict=True):
         assert own.verdict == full.verdict
         assert [(each.name, each.result) for each in own.checks] == [(c.name, c.result) for c in full.checks]
         text = " ".join(check.evidence for check in own.checks)
+        assert "needs the right to list ClusterQueues" in text
         assert not any(word in text for word in (*"0123456789", "Never", "Any", "Lower", "-ours", "-theirs"))
 
 
