@@ -29,6 +29,7 @@ COMMANDS = {
         "why": ("why:why", "Explain why a job or Pod waited, was evicted or failed."),
         "evictions": ("evictions:evictions", "List evictions and Pod disruptions."),
         "preemptions": ("evictions:preemptions", "List who preempted whom."),
+        "admissions": ("admissions:admissions", "List reservations of quota, each with a verdict."),
         "queues": ("queues:queues", "Show quota and usage, now or at any time."),
         "changes": ("changes:changes", "List edits to queues, quotas and settings."),
     },

@@ -1,7 +1,8 @@
 """The verdict on a reservation of quota. As for preemptions, every doubt favours Kueue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -155,6 +156,19 @@ def _flavor_faults(snapshot: Snapshot, info: WorkloadInfo, admission: Admission)
                 yield f"Pod set {pod_set.name} {why} flavor {flavor}.", "ResourceFlavor"
 
 
+_Test = Callable[[Snapshot, WorkloadInfo, QuotaNode], bool]
+
+
+def _can_start(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
+    return nominate(snapshot, info, queue).can_go
+
+
+def _surely_fits(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, *, resumes: bool) -> bool:
+    """Only free quota wakes it for certain. With `resumes`, its search may have begun at a later flavor."""
+    tries = [nominate(snapshot, info, queue), *(resumptions(snapshot, info, queue) if resumes else ())]
+    return all(each.mode == Mode.FIT and not each.placement for each in tries)
+
+
 class _Turn:
     def __init__(self, case: Reserved, queue: QuotaNode) -> None:
         self.case, self.queue, self.uid = case, queue.name, case.workload.metadata.uid
@@ -214,7 +228,7 @@ class _Turn:
         pair = [snapshot.workloads[uid], snapshot.workloads[self.uid]]
         return snapshot.in_order(queue, pair)[0] is pair[0]
 
-    def _has_claim(self, snapshot: Snapshot, uid: str, *, surely: bool = False) -> bool:
+    def _has_claim(self, snapshot: Snapshot, uid: str, can_start: _Test = _can_start) -> bool:
         """It is in line, ahead of this one if that is there yet, and under BestEffortFIFO it can start."""
         info, own = self._pending(snapshot, uid), self._pending(snapshot, self.uid)
         queue = snapshot.tree.queues.get(self.queue)
@@ -222,14 +236,7 @@ class _Turn:
             return False
         if own and not self._is_ahead(snapshot, queue, uid):
             return False
-        if queue.queueing_strategy == "StrictFIFO":
-            return True
-        if not surely:
-            return nominate(snapshot, info, queue).can_go
-        # Only quota wakes it for certain, and its search may have been left at a later flavor.
-        tries = nominate(snapshot, info, queue), *resumptions(snapshot, info, queue)
-        known = info.stated or info.shape == self.waiting[0].workloads[self.uid].shape
-        return known and all(each.mode == Mode.FIT and not each.placement for each in tries)
+        return queue.queueing_strategy == "StrictFIFO" or can_start(snapshot, info, queue)
 
     def _surely_passed_over(self, info: WorkloadInfo) -> bool:
         case, last = self.case, self.waiting[0]
@@ -242,14 +249,20 @@ class _Turn:
             start = max((n for n, each in enumerate(case.before) if each.at.timestamp() <= since), default=0)
             if last.configuration.accepts_namespace(queue, info.local_queue[0]) is None:
                 return False
-        elif not case.watched.all_namespaces or unrecorded_for(last, info, queue):
+        elif (
+            not case.watched.all_namespaces
+            or unrecorded_for(last, info, queue)
+            or not (info.stated or info.shape == own.shape)
+        ):
             return False
         else:
             start = self._last_wake_up(len(last.lines[self.queue].groups))
+        seen = (self._pending(each, info.uid) for each in (*case.before, *case.after))
+        fits = partial(_surely_fits, resumes=start == 0 or any(each and each.lost_race for each in seen))
         return all(
             claim
             for snapshot in reversed(case.before[start:])
-            for _, claim in either(snapshot, lambda view: self._has_claim(view, info.uid, surely=True))
+            for _, claim in either(snapshot, lambda view: self._has_claim(view, info.uid, fits))
         )
 
     def _last_wake_up(self, groups: int) -> int:
