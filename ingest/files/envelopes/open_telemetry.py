@@ -74,7 +74,7 @@ def _time(nanoseconds: int | str | None) -> datetime | None:
 
 
 def _mapping(pairs: list[Fields] | None) -> Fields:
-    return {pair["key"]: _plain(pair.get("value")) for pair in pairs or ()}
+    return {str(pair["key"]): _plain(pair.get("value")) for pair in pairs or ()}
 
 
 def _plain(any_value: Fields | None) -> Any:
