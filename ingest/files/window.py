@@ -50,6 +50,10 @@ class Window:
         self.line += taken.count("\n")
         return taken
 
+    def drop_line(self, size: int) -> None:
+        self.at += size
+        self.line += self.text[self.at - 1] == "\n"
+
     def line_size(self, offset: int = 0, limit: int = LARGEST_RECORD) -> int:
         """Of the line at `offset`, with its end. For one longer than `limit`, some size that is too."""
         while (end := self.text.find("\n", self.at + offset)) < 0:

@@ -25,6 +25,8 @@ _BEFORE_QUOTATION = re.compile(
         )
     )
 )
+# Each pattern has one of these, and most messages none.
+_HINTS = ("xec", "command", "to load", "the file", "variable", "Invalid value", "pod updates")
 _CAUSE = re.compile(
     r"executable file not found in \$PATH|not found in \$PATH|was not found|is a directory"
     r"|no such file or directory|permission denied|exec format error|field is immutable"
@@ -36,7 +38,7 @@ _CAUSE = re.compile(
 @lru_cache(maxsize=4096)
 def without_commands(message: str) -> str:
     """Up to the quotation, and of the rest only a known cause of the failure."""
-    before = _BEFORE_QUOTATION.search(message)
+    before = any(map(message.__contains__, _HINTS)) and _BEFORE_QUOTATION.search(message)
     if not before:
         return message
     cause = _CAUSE.search(message, before.end())

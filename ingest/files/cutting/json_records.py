@@ -66,13 +66,14 @@ class _Around(NamedTuple):
 def json_records(window: Window) -> Iterator[Piece]:
     while True:
         try:
-            window.take(_past_blanks(window, 0))
+            if not window.text.startswith("{", window.at):
+                window.take(_past_blanks(window, 0))
             line, size = window.line, window.line_size(limit=_LONGEST_QUICK_LINE)
             if not size:
                 return
             whole_line = size <= _LONGEST_QUICK_LINE and record_of(line, as_bytes(window.peek(0, size)))
             if isinstance(whole_line, Record):
-                window.take(size)
+                window.drop_line(size)
                 yield whole_line
             elif _REMARK.match(window.text, window.at):
                 window.take(size)

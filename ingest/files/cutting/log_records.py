@@ -27,6 +27,9 @@ def log_records(window: Window) -> Iterator[Piece]:
 
 def log_record(number: int, line: bytes) -> Record | Damage | Noise:
     line = line.removeprefix(codecs.BOM_UTF8)
+    if not line.startswith(b"{"):
+        # As a web page gives runs of spaces.
+        line = line.replace("\N{NO-BREAK SPACE}".encode(), b" ")
     if console := _CONSOLE.match(line):
         split = _tabbed if console[2] == b"\t" else _spaced
         message, fields = split(line[console.end() :].rstrip())

@@ -12,7 +12,7 @@ def audit_event(entry: Fields) -> Iterator[Content]:
     if payload.get("serviceName", "k8s.io") != "k8s.io" or _DRY_RUN in (entry.get("labels") or {}):
         return
     # The code is gRPC's, and 0 is often left out.
-    failed = (payload.get("status") or {}).get("code")
+    failed = int((payload.get("status") or {}).get("code") or 0)
     target = _target(payload.get("resourceName") or "")
     if failed or not target or (operation.get("first") and not operation.get("last")):
         return

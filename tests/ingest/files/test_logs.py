@@ -31,7 +31,7 @@ LOG_FORMS = [
     console,
     lambda line: b"[pod/kueue/manager] " + console(line),
     lambda line: b"  " + console(line).replace(b"\t", b"    "),
-    lambda line: console(line).expandtabs(),
+    lambda line: console(line).expandtabs().replace(b"  ", "\N{NO-BREAK SPACE} ".encode()),
     lambda line: as_lines([{"line": line.decode(), "timestamp": "2026-12-25T11:00:00Z"}]),
     lambda line: as_pretty(json.loads(line), sort_keys=True),
 ]
