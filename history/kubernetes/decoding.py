@@ -53,7 +53,14 @@ def cleaned(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", value)
     if isinstance(value, dict):
-        return {cleaned(key): cleaned(item, depth + 1) for key, item in value.items() if item is not None}
+        # Nearly all is ASCII text, and a call for each would take most of a ClusterQueue's time.
+        return {
+            key if type(key) is str and key.isascii() else cleaned(key): item
+            if type(item) is str and item.isascii()
+            else cleaned(item, depth + 1)
+            for key, item in value.items()
+            if item is not None
+        }
     if isinstance(value, list):
         return [cleaned(item, depth + 1) for item in value if item is not None]
     return value

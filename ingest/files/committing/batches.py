@@ -8,6 +8,7 @@ import msgspec
 
 from history.errors import HistoryError
 from history.journal.observations import Observation
+from history.kubernetes.objects import Workload
 from ingest.files.committing.committer import Committer
 from ingest.files.records import LARGEST_OBJECT, TOO_MUCH, DamagedRecordError
 from store.postgres.database import Database
@@ -18,6 +19,8 @@ _BATCH_OBSERVATIONS = 10_000
 # In memory, where each value takes about this much beside its text.
 _BATCH_BYTES = 64 * 2**20
 _BYTES_A_VALUE = 64
+# Its empty fields are not in its text.
+_BYTES_A_POD_SET = 1500
 _NOT_MARKS = bytes(set(range(256)) - set(b"[{,"))
 # Finding each takes a dozen transactions, and so many are no accident of a few records.
 _MOST_REJECTIONS = 20
@@ -46,6 +49,8 @@ class Batches:
             return
         self._batch.append((line, observation))
         self._bytes += len(kept) + _BYTES_A_VALUE * len(kept.translate(None, _NOT_MARKS))
+        if isinstance(observation.object, Workload):
+            self._bytes += _BYTES_A_POD_SET * len(observation.object.spec.pod_sets)
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
             # It takes a second to start, which only a file of several batches repays.
             if self._writing and not self._committer:

@@ -1,8 +1,11 @@
 """Says what each record is, and which observations it gives."""
 
+import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
+from msgspec import Raw
 
 from history.journal.observations import ChangeType, Observation, Presence, Source
 from history.kubernetes.events import Event
@@ -32,6 +35,7 @@ class _Head(Kept):
     api_version: str = ""
 
 
+_START = re.compile(rb'\{"(apiVersion|kind)":"[\w./-]+","(?!\1)(?:apiVersion|kind)":"[\w./-]+"')
 _HEAD = msgspec.json.Decoder(_Head)
 _INSTANT: "msgspec.json.Decoder[datetime]" = msgspec.json.Decoder(Instant)
 
@@ -91,7 +95,7 @@ class Interpreter:
 
     def _watch_event(self, record: Record) -> list[Observation]:
         outline = record.outline
-        change, head = outline.type, decode(_HEAD, outline.object)
+        change, head = outline.type, _head_of(outline.object)
         at = decode(_INSTANT, outline.observed_at) if outline.observed_at else None
         if change == "ERROR":
             self.note_loss()
@@ -163,6 +167,18 @@ class Interpreter:
         while len(times) > 1 and self._clock.is_ahead(times[-1]):
             self._passed_over = times.pop()
         return Observation("dump", times[-1], seen, change)
+
+
+def _head_of(raw: Raw) -> _Head:
+    """An API server writes these two first, which spares a pass over the rest."""
+    if start := _START.match(raw):
+        return _head_in(start[0])
+    return decode(_HEAD, raw)
+
+
+@lru_cache(maxsize=256)
+def _head_in(start: bytes) -> _Head:
+    return decode(_HEAD, start + b"}")
 
 
 def _presence(state: State, change: ChangeType, at: datetime) -> list[Observation]:
