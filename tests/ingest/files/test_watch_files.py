@@ -155,13 +155,13 @@ def test_small_batches_give_the_same_history(new_history, monkeypatch):
 
 def refuse(recorded, condition):
     with recorded.database.writing() as connection:
-        connection.exec_driver_sql(f"ALTER TABLE objects ADD CHECK (NOT ({condition}))")
+        connection.exec_driver_sql(f"ALTER TABLE journal ADD CHECK (NOT ({condition}))")
 
 
 def test_a_record_that_postgres_refuses_costs_only_itself(new_history):
     recorded, scene = new_history(), story()
     scene.pod("unwelcome", 4.5)
-    refuse(recorded, "name = 'unwelcome'")
+    refuse(recorded, f"observed_at = '{exact_stamp(4.5)}'")
     job = feed(recorded, as_lines(scene.lines()))
     assert (job.new, [each.line for each in job.damage]) == (10, [6])
     assert "unwelcome" not in job.damage[0].reason
