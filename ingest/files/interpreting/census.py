@@ -9,8 +9,8 @@ from history.kubernetes.decoding import decode
 from history.kubernetes.objects import Config, Kept, State, Workload
 from history.times import EPOCH
 
-# Kueue updates a ClusterQueue's status within a few seconds of a change to its Workloads.
-_LASTING = timedelta(seconds=10)
+# Kueue updates a ClusterQueue's status about a second after its Workloads change, or two when it is busy.
+_LASTING = timedelta(seconds=4)
 
 
 class _Status(Kept):

@@ -119,6 +119,11 @@ def test_a_file_of_some_namespaces_accuses_nobody(new_history, recording, namesp
     assert "violation" not in verdicts
 
 
+def test_a_missing_namespace_is_noticed_though_it_held_quota_for_only_five_seconds():
+    namespaces = {each["object"]["metadata"].get("namespace") for each, _ in recorded_lines("stories-0.19")}
+    assert filtered_kinds(cut_to("stories-0.19", *(namespaces - {"starved"}))) == ["Pod", "Workload"]
+
+
 def test_one_namespace_is_the_whole_cluster_only_beside_its_cluster_queues():
     scene = Scene()
     scene.workload(None, 0, name="a").admit(1).finish(60)

@@ -161,7 +161,7 @@ def refuse(recorded, condition):
 def test_a_record_that_postgres_refuses_costs_only_itself(new_history):
     recorded, scene = new_history(), story()
     scene.pod("unwelcome", 4.5)
-    refuse(recorded, f"observed_at = '{exact_stamp(4.5)}'")
+    refuse(recorded, f"seq = 6 AND observed_at = '{exact_stamp(4.5)}'")
     job = feed(recorded, as_lines(scene.lines()))
     assert (job.new, [each.line for each in job.damage]) == (10, [6])
     assert "unwelcome" not in job.damage[0].reason
