@@ -35,7 +35,8 @@ def _row(label: str, decision: str, trials: list[Trial]) -> str:
         sum(each.agrees_outright for each in trials),
         sum(each.is_vague for each in trials),
     ]
-    shares = [f"{100 * each / len(trials):.1f}%" if trials else "" for each in counts]
+    # Rounded down, so that 100% means all.
+    shares = [f"{1000 * each // len(trials) / 10}%" if trials else "" for each in counts]
     return f"| {' | '.join([label, decision, str(len(trials)), *shares])} |"
 
 

@@ -192,7 +192,9 @@ class _Assigner:
         gone, taken = {self.replaced.uid} if self.replaced else set(), self.snapshot.taken
         if wanted:
             self._check_topology(wanted, gone)
-        if result.mode not in (Mode.NO_FIT, Mode.FIT):
+        # With one resource, the search for a flavor has already looked for victims.
+        hopeless = result.mode == Mode.NO_CANDIDATES and len(result.usage) == 1 and not wanted
+        if result.mode not in (Mode.NO_FIT, Mode.FIT) and not hopeless:
 
             def has_room(victims: Collection[str]) -> bool:
                 return not isinstance(place(self.info, wanted, taken, {*victims, *gone}), NoRoom)

@@ -82,7 +82,14 @@ def find_victims(
     has_room: Callable[[Collection[str]], bool] | None = None,
 ) -> list[Victim]:
     """Empty if no set suffices. `has_room` tests the topology with these Workloads gone."""
-    candidates = sorted(_candidates(snapshot, info, queue, contested))
+    # Many pending Workloads differ only in size, and so have the same candidates.
+    by_age = queue.policy.within_cluster_queue == "LowerOrNewerEqualPriority"
+    memo, key = (
+        snapshot.generation.memo,
+        (queue, info.priority, by_age and info.queued_at, info.replaces and info.uid, *contested),
+    )
+    if (candidates := memo.get(key)) is None:
+        candidates = memo[key] = sorted(_candidates(snapshot, info, queue, contested))
     if not candidates:
         return []
     search = _Search(snapshot, info, queue, usage, contested, has_room)
@@ -130,7 +137,7 @@ class _Search:
         contested: Collection[Slot],
         has_room: Callable[[Collection[str]], bool] | None,
     ) -> None:
-        self.start, self.balance, self.settings = snapshot.balance, snapshot.balance.copy(), snapshot.settings
+        self.start, self.balance, self.settings = snapshot.balance, snapshot.balance, snapshot.settings
         self.priority, self.queue, self.usage = info.priority, queue, usage
         self.contested, self.has_room = contested, has_room
         self.removed: list[tuple[_Candidate, str]] = []
@@ -146,6 +153,8 @@ class _Search:
         )
 
     def _remove(self, candidate: _Candidate, reason: str) -> None:
+        if self.balance is self.start:
+            self.balance = self.start.copy()
         self.balance.charge(candidate.queue, candidate.usage, -1)
         self.removed.append((candidate, reason))
 
@@ -164,7 +173,8 @@ class _Search:
         by_hierarchy = bool(others) and self.settings.on(switches.HIERARCHICAL_PREEMPTION)
         owed = {each for each in others if by_hierarchy and has_advantage(balance, ours, each, self.usage)}
         # Those beyond a subtree whose quota fits the preemptor go first, but after all that are evicted.
-        candidates = sorted(candidates, key=lambda each: (each.order[0], each.queue not in owed))
+        if owed:
+            candidates = sorted(candidates, key=lambda each: (each.order[0], each.queue not in owed))
         forbidden = policy.borrow_within_cohort == NEVER_PREEMPT
         under_nominal = all(balance.unused(ours, slot) > 0 for slot in self.contested)
         attempts: tuple[bool, ...]
@@ -173,10 +183,14 @@ class _Search:
         else:
             attempts = (False, True) if forbidden and not owed else (True, False)
         for borrowing in attempts:
-            for each in candidates:
+            spent: set[QuotaNode] = set()
+            for each in candidates if borrowing or self._can_stay_within_nominal(candidates) else ():
                 if each.queue is ours:
                     reason = IN_QUEUE
+                elif each.queue in spent or (borrowing and forbidden and each.queue not in owed):
+                    continue
                 elif not_borrowing(self.balance, each.queue, ours, self.contested):
+                    spent.add(each.queue)
                     continue
                 elif each.queue not in owed and may_borrow_against(policy, each.priority, self.priority):
                     reason = WHILE_BORROWING
@@ -188,11 +202,20 @@ class _Search:
                 if self._fits(borrowing=borrowing):
                     self._fill_back(borrowing=borrowing)
                     return True
-            self.balance, self.removed = balance.copy(), []
+            self.balance, self.removed = balance, []
         return False
+
+    def _can_stay_within_nominal(self, candidates: list[_Candidate]) -> bool:
+        own = [each.usage for each in candidates if each.queue is self.queue]
+        return all(
+            self.start.lowest_fit(self.queue, slot, units - sum(each.get(slot, 0) for each in own))
+            is self.queue
+            for slot, units in self.usage.items()
+        )
 
     def fair(self, candidates: list[_Candidate]) -> bool:
         """Shares are compared with the preemptor added, so it is charged except while its fit is tested."""
+        self.balance = self.start.copy()
         ours, balance = self.queue, self.balance
         first, *second = strategies_of(self.settings)
         balance.charge(ours, self.usage)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from datetime import datetime
 from math import inf
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,12 +27,24 @@ from history.kubernetes.objects import Usage, Workload
 from history.kubernetes.quantities import parse_quantities
 from history.kubernetes.specs import from_units, section, text
 
+T = TypeVar("T")
+U = TypeVar("U")
 Order = tuple[float, bool, int, float, str]
 
+# `why_not_in_line` and `why_inactive`, as stored causes of a wait. With any other, a Workload is in line.
+CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
 
-def order_among_equals(priority: int, queued_at: float, uid: str) -> tuple[int, float, str]:
-    """The order of a line, unless admission fair sharing or a sticky head overrules it."""
+
+def line_order(priority: Any, queued_at: T, uid: U) -> tuple[Any, T, U]:
+    """Unless admission fair sharing or a sticky head overrules it. It takes values, or columns of them."""
     return -priority, queued_at, uid
+
+
+class Generation:
+    """Replaced whenever the configuration, the Nodes or a reservation changes. Until then, `memo` holds."""
+
+    def __init__(self) -> None:
+        self.memo: dict[Hashable, Any] = {}
 
 
 class Line:
@@ -76,8 +89,7 @@ class Snapshot:
         self.samples: dict[LocalQueueKey, Usage] = {}
         # Kinds of which the record may lack objects or changes at this moment.
         self.unrecorded: frozenset[str] = frozenset()
-        # Replaced whenever the configuration, the Nodes or a reservation changes.
-        self.generation = object()
+        self.generation = Generation()
         self._in_line: dict[str, str] = {}
         self._usages: dict[str, dict[LocalQueueKey, float]] = {}
 
@@ -121,7 +133,7 @@ class Snapshot:
     def _charge(self, info: WorkloadInfo, sign: int) -> None:
         reservation, uid = info.reservation, info.uid
         assert reservation
-        self.generation = object()
+        self.generation = Generation()
         if sign > 0:
             self.holders[reservation.queue][uid] = info
             if reservation.pods_ready is False:
@@ -151,7 +163,7 @@ class Snapshot:
             self.lines[name].sticky, self.lines[name].fronts = uid, None
 
     def sample(self, local_queue: LocalQueueKey, usage: Usage) -> None:
-        self.samples[local_queue], self._usages = usage, {}
+        self.samples[local_queue], self._usages, self.generation = usage, {}, Generation()
         for waiting in self.lines.values():
             waiting.fronts = None
 
@@ -183,6 +195,7 @@ class Snapshot:
             configuration.settings,
         )
         twin.balance, twin._usages = self.balance.copy(twin.tree), {}
+        twin.generation = Generation()
         return twin
 
     def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
@@ -265,7 +278,7 @@ class Snapshot:
 
         def order(info: WorkloadInfo) -> Order:
             usage = usages.get(info.local_queue, 0.0)
-            return usage, info.uid != sticky, *order_among_equals(info.priority, info.queued_at, info.uid)
+            return usage, info.uid != sticky, *line_order(info.priority, info.queued_at, info.uid)
 
         return sorted(infos, key=order)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from history.admission.configuration import Configuration, configuration_of
-from history.admission.snapshot import Snapshot
+from history.admission.snapshot import Generation, Snapshot
 from history.admission.topology import node_of
 from history.kubernetes.messages.pending import parse_victim_count
 from history.kubernetes.objects import Config, Workload, WorkloadStatus, by_type
@@ -155,7 +155,7 @@ class Sweep:
         for pod, begins in pods:
             snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if begins else None)
         if nodes or pods:
-            snapshot.generation = object()
+            snapshot.generation = Generation()
         if nodes:
             current = {each.name: each for each in self._revisions() if each.kind == "Node"}
             for name in sorted(nodes):

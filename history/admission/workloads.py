@@ -25,6 +25,7 @@ from history.kubernetes.quantities import (
 from history.kubernetes.specs import Slot, to_units
 
 BOOST = KUEUE + "priority-boost"
+REQUEUING_REASONS = ("AdmissionCheck", "PodsReadyTimeout")
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _SKIPPED = ("Workload no longer fits after", "Workload has overlapping preemption targets")
@@ -139,18 +140,22 @@ def priority_of(workload: Workload, on: Callable[[str], bool]) -> int:
     return workload.spec.priority + (boost if boost and on(switches.PRIORITY_BOOST) else 0)
 
 
+def sends_to_the_back(eviction: str, on: Callable[[str], bool]) -> bool:
+    """By the reason of the eviction."""
+    return eviction in REQUEUING_REASONS and (
+        eviction == "AdmissionCheck" or not on(switches.REQUEUE_BY_CREATION)
+    )
+
+
 def queue_time_of(workload: Workload, on: Callable[[str], bool]) -> float:
     """Its creation, unless an eviction has sent it to the back. An ordinary preemption does not."""
     for each in workload.status.conditions:
         if not (each.holds and each.last_transition_time):
             continue
-        match each.type, each.reason:
-            case "Evicted", "AdmissionCheck":
-                return each.last_transition_time.timestamp()
-            case "Evicted", "PodsReadyTimeout" if not on(switches.REQUEUE_BY_CREATION):
-                return each.last_transition_time.timestamp()
-            case "Preempted", reason if reason == WHILE_BORROWING and not on(switches.PRIORITY_SORTING):
-                return each.last_transition_time.timestamp() + 0.001
+        if each.type == "Evicted" and sends_to_the_back(each.reason, on):
+            return each.last_transition_time.timestamp()
+        if (each.type, each.reason) == ("Preempted", WHILE_BORROWING) and not on(switches.PRIORITY_SORTING):
+            return each.last_transition_time.timestamp() + 0.001
     created = workload.metadata.creation_timestamp
     return created.timestamp() if created else 0.0
 

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from history.admission.snapshot import line_order
 from history.kubernetes.specs import NEVER_PREEMPT
 from history.reports.ledger.places import PlacedRevision
 from history.reports.step_functions import PER_SECOND, Flags, Indices, Times, Values, union
 
 # Time for Kueue to take quota back, and for the victims to stop: twice a Pod's usual grace period.
 RECLAIM_ALLOWANCE = 60 * PER_SECOND
-# With any other cause a Workload is in its ClusterQueue's line, and may hold up a StrictFIFO queue.
-CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
 
 
 class Need(NamedTuple):
@@ -33,7 +32,8 @@ class Waiters(NamedTuple):
     uids: Sequence[str]
     starts: Times
     ends: Times
-    created_at: Times
+    # Its creation, or the eviction that sent it to the back.
+    queued_at: Times
     priorities: Values
 
     def have_cause(self, *causes: str) -> Flags:
@@ -84,10 +84,12 @@ def _regimes(revisions: Sequence[PlacedRevision]) -> Iterator[tuple[int, int, Pl
 
 
 def _heads(waiters: Waiters) -> Turns:
-    """Who was first in line, and when: the highest priority, then the oldest."""
-    # Kueue orders by whole seconds. Of equals, the head is one that it has spoken of.
-    keys = waiters.have_cause("unevaluated"), waiters.created_at // PER_SECOND, -waiters.priorities
-    ranked = np.lexsort((waiters.starts, *keys))
+    """Who was first in line, and when."""
+    # Kueue's timestamps have whole seconds. Older releases broke no ties, so its word comes before the UID.
+    priority, queued_at, uid = line_order(
+        waiters.priorities, waiters.queued_at // PER_SECOND, np.array(waiters.uids)
+    )
+    ranked = np.lexsort((uid, waiters.have_cause("unevaluated"), queued_at, priority))
     starts, ends = waiters.starts[ranked].tolist(), waiters.ends[ranked].tolist()
     arrivals = np.argsort(starts)[::-1].tolist()
     line: list[int] = []

@@ -6,11 +6,12 @@ from typing import Any
 
 from sqlalchemy import Row, Table, func, select
 
+from history.admission.configuration import tree_of
 from history.reports.queues import HeldAmount, QueuesAt, WorkloadCount
 from store.postgres import schema
 from store.postgres.schema import charges, phases, workloads
 from store.queries.reading.jobs import Revised
-from store.queries.reading.quota import TREE_KINDS, tree_of
+from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
 from store.queries.reading.revisions import revisions_at

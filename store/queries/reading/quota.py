@@ -1,12 +1,11 @@
 """The quota tree of a moment or a window, and who held what. Callers check the right to see it."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select
 
+from history.admission.configuration import tree_of
 from history.admission.tree import Balance, QuotaTree
 from history.lifecycle.revisions import Revision
 from store.postgres import schema
@@ -31,13 +30,6 @@ class QuotaState(NamedTuple):
     holdings: list[Holding]
     # Those that the tree was built from.
     revisions: list[Revision]
-
-
-def tree_of(revisions: Iterable[Revision]) -> QuotaTree:
-    specs: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in revisions:
-        specs[row.kind][row.name] = row.spec
-    return QuotaTree(specs["ClusterQueue"], specs["Cohort"])
 
 
 def holdings_at(reader: Reader, cluster: str, moment: datetime) -> list[Holding]:

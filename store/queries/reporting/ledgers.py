@@ -6,21 +6,26 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Double, Row, cast, func, select
+from sqlalchemy import ColumnElement, Double, Row, case, cast, func, select
 
+from history.admission.configuration import running_settings
+from history.admission.settings import read_settings
+from history.admission.snapshot import CAUSES_OUT_OF_LINE
+from history.admission.workloads import REQUEUING_REASONS, sends_to_the_back
 from history.contract.fairness import FairnessQuery
 from history.contract.starvation import StarvationQuery
+from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.specs import to_units
 from history.reports.ledger.cluster import Ledger, with_margins
 from history.reports.ledger.episodes import EpisodeTurns
-from history.reports.ledger.waiters import CAUSES_OUT_OF_LINE, Need, Waiters
+from history.reports.ledger.waiters import Need, Waiters
 from store.postgres import schema
-from store.postgres.schema import phases, workloads
+from store.postgres.schema import evictions, phases, workloads
 from store.queries.reading.jobs import Revised
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.reading.revisions import revisions_during
+from store.queries.reading.revisions import revisions_at, revisions_during
 from store.queries.reporting.accounts import charges_during
 from store.queries.reporting.packing import grouped_by_hash, packed, unpack
 
@@ -67,7 +72,7 @@ def _waiters(
             packed(
                 start,
                 end,
-                workloads.c.created_at,
+                _queued_at(reader, cluster, until),
                 amount=cast(func.coalesce(then["priority"], 0), Double),
             ).label("string"),
         )
@@ -87,11 +92,25 @@ def _waiters(
     return {queue: _in_columns(rows) for queue, rows in by_queue.items()}
 
 
+def _queued_at(reader: Reader, cluster: str, moment: datetime) -> ColumnElement[Any]:
+    """For a pending phase, by Kueue's settings of `moment`. Only the last eviction before it counts."""
+    settings = read_settings(running_settings(revisions_at(reader, cluster, [SETTINGS], moment)))
+    reasons = [each for each in REQUEUING_REASONS if sends_to_the_back(each, settings.on)]
+    last = (
+        select(case((among(evictions.c.reason, reasons), evictions.c.at)))
+        .where(same_object(evictions, workloads, "victim_uid"), evictions.c.at <= phases.c.started_at)
+        .order_by(evictions.c.at.desc())
+        .limit(1)
+    )
+    moved = case((workloads.c.eviction_count > 0, last.scalar_subquery()))
+    return func.coalesce(moved, workloads.c.created_at)
+
+
 def _in_columns(rows: list[Row[Any]]) -> Waiters:
-    (starts, ends, created_at), priorities = unpack((row.string for row in rows), 3)
+    (starts, ends, queued_at), priorities = unpack((row.string for row in rows), 3)
     need_of = np.repeat(np.arange(len(rows)), [len(row.uids) for row in rows])
     uids = [uid for row in rows for uid in row.uids]
-    return Waiters([_need(row) for row in rows], need_of, uids, starts, ends, created_at, priorities)
+    return Waiters([_need(row) for row in rows], need_of, uids, starts, ends, queued_at, priorities)
 
 
 def _need(row: Row[Any]) -> Need:

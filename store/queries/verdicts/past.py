@@ -7,7 +7,7 @@ from math import floor
 import msgspec
 from sqlalchemy import func, select
 
-from history.admission.configuration import running_settings
+from history.admission.configuration import running_settings, tree_of
 from history.admission.settings import BLOCK_ADMISSION, read_settings
 from history.admission.tree import QuotaTree
 from history.journal.spans import merge
@@ -18,7 +18,7 @@ from history.verdicts.case import LAG, LEAD, Setup, Watched
 from store.journal import codec
 from store.postgres import bulk
 from store.postgres.schema import journal
-from store.queries.reading.quota import TREE_KINDS, tree_of
+from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
 from store.queries.verdicts.cases import moment

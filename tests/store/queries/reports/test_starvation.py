@@ -52,6 +52,11 @@ def behind_a_head(scene, **spec):
     scene.submit("owner", 50, 9, priority=5).wait(50, SHORT).delete(80)
 
 
+def with_an_older_job(scene, eviction):
+    squeeze(scene, **STRICT)
+    scene.submit("owner", 1, 9).admit(2, "owner").evict(25, eviction).release(25).requeue(25).wait(25, SHORT)
+
+
 def beside_another_branch(scene):
     squeeze(scene)
     scene.thing("Cohort", "branch", 0, {"parentName": "all"}, namespace="")
@@ -87,6 +92,11 @@ SCENES = {
         [(90, 200)],
     ),
     "behind a blocked head": (lambda scene: behind_a_head(scene, **STRICT), [(20, 50), (80, 200)]),
+    "behind an older job that was preempted": (lambda scene: with_an_older_job(scene, "Preempted"), []),
+    "ahead of an older job that timed out": (
+        lambda scene: with_an_older_job(scene, "PodsReadyTimeout"),
+        [(25, 200)],
+    ),
     "beside a blocked job": (behind_a_head, WHOLE),
     "never looked at": (lambda scene: squeeze(scene, message=None), []),
     "while it preempts": (
