@@ -203,6 +203,11 @@ class Trimmer:
         # Most of the object, and not worth cleaning.
         managed_fields = whole["metadata"].pop("managedFields", None) or []
         config = Config(kind.name, convert(whole["metadata"], Metadata))
+        if isinstance(status := whole.get("status"), dict):
+            kept = (path.split(".")[1] for path in kind.keep if path.startswith("status."))
+            whole["status"] = {
+                key: status[key] for key in ("conditions", "fairSharing", *kept) if key in status
+            }
         whole = cleaned({key: value for key, value in whole.items() if key != "metadata"})
         if kind.shape == "settings":
             if not self._is_kueues(kind, config.metadata):
