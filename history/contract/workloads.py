@@ -43,7 +43,10 @@ class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
 
 
 class Attempt(Wire):
-    """One reservation of quota. `ending` is `evicted` or the Workload's outcome, and null while it holds."""
+    """One reservation of quota. `ending` is null while it holds.
+
+    Otherwise it is `evicted`, the Workload's outcome, or `restored` if a restore of etcd took it back.
+    """
 
     number: int
     cluster_queue: str

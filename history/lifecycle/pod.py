@@ -24,16 +24,18 @@ from history.lifecycle.facts import (
     fact_in,
     fact_of_deletion,
     fact_of_flip,
+    facts_of_restore,
     flipped,
     insert,
     keep_causal,
     never_decrease,
+    undo,
 )
 from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
 from history.lifecycle.life import Life, Sighting, Version
 from history.lifecycle.workload.evictions import eviction_id
 from history.lifecycle.workload.facts import Ending
-from history.times import EPOCH
+from history.times import EPOCH, NEVER
 
 _BY_CONDITION = {
     "PreemptionByScheduler": "scheduler",
@@ -75,20 +77,27 @@ class PodFacts:
         self.ending: Ending | None = None
         self._life = life
         self._first: dict[str, Fact] = {}
+        # The types of the facts that no restore has taken back.
+        self._reached: set[str] = set()
         self._disruption: Fact | None = None
         self._rejection: Fact | None = None
+        # The first disruption or rejection that took effect.
+        self._carried_out: Fact | None = None
         self._previous: Pod | None = None
         self._before: Conditions = {}
         self._spared_at = EPOCH
         self._stuck: set[str] = set()
+        # Since the last restore that brought it back to life. Before that, it may have been disrupted too.
+        self._versions: list[Version[Pod]] = []
+        self._since = EPOCH
         for version in life.versions:
+            if version.restored:
+                self._go_on_from(version)
+            self._versions.append(version)
             self._read(version)
         if deletion := life.deletion:
             self._add(fact_of_deletion(deletion))
-        keep_causal(self.facts)
-        for sighting in life.events:
-            if told := disruption_told_by(sighting.event):
-                self._pair_event(sighting, *told)
+        self._pair_events(NEVER)
         never_decrease(self.facts)
         for fact in self.facts:
             if fact.eviction:
@@ -124,9 +133,9 @@ class PodFacts:
             return "unknown"
         if self.ended_at:
             return "disrupted" if self._disruption else "deleted"
-        if "running" in self._first:
+        if "running" in self._reached:
             return "running"
-        if "scheduled" in self._first:
+        if "scheduled" in self._reached:
             return "scheduled"
         if scheduling := self._before.get("PodScheduled"):
             return "gated" if scheduling.reason == "SchedulingGated" else "unschedulable"
@@ -142,6 +151,38 @@ class PodFacts:
         fact.node = fact.node or self.node
         self.facts.append(fact)
         self._first.setdefault(fact.type, fact)
+        self._reached.add(fact.type)
+
+    def _go_on_from(self, version: Version[Pod]) -> None:
+        """Takes back what the restored state has not come to. The rest of it is on record already."""
+        pod, at = version.state, version.observed_at
+        for fact in facts_of_restore(version, pod.status.phase.lower()):
+            self._add(fact)
+        undone = ("deleted",) if pod.status.phase in _ENDED else ("deleted", "ended", "finished")
+        now = by_type(pod.status.conditions)
+        target = now.get("DisruptionTarget")
+        if pod.status.phase not in _ENDED:
+            if not (target and target.holds):
+                self._pair_events(at)
+                self._disruption = self._rejection = None
+                self._versions, self._since = [], at
+            self.ending = None
+        undo(self.facts, undone, at)
+        for type_ in undone:
+            self._first.pop(type_, None)
+        if pod.status.phase == "Pending":
+            self._reached.discard("running")
+        if pod.spec.node_name != self.node:
+            self.node = ""
+            self._reached.discard("scheduled")
+        self._previous, self._before = pod, now
+
+    def _pair_events(self, until: datetime) -> None:
+        keep_causal(self.facts)
+        for sighting in self._life.events:
+            if self._since <= sighting.at < until and (told := disruption_told_by(sighting.event)):
+                self._pair_event(sighting, *told)
+        self._carried_out = self._carried_out or self._disruption or self._rejection
 
     def _read(self, version: Version[Pod]) -> None:
         pod, previous = version.state, self._previous
@@ -150,7 +191,7 @@ class PodFacts:
             self._add(birth_in(version))
         if not self.node:
             self._read_scheduling(version, now.get("PodScheduled"))
-        if "running" not in self._first and status.phase in ("Running", *_ENDED):
+        if "running" not in self._reached and status.phase in ("Running", *_ENDED):
             started_at = start_time(pod)
             if started_at or status.phase == "Running":
                 self._add(fact_in(version, "running", started_at))
@@ -293,11 +334,11 @@ class PodFacts:
             each.observed_at > announced_at + _DISRUPTION_TIMEOUT
             and not each.state.metadata.deletion_timestamp
             and each.state.status.phase not in _ENDED
-            for each in self._life.versions
+            for each in self._versions
         )
 
     def _complete(self, fact: Fact, details: Evicted) -> None:
-        carried_out = fact is self._disruption or fact is self._rejection
+        carried_out = fact is self._carried_out
         # The id stays the same when an Event tells who called the eviction API.
         means = "eviction-api" if details.by in _AUTOSCALERS else details.by
         details.id = eviction_id(identity(self._life.ref), means, None if carried_out else fact.at)

@@ -21,10 +21,10 @@ class LifeView(NamedTuple):
     until: datetime = NEVER
 
     def cut(self, until: datetime) -> "LifeView":
-        """As it stood then. Its Events are in the order of their last occurrences."""
+        """As it stood then, less the ends that a restore had taken back. Its Events go by last occurrence."""
         events = [_so_far(each, until) for each in self.events if each.at <= until]
         events.sort(key=lambda each: each.times[-1])
-        facts = [fact for fact in self.facts if fact.at <= until]
+        facts = [fact for fact in self.facts if fact.at <= until and not _is_undone(fact, until)]
         return self._replace(facts=facts, events=events, until=until)
 
     @property
@@ -54,3 +54,7 @@ def _so_far(sighting: Sighting, until: datetime) -> Sighting:
     times, texts = [at for at, _ in known], [text for _, text in known]
     event = replace(sighting.event, count=len(known), message=texts[-1], repeated_at=times[-1])
     return sighting._replace(event=event, times=times, texts=texts)
+
+
+def _is_undone(fact: Fact, moment: datetime) -> bool:
+    return fact.undone_at is not None and fact.undone_at <= moment

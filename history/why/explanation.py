@@ -6,14 +6,13 @@ from datetime import datetime
 from history.contract.evictions import Eviction
 from history.contract.why import Explanation, UnknownPeriod
 from history.contract.wire import Coverage, Reference
+from history.lifecycle.facts import endings
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.rows import Phase
 from history.times import SECOND
 from history.why.parts.records import Inquiry
 from history.why.parts.words import between, listed
 from history.why.subjects.narrative import Narrative
-
-_ENDS = ("finished", "ended", "deleted")
 
 
 def not_yet(subject: Reference, at: datetime, created_at: datetime) -> Narrative:
@@ -27,7 +26,7 @@ def not_yet(subject: Reference, at: datetime, created_at: datetime) -> Narrative
 
 
 def ended_at(view: LifeView) -> datetime | None:
-    return min((each.at for each in view.facts if each.type in _ENDS), default=None)
+    return min((each.at for each in endings(view.facts)), default=None)
 
 
 def unknown_periods(view: LifeView, phases: Sequence[Phase]) -> list[UnknownPeriod]:

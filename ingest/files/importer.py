@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from history.errors import HistoryError
 from history.journal.chain import TamperingError
+from history.journal.epochs import Restore
 from history.journal.observations import Observation, Span
 from history.kubernetes.trimming import Rules, Trimmer
 from ingest.files.committing.batches import Batches, Rejection
@@ -14,15 +15,21 @@ from ingest.files.cutting.formats import ADVICE, format_of, pieces
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, bounded_lines, utf8_chunks
 from ingest.files.interpreting.clock import Clock, Misdated
 from ingest.files.interpreting.dumps import ListDating
+from ingest.files.interpreting.epochs import FileEpochs
 from ingest.files.interpreting.exports import read_export
 from ingest.files.interpreting.interpreter import ForeignRecordError, Interpreter
 from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record
 from ingest.files.window import Window
 from store.postgres.database import Database
 from store.recording.recorder import record
+from store.recording.streams import covered_until, recorded_restores
 
 # A file that begins with this many records of no known sort is itself of another sort.
 _MOST_FOREIGN = 100
+_LATE_RESTORE = (
+    "etcd was restored here, but later history is on record already, so what the restore rolled back may be "
+    "out of order. To mend that, import everything into an empty store, oldest first"
+)
 
 
 class Import:
@@ -40,7 +47,9 @@ class Import:
         self._trimmer = Trimmer(rules)
         self._interpreter = Interpreter(self._trimmer, self.clock)
         self._batches = Batches(database, cluster, self._rejected)
-        self._list_dating = ListDating(self._batches.add, self.clock)
+        known = recorded_restores(database, cluster), covered_until(database, cluster)
+        self._epochs = FileEpochs(self._batches.add, *known, self._restored)
+        self._list_dating = ListDating(self._epochs.add, self.clock)
         self._exported_spans: list[Observation] = []
         # Until a record is recognised: those that were not.
         self._foreign: list[Damage] | None = []
@@ -132,6 +141,12 @@ class Import:
         self._interpreter.note_loss()
         self._report(damage)
 
+    def _restored(self, line: int, restore: Restore) -> None:
+        self._interpreter.coverage.holes.lose(restore.not_before, restore.at)
+        if restore.except_kinds:
+            self.damaged += 1
+            self._report(Damage(line, _LATE_RESTORE))
+
     def _rejected(self, rejection: Rejection) -> None:
         self.damaged += 1
         at = rejection.observation.observed_at
@@ -147,6 +162,7 @@ class Import:
 
     def _commit(self) -> None:
         self._list_dating.pass_edge(in_list=False)
+        self._epochs.finish()
         self._batches.flush()
         # Last, so that no time is vouched for before its changes are in.
         if spans := self._exported_spans or self._interpreter.coverage.spans():

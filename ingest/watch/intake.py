@@ -3,12 +3,14 @@
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from heapq import nlargest
+from operator import itemgetter
 
 import msgspec
 import structlog
 from msgspec import Raw
 
-from history.journal.observations import ChangeType, Observation
+from history.journal.observations import ChangeType, Observation, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import Kind
 from history.kubernetes.objects import STATES, Kept, State
@@ -16,6 +18,7 @@ from history.kubernetes.trimming import MalformedObjectError, Trimmer
 from ingest.kubernetes.stats import Stats
 from ingest.unchanged import UnchangedFilter
 from ingest.watch.progress import Progress
+from ingest.watch.witnesses import WITNESSES, with_witness, witness_of
 
 log = structlog.get_logger()
 
@@ -60,21 +63,32 @@ class Intake:
             # An Event's deletion is its expiry: a late sighting of its last state.
             if change == "DELETED":
                 return Observation("list", at, seen, "ADDED")
-        elif self._unchanged.repeats(seen, deleted=change == "DELETED"):
+            return Observation("watch", at, seen, change)
+        if self._unchanged.repeats(seen, deleted=change == "DELETED"):
             return None
-        return Observation("watch", at, seen, change)
+        return Observation("watch", at, seen, change, self._progress.epoch)
+
+    def note_witness(self, raw: Raw, *, deleted: bool = False) -> None:
+        """For an object that is recorded. Events have no epoch, and may live in another etcd."""
+        if self._kind.shape != "event" and (witness := witness_of(raw, deleted=deleted)):
+            self._progress.witnesses = with_witness(self._progress.witnesses, witness)
 
     def listed(
         self, api_version: str, items: Sequence[Raw], at: datetime, unseen: set[str]
     ) -> list[Observation]:
         """Takes every UID out of `unseen`, even that of an object which is not kept."""
-        observations = []
+        observations, states = [], []
         for raw in items:
             seen = self._trim(api_version, raw, at)
-            if seen is not None:
+            if isinstance(seen, STATES):
+                observations.append(Observation("list", at, seen, "ADDED", self._progress.epoch))
+                states.append((version_of(seen), raw))
+            elif seen is not None:
                 observations.append(Observation("list", at, seen, "ADDED"))
             if unseen:
                 unseen.discard(seen.metadata.uid if isinstance(seen, STATES) else identity_of(raw).uid)
+        for _, raw in nlargest(WITNESSES, states, key=itemgetter(0)):
+            self.note_witness(raw)
         return observations
 
     def skip(self, which: Identity, reason: str, at: datetime) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
+from history.journal.epochs import Restore
 from history.journal.observations import Observation, Span
 from history.times import EPOCH, SECOND
 from store.recording.streams import Position
@@ -29,10 +30,12 @@ class Progress:
         # The kind did not exist, and so nothing of it could be missed.
         self.vacant = stored.state == "absent" and not stored.api_version
         self._missed = 0
+        # The cursors and the witnesses hold only within it.
+        self.epoch, self.witnesses = stored.epoch, stored.witnesses
         if stored.scope != scope:
             self.complete_at = None
             self.break_off()
-            self._scope = scope
+            self._scope, self.witnesses = scope, []
 
     def begin(self, at: datetime, cursors: dict[str, str]) -> None:
         self.start = max(at, self.confirmed + _SHORTEST_GAP)
@@ -64,6 +67,14 @@ class Progress:
             self._journal_span(self.start, self.confirmed)
         self.start, self.cursors, self.listed, self.vacant = None, {}, False, False
 
+    def pass_restore(self, restore: Restore) -> None:
+        """A watch can resume on a restored etcd as if nothing had happened, so its proofs are void."""
+        self.confirmed = self._reached = min(self.confirmed, restore.not_before)
+        self.complete_at = self.complete_at and min(self.complete_at, restore.not_before)
+        self.break_off()
+        self.doubt("listing", "")
+        self.epoch, self.witnesses = restore.epoch, []
+
     def miss(self, at: datetime) -> None:
         """A change observed at this time could not be kept, which leaves a gap."""
         now = datetime.now(UTC)
@@ -86,6 +97,8 @@ class Progress:
             self.start,
             self._reached if self.start and self._reached >= self.start else None,
             self.confirmed if self.start else None,
+            self.epoch,
+            self.witnesses,
         )
 
     def _journal_span(self, start: datetime, end: datetime) -> None:

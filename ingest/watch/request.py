@@ -95,7 +95,7 @@ class WatchRequest:
 
     def _take(self, lines: list[bytes], size: int) -> None:
         api_version, watched = self._resource.api_version, self._intake.watched
-        observations, last, error = [], None, None
+        observations, last, newest, error = [], None, None, None
         for text in lines:
             now = datetime.now(UTC)
             try:
@@ -110,6 +110,9 @@ class WatchRequest:
             last, change = line.object, _CHANGES.get(line.type)
             if change and (observation := watched(api_version, change, last, now)):
                 observations.append(observation)
+                newest = line
+        if newest:
+            self._intake.note_witness(newest.object, deleted=newest.type == "DELETED")
         self._source.writer.add(*observations, size=size + len(lines[0]))
         if last is not None and (version := identity_of(last).resource_version):
             self._cursors[self._namespace], self.moved = version, True

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from history.errors import UnavailableError
+from history.journal.epochs import Restore, restore_between
 from history.kubernetes.trimming import Trimmer
 from ingest.kubernetes.client import ApiError
 from ingest.kubernetes.discovery import Resource
@@ -17,6 +18,7 @@ from ingest.watch.listing import Listing, Page
 from ingest.watch.progress import Progress
 from ingest.watch.request import WatchRequest
 from ingest.watch.source import Source
+from ingest.watch.witnesses import question
 from store.recording.streams import Position
 
 log = structlog.get_logger()
@@ -36,6 +38,16 @@ class Stream:
         # Whether the server itself has just brought the cursors up to date.
         self._fresh = False
         self._absent_since: datetime | None = None
+        # Whether the cluster was out of sight for long enough to have been restored.
+        self._interrupted = True
+
+    @property
+    def epoch(self) -> int:
+        return self._progress.epoch
+
+    def pass_restore(self, restore: Restore) -> None:
+        """Call it only while `run` is not running."""
+        self._progress.pass_restore(restore)
 
     def position(self) -> Position:
         progress, now = self._progress, datetime.now(UTC)
@@ -48,13 +60,29 @@ class Stream:
         progress.journal_span(longer_than=self.source.pace.span)
         return progress.position()
 
-    async def run(self) -> None:
+    async def run(self) -> Restore:
+        """Returns only once it has found that etcd was restored."""
         async with asyncio.TaskGroup() as tasks:
             while True:
                 try:
+                    if self._interrupted and await self._was_restored():
+                        break
                     await self._step(tasks)
                 except UnavailableError as error:
+                    self._interrupted = True
                     await self._recover(error)
+            if self._listing:
+                await cancel(self._listing)
+        return restore_between(self._progress.confirmed, datetime.now(UTC), self.epoch)
+
+    async def _was_restored(self) -> bool:
+        """A watch alone cannot tell: it resumes from any revision that the restored etcd has reached."""
+        resource = self.source.discovery.resource(self.source.kind)
+        if resource is None:
+            return False
+        restored = await question(self.source, resource, self._progress.witnesses)
+        self._interrupted = False
+        return restored
 
     async def last_request(self) -> None:
         """After `run` is cancelled: collects what is under way, so that the span can end now."""
@@ -93,6 +121,7 @@ class Stream:
             resource, random.randint((source.pace.request_seconds * 2 + 2) // 3, source.pace.request_seconds)
         )
         if not all(request.ran_its_time for request in requests):
+            self._interrupted = True
             await self._backoff.wait(longest=1)
             return
         self._backoff = Backoff()

@@ -11,12 +11,13 @@ from typing import TypeVar
 import structlog
 
 from history.errors import HistoryError, UnavailableError
+from history.journal.epochs import restore_before
 from history.journal.observations import Observation, Span, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import group_of
 from history.kubernetes.settings import kubernetes_version
 from history.kubernetes.trimming import Rules
-from history.times import SECOND
+from history.times import NEVER, SECOND
 from ingest.kubernetes.client import Cluster, connect
 from ingest.kubernetes.discovery import Discovery
 from ingest.kubernetes.pace import Pace, cancel, wait_for
@@ -27,7 +28,7 @@ from ingest.watch.stream import Stream
 from ingest.watch.writer import Rejection, Writer
 from store.postgres.database import Database
 from store.recording.leadership import DeposedError, Lease, Term, claim_name
-from store.recording.streams import Position, load_positions, recorded_kubernetes_version
+from store.recording.streams import Position, load_positions, recorded_kubernetes_version, recorded_restores
 
 T = TypeVar("T")
 
@@ -148,6 +149,12 @@ class Watcher:
             for kind in reversed(kinds.values())
         ]
         streams = [Stream(source, stored.get(source.name)) for source in sources]
+        # An import may have found a restore while no watcher ran, and a kind may be new.
+        restores = await asyncio.to_thread(recorded_restores, database, cluster)
+        for stream in streams:
+            restore = restore_before(restores, stream.source.recorded_as, NEVER)
+            if restore and restore.epoch > stream.epoch:
+                stream.pass_restore(restore)
         log.info("recording", cluster=cluster, resumed=any(each.cursors for each in stored.values()))
 
         def positions() -> list[Position]:
@@ -158,11 +165,11 @@ class Watcher:
             return [stream.position() for stream in streams]
 
         writing = asyncio.create_task(writer.run(positions, lambda rejection: _reject(streams, rejection)))
-        following = [asyncio.create_task(stream.run()) for stream in streams]
+        following = asyncio.create_task(_follow(streams, writer))
         stopping = asyncio.create_task(_until(stop))
         try:
-            await _first_of(writing, stopping, *following)
-            await cancel(*following)
+            await _first_of(writing, stopping, following)
+            await cancel(following)
             requests_end = datetime.now(UTC) + SECOND
             await asyncio.gather(*(stream.last_request() for stream in streams))
             for stream in streams:
@@ -173,7 +180,7 @@ class Watcher:
         except TimeoutError:
             log.warning("stopped with changes uncommitted; the next watcher will ask for them again")
         finally:
-            await cancel(writing, stopping, *following)
+            await cancel(writing, stopping, following)
 
     async def _claim_name(self, discovery: Discovery) -> None:
         identity = discovery.identity
@@ -191,6 +198,21 @@ class Watcher:
         return await asyncio.get_running_loop().run_in_executor(self._lease_thread, call)
 
 
+async def _follow(streams: list[Stream], writer: Writer) -> None:
+    """When one stream finds that etcd was restored, all begin again in a new epoch."""
+    while True:
+        tasks = [asyncio.create_task(stream.run()) for stream in streams]
+        try:
+            restore = await _first_of(*tasks)
+        finally:
+            await cancel(*tasks)
+        restore.epoch = max(restore.epoch, *(stream.epoch + 1 for stream in streams))
+        log.warning("etcd was restored from a backup; listing everything again", epoch=restore.epoch)
+        writer.add(restore.observation("list"))
+        for stream in streams:
+            stream.pass_restore(restore)
+
+
 def _reject(streams: list[Stream], rejection: Rejection) -> None:
     observation = rejection.observation
     about = subject_of(observation)
@@ -205,10 +227,10 @@ def _reject(streams: list[Stream], rejection: Rejection) -> None:
         log.error("a span of coverage cannot be stored, which leaves a gap", error=rejection.reason)
 
 
-async def _first_of(*tasks: asyncio.Task[None]) -> None:
+async def _first_of(*tasks: asyncio.Task[T]) -> T:
     finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in finished:
-        task.result()
+    results = [task.result() for task in finished]
+    return results[0]
 
 
 async def _until(event: asyncio.Event) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
+from history.journal.epochs import RESTORE, Restore
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.objects import Ref
 from store.postgres import bulk
@@ -18,8 +19,24 @@ from store.postgres.tables import streams
 _REFUSALS_OF_DATA = ("22", "23", "54")
 
 
+class Witness(NamedTuple):
+    """A change that the cluster reported, in terms that no option or release of ours alters."""
+
+    namespace: str
+    name: str
+    uid: str
+    version: int
+    deleted: bool
+    generation: int
+    # When a field manager last wrote any of it, and when more than its status.
+    written_at: str
+    edited_at: str
+    # A hash.
+    spec: int
+
+
 class Position(NamedTuple):
-    """A row of `streams`."""
+    """A row of `streams`. Its `cursors` hold the epoch and the witnesses too."""
 
     kind: str
     state: str = "listing"
@@ -30,20 +47,55 @@ class Position(NamedTuple):
     covered_from: datetime | None = None
     covered_to: datetime | None = None
     confirmed_at: datetime | None = None
+    epoch: int = 0
+    witnesses: list[Witness] = []
+
+
+_COLUMNS = Position._fields[:-2]
+# No namespace has this name.
+_ETCD = "/etcd"
 
 
 def load_positions(database: Database, cluster: str) -> dict[str, Position]:
     with database.reading() as connection:
-        rows = connection.execute(select(*streams.c[Position._fields]).where(streams.c.cluster == cluster))
-        return {row.kind: Position(*row) for row in rows}
+        rows = connection.execute(select(*streams.c[_COLUMNS]).where(streams.c.cluster == cluster))
+        return {row.kind: _position_in(row) for row in rows}
+
+
+def _position_in(row: Row[Any]) -> Position:
+    cursors = dict(row.cursors)
+    epoch, witnesses = cursors.pop(_ETCD, (0, []))
+    stored = Position(*row)
+    return stored._replace(cursors=cursors, epoch=epoch, witnesses=[Witness(*each) for each in witnesses])
+
+
+def _row_of(position: Position) -> dict[str, Any]:
+    row = position._asdict()
+    return row | {"cursors": {**position.cursors, _ETCD: [row.pop("epoch"), row.pop("witnesses")]}}
+
+
+def recorded_restores(database: Database, cluster: str) -> list[Restore]:
+    specs = select(revisions.c.spec).where(revisions.c.kind == RESTORE, revisions.c.cluster == cluster)
+    with database.reading() as connection:
+        return msgspec.convert(connection.scalars(specs).all(), list[Restore])
+
+
+def covered_until(database: Database, cluster: str) -> dict[str, datetime]:
+    """For each kind, the end of the last time that a watcher or a file has covered."""
+    sql = """SELECT kind, max(until) FROM (
+                 SELECT kind, ended_at AS until FROM spans WHERE cluster = %(cluster)s
+                 UNION ALL SELECT kind, confirmed_at FROM streams WHERE cluster = %(cluster)s
+             ) covered WHERE until IS NOT NULL GROUP BY kind"""
+    with database.reading() as connection:
+        return dict(bulk.execute(connection, sql, cluster=cluster))
 
 
 def save_positions(connection: Connection, cluster: str, positions: Sequence[Position]) -> None:
     if not positions:
         return
     shared = {"cluster": cluster, "updated_at": datetime.now(UTC)}
-    rows = bulk.storable([position._asdict() | shared for position in positions])
-    changes = ", ".join(f"{name} = excluded.{name}" for name in (*Position._fields[1:], "updated_at"))
+    rows = bulk.storable([_row_of(position) | shared for position in positions])
+    changes = ", ".join(f"{name} = excluded.{name}" for name in (*_COLUMNS[1:], "updated_at"))
     bulk.execute(
         connection,
         f"""INSERT INTO streams SELECT * FROM jsonb_populate_recordset(NULL::streams, %(rows)s::jsonb)

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import ssl
@@ -266,6 +267,27 @@ class ControlPlane:
         # A write of our own, because etcd refuses to compact one revision twice.
         revision = json.loads(self._etcdctl("put", "/compacted", "now"))["header"]["revision"]
         self._etcdctl("compact", "--physical", str(revision))
+
+    def back_up(self):
+        self._etcdctl("snapshot", "save", str(self.folder / "backup.db"))
+
+    def restore(self, *, past=0, compacted=False):
+        """Puts etcd back to `back_up`. Its revision is then advanced `past` this, as by --bump-revision."""
+        self.stop_apiserver()
+        self._children.pop("etcd").kill()
+        shutil.rmtree(self.folder / "etcd")
+        self._etcdctl("snapshot", "restore", self.folder / "backup.db", f"--data-dir={self.folder / 'etcd'}")
+        self._start_etcd()
+        self.advance(past)
+        if compacted:
+            self.compact()
+        self.start_apiserver()
+
+    def advance(self, past):
+        """Writes to etcd until its revision is higher than this."""
+        with httpx.Client(base_url=self._etcd_url, verify=False, trust_env=False) as etcd:
+            while int(etcd.post("/v3/kv/put", json={"key": "L3g="}).json()["header"]["revision"]) <= past:
+                pass
 
     def _etcdctl(self, *arguments):
         command = [tool("etcdctl"), f"--endpoints={self._etcd_url}", "--write-out=json", *arguments]

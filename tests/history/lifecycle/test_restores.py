@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from history.journal.observations import Absence, Observation, change_id, subject_of
 from history.lifecycle.facts import endings
 from history.lifecycle.life import Life
+from history.lifecycle.pod import PodFacts
 from history.lifecycle.revisions import revisions_of
 from history.lifecycle.unchanged import changes_nothing, standing_of
 from history.lifecycle.workload.facts import workload_facts
 from store.journal import codec
 from tests.support.builders import Scene, moment, seconds
-from tests.support.lives import intervals_of, observed, periods, ref_of, watched
+from tests.support.lives import intervals_of, life_of, observed, periods, ref_of, watched
 
 RESTORED_AT = 100
 SPANS = watched((0, 90), (RESTORED_AT, 400), listed_at=[RESTORED_AT])
@@ -224,6 +225,35 @@ def test_a_wait_does_not_run_through_the_time_in_which_it_was_deleted(cluster, w
     cluster.restore()
     waits = intervals_of(cluster.life(), SPANS).waits
     assert periods(waits, "outcome") == [("withdrawn", 0, 40), ("waiting", 100, None)]
+
+
+def test_a_pod_that_is_brought_back_runs_on_and_can_be_disrupted_again(cluster):
+    pod = cluster.scene.pod("worker").schedule(1).run(2)
+    cluster.back_up(pod)
+    pod.disrupt(30, "PreemptionByScheduler").terminate(30).exit(31, 137).delete(32)
+    cluster.scene.event(pod, 30, "Preempted", "Preempted by pod 1 on node node-1")
+    [first] = [fact.eviction.id for fact in PodFacts(life_of(pod), SPANS).facts if fact.eviction]
+    cluster.restore()
+    facts = PodFacts(cluster.life(), SPANS)
+    assert (facts.state, facts.ended_at, seconds(facts.time_of("running"))) == ("running", None, 2)
+    assert [fact.type for fact in facts.facts][-4:] == ["pod-disrupted", "ended", "deleted", "restored"]
+
+    pod.disrupt(120, "PreemptionByScheduler").terminate(120).delete(121)
+    facts = PodFacts(cluster.life(), SPANS)
+    old, new = (fact.eviction.id for fact in facts.facts if fact.eviction)
+    assert (facts.state, seconds(facts.ended_at)) == ("disrupted", 121)
+    assert old == first != new
+
+
+def test_a_pod_that_is_put_back_before_its_binding_is_scheduled_anew(cluster):
+    pod = cluster.scene.pod("worker").refuse(1)
+    cluster.back_up(pod)
+    pod.schedule(10).run(11)
+    cluster.restore()
+    assert PodFacts(cluster.life(), SPANS).state == "unschedulable"
+    pod.schedule(110, "node-2")
+    facts = PodFacts(cluster.life(), SPANS)
+    assert (facts.state, facts.node) == ("scheduled", "node-2")
 
 
 def test_a_state_of_another_epoch_is_never_taken_to_change_nothing(workload):
