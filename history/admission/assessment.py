@@ -168,7 +168,7 @@ def _take_turn(
         if entry.assignment.victims and not each.closed_gates:
             return alone, [BehindHead(each.uid, "preempting")]
         if entry.assignment.mode == Mode.FIT:
-            if kept := _kept_out(snapshot, entry):
+            if not admitted and (kept := _kept_out(snapshot, entry)):
                 return alone, [BehindHead(each.uid, "strict-fifo"), *kept] if strict else kept
             snapshot = snapshot if admitted else snapshot.copy()
             reserve(snapshot, entry)
