@@ -1,6 +1,6 @@
 """Loads what the model of admission needs. It hides nothing: callers check what they may show of it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from history.journal.spans import merge
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import Revision, stretches
 from history.times import Period
+from store.journal.lives import LifeLoader
 from store.postgres.schema import attempts, overlaps, phases, pods
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.revisions import revisions_during
@@ -30,9 +31,15 @@ def snapshot_at(
 
 
 def sweep_of(
-    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None = None
+    reader: Reader,
+    cluster: str,
+    since: datetime,
+    until: datetime,
+    queues: Collection[str] | None = None,
+    loader: LifeLoader | None = None,
 ) -> Sweep:
-    """As `snapshot_at`, for every moment of a window, its ends included."""
+    """As `snapshot_at`, for each moment of a window and its ends. Sweeps may share a `loader`'s lives."""
+    loader = loader or reader.loader(cluster)
     revisions = revisions_during(reader, cluster, KINDS, since, until)
     wanted: list[QuotaNode] = []
     placed: set[str] = set()
@@ -54,8 +61,8 @@ def sweep_of(
     reporting = _reporting(revisions, wanted, knows_fair_sharing)
     return Sweep(
         revisions + (revisions_during(reader, cluster, ["Node"], since, until) if needs_nodes else []),
-        _lives(reader, cluster, _workloads(reader, cluster, since, until, scope)),
-        _lives(reader, cluster, reporting),
+        _lives(loader, _workloads(reader, cluster, since, until, scope)),
+        _lives(loader, reporting),
         _pods(reader, cluster, since, until, with_topology) if needs_nodes else (),
         _unrecorded(reader, cluster),
     )
@@ -85,8 +92,7 @@ def _workloads(
     return sorted(row.workload_uid for row in reader.rows(statement.distinct()))
 
 
-def _lives(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Life[Any]]:
-    loader, uids = reader.loader(cluster), list(uids)
+def _lives(loader: LifeLoader, uids: Collection[str]) -> list[Life[Any]]:
     loader.fetch(uids)
     return [Life(loader.about(uid)) for uid in uids]
 

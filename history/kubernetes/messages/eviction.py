@@ -32,6 +32,7 @@ _CREATED = re.compile(r"Created Workload: ([^/\s]++)/(\S++)")
 _FAILED_NODES = re.compile(
     r"Workload (?:was evicted as there was no|eviction triggered due to multiple) [^:]*+: (.*+)"
 )
+_EVICTED_ON_WORKER = re.compile(r'Workload evicted on worker cluster: "([\w.-]{1,253})"')
 _BY_SCHEDULER = re.compile(
     r"Preempted by (?:a pod|(?P<kind>pod|podgroup) (?P<uid>\S++)|(?P<namespace>[^/\s]++)/(?P<name>\S++))"
     r" on node (?P<node>\S++)"
@@ -153,6 +154,17 @@ def parse_failed_nodes(message: str) -> list[str]:
     """From an eviction for NodeFailures."""
     match = _FAILED_NODES.match(original(message))
     return re.findall(r"[^\s,]++", match[1]) if match else []
+
+
+def parse_evicting_worker(message: str) -> str | None:
+    """The worker cluster that a MultiKueue check blames for its Retry."""
+    match = _EVICTED_ON_WORKER.match(message)
+    return match[1] if match else None
+
+
+def parse_managers_reason(message: str) -> str:
+    """A worker's copy quotes the message with which the manager evicted the original."""
+    return reason_from_message(message.partition("Evicted on manager: ")[2])
 
 
 def scheduler_preemptor_kind(message: str) -> str:

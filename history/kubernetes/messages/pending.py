@@ -91,6 +91,7 @@ _OBSTACLES = [(cause, re.compile(form)) for cause, form in _OBSTACLE_FORMS]
 _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     # These say nothing of the cause: a lost race within one cycle, or a queue with no name.
     (None, r"Workload no longer fits after|Workload has overlapping preemption targets|ClusterQueue  "),
+    ("unevaluated", r"Workload no longer on hold"),
     # The Workload names no LocalQueue.
     ("missing-queue", r"LocalQueue  doesn't exist"),
     (

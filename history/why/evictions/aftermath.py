@@ -63,7 +63,7 @@ def interruption_of(queued: Queued, eviction: Eviction, *, pods_known: bool) -> 
 
 
 def work_lost(interruption: Interruption) -> str:
-    if not interruption.run_seconds:
+    if not interruption.run_seconds or interruption.run_seconds < 0.05:
         return ""
     held = interruption.resource_seconds
     gpu, cpu = sum(value for name, value in held.items() if is_gpu(name)), held.get("cpu", 0.0)

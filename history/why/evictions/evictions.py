@@ -8,8 +8,9 @@ from history.contract.evictions import Eviction
 from history.contract.why import Interruption
 from history.kubernetes.messages.eviction import (
     PREEMPTED,
+    parse_evicting_worker,
     parse_failed_nodes,
-    parse_preemption,
+    parse_managers_reason,
     reason_family,
 )
 from history.kubernetes.objects import CheckState, Workload, by_type
@@ -152,6 +153,8 @@ def _in_detail(inquiry: Inquiry, queued: Queued, eviction: Eviction) -> Phrase:
     workload: Workload | None = view.asked(at)
     match eviction.reason:
         case "AdmissionCheck" if check := _check(queued, "Retry", eviction.at):
+            if worker := parse_evicting_worker(check.message):
+                return f"its copy had been evicted on the MultiKueue worker cluster {worker}"
             return f"admission check {check.name} said Retry{inquiry.quote(check.message, ': ')}"
         case "NodeFailures" if nodes := parse_failed_nodes(eviction.message) or unhealthy_nodes(view, at):
             return f"node {listed(nodes)} failed, and the topology had no replacement"
@@ -215,7 +218,7 @@ def _deactivation(inquiry: Inquiry, queued: Queued, reason: str, message: str, w
         why += " rejected it" + (inquiry.quote(rejection.message, ", saying ") if rejection else "")
         kind, advice = "admission-check-rejected", f"Fix what the check's message names, {again}"
     elif reason.endswith("EvictedOnManagerCluster"):
-        preempted = parse_preemption(message.partition("Evicted on manager: ")[2])
+        preempted = parse_managers_reason(message) == PREEMPTED
         why = (
             f"the MultiKueue manager had {'preempted' if preempted else 'evicted'} the original of this copy"
         )

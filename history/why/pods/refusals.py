@@ -13,59 +13,11 @@ from history.why.parts.diagnoses import Diagnosis, When
 from history.why.parts.records import Inquiry
 from history.why.parts.words import amount, counted, is_gpu, listed, resource_name
 from history.why.pods import nodes
+from history.why.pods.reasons import OF_THE_NODES, OF_THE_POD
 from history.why.pods.volumes import LATE_BINDING, Volume, volumes_of
 
 # These rule out nodes that the Pod was never meant for.
 _NOT_MEANT_FOR = ("node-affinity", "taint", "cordoned")
-# What the nodes were, or what is wrong with the Pod; and what to do.
-_PLAIN = {
-    "too-many-pods": ("{be} at the limit of Pods per node", "Add nodes, or raise the kubelet's maxPods."),
-    "node-features": ("{be} without a feature that it needs", "Use newer nodes, or drop that need."),
-    "host-port": ("{have} its hostPort taken", "Drop the hostPort, or choose another."),
-    "pod-affinity": (
-        "{be} ruled out by Pod affinity",
-        "Start the Pods that it must be near, or make the affinity preferred rather than required.",
-    ),
-    "pod-anti-affinity": (
-        "{be} ruled out by Pod anti-affinity",
-        "Add nodes, or make the anti-affinity preferred rather than required.",
-    ),
-    "topology-spread": (
-        "{be} ruled out by its topology spread constraints",
-        "Raise maxSkew, or set whenUnsatisfiable to ScheduleAnyway.",
-    ),
-    "no-volume": (
-        "{have} no volume to give its claim",
-        "Create a matching PersistentVolume, or ask for less.",
-    ),
-    "volume-limit": ("{be} at the limit of attached volumes", "Use fewer volumes, or add nodes."),
-    "volume-in-use": ("{be} ruled out because its volume is in use", "Stop the Pod that has the volume."),
-    "device-claim": (
-        "{be} unable to give the devices that it claims",
-        "Check its ResourceClaims and their DeviceClass, or wait for devices to come free.",
-    ),
-}
-# These are about the Pod, whatever number of nodes a release puts before them.
-_OF_THE_POD = {
-    "unbound-claim": (
-        "{detail} {be} not bound",
-        f"See from the claim's Events why no volume was made for it. {LATE_BINDING}",
-    ),
-    "missing-claim": ("{detail} {do} not exist", "Create the claim, or correct its name in the Pod."),
-    "deleted-claim": (
-        "{detail} {be} being deleted",
-        "Create the claim anew once it has gone, or use another.",
-    ),
-    "lost-volume": (
-        "{detail} {have} lost its volume",
-        "Restore the PersistentVolume, or create the claim anew.",
-    ),
-    "volume-binding": (
-        "a node was found, but no volume was bound to {detail} in time",
-        "Read the claim's Events, and check its StorageClass and the provisioner.",
-    ),
-    "no-nodes": ("the cluster {have} no nodes", "Add a node, or see why the autoscaler does not."),
-}
 _ABOUT_CLAIMS = (
     "no-volume",
     "unbound-claim",
@@ -97,7 +49,7 @@ class RefusedPod:
         self.spec = pod.spec if pod else PodSpec()
         self.requests = {name: value for name, value in pod_requests(self.spec).items() if value}
         self.terms: Terms = pod_terms(self.spec)
-        about_nodes = any(each.nodes and each.kind not in _OF_THE_POD for each in told.refusals)
+        about_nodes = any(each.nodes and each.kind not in OF_THE_POD for each in told.refusals)
         sees_nodes = self.records.may_list("Node")
         self.nodes = list(self.records.nodes(when.at)) if pod and about_nodes and sees_nodes else []
         # Only then can it be said what no node had.
@@ -129,15 +81,17 @@ class RefusedPod:
             case "volume-affinity":
                 return self._away_from_volume(refusal)
         evidence = [each.evidence for each in self._volumes] if refusal.kind in _ABOUT_CLAIMS else []
-        if refusal.kind in _OF_THE_POD:
-            what, advice = _OF_THE_POD[refusal.kind]
+        if refusal.kind in OF_THE_POD:
+            what, advice = OF_THE_POD[refusal.kind]
             unbound = [each.claim for each in self._volumes if not each.bound]
             name = refusal.detail or listed(unbound or [each.claim for each in self._volumes])
             claim = f"its PersistentVolumeClaim {name}".rstrip()
             return self._reason(refusal._replace(nodes=None, detail=claim), what, evidence, advice)
-        if refusal.kind in _PLAIN and refusal.nodes is not None:
-            return self._reason(refusal, _PLAIN[refusal.kind][0], evidence, _PLAIN[refusal.kind][1])
-        advice = _PLAIN.get(refusal.kind, ("", "Ask whoever runs the scheduler or its plugins."))[1]
+        if refusal.kind in OF_THE_NODES and refusal.nodes is not None:
+            return self._reason(
+                refusal, OF_THE_NODES[refusal.kind][0], evidence, OF_THE_NODES[refusal.kind][1]
+            )
+        advice = OF_THE_NODES.get(refusal.kind, ("", "Ask whoever runs the scheduler or its plugins."))[1]
         what = "the scheduler said {detail}" if refusal.nodes is None else "{be} ruled out for {detail}"
         return self._reason(refusal._replace(detail=self.inquiry.quote(refusal.text)), what, evidence, advice)
 

@@ -2,7 +2,7 @@
 
 from history.kubernetes.messages.eviction import original
 from history.kubernetes.messages.pending import Obstacle, parse_obstacles
-from history.kubernetes.objects import CheckState, Workload, by_type
+from history.kubernetes.objects import KUEUE, CheckState, Workload, by_type
 from history.kubernetes.specs import text
 from history.lifecycle.view import LifeView
 from history.times import EPOCH, SECOND
@@ -13,6 +13,7 @@ from history.why.parts.words import amount, listed, resource_name, times
 
 # Kueue puts this in place of the check's own message at an eviction.
 _RESET = "Reset to Pending after eviction"
+_MULTIKUEUE = KUEUE + "multikueue"
 
 
 def explain_reservation(inquiry: Inquiry, view: LifeView, when: When) -> Diagnosis:
@@ -23,6 +24,13 @@ def explain_reservation(inquiry: Inquiry, view: LifeView, when: When) -> Diagnos
     waiting = [each for each in checks if each.state != "Ready"]
     if not waiting and (second := _second_pass(inquiry, view, when, state)):
         return second
+    if len(waiting) == 1 and _controller(inquiry, when, waiting) == _MULTIKUEUE:
+        clause = (
+            f"no MultiKueue worker cluster {when.have} admitted it, so admission check {waiting[0].name} "
+            f"{when.have} not passed"
+        )
+        advice = "Each worker has a copy of the same name: ask why there, with --cluster."
+        return when.diagnose("admission-check", clause, advice, evidence=_states(inquiry, when, checks))
     names = listed([each.name for each in waiting])
     which = f"admission check {names} {when.have}" if waiting else f"an admission check {when.have}"
     if len(waiting) > 1:
@@ -62,9 +70,13 @@ def _states(inquiry: Inquiry, when: When, checks: list[CheckState]) -> list[str]
     ]
 
 
-def _up_to_its_controller(inquiry: Inquiry, when: When, checks: list[CheckState]) -> str:
+def _controller(inquiry: Inquiry, when: When, checks: list[CheckState]) -> str:
     check = inquiry.records.setting("AdmissionCheck", checks[0].name, when.at) if checks else None
-    controller = text(check.spec, "controllerName") if check else ""
+    return text(check.spec, "controllerName") if check else ""
+
+
+def _up_to_its_controller(inquiry: Inquiry, when: When, checks: list[CheckState]) -> str:
+    controller = _controller(inquiry, when, checks)
     return (
         f"That is up to the check's controller{f', {controller}' * bool(controller)}: read its log "
         "if this lasts."

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from history.admission import results
 from history.admission.advice import AskForFewerPods, changed
-from history.admission.assessment import assess
+from history.admission.assessment import assess, assess_as_guessed, either
+from history.admission.flavors import nominate
 from history.admission.results import Assessment
 from history.admission.snapshot import Snapshot
 from history.contract.wire import Reference
@@ -51,7 +52,8 @@ class Hearing:
 
     @cached_property
     def assessment(self) -> Assessment:
-        return assess(self.snapshot, self.uid)
+        """Trying each unrecorded setting both ways takes several times as long, so the past goes without."""
+        return (assess if self.when.current else assess_as_guessed)(self.snapshot, self.uid)
 
     @cached_property
     def at_its_smallest(self) -> Assessment:
@@ -61,7 +63,7 @@ class Hearing:
         if not pod_sets or self.assessment.outcome not in ("not-now", "never"):
             return self.assessment
         cuts = [AskForFewerPods(each.name, each.pods, each.min_pods) for each in pod_sets]
-        return assess(changed(self.snapshot, self.uid, cuts), self.uid)
+        return assess_as_guessed(changed(self.snapshot, self.uid, cuts), self.uid)
 
     @property
     def queue_name(self) -> str:
@@ -81,7 +83,7 @@ class Hearing:
 
     @cached_property
     def agrees(self) -> bool:
-        return bears_out(self.assessment, self.told)
+        return _would_say(self.snapshot, self.uid, self.told)
 
     @cached_property
     def trusts_model(self) -> bool:
@@ -90,7 +92,7 @@ class Hearing:
             return self.on_record
         written_at = min(self.said.order, self.when.at)
         earlier = self.records.snapshots(self.queue_name, [written_at - lag for lag in _LAGS])
-        return any(bears_out(assess(each, self.uid), self.told) for each in earlier)
+        return any(_would_say(each, self.uid, self.told) for each in earlier)
 
 
 def last_word(view: LifeView, when: When) -> Fact | None:
@@ -105,9 +107,22 @@ def last_word(view: LifeView, when: When) -> Fact | None:
     return None
 
 
-def bears_out(assessment: Assessment, told: Sequence[Obstacle]) -> bool:
+def _would_say(snapshot: Snapshot, uid: str, told: Sequence[Obstacle]) -> bool:
+    """Whether Kueue, trying it as the head of its queue, could have written this by the model."""
+    info = snapshot.workloads.get(uid)
+    if not told or not info or info.reservation or not snapshot.queue_of(info):
+        return not told
+
+    def obstacles(view: Snapshot) -> Sequence[results.Obstacle]:
+        queue = view.queue_of(info)
+        return nominate(view, view.workloads[uid], queue).obstacles if queue else []
+
+    return any(bears_out(found, told) for _, found in either(snapshot, obstacles))
+
+
+def bears_out(obstacles: Sequence[results.Obstacle], told: Sequence[Obstacle]) -> bool:
     """Kueue may leave flavors out, so the model may find more."""
-    return all(any(_same(each, found) for found in assessment.obstacles) for each in told)
+    return all(any(_same(each, found) for found in obstacles) for each in told)
 
 
 def _same(told: Obstacle, found: results.Obstacle) -> bool:

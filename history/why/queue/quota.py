@@ -1,4 +1,4 @@
-"""The model's shortages of quota, with who held it, and the flavors that did not suit."""
+"""The model's shortages of quota, with who held it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,15 +18,6 @@ from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
 
 _MOST_HOLDERS = 10
-_UNSUITED = {
-    "taint": "it {do} not tolerate the taint {detail} of flavor {flavor}",
-    "affinity": "its node selector or affinity {rule} out flavor {flavor}, by {detail}",
-    "no-topology": "it {ask} for a topology, and flavor {flavor} {have} none",
-    "only-topology": "flavor {flavor} {be} only for Pods that ask for a topology",
-    "level": "the topology of flavor {flavor} {have} no level {detail}",
-    "slice": "it {must} stay on flavor {detail}, where its Pods run, and not move to {flavor}",
-    "variant": "this variant {be} not for flavor {flavor}",
-}
 
 _Lack = results.Shortfall | results.OverCapacity
 
@@ -75,29 +66,6 @@ def besides(hearing: Hearing, lacks: list[Diagnosis]) -> list[Phrase]:
         if flavors and hearing.sees_queues
         else "",
     ]
-
-
-def unsuited(hearing: Hearing) -> list[Diagnosis]:
-    when, found = hearing.when, []
-    for absent in hearing.obstacles(results.Uncovered):
-        clause = (
-            f"it {when.tense('asks', 'asked')} for {absent.resource}, for which ClusterQueue "
-            f"{hearing.queue_name} {when.have} no quota"
-        )
-        advice = f"Use a queue that has {resource_name(absent.resource)}, or drop the request."
-        found.append(when.diagnose("no-flavor", clause, advice, resource=absent.resource))
-    verbs = {"do": when.do, "be": when.be, "have": when.have, "ask": when.tense("asks", "asked")}
-    verbs |= {"rule": when.tense("rules", "ruled"), "must": when.tense("must", "had to")}
-    for each in hearing.obstacles(results.Unsuitable):
-        if hearing.sees_queues:
-            clause = _UNSUITED[each.reason].format(flavor=each.flavor, detail=each.detail, **verbs)
-            advice = "To use that flavor, make the Pod template agree with it."
-            found.append(when.diagnose("no-flavor", clause, advice, flavor=each.flavor))
-        elif told := [
-            told for told in hearing.told if (told.cause, told.flavor) == ("no-flavor", each.flavor)
-        ]:
-            found.append(kueues_word.as_told(hearing, told[0]))
-    return found
 
 
 class _Shortage:

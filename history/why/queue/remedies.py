@@ -19,6 +19,8 @@ _OF_THE_MODEL = (
 )
 _MOST_VICTIMS = 3
 _MOST_TRIED = 50
+# Each change is tried on all that wait. With more than these, only a wait that goes on is worth the time.
+_CROWD = 10
 
 
 def add_remedies(hearing: Hearing, chapter: Chapter) -> None:
@@ -27,6 +29,14 @@ def add_remedies(hearing: Hearing, chapter: Chapter) -> None:
     if first.cause.kind not in _OF_THE_MODEL or not hearing.trusts_model:
         return
     if assessment.outcome not in ("not-now", "never") or assessment.unrecorded:
+        return
+    if (
+        not when.current
+        and sum(not each.reservation for each in hearing.snapshot.workloads.values()) > _CROWD
+    ):
+        first.advice.append(
+            "For the changes that would have admitted it, ask with --at and a moment of that wait."
+        )
         return
     confirmed = advise(hearing.snapshot, hearing.uid)
     shown = [each for each in confirmed if all(_may_know(hearing, change) for change in each.changes)]

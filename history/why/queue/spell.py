@@ -4,7 +4,8 @@ from history.admission import results
 from history.kubernetes.messages.pending import preemption_failed
 from history.why.parts.diagnoses import Chapter, Diagnosis
 from history.why.parts.phrases import Phrase
-from history.why.queue import holds, kueues_word, quota, topology, turn
+from history.why.parts.words import listed
+from history.why.queue import flavors, holds, kueues_word, quota, topology, turn
 from history.why.queue.hearing import Hearing
 
 _LACKS = ("quota", "exceeds-quota", "no-flavor", "topology", "preemption")
@@ -43,9 +44,10 @@ def _explain(hearing: Hearing) -> Chapter:
 
 def _lacks(hearing: Hearing) -> list[Diagnosis]:
     """The flavor that it is nearest to fitting comes first."""
-    if not hearing.on_record:
+    # If only those ahead of it are in its way, it lacks nothing as things stand.
+    if not hearing.on_record or hearing.obstacles(results.TakenByThoseAhead):
         return []
-    found = [*topology.no_room(hearing), *quota.shortages(hearing), *quota.unsuited(hearing)]
+    found = [*topology.no_room(hearing), *quota.shortages(hearing), *flavors.unsuited(hearing)]
     if hearing.assessment.can_ever_fit is False:
         # Waiting would cure the others.
         found.sort(key=lambda each: each.cause.kind == "quota")
@@ -81,16 +83,23 @@ def _with_shortage(stopping: Diagnosis, lacks: list[Diagnosis]) -> Diagnosis:
 
 
 def _by_the_model(hearing: Hearing, waiting: list[Diagnosis], lacks: list[Diagnosis]) -> Chapter:
-    # Being set aside with a twin only says why Kueue is silent.
-    set_aside = any(isinstance(each, results.SetAsideWith) for each in hearing.assessment.obstacles)
-    lack_leads = bool(lacks) and (set_aside or not waiting or hearing.assessment.can_ever_fit is False)
+    hopeless = hearing.assessment.can_ever_fit is False
+    lack_leads = bool(lacks) and (hopeless or not turn.is_lasting(hearing))
     chapter = Chapter.of(*(lacks + waiting if lack_leads else waiting + lacks))
     for each in chapter.diagnoses[1:]:
         each.minor = True
     if lack_leads:
-        chapter.details += [*quota.besides(hearing, lacks), *(each.clause for each in waiting[:1])]
+        chapter.details += [
+            *quota.besides(hearing, lacks),
+            *(each.clause for each in waiting[:1] if hearing.when.current),
+        ]
     else:
         chapter.details += [["besides, ", each.clause] for each in [*waiting[1:2], *lacks[:1]]]
+    if assumed := sorted(hearing.assessment.assumed):
+        hearing.inquiry.note_unknown(
+            f"Kueue's setting of {listed(assumed)} is not on record, and would change this. Its "
+            "default is assumed."
+        )
     if hearing.told and not hearing.agrees:
         chapter.cause.evidence.append(
             "Kueue's last message was right when it was written, and is now out of date."

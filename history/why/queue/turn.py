@@ -21,6 +21,14 @@ def not_its_turn(hearing: Hearing) -> list[Diagnosis]:
     return [each for each in found if each]
 
 
+def is_lasting(hearing: Hearing) -> bool:
+    """Whether the one in its way is itself stuck. Any other is about to get quota, or is only a twin."""
+    heads: list[str] = [each.reason for each in hearing.obstacles(results.BehindHead)]
+    heads += [each.reason for each in hearing.obstacles(results.KeptFor)]
+    closed = any(map(hearing.obstacles, (results.AwaitingPodsReady, results.PreemptionGated)))
+    return closed or "strict-fifo" in heads or "blocked" in heads
+
+
 def blocked(hearing: Hearing) -> Diagnosis | None:
     """For Kueue's message on blockAdmission, which does not say whose Pods it awaits."""
     awaited = hearing.obstacles(results.AwaitingPodsReady) if hearing.told_cause == "pods-ready" else []

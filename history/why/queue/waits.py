@@ -18,6 +18,7 @@ from history.why.queue.checks import explain_reservation
 from history.why.queue.hearing import Hearing
 from history.why.queue.remedies import add_remedies
 from history.why.queue.spell import explain_spell
+from history.why.queue.turn import is_lasting
 from history.why.standing import Standing, standings
 
 MOST_AHEAD = 100
@@ -126,7 +127,9 @@ def _past_wait(
         chapter.details = [["later in that wait, ", last.clause]]
     elif main.cause.kind == "unevaluated":
         chapter.clause = [lead, ", and ", main.clause]
-    elif share < 1 / 2 or not _stands_for_its_spell(inquiry, main):
+    elif (
+        share < 1 / 2 or (hearing and _is_passing(hearing, main)) or not _stands_for_its_spell(inquiry, main)
+    ):
         chapter.clause, chapter.details = [lead, ", and at one point ", main.clause], list(main.details)
     elif preemptor := _held_by_its_preemptor(queued, wait, main):
         chapter.clause = [lead, ", while ", preemptor, " held the quota that it needed"]
@@ -176,12 +179,15 @@ def _past_spell(inquiry: Inquiry, queued: Queued, phase: Phase) -> tuple[Chapter
     for part in (1 / 2, 1 / 3, 3 / 4):
         when = When("admission", False, start + (end - start) * part, start, end)
         chapter, hearing = _explain(inquiry, queued, phase, when)
-        changing = (
-            hearing and hearing.assessment.outcome in ("fits", "preempts") and phase.cause != "preemption"
-        )
-        if not changing and not (hearing and hearing.obstacles(results.TakenByThoseAhead)):
+        if not hearing or not _is_passing(hearing, chapter):
             break
     return chapter, hearing
+
+
+def _is_passing(hearing: Hearing, chapter: Chapter) -> bool:
+    if chapter.cause.kind == "unevaluated":
+        return hearing.assessment.outcome in ("fits", "preempts")
+    return chapter.cause.kind in ("in-line", "kept-for-head") and not is_lasting(hearing)
 
 
 def _family(cause: str) -> str:
@@ -211,7 +217,7 @@ def _stands_for_its_spell(inquiry: Inquiry, spell: Chapter) -> bool:
     cause = spell.cause
     uids = [each.workload.uid for each in cause.holders if each.workload.uid]
     if cause.kind != "quota" or not uids or not cause.since or not cause.until:
-        return cause.kind != "in-line"
+        return True
     margin, attempts = (cause.until - cause.since) / 4, inquiry.records.attempts(uids)
     start, end = cause.since + margin, cause.until - margin
     return all(

@@ -195,7 +195,8 @@ class _WorkloadInquiry:
         elif self.wait:
             narrative.link = ", and "
         told = [each for each in narrative.earlier if each.clause]
-        if outcome == "unknown" or narrative.stage == "unknown":
+        between_pods = self.state == "admitted" and not narrative.leading
+        if outcome == "unknown" or narrative.stage == "unknown" or between_pods:
             narrative.link_to_past = "; before that, " if self.phase else ", which say that "
         elif outcome == "withdrawn":
             narrative.link_to_past = " after "

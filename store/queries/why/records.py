@@ -72,7 +72,7 @@ class StoredRecords(StoredViewer):
 
     def __init__(self, reader: Reader, cluster: str, at: datetime) -> None:
         super().__init__(reader, cluster)
-        self.at = at
+        self.at, self._loader = at, reader.loader(cluster)
         self._reserved: dict[datetime, dict[str, Amounts]] = {}
 
     def shown(self, message: str) -> str:
@@ -116,7 +116,10 @@ class StoredRecords(StoredViewer):
 
     def snapshots(self, cluster_queue: str, moments: Sequence[datetime]) -> Iterator[Snapshot]:
         return map(
-            sweep_of(self.reader, self.cluster, moments[0], moments[-1], [cluster_queue]).advance, moments
+            sweep_of(
+                self.reader, self.cluster, moments[0], moments[-1], [cluster_queue], self._loader
+            ).advance,
+            moments,
         )
 
     def views(self, uids: Iterable[str]) -> list[LifeView]:
