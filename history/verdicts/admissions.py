@@ -195,7 +195,8 @@ class _Turn:
                 IN_TURN, FAILED, f"{rule}. {ahead}{'' if self.strategy == 'StrictFIFO' else ', and fitted'}."
             )
         # Under BestEffortFIFO, one that could not start a moment ago may still be set aside.
-        states = self.waiting if self.strategy == "StrictFIFO" else self.case.before[::-1]
+        lately = self.case.before[self._in_force(self.case.at.timestamp() - _SETTLING) :]
+        states = self.waiting if self.strategy == "StrictFIFO" else lately[::-1]
         if any(all(self._has_claim(each, info.uid) for each in states) for info in suspects):
             evidence = (
                 f"{rule}, and another Workload seems to have been ahead. Kueue may not have had it in line."
@@ -209,6 +210,10 @@ class _Turn:
             "nobody was ahead of it" if self.strategy == "StrictFIFO" else "nobody ahead of it could start"
         )
         return Finding(IN_TURN, PASSED, f"{rule}, and {nobody} then or just before.")
+
+    def _in_force(self, moment: float) -> int:
+        """The place of the state of that moment, or else of the first."""
+        return max((n for n, each in enumerate(self.case.before) if each.at.timestamp() <= moment), default=0)
 
     def _stop(self, snapshot: Snapshot) -> StoppedQueue | None:
         info, queue = self.waiting[0].workloads[self.uid], snapshot.tree.queues.get(self.queue)
@@ -246,7 +251,7 @@ class _Turn:
         if self.strategy == "StrictFIFO":
             # Kueue sees the changes to Workloads in their order, so whenever it had this one it had both.
             since = min(self.waiting[-1].at.timestamp(), case.at.timestamp() - LEAD)
-            start = max((n for n, each in enumerate(case.before) if each.at.timestamp() <= since), default=0)
+            start = self._in_force(since)
             if last.configuration.accepts_namespace(queue, info.local_queue[0]) is None:
                 return False
         elif (
