@@ -94,6 +94,8 @@ def _of_record(status: Status) -> Iterator[Metric]:
     yield _gauge(
         "journal_entries", "The length of the chain, pruned entries included.", ("cluster",), lengths
     )
+    lacking = [(each.cluster, each.unprojected) for each in status.clusters]
+    yield _gauge("unprojected_entries", "Entries of the journal that answers lack.", ("cluster",), lacking)
     kinds = [(cluster.cluster, kind) for cluster in status.clusters for kind in cluster.kinds]
     labels = "cluster", "kind"
     states = [(cluster, each.kind, each.state, 1) for cluster, each in kinds]

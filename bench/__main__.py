@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from bench import bulk, live, questions
+from bench import bulk, live, maintenance, questions
 from bench.rig import Rig, query
 from store.postgres.embedded import embedded_postgres
 
@@ -16,6 +16,7 @@ PARTS = {
     "live": live.measure,
     "commands": questions.measure_commands,
     "questions": questions.measure,
+    "maintenance": maintenance.measure,
     "cold-start": live.measure_cold_start,
     "soak": live.measure_soak,
 }

@@ -59,6 +59,7 @@ _templates.globals |= {
     "reference_to": wording.reference_to,
     "lasted": wording.lasted,
     "set_aside": caveats.set_aside,
+    "behind": caveats.behind,
     "unknown_bounds": caveats.unknown_bounds,
     "waited": caveats.waited,
     "choices": {

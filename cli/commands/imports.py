@@ -19,6 +19,7 @@ from history.contract.tabular import to_csv
 from history.errors import HistoryError, UnavailableError
 from history.kubernetes.trimming import Rules
 from ingest.files import Damage, Import, RefusedFileError
+from store.maintenance.upkeep import settle
 from store.postgres.database import Database
 
 _STANDARD_INPUT = "-"
@@ -77,8 +78,18 @@ def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules
                 status = max(status, _fail(outcome, str(error), error.exit_code))
                 if isinstance(error, UnavailableError):
                     break
+        else:
+            _settle(database, cluster)
     _show(outcomes, output)
     sys.exit(status or int(any(outcome.damaged for outcome in outcomes)))
+
+
+def _settle(database: Database, cluster: str) -> None:
+    """What was read is committed by now, so a failure here must not hide the counts."""
+    try:
+        settle(database, cluster)
+    except HistoryError as error:
+        note(f"The journal is not yet compacted, which the next import or a watcher does: {error}")
 
 
 def _import(database: Database, cluster: str, rules: Rules, name: str, outcome: _Outcome) -> None:

@@ -6,18 +6,24 @@ from cli.output.progress import progress_bar
 from cli.output.terminal import say
 from cli.wiring import options
 from cli.wiring.storage import Storage, storage_options
+from history.errors import HistoryError
 from store.journal.entries import heads
 from store.maintenance import rebuild as projections
 from store.maintenance.migrate import upgrade
 from store.postgres.database import REVISION
+from store.recording.projecting import standings
 
 
 @click.command()
+@click.option("--no-seal", is_flag=True, help="Leave it to the next watcher to compact the journal.")
 @storage_options
-def migrate(storage: Storage) -> None:
-    """Create the database's schema, or upgrade it to this release's."""
+def migrate(no_seal: bool, storage: Storage) -> None:
+    """Create the database's schema, or upgrade it to this release's.
+
+    The earlier release goes on recording until the schema changes. It is safe to stop this and run it again.
+    """
     with storage.connect(create=True) as database, progress_bar("Migrating", None) as advance:
-        changed = upgrade(database, advance)
+        changed = upgrade(database, advance, seal=not no_seal)
     say(f"The schema is {'now' if changed else 'already'} at revision {REVISION}.")
 
 
@@ -34,7 +40,13 @@ def rebuild(cluster: str | None, storage: Storage) -> None:
             chosen = heads(connection, cluster)
         with progress_bar("Rebuilding", sum(head.seq for head in chosen.values())) as advance:
             counts = projections.rebuild(database, cluster, advance)
+        with database.reading() as connection:
+            skipped = {name: each.skipped for name, each in standings(connection).items() if name in chosen}
     for name in chosen:
         say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
     if not chosen:
         say("Nothing is recorded yet.")
+    if count := sum(skipped.values()):
+        raise HistoryError(
+            f"{count:,} entries could not be projected, and answers lack them; please report it"
+        )

@@ -20,7 +20,7 @@ from api.tls import Certificate
 from cli.wiring import options
 from cli.wiring.logs import Logs, log_options
 from cli.wiring.options import Decorator, gathered, option, together
-from cli.wiring.retention import keep_pruning, retention_option
+from cli.wiring.retention import keep_house, retention_option
 from cli.wiring.rules import rules_options
 from cli.wiring.storage import Storage, storage_options
 from history.addresses import is_loopback
@@ -186,13 +186,10 @@ def _watch(
 
     watcher = Watcher(database, watching.cluster, rules, watching.kubeconfig, watching.context)
     service = Service(database, watcher=watcher)
-    tasks: list[Task] = [watcher.run]
-    if watching.retention:
-        tasks.append(
-            partial(
-                keep_pruning, database, watching.cluster, watching.retention, lambda: watcher.stats.leader
-            )
-        )
+    housekeeping = partial(
+        keep_house, database, watching.cluster, watching.retention, lambda: watcher.stats.leader
+    )
+    tasks: list[Task] = [watcher.run, housekeeping]
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)

@@ -4,7 +4,7 @@ import click
 
 from cli.output.terminal import note, say, table
 from cli.wiring.session import Session, asking
-from history.contract.caveats import set_aside
+from history.contract.caveats import behind, set_aside
 from history.contract.status import STATUS, ClusterStatus, KindStatus, Status
 from history.contract.tabular import to_csv
 from history.times import format_duration
@@ -33,6 +33,8 @@ def _as_table(session: Session, status: Status) -> None:
             say(f"History before {session.time(cluster.pruned_before)} was pruned.")
         if aside := set_aside(cluster, session.time):
             say(aside)
+        if lacking := behind(cluster):
+            say(lacking)
         if present := [each for each in cluster.kinds if each.state != "absent"]:
             headers = "KIND", "STATE", "VERSION", session.time_header("FROM"), "TO", "LAG", "GAPS", "DETAIL"
             table(headers, (_row(session, each) for each in present), spare=("VERSION", headers[3], "TO"))

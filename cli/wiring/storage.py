@@ -1,6 +1,8 @@
 """Opens the database that the options name."""
 
 import os
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -62,6 +64,8 @@ class Storage:
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator["Database"]:
         """With this release's schema. Without `create`, a place that has none is refused and left alone."""
+        from store.postgres.database import OutdatedError
+
         if os.environ.get("KUEUE_HISTORY_SERVER") and not (create or self.database_url or self.data_dir):
             note("This command does not ask KUEUE_HISTORY_SERVER. It uses this machine's embedded Postgres.")
         with self.connect(create=create) as database:
@@ -70,7 +74,19 @@ class Storage:
                     f"there is no history in {self.place(database)}. If that is the right place, "
                     f"{_HOW_TO_RECORD}, or set it up with `kueue-history migrate`."
                 )
-            database.prepare(create=create)
+            try:
+                database.prepare(create=create)
+            except OutdatedError:
+                where = " with the same --database-url" if self.database_url else ""
+                folder = f" --data-dir {shlex.quote(str(self.folder))}" if self.data_dir and not where else ""
+                # Under `make run` it is not on the PATH.
+                program = (
+                    shlex.quote(sys.argv[0]) if sys.argv[0].endswith("/kueue-history") else "kueue-history"
+                )
+                raise HistoryError(
+                    f"an earlier release made the history in {self.place(database)}: "
+                    f"run `{program} migrate{folder}`{where}"
+                ) from None
             yield database
 
     def place(self, database: "Database") -> str:

@@ -18,6 +18,7 @@ _REASONS = {
     "unwatched": "not watched",
     "before-recording": "before recording began",
     "after-recording": "no longer watched",
+    "unprojected": "recorded, but the projections are behind",
 }
 
 
@@ -102,6 +103,15 @@ def set_aside(cluster: ClusterStatus, clock: Clock) -> str | None:
         f"Set aside: {count:,} {'entry' if count == 1 else 'entries'} dated in the future when recorded, "
         f"up to {clock(cluster.set_aside_until)}, so some clock was wrong. "
         f"The journal keeps {they}, and no answer uses {they}."
+    )
+
+
+def behind(cluster: ClusterStatus) -> str | None:
+    if not cluster.unprojected:
+        return None
+    return (
+        f"The projections are behind: answers lack {cluster.unprojected:,} of the journal's entries, "
+        "and nothing is pruned. If that lasts, run `kueue-history rebuild`."
     )
 
 

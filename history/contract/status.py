@@ -33,6 +33,10 @@ class ClusterStatus(Wire):
     # Entries that no answer uses, as they were dated later than they were recorded, and the latest such date.
     set_aside: int = 0
     set_aside_until: datetime | None = None
+    # The projections' version and position in the journal, and how many of its entries they lack.
+    projections_version: int = 0
+    projected_to: int = 0
+    unprojected: int = 0
 
 
 class Status(Wire):

@@ -52,7 +52,8 @@ class Reference(Wire, kw_only=True):
 
 class Gap(Wire):
     """A time whose changes may have been missed. `reason` is `unwatched`, `before-recording`,
-    `after-recording` or `pruned`, and among `filters` it is `filtered`."""
+    `after-recording`, `pruned` or `unprojected` (in the journal, but not yet in answers), and among
+    `filters` it is `filtered`."""
 
     cluster: str
     kinds: list[str]

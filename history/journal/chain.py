@@ -5,7 +5,7 @@ of the link before it and its digest. With the time in the digest, an entry that
 out still shows when it was made, so neither can be used to hide an entry from a time that they kept.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
@@ -18,6 +18,7 @@ from history.journal.observations import Observation, Pruning
 from history.times import EPOCH, TICK
 
 DIGEST_SIZE = 40
+LINK_SIZE = 32
 _TIME_SIZE = 8
 
 _decode = msgspec.json.Decoder(Observation).decode
@@ -29,7 +30,7 @@ class Head(NamedTuple):
 
 
 class FullEntry(NamedTuple):
-    """An entry that is there in full."""
+    """An entry that is there in full. A sealed one has only the start of its link."""
 
     seq: int
     link: bytes
@@ -105,9 +106,18 @@ class ChainCheck:
     """Follows a chain from its start, and raises `TamperingError` at the first thing wrong."""
 
     def __init__(
-        self, cluster: str, checkpoints: Sequence[Head] = (), window: tuple[datetime, datetime] | None = None
+        self,
+        cluster: str,
+        checkpoints: Sequence[Head] = (),
+        window: tuple[datetime, datetime] | None = None,
+        stored_links: Iterable[Head] = (),
     ) -> None:
-        """No entry of an export's `window` may be left out, unless it was pruned."""
+        """No entry of an export's `window` may be left out, unless it was pruned.
+
+        `stored_links` are the whole links that are kept beside the entries, in order.
+        """
+        self._stored_links = iter(stored_links)
+        self._stored_link = next(self._stored_links, None)
         self.head = Head(0, first_link(cluster))
         self.held = 0
         self.prunings: list[tuple[datetime, Pruning]] = []
@@ -151,7 +161,7 @@ class ChainCheck:
         if observation is None:
             raise TamperingError("altered", entry.seq, f"entry {entry.seq} was altered: it cannot be read")
         link = next_link(self.head.link, digest(observation.observed_at, entry.text))
-        if link != entry.link:
+        if not link.startswith(entry.link):
             raise self._broken_link(entry, following())
         self._advance(link)
         self.held += 1
@@ -199,6 +209,13 @@ class ChainCheck:
 
     def _advance(self, link: bytes) -> None:
         self._earlier_link, self.head = self.head.link, Head(self.head.seq + 1, link)
+        if self._stored_link and self._stored_link.seq <= self.head.seq:
+            if self._stored_link != self.head:
+                detail = (
+                    f"entry {self.head.seq} was altered, or one not long before it: its link does not match"
+                )
+                raise TamperingError("altered", self.head.seq, detail)
+            self._stored_link = next(self._stored_links, None)
         if self._checkpoints:
             self._pass_checkpoints()
 
@@ -218,9 +235,9 @@ def _read(entry: FullEntry) -> Observation | None:
 
 def _follows(entry: FullEntry, link: bytes) -> bool:
     observation = _read(entry)
-    return (
-        observation is not None and next_link(link, digest(observation.observed_at, entry.text)) == entry.link
-    )
+    return observation is not None and next_link(
+        link, digest(observation.observed_at, entry.text)
+    ).startswith(entry.link)
 
 
 def _missing(first: int, last: int) -> TamperingError:

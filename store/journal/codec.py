@@ -1,11 +1,13 @@
 """The stored form of a journal entry.
 
-An entry is an observation as JSON. A body is one format byte, then the JSON compressed on its own, so
-that any entry can be read, verified or pruned without its neighbours.
+An entry is an observation as JSON. A body is one format byte, then the JSON compressed: of one entry in
+the tail, and in a block of several, with a NUL between them, which JSON never holds.
 """
 
 import re
 import threading
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from importlib.resources import files
 
 import msgspec
@@ -14,16 +16,23 @@ import zstandard
 from history.errors import HistoryError
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.kubernetes.decoding import in_utc
-from history.kubernetes.objects import Ref
+from history.kubernetes.objects import Instant, Kept, Ref
 
 # Format 1 is a zstd frame without its magic number, made with this dictionary. It was trained on the
 # two stories recordings and can never change: a better one would be format 2.
 _FORMAT = b"\x01"
 _DICTIONARY = files("store.journal").joinpath("dictionary-1.zstd").read_bytes()
+_BLOCK_LEVEL = 6
 
 # A time is stored as it came, and a file can give it an offset.
 _OFFSET = re.compile(rb"T\d\d:\d\d:[\d.]+[+-]")
 
+
+class _Dated(Kept):
+    observed_at: Instant
+
+
+_decode_time = msgspec.json.Decoder(_Dated).decode
 to_json = msgspec.json.Encoder().encode
 from_json = msgspec.json.Decoder(Observation).decode
 
@@ -39,10 +48,17 @@ class _Zstd(threading.local):
     def __init__(self) -> None:
         dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
         magicless = zstandard.FORMAT_ZSTD1_MAGICLESS
-        parameters = zstandard.ZstdCompressionParameters.from_level(
-            3, source_size=2000, dict_size=len(_DICTIONARY), format=magicless, write_dict_id=0
-        )
-        self.compress = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=parameters).compress
+
+        def compressor(level: int, size: int) -> Callable[[bytes], bytes]:
+            parameters = zstandard.ZstdCompressionParameters.from_level(
+                level, source_size=size, dict_size=len(_DICTIONARY), format=magicless, write_dict_id=0
+            )
+            # Each has its own, which zstd then prepares once.
+            own = zstandard.ZstdCompressionDict(_DICTIONARY)
+            own.precompute_compress(compression_params=parameters)
+            return zstandard.ZstdCompressor(dict_data=own, compression_params=parameters).compress
+
+        self.compress, self.compress_block = compressor(3, 2000), compressor(_BLOCK_LEVEL, 128_000)
         self.decompress = zstandard.ZstdDecompressor(dict_data=dictionary, format=magicless).decompress
 
 
@@ -53,19 +69,33 @@ def pack(entry: bytes) -> bytes:
     return _FORMAT + _zstd.compress(entry)
 
 
+def pack_many(entries: Iterable[bytes]) -> bytes:
+    return _FORMAT + _zstd.compress_block(b"\0".join(entries))
+
+
 def unpack(body: bytes) -> bytes:
-    if body[:1] != _FORMAT:
-        raise DamagedEntryError
+    """Empty if it is damaged, so that a reader can still say which entry it was."""
     try:
-        return _zstd.decompress(body[1:], allow_extra_data=False)
+        return _zstd.decompress(body[1:], allow_extra_data=False) if body[:1] == _FORMAT else b""
     except (zstandard.ZstdError, MemoryError):
+        return b""
+
+
+def unpack_many(body: bytes) -> list[bytes]:
+    return unpack(body).split(b"\0")
+
+
+def parse(text: bytes) -> Observation:
+    try:
+        return in_utc(from_json(text)) if _OFFSET.search(text) else from_json(text)
+    except ValueError:
         raise DamagedEntryError from None
 
 
-def read(body: bytes) -> Observation:
+def time_of(text: bytes) -> datetime:
+    """An entry's time of observation, without decoding the rest."""
     try:
-        text = unpack(body)
-        return in_utc(from_json(text)) if _OFFSET.search(text) else from_json(text)
+        return _decode_time(text).observed_at.astimezone(UTC)
     except ValueError:
         raise DamagedEntryError from None
 

@@ -1,9 +1,14 @@
-"""Reading the journal, and the head that its writers take turns on."""
+"""Reading the journal, and the head that its writers take turns on.
+
+An entry is a row of the tail or part of a sealed block. Sealing moves it under the cluster's write lock,
+so read under that lock or in a snapshot.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -12,27 +17,37 @@ from history.journal.chain import Head, first_link
 from history.journal.observations import Observation
 from history.kubernetes.objects import Ref
 from history.times import EPOCH
-from store.journal import codec
+from store.journal import blocks, codec, pages
+from store.journal.blocks import StoredEntry
 from store.postgres import bulk
 
 END = 2**63 - 1
-# A condition on `journal`.
-COUNTED = "(journal.seq, journal.cluster) NOT IN (SELECT seq, cluster FROM set_aside)"
+# A condition on `journal`. An entry that is set aside is never sealed.
+COUNTED = "NOT EXISTS (SELECT FROM set_aside WHERE (seq, cluster) = (journal.seq, journal.cluster) OFFSET 0)"
+# What `from_tail` needs, as a SQL select list.
+TAIL = "journal.seq, journal.subject, journal.change, journal.link, journal.body, journal.observed_at"
+
+# OFFSET 0 keeps each a lookup by key, whatever the statistics.
+_BLOCKS_BETWEEN = f"""
+    SELECT {blocks.CONTENT} FROM unnest(%(subjects)s::bigint[]) AS wanted, LATERAL (
+        (SELECT * FROM blocks WHERE subject = wanted AND last_seq BETWEEN %(first)s AND %(last)s)
+        UNION ALL
+        (SELECT * FROM blocks WHERE subject = wanted AND last_seq > %(last)s ORDER BY last_seq LIMIT 1)
+    ) blocks WHERE first_seq <= %(last)s AND cluster || '' = %(cluster)s"""
+_NEXT_POSITION = """
+    SELECT least(
+        (SELECT seq FROM journal WHERE cluster = %(cluster)s AND seq > %(seq)s
+             AND observed_at <@ tstzrange(%(since)s, %(until)s) ORDER BY seq LIMIT 1),
+        (SELECT greatest(first_seq, %(seq)s::bigint + 1) FROM pages
+         WHERE cluster = %(cluster)s AND last_seq > %(seq)s AND subjects <> ''
+             AND last_at >= coalesce(%(since)s::timestamptz, '-infinity')
+             AND first_at < coalesce(%(until)s::timestamptz, 'infinity') ORDER BY last_seq LIMIT 1))"""
 
 
 class JournalEntry(NamedTuple):
     seq: int
     about: Ref
     observation: Observation
-
-
-class StoredEntry(NamedTuple):
-    seq: int
-    subject: int
-    change: int
-    observed_at: datetime
-    link: bytes
-    body: bytes
 
 
 def heads(connection: Connection, cluster: str | None = None) -> dict[str, Head]:
@@ -76,18 +91,89 @@ def move_head(connection: Connection, cluster: str, head: Head) -> None:
     )
 
 
+def from_tail(row: Any) -> StoredEntry:
+    seq, subject, change, link, body, observed_at = row
+    return StoredEntry(seq, subject, blocks.change_key(change), link, codec.unpack(body), observed_at)
+
+
 def observations_about(
-    connection: Connection, subjects: Collection[int], before: int = END, since: datetime = EPOCH
+    connection: Connection,
+    subjects: Collection[int],
+    before: int = END,
+    since: datetime = EPOCH,
+    after: int = 0,
 ) -> dict[int, list[Observation]]:
-    """What was observed of these subjects from `since` on, in no order. Nothing older is decoded."""
-    found = defaultdict(list)
-    if subjects:
-        sql = f"""SELECT subject, body FROM journal
-                 WHERE subject = ANY(%(subjects)s::bigint[]) AND seq + 0 < %(before)s
-                     AND observed_at >= %(since)s AND {COUNTED}"""
-        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before, since=since):
-            found[subject].append(codec.read(body))
+    """What was observed of these subjects from `since` on, between two positions and in no order."""
+    found: dict[int, list[Observation]] = defaultdict(list)
+    if not subjects:
+        return found
+    sql = f"""
+        SELECT found.* FROM unnest(%(subjects)s::bigint[]) AS wanted, LATERAL (
+            SELECT {blocks.CONTENT}, first_at FROM blocks
+            WHERE subject = wanted AND last_seq > %(after)s AND first_seq < %(before)s
+                AND last_at >= %(since)s
+            UNION ALL SELECT subject, seq, seq, NULL, NULL, NULL, body, observed_at FROM journal
+            WHERE subject = wanted AND seq + 0 > %(after)s AND seq + 0 < %(before)s
+                AND observed_at >= %(since)s AND {COUNTED} OFFSET 0
+        ) found"""
+    for row in bulk.execute(connection, sql, subjects=subjects, before=before, since=since, after=after):
+        if row.steps is None:
+            texts = [codec.unpack(row.body)]
+        elif after < row.first_seq and row.last_seq < before and row.first_at >= since:
+            texts = blocks.texts_of(row)
+        else:
+            entries = blocks.entries_of(row, after + 1, before - 1)
+            texts = [each.text for each in entries if each.observed_at >= since]
+        found[row.subject] += map(codec.parse, texts)
     return found
+
+
+def entries_about(
+    connection: Connection, subjects: Collection[int], perishable_before: datetime | None = None
+) -> dict[int, list[StoredEntry]]:
+    """In order, even those set aside. Given a time, it skips the blocks with nothing to prune by then."""
+    sealed = f"""SELECT {blocks.CONTENT} FROM unnest(%(subjects)s::bigint[]) AS wanted,
+                     LATERAL (SELECT * FROM blocks WHERE subject = wanted OFFSET 0) blocks
+                 WHERE %(moment)s::timestamptz IS NULL OR (NOT lasting AND first_at < %(moment)s)"""
+    tail = f"""SELECT {TAIL} FROM unnest(%(subjects)s::bigint[]) AS wanted,
+                   LATERAL (SELECT * FROM journal WHERE subject = wanted OFFSET 0) journal"""
+    found: dict[int, list[StoredEntry]] = defaultdict(list)
+    if subjects:
+        for block in bulk.execute(connection, sealed, subjects=subjects, moment=perishable_before):
+            found[block.subject] += blocks.entries_of(block)
+        for row in bulk.execute(connection, tail, subjects=subjects):
+            found[row.subject].append(from_tail(row))
+    return {subject: sorted(own) for subject, own in found.items()}
+
+
+def blocks_holding(connection: Connection, places: Collection[tuple[int, int]]) -> list[Any]:
+    """The blocks that these (subject, position) pairs fall in, each once."""
+    sql = f"""
+        SELECT {blocks.CONTENT} FROM (
+            SELECT DISTINCT subject, (SELECT last_seq FROM blocks WHERE subject = wanted.subject
+                                      AND last_seq >= wanted.seq ORDER BY last_seq LIMIT 1)
+            FROM unnest(%(subjects)s::bigint[], %(positions)s::bigint[]) AS wanted (subject, seq)
+        ) found, LATERAL (
+            SELECT * FROM blocks WHERE (subject, last_seq) = (found.subject, found.last_seq) OFFSET 0
+        ) blocks"""
+    subjects, positions = [each[0] for each in places], [each[1] for each in places]
+    return bulk.execute(connection, sql, subjects=subjects, positions=positions) if places else []
+
+
+def observations_at(
+    connection: Connection, cluster: str, places: Collection[tuple[int, int]]
+) -> dict[int, Observation]:
+    """By position. Each place is an entry's subject and position."""
+    if not places:
+        return {}
+    wanted = {seq for _, seq in places}
+    sql = """SELECT seq, body FROM unnest(%(positions)s::bigint[]) AS wanted,
+             LATERAL (SELECT * FROM journal WHERE cluster = %(cluster)s AND seq = wanted OFFSET 0) journal"""
+    rows = bulk.execute(connection, sql, cluster=cluster, positions=wanted)
+    texts = {seq: codec.unpack(body) for seq, body in rows}
+    for block in blocks_holding(connection, [place for place in places if place[1] not in texts]):
+        texts |= {each.seq: each.text for each in blocks.entries_of(block) if each.seq in wanted}
+    return {seq: codec.parse(texts.get(seq, b"")) for seq in wanted}
 
 
 def events_mentioning(
@@ -96,44 +182,82 @@ def events_mentioning(
     """Events about other objects whose messages name these subjects, last repeated from `since` on."""
     found = defaultdict(list)
     if subjects:
-        sql = """SELECT mentions,
-                        (SELECT body FROM journal WHERE cluster = events.cluster AND seq = events.seq)
-                 FROM events WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s
-                     AND last_at >= %(since)s"""
-        for subject, body in bulk.execute(connection, sql, subjects=subjects, before=before, since=since):
-            found[subject].append(codec.read(body))
+        sql = """SELECT cluster, mentions, subject, seq FROM events
+                 WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s AND last_at >= %(since)s"""
+        rows = bulk.execute(connection, sql, subjects=subjects, before=before, since=since)
+        for row, observation in zip(rows, observations_of_rows(connection, rows), strict=True):
+            found[row.mentions].append(observation)
     return found
 
 
-def after(
-    connection: Connection, cluster: str, seq: int, limit: int, before: datetime | None = None
-) -> list[StoredEntry]:
-    rows = bulk.execute(
-        connection,
-        """SELECT seq, subject, change, observed_at, link, body FROM journal
-           WHERE cluster = %(cluster)s AND seq > %(seq)s
-               AND observed_at < coalesce(%(before)s::timestamptz, 'infinity')
-           ORDER BY seq LIMIT %(limit)s""",
-        before=before,
-        cluster=cluster,
-        seq=seq,
-        limit=limit,
-    )
-    return [StoredEntry(*row) for row in rows]
+def observations_of_rows(connection: Connection, rows: Sequence[Any]) -> list[Observation]:
+    """For rows that have the `cluster`, `subject` and `seq` of an entry, in their order."""
+    places = defaultdict(set)
+    for row in rows:
+        places[row.cluster].add((row.subject, row.seq))
+    found = {cluster: observations_at(connection, cluster, own) for cluster, own in places.items()}
+    return [found[row.cluster][row.seq] for row in rows]
+
+
+def first_observed(connection: Connection, subjects: Collection[int]) -> dict[int, datetime]:
+    sql = """SELECT wanted, least((SELECT min(first_at) FROM blocks WHERE subject = wanted),
+                                  (SELECT min(observed_at) FROM journal WHERE subject = wanted))
+             FROM unnest(%(subjects)s::bigint[]) AS wanted"""
+    rows = bulk.execute(connection, sql, subjects=subjects) if subjects else []
+    return {subject: at for subject, at in rows if at}
+
+
+def between(connection: Connection, cluster: str, first: int, last: int) -> list[StoredEntry]:
+    """The entries from one position to another, in order."""
+    bounds = {"cluster": cluster, "first": first, "last": last}
+    sql = f"SELECT {TAIL} FROM journal WHERE cluster = %(cluster)s AND seq BETWEEN %(first)s AND %(last)s"
+    found = list(map(from_tail, bulk.execute(connection, sql, **bounds)))
+    if subjects := pages.subjects_between(connection, cluster, first, last):
+        for block in bulk.execute(connection, _BLOCKS_BETWEEN, subjects=subjects, **bounds):
+            found += blocks.entries_of(block, first, last)
+    return sorted(found, key=itemgetter(0))
 
 
 def batches(
-    connection: Connection, cluster: str, size: int = 10_000, before: datetime | None = None
+    connection: Connection,
+    cluster: str,
+    size: int = 10_000,
+    seq: int = -END,
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> Iterator[list[StoredEntry]]:
-    """A cluster's entries, or those observed `before` a moment, in order and in bounded memory."""
-    seq = -END
-    while batch := after(connection, cluster, seq, size, before):
-        yield batch
-        seq = batch[-1].seq
+    """A cluster's entries after a position, or those of a window, in order and in bounded memory."""
+    window = {"cluster": cluster, "since": since, "until": until}
+    while (
+        seq < END and (first := bulk.execute(connection, _NEXT_POSITION, seq=seq, **window)[0][0]) is not None
+    ):
+        seq = min(first + size - 1, END)
+        found = between(connection, cluster, first, seq)
+        if since:
+            found = [each for each in found if each.observed_at >= since]
+        if until:
+            found = [each for each in found if each.observed_at < until]
+        if found:
+            yield found
 
 
-def set_aside_positions(connection: Connection, cluster: str, entries: Sequence[StoredEntry]) -> set[int]:
-    """Of these entries, which are in order."""
-    sql = "SELECT seq FROM set_aside WHERE seq BETWEEN %(first)s AND %(last)s AND cluster = %(cluster)s"
-    rows = bulk.execute(connection, sql, cluster=cluster, first=entries[0].seq, last=entries[-1].seq)
-    return {seq for (seq,) in rows}
+def after(
+    connection: Connection,
+    cluster: str,
+    seq: int,
+    limit: int,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> list[StoredEntry]:
+    found: list[StoredEntry] = []
+    for batch in batches(connection, cluster, max(limit, pages.LENGTH), seq, since, until):
+        found += batch
+        if len(found) >= limit:
+            break
+    return found[:limit]
+
+
+def set_aside_among(connection: Connection, cluster: str, entries: Iterable[StoredEntry]) -> set[int]:
+    sql = "SELECT seq FROM set_aside WHERE seq = ANY(%(positions)s::bigint[]) AND cluster = %(cluster)s"
+    in_tail = [each.seq for each in entries if each.dated]
+    return {seq for (seq,) in bulk.execute(connection, sql, cluster=cluster, positions=in_tail)}

@@ -1,164 +1,168 @@
-"""Which entries from before a moment the history after it still needs.
+"""Reads the journal's old end, to find what the history after a moment no longer needs.
 
-`prune` keeps these and `export` includes them. Objects go whole or not at all, and with everything that
-their answers are made from, so what is left gives the answers that it gave before.
+The journal alone says what is alive and what needs what. Projections only suggest more of it to read.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection
 
-from history.journal.observations import Observation, Pruning, Span, identity, name_identity, subject_of
+from history.journal.coverage import ClusterCoverage
+from history.journal.observations import Span, identity, name_identity, subject_of
+from history.journal.spans import Spans
 from history.kubernetes.events import Event
-from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS
 from history.kubernetes.objects import Ref
-from history.lifecycle.life import distribute, mentioned_by
+from history.lifecycle.retention.kinds import CONFIG_KINDS, is_lasting
+from history.lifecycle.retention.outlines import Outline, outline_of, victim_named
+from history.lifecycle.retention.selection import Bygone, Selection
+from history.times import EPOCH
 from store.journal import codec
-from store.journal.entries import StoredEntry, events_mentioning, observations_about
+from store.journal.blocks import StoredEntry
+from store.journal.entries import entries_about, heads, observations_about, plan_by_key, set_aside_among
 from store.journal.lives import LifeLoader
+from store.maintenance.turns import Progress
 from store.postgres import bulk
-from store.postgres.schema import objects
 
-_CONFIG_KINDS = {SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")}
-# These are small, and explain Workloads that outlive them.
-_PERMANENT_KINDS = {
-    SETTINGS,
-    "Namespace",
-    *(kind.name for kind in KINDS if kind.shape == "config" and kind.group == KUEUE_GROUP),
-}
-_AT_A_TIME = 2000
+# An object can have entries that are a little older than itself, and be told of just after its end.
+_MARGIN = timedelta(minutes=1)
+_ROUND_BLOCKS = 20_000
+_AT_A_TIME = 200
 
-_NEIGHBOURS = """
-    WITH given (uid) AS (SELECT unnest(%(uids)s::text[]) COLLATE "C")
-    SELECT owner_uid FROM given JOIN objects USING (uid) WHERE cluster = %(cluster)s
-    UNION SELECT workload_uid FROM given JOIN pods USING (uid) WHERE cluster = %(cluster)s
-    UNION SELECT pods.uid FROM given JOIN pods ON workload_uid = given.uid WHERE cluster = %(cluster)s
-    UNION SELECT preemptor_uid FROM given JOIN evictions ON victim_uid = uid WHERE cluster = %(cluster)s
-    UNION SELECT slice.uid FROM given JOIN workloads USING (uid) JOIN objects own USING (uid, cluster)
-          JOIN objects slice ON (slice.owner_uid, slice.cluster) = (own.owner_uid, own.cluster)
-          WHERE own.cluster = %(cluster)s AND elastic AND slice.kind = 'Workload'"""
+_PERISHABLE = "cluster = %(cluster)s AND NOT lasting AND first_at >= %(since)s"
+_ROUND_END = f"SELECT first_at FROM blocks WHERE {_PERISHABLE} ORDER BY first_at OFFSET %(most)s LIMIT 1"
+_SUBJECTS = f"""
+    SELECT subject FROM blocks WHERE {_PERISHABLE} AND first_at < %(until)s
+    UNION SELECT subject FROM journal
+          WHERE cluster = %(cluster)s AND observed_at >= %(since)s AND observed_at < %(until)s"""
+
+
+def last_sign_of_a_watcher(connection: Connection, cluster: str) -> datetime | None:
+    sql = """SELECT greatest((SELECT max(updated_at) FROM streams WHERE cluster = %(cluster)s),
+                             (SELECT renewed_at FROM leases WHERE cluster = %(cluster)s))"""
+    found: datetime | None = bulk.execute(connection, sql, cluster=cluster)[0][0]
+    return found
 
 
 class Boundary:
-    """Holds in memory only the objects that straddle the moment, however long the history is."""
+    """Goes forward in rounds, so it holds one round's objects and those that straddle it. Use a snapshot."""
 
-    def __init__(self, connection: Connection, cluster: str, moment: datetime) -> None:
-        self._connection, self._cluster, self._moment = connection, cluster, moment
-        self._needed: set[str] = set()
-        # The subjects of which every entry is needed, so that theirs need not be decoded.
-        self._whole: set[int] = set()
-        for rows in self._older_objects(alive=True):
-            self._need(row.uid for row in rows)
-            self._note_whole(rows)
-        for rows in self._older_objects(alive=False):
-            self._need(self._still_spoken_of(rows))
+    def __init__(self, connection: Connection, cluster: str, moment: datetime, progress: Progress) -> None:
+        self._connection, self._cluster, self._moment, self._progress = connection, cluster, moment, progress
+        self._no_subject = self.key(identity(Ref()))
+        self._spans_of = cache(self._spans)
+        self._coverage: ClusterCoverage | None = None
+        self._set_aside: set[StoredEntry] = set()
+        # A bit for each position.
+        self._bygone = bytearray(heads(connection, cluster)[cluster].seq // 8 + 1)
 
-    def bygone_objects(self) -> Iterator[list[str]]:
-        """The UIDs of the objects that are not needed, a few at a time."""
-        for rows in self._older_objects(alive=False):
-            yield [
-                row.uid for row in rows if row.uid not in self._needed and row.kind not in _PERMANENT_KINDS
-            ]
+    def key(self, who: str) -> int:
+        return codec.subject_key(self._cluster, who)
 
-    def bygone_entries(self, entries: Sequence[StoredEntry]) -> list[tuple[StoredEntry, Observation]]:
-        """Those of these entries that are not needed."""
-        older = [
-            (entry, codec.read(entry.body))
-            for entry in entries
-            if entry.observed_at < self._moment and entry.subject not in self._whole
-        ]
-        bearers = self._bearers([observation for _, observation in older])
-        victims = [_victim_named(observation) for _, observation in older]
-        needed = self._needed_among({*bearers, *filter(None, victims)})
-        return [
-            (entry, observation)
-            for (entry, observation), bearer, victim in zip(older, bearers, victims, strict=True)
-            if not _is_needed(observation, bearer in needed) or (victim and victim not in needed)
-        ]
+    def is_bygone(self, seq: int) -> bool:
+        """By the pieces so far."""
+        return 0 <= seq < 8 * len(self._bygone) and bool(self._bygone[seq // 8] & 1 << seq % 8)
 
-    def _older_objects(self, *, alive: bool) -> Iterator[Sequence[Any]]:
-        gone = or_(~objects.c.resolved, objects.c.deleted_at < self._moment)
-        statement = select(objects.c.uid, objects.c.kind, objects.c.namespace, objects.c.name).where(
-            objects.c.cluster == self._cluster,
-            objects.c.created_at < self._moment,
-            gone.is_not(True) if alive else gone,
+    def pieces(self) -> Iterator[Bygone]:
+        plan_by_key(self._connection)
+        since, straddling = EPOCH, set[int]()
+        while since < self._moment + _MARGIN:
+            ends = self._rows(_ROUND_END, since=since, most=_ROUND_BLOCKS)
+            moment = min([self._moment, *(max(end, since) for (end,) in ends)])
+            until = moment + _MARGIN
+            subjects = {subject for (subject,) in self._rows(_SUBJECTS, since=since, until=until)}
+            outlines = self._outlines(subjects | straddling, moment)
+            for piece in (*self._misdated(moment), *Selection(outlines.values(), moment).pieces()):
+                for positions in piece.positions.values():
+                    for seq in positions:
+                        self._bygone[seq // 8] |= 1 << seq % 8
+                yield piece
+            since, straddling = until, {key for key, each in outlines.items() if self._remains(each)}
+
+    def _remains(self, outline: Outline) -> bool:
+        return not all(map(self.is_bygone, (*outline.positions, *(each.seq for each in outline.loose))))
+
+    def _misdated(self, moment: datetime) -> Iterator[Bygone]:
+        """No answer uses an entry that is set aside, so it goes by itself."""
+        for entry in self._set_aside:
+            observation = codec.parse(entry.text)
+            if entry.observed_at < moment and not (self.is_bygone(entry.seq) or is_lasting(observation)):
+                yield Bygone([], {identity(subject_of(observation)): [entry.seq]}, set())
+
+    def _outlines(self, subjects: set[int], moment: datetime) -> dict[int, Outline]:
+        outlines: dict[int, Outline] = {}
+        tried = {self._no_subject}
+        while wanted := sorted(subjects - tried):
+            tried |= subjects
+            for start in range(0, len(wanted), _AT_A_TIME):
+                found = self._read(wanted[start : start + _AT_A_TIME], moment)
+                outlines |= found
+                subjects |= self._leads(found.values())
+        # The audit log gives only a name, and what it says of a Node goes with the Node.
+        gone = (
+            each.ref for each in outlines.values() if each.fate == "deleted" and each.ref.kind in CONFIG_KINDS
         )
-        with self._connection.execute(statement.execution_options(yield_per=_AT_A_TIME)) as result:
-            yield from result.partitions()
+        outlines |= self._read([*{self.key(name_identity(ref)) for ref in gone}], moment, whole=True)
+        # Oldest first, so that each step of a prune takes entries that lie close together.
+        return dict(sorted(outlines.items(), key=lambda each: each[1].positions[-1:]))
 
-    def _need(self, uids: Iterable[str]) -> None:
-        while wanted := set(uids) - self._needed:
-            self._needed |= wanted
-            uids = [uid for (uid,) in self._rows(_NEIGHBOURS, uids=wanted) if uid]
-            uids += self._linked_by_events(wanted)
-
-    def _linked_by_events(self, uids: set[str]) -> list[str]:
-        """A victim needs the Events that name it. A preemptor that only Events tell of is made of them."""
-        mentions = events_mentioning(
-            self._connection, [codec.subject_key(self._cluster, uid) for uid in uids]
+    def _read(self, subjects: list[int], moment: datetime, *, whole: bool = False) -> dict[int, Outline]:
+        """Of a queue or a living Node, only the blocks with old Events are read."""
+        some = {} if whole else entries_about(self._connection, subjects, moment + _MARGIN)
+        partial = {subject for subject, own in some.items() if self._only_loses_events(own)}
+        found = some | entries_about(self._connection, set(subjects) - partial)
+        aside = set_aside_among(
+            self._connection, self._cluster, (each for own in found.values() for each in own)
         )
-        preemptors = self._bearers([each for own in mentions.values() for each in own if _victim_named(each)])
-        sql = """SELECT uid, kind, namespace, name FROM objects
-                 WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND NOT resolved"""
-        unseen = [who for uid, *name in self._rows(sql, uids=uids) for who in (uid, Ref(*name))]
-        told = observations_about(self._connection, [codec.subject_key(self._cluster, who) for who in unseen])
-        return [*preemptors, *filter(None, (_victim_named(each) for own in told.values() for each in own))]
+        self._set_aside.update(each for own in found.values() for each in own if each.seq in aside)
+        outlines = {}
+        for subject, own in found.items():
+            counted = [each for each in own if each.seq not in aside and not self.is_bygone(each.seq)]
+            if entries := [(each.seq, codec.parse(each.text)) for each in counted]:
+                outline = outlines[subject] = outline_of(entries, moment, self._spans_of)
+                if subject in partial:
+                    outline.fate = "alive"
+        self._progress(sum(map(len, found.values())))
+        return outlines
 
-    def _note_whole(self, rows: Sequence[Any]) -> None:
-        uids = {row.uid for row in rows if row.kind not in _CONFIG_KINDS}
-        sql = """SELECT preemptor_uid FROM evictions
-                 WHERE preemptor_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
-        preemptors = {uid for (uid,) in self._rows(sql, uids=uids)}
-        self._whole |= {codec.subject_key(self._cluster, uid) for uid in uids - preemptors}
+    def _only_loses_events(self, entries: list[StoredEntry]) -> bool:
+        if subject_of(codec.parse(entries[0].text)).kind not in CONFIG_KINDS:
+            return False
+        observations = (codec.parse(each.text) for each in entries)
+        return all(isinstance(each.object, Event) or is_lasting(each) for each in observations)
 
-    def _still_spoken_of(self, rows: Sequence[Any]) -> Iterator[str]:
-        """Those that are gone, but have a later entry, such as an Event that trails the deletion."""
-        keys = {codec.subject_key(self._cluster, row.uid): row.uid for row in rows}
-        sql = """SELECT subject FROM journal
-                 WHERE subject = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s
-                 UNION SELECT mentions FROM events JOIN journal USING (cluster, seq)
-                       WHERE mentions = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s"""
-        yield from (keys[key] for (key,) in self._rows(sql, keys=keys))
-        names = {codec.subject_key(self._cluster, Ref(row.kind, row.namespace, row.name)) for row in rows}
-        sql = "SELECT body FROM journal WHERE subject = ANY(%(keys)s::bigint[]) AND observed_at >= %(moment)s"
-        yield from self._bearers([codec.read(body) for (body,) in self._rows(sql, keys=names)])
+    def _leads(self, outlines: Collection[Outline]) -> set[int]:
+        """Other subjects, which may have no old entry and still speak of these or own their entries."""
+        over = [each for each in outlines if each.fate != "alive"]
+        names = [each.ref for each in over if each.loose and each.who == name_identity(each.ref)]
+        bearers = LifeLoader(self._connection, self._cluster).lifetimes(names).values()
+        victims = [
+            ref for each in outlines for loose in each.loose if (ref := victim_named(loose.observation))
+        ]
+        sql = "SELECT subject FROM events WHERE mentions = ANY(%(subjects)s::bigint[])"
+        return {
+            *(self.key(name_identity(each.ref)) for each in over),
+            *(self.key(each.uid) for own in bearers for each in own),
+            *(self.key(who) for ref in victims for who in (identity(ref), name_identity(ref))),
+            *(subject for (subject,) in self._rows(sql, subjects=[self.key(each.who) for each in over])),
+        }
 
-    def _bearers(self, observations: list[Observation]) -> list[str]:
-        """Whose each is. One that gives only a name belongs to whoever bore the name then."""
-        subjects = [subject_of(each) for each in observations]
-        by_name = [ref for ref in subjects if identity(ref) == name_identity(ref)]
-        lifetimes = LifeLoader(self._connection, self._cluster).lifetimes(by_name)
-        bearers = []
-        for observation, who in zip(observations, map(identity, subjects), strict=True):
-            [(uid, _)] = (
-                distribute([observation], lifetimes[who]) if who in lifetimes else [(None, observation)]
-            )
-            bearers.append(uid or who)
-        return bearers
-
-    def _needed_among(self, uids: set[str]) -> set[str]:
-        """An object can have entries that are a little older than itself."""
-        sql = """SELECT uid FROM objects
-                 WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND created_at >= %(moment)s"""
-        return (uids & self._needed) | {uid for (uid,) in self._rows(sql, uids=uids)}
+    def _spans(self, kind: str) -> Spans:
+        if self._coverage is None:
+            self._coverage = coverage = ClusterCoverage(self._cluster)
+            for each in observations_about(self._connection, [self._no_subject])[self._no_subject]:
+                if isinstance(span := each.object, Span):
+                    for covered in span.kinds:
+                        (coverage.watched if each.source == "self" else coverage.imported)[covered].append(
+                            (span.start, span.end)
+                        )
+        spans = self._coverage.of_kind(kind)
+        # Its list is not in the journal yet, and leaves no entry for what is as it was.
+        if watched_at := last_sign_of_a_watcher(self._connection, self._cluster):
+            return spans._replace(listed_at=sorted([*spans.listed_at, watched_at]))
+        return spans
 
     def _rows(self, sql: str, **parameters: Any) -> list[Any]:
-        return bulk.execute(self._connection, sql, cluster=self._cluster, moment=self._moment, **parameters)
-
-
-def _victim_named(observation: Observation) -> str | None:
-    """A preemptor's Event goes with the victim that it names, or it would bring the victim back."""
-    mentioned = mentioned_by(observation.object) if isinstance(observation.object, Event) else None
-    return mentioned.uid or None if mentioned else None
-
-
-def _is_needed(observation: Observation, bearer_is: bool) -> bool:
-    seen, kind = observation.object, subject_of(observation).kind
-    if isinstance(seen, Span | Pruning):
-        return True
-    if isinstance(seen, Event):
-        # A Node lives for years, and nothing is derived from its Events.
-        return bearer_is and kind not in _CONFIG_KINDS
-    return bearer_is or kind in _PERMANENT_KINDS
+        return bulk.execute(self._connection, sql, cluster=self._cluster, **parameters)

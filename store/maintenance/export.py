@@ -1,18 +1,20 @@
 """Writes a window of the journal, with the older entries that it needs and the digests of all others."""
 
+from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 
 from sqlalchemy import select
 
-from history.journal.chain import FullEntry, LeftOut, digest
+from history.journal.chain import FullEntry, LeftOut, digest, first_link
 from history.journal.exports import Header, write_header, write_part
-from history.journal.observations import Span
-from history.kubernetes.objects import Ref
+from history.journal.observations import Pruning, Span
+from history.times import EPOCH
 from store.journal import codec
-from store.journal.entries import StoredEntry, heads
-from store.journal.parts import Runs, chain_parts
+from store.journal.blocks import StoredEntry
+from store.journal.entries import heads
+from store.journal.parts import Runs, chain_parts, linked
 from store.maintenance.boundary import Boundary
 from store.maintenance.turns import Progress
 from store.postgres import schema
@@ -31,33 +33,32 @@ def export(
         head = heads(connection, cluster)[cluster]
         pruned_before = connection.scalar(select(schema.extents.c.pruned_before).filter_by(cluster=cluster))
         yield write_header(Header(1, cluster, head.seq, head.link.hex(), since, until, pruned_before, now))
-        boundary = Boundary(connection, cluster, since) if since else None
-        parts, runs = chain_parts(connection, cluster), Runs()
-        no_subject = codec.subject_key(cluster, Ref())
+        boundary = Boundary(connection, cluster, since or EPOCH, lambda entries: progress(0))
+        deque(boundary.pieces() if since else (), 0)
+        parts, runs = linked(chain_parts(connection, cluster), first_link(cluster)), Runs()
         while batch := list(islice(parts, _AT_A_TIME)):
-            entries = [part for part in batch if isinstance(part, StoredEntry)]
-            unwanted = {entry.seq for entry, _ in boundary.bygone_entries(entries)} if boundary else set()
-            if until:
-                later = (entry for entry in entries if entry.observed_at >= until)
-                unwanted |= {
-                    each.seq for each in later if each.subject != no_subject or _starts_after(each, until)
-                }
             for part in batch:
-                yield from map(write_part, _exported(part, part.seq in unwanted, runs))
-            progress(len(entries))
+                unwanted = isinstance(part, StoredEntry) and (
+                    boundary.is_bygone(part.seq) or _is_after(part, until)
+                )
+                yield from map(write_part, _exported(part, unwanted, runs))
+            progress(sum(isinstance(part, StoredEntry) for part in batch))
         yield from map(write_part, runs.end())
 
 
-def _starts_after(entry: StoredEntry, until: datetime) -> bool:
+def _is_after(entry: StoredEntry, until: datetime | None) -> bool:
     """A span is journalled when it ends, and a pruning is needed whenever it was."""
-    seen = codec.read(entry.body).object
-    return isinstance(seen, Span) and seen.start >= until
+    if until is None or entry.observed_at < until:
+        return False
+    if b'"span"' not in entry.text and b'"pruning"' not in entry.text:
+        return True
+    seen = codec.parse(entry.text).object
+    return seen.start >= until if isinstance(seen, Span) else not isinstance(seen, Pruning)
 
 
 def _exported(part: StoredEntry | LeftOut, unwanted: bool, runs: Runs) -> list[FullEntry | LeftOut]:
     if isinstance(part, LeftOut):
         return [*runs.end(), part]
-    text = codec.unpack(part.body)
     if unwanted:
-        return [*runs.add(part.seq, digest(part.observed_at, text))]
-    return [*runs.end(), FullEntry(part.seq, part.link, text)]
+        return [*runs.add(part.seq, digest(part.observed_at, part.text))]
+    return [*runs.end(), FullEntry(part.seq, part.link, part.text)]

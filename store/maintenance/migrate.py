@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from history.times import is_misdated
-from store.journal.entries import StoredEntry
+from store.journal.blocks import StoredEntry
+from store.journal.entries import heads
 from store.maintenance.rebuild import Rebuild
 from store.maintenance.turns import Progress, alone, with_tables_locked
+from store.maintenance.upkeep import settle
 from store.postgres import bulk, revisions
 from store.postgres.database import REVISION, Database
 
 
-def upgrade(database: Database, progress: Progress = lambda entries: None) -> bool:
+def upgrade(database: Database, progress: Progress = lambda entries: None, *, seal: bool = True) -> bool:
     """Returns whether the schema changed. It can be stopped at any moment, and run again."""
     if database.revision() is None:
         database.create()
@@ -21,6 +23,10 @@ def upgrade(database: Database, progress: Progress = lambda entries: None) -> bo
     with alone(database, progress) as connection:
         if outdated := database.is_outdated():
             _upgrade(connection, database.revision() or "", progress)
+    with database.reading() as connection:
+        clusters = heads(connection) if seal else {}
+    for cluster in clusters:
+        settle(database, cluster, progress)
     return outdated
 
 
@@ -32,7 +38,7 @@ def _upgrade(connection: Connection, found: str, progress: Progress) -> None:
     def set_aside(cluster: str, entries: Sequence[StoredEntry]) -> None:
         """Format 1 does not say when an entry was recorded, but it was before now."""
         now = datetime.now(UTC)
-        if misdated := [each for each in entries if is_misdated(each.observed_at, now)]:
+        if misdated := [each for each in entries if each.dated and is_misdated(each.dated, now)]:
             bulk.execute(
                 connection,
                 """INSERT INTO set_aside SELECT *, %(cluster)s

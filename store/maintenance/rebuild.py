@@ -7,7 +7,8 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from history.errors import HistoryError
-from store.journal.entries import StoredEntry, after, plan_by_key
+from store.journal.blocks import StoredEntry
+from store.journal.entries import after, plan_by_key
 from store.maintenance.turns import Progress, alone, snapshot, with_tables_locked
 from store.postgres import bulk, schema, staging
 from store.postgres.database import Database
@@ -91,9 +92,14 @@ class Rebuild:
                 read += len(entries)
         return read
 
-    def _swap(self) -> None:
+    def _swap(self) -> bool:
+        staging.enter(self._connection)
+        for cluster, standing in standings(self._connection).items():
+            if after(self._connection, cluster, standing.position + 4 * _LAST_STRETCH, 1):
+                return False
         while self._step():
             pass
         plan_by_key(self._connection, on=False)
         staging.swap(self._connection)
         self._with_swap()
+        return True

@@ -3,17 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import psycopg
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from history.errors import UnavailableError
 from store.postgres import bulk
 from store.postgres.database import Database, translated_errors
 
-T = TypeVar("T")
 # Called after each step, with the number of entries that it dealt with. It may raise to stop the work.
 Progress = Callable[[int], object]
 
@@ -29,12 +26,8 @@ _SLOW_READERS = """
         AND xact_start < clock_timestamp() - interval '2 seconds'"""
 
 
-class _BusyError(Exception):
-    pass
-
-
 @contextmanager
-def alone(database: Database, progress: Progress, *, wait: bool = True) -> Iterator[Connection]:
+def alone(database: Database, progress: Progress) -> Iterator[Connection]:
     """A connection that no other migration, rebuild or prune runs beside. Its turn ends if it is lost."""
     with translated_errors(), database.engine.connect() as connection:
         try:
@@ -43,8 +36,6 @@ def alone(database: Database, progress: Progress, *, wait: bool = True) -> Itera
                     sql = "SELECT pg_try_advisory_lock(%(key)s)"
                     if bulk.execute(connection, sql, key=_MAINTENANCE_LOCK)[0][0]:
                         break
-                if not wait:
-                    raise UnavailableError("another migration, rebuild or prune is running")
                 progress(0)
                 time.sleep(_PAUSE_SECONDS)
             yield connection
@@ -60,27 +51,31 @@ def snapshot(connection: Connection) -> Iterator[None]:
 
 
 def with_tables_locked(
-    connection: Connection, tables: list[str], step: Callable[[], T], between: Callable[[], object]
-) -> T:
-    """Runs a short step with every writer and these tables' readers kept out, once that is quick to do."""
-    while True:
+    connection: Connection, tables: list[str], step: Callable[[], object], between: Callable[[], object]
+) -> None:
+    """Tries until it is quick to do."""
+    between()
+    while not try_with_tables_locked(connection, tables, step):
+        time.sleep(_PAUSE_SECONDS)
         between()
-        try:
-            with connection.begin():
-                if bulk.execute(connection, _SLOW_READERS, tables=tables):
-                    raise _BusyError
-                _lock(connection, tables)
-                return step()
-        except _BusyError:
-            time.sleep(_PAUSE_SECONDS)
 
 
-def _lock(connection: Connection, tables: list[str]) -> None:
+def try_with_tables_locked(connection: Connection, tables: list[str], step: Callable[[], object]) -> bool:
+    """Runs a short step with every writer and these tables' readers kept out, unless one is in the way.
+
+    The step can return False, if it finds that it would not be short.
+    """
     try:
-        # Writers first, who are quick and must not be starved by a wait for readers.
-        connection.exec_driver_sql("LOCK TABLE clusters IN EXCLUSIVE MODE")
-        connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{_PATIENCE}'")
-        connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)} IN ACCESS EXCLUSIVE MODE")
-        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+        with connection.begin():
+            if bulk.execute(connection, _SLOW_READERS, tables=tables):
+                return False
+            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_PATIENCE}'")
+            connection.exec_driver_sql("LOCK TABLE clusters IN EXCLUSIVE MODE")
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{_PATIENCE}'")
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)} IN ACCESS EXCLUSIVE MODE")
+            connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+            return step() is not False
     except DBAPIError as error:
-        raise _BusyError if isinstance(error.orig, _IMPATIENCE) else error from None
+        if not isinstance(error.orig, _IMPATIENCE):
+            raise
+        return False

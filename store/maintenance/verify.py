@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection, Table, select, union
 
 from history.journal.chain import ChainCheck, FullEntry, Head, LeftOut, TamperingError
-from store.journal import codec
-from store.journal.entries import StoredEntry, batches, heads, plan_by_key
+from store.journal import pages
+from store.journal.blocks import StoredEntry
+from store.journal.entries import batches, heads, plan_by_key
 from store.journal.parts import chain_parts
+from store.maintenance.lookups import LookupCheck
 from store.maintenance.turns import Progress
-from store.postgres import bulk, schema, tables
+from store.postgres import bulk, schema, staging, tables
 from store.postgres.database import Database
-from store.recording.projecting import project_what_can_be
+from store.recording.projecting import project_what_can_be, standings
 
 # It only spares the writer work, and how far back it reaches depends on how entries were batched.
 _NOT_COMPARED = ("essence_version",)
@@ -21,7 +23,7 @@ _IDENTIFYING = ("uid", "workload_uid", "victim_uid", "id", "kind")
 def recorded_clusters(database: Database) -> dict[str, int]:
     """Every cluster that any table speaks of, even one that has lost its head, with its length."""
     with database.reading() as connection:
-        every = tables.journal, tables.pruned, *schema.PROJECTIONS
+        every = tables.journal, tables.blocks, tables.pages, tables.pruned, *schema.PROJECTIONS
         names = connection.scalars(union(*(select(table.c.cluster) for table in every)))
         return dict.fromkeys(names, 0) | {name: head.seq for name, head in heads(connection).items()}
 
@@ -47,8 +49,10 @@ def verify(
 def _verify_chain(
     connection: Connection, cluster: str, checkpoints: Sequence[Head], progress: Progress
 ) -> ChainCheck:
-    check = ChainCheck(cluster, checkpoints)
+    links = (Head(page.first_seq, page.link) for page in pages.every(connection, cluster))
+    check = ChainCheck(cluster, checkpoints, stored_links=links)
     head = heads(connection).get(cluster, check.head)
+    lookups = LookupCheck(connection, cluster)
     in_hand: list[StoredEntry] = []
 
     def parts() -> Iterator[FullEntry | LeftOut]:
@@ -57,32 +61,23 @@ def _verify_chain(
                 yield part
             else:
                 in_hand[:] = [part]
-                yield FullEntry(part.seq, part.link, _text_of(part))
+                yield FullEntry(part.seq, part.link, part.text)
 
     for observation in check.follow(parts()):
-        [stored] = in_hand
-        # Questions find entries by these columns, so changing one would hide the entry.
-        derived = *codec.keys_of(cluster, observation), observation.observed_at
-        if (stored.subject, stored.change, stored.observed_at) != derived:
-            detail = f"entry {stored.seq} was altered: its columns do not match its body"
-            raise TamperingError("altered", stored.seq, detail)
+        lookups.follow(in_hand[0], observation)
         if check.held % 10_000 == 0:
             progress(10_000)
     check.finish(head)
+    lookups.finish()
     return check
-
-
-def _text_of(stored: StoredEntry) -> bytes:
-    try:
-        return codec.unpack(stored.body)
-    except codec.DamagedEntryError:
-        return b""
 
 
 def _verify_projections(connection: Connection, cluster: str, progress: Progress) -> None:
     """Projects the journal anew into temporary tables, which hide the real ones from this transaction."""
-    sql = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'journal'::regclass"
-    [(home,)] = bulk.execute(connection, sql)
+    if (standing := standings(connection).get(cluster)) and standing.behind:
+        detail = f"the projections are {standing.behind:,} entries behind the journal; `rebuild` mends it"
+        raise TamperingError("projection", None, detail)
+    home = staging.home_schema(connection)
     # Temporary tables come first only by default: a role's search path can put them last.
     connection.exec_driver_sql(f"SET LOCAL search_path = pg_temp, {home}")
     for table in (schema.projected, *schema.PROJECTIONS):

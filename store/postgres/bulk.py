@@ -1,9 +1,10 @@
 """The writer's bulk statements, straight on the driver: SQLAlchemy's cost per row would dominate."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
+from uuid import uuid4
 
 import msgspec
 import psycopg
@@ -54,6 +55,13 @@ def execute(connection: Connection, sql: str, **parameters: Any) -> list[Any]:
     with _cursor(connection) as cursor:
         cursor.execute(sql.encode(), {name: _literal(value) for name, value in parameters.items()})
         return cursor.fetchall() if cursor.description else []
+
+
+def stream(connection: Connection, sql: str, **parameters: Any) -> Iterator[Any]:
+    """As `execute`, a few rows at a time."""
+    driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+    with driver.cursor(f"stream_{uuid4().hex}", binary=True, row_factory=namedtuple_row) as cursor:
+        yield from cursor.execute(sql.encode(), {name: _literal(value) for name, value in parameters.items()})
 
 
 class _Layout(NamedTuple):

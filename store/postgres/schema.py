@@ -30,7 +30,6 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from history.times import TICK
 from store.postgres.columns import String, Time, columns, metadata
-from store.postgres.tables import journal as journal
 
 # Raise it in each release that changes these tables, views.sql or what the projections write.
 # `migrate` then builds them anew.

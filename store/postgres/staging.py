@@ -1,5 +1,6 @@
 """Creates the projection tables beside those in use, and swaps them in."""
 
+from collections.abc import Iterable
 from importlib.resources import files
 
 from sqlalchemy import Connection, insert
@@ -7,13 +8,14 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 from history.errors import HistoryError
 from store.postgres import bulk, schema
+from store.postgres.columns import metadata
 
 STAGING = "kueue_history_next"
 _RETIRED = "kueue_history_retired"
 _TABLES = (schema.projections_version, schema.projected, *schema.PROJECTIONS)
-# As plain text, which SQLAlchemy's names are not.
-_NAMES = " ".join([*(table.name for table in _TABLES), *schema.FORMER_PROJECTIONS]).split()
-
+_SMALL_SAMPLE = "SET LOCAL default_statistics_target = 30"
+_GROWN = """SELECT name FROM unnest(%(names)s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)
+            WHERE pg_relation_size(oid) / 8192 > 1.25 * relpages AND pg_has_role(relowner, 'USAGE')"""
 _IN_USE = """SELECT oid::regclass::text FROM pg_class
              WHERE relnamespace = %(home)s::regnamespace AND relname = ANY(%(names)s::name[])"""
 _FOREIGN_VIEWS = """
@@ -29,6 +31,14 @@ _GRANTS = """
     LEFT JOIN pg_class old ON (old.relname, old.relnamespace) = (new.relname, journal.relnamespace),
     aclexplode(CASE WHEN old.oid IS NULL THEN journal.relacl ELSE old.relacl END)
     WHERE new.relnamespace = %(staging)s::regnamespace AND new.relkind = 'r'"""
+
+
+def _plain(names: Iterable[str]) -> list[str]:
+    """SQLAlchemy's names are a class of its own."""
+    return [name[:] for name in names]
+
+
+_NAMES = _plain([*(table.name for table in _TABLES), *schema.FORMER_PROJECTIONS])
 
 
 def home_schema(connection: Connection) -> str:
@@ -68,8 +78,12 @@ def enter(connection: Connection) -> None:
 
 
 def analyze(connection: Connection) -> None:
-    """The projections that the transaction sees. The embedded server may stop before autovacuum does it."""
-    _run(connection, f"ANALYZE (SKIP_LOCKED) {', '.join(table.name for table in _TABLES)}")
+    """Those of our tables that have no statistics, or have outgrown them.
+
+    Autovacuum would, but the embedded server may stop before it comes round.
+    """
+    if grown := [name for (name,) in bulk.execute(connection, _GROWN, names=_plain(metadata.tables))]:
+        _run(connection, _SMALL_SAMPLE, f"ANALYZE (SKIP_LOCKED) {', '.join(grown)}")
 
 
 def tables_in_use(connection: Connection) -> list[str]:

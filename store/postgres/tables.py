@@ -1,6 +1,6 @@
 """The tables that no rebuild can recreate. Only a migration changes them."""
 
-from sqlalchemy import BigInteger, Column, Index, LargeBinary, PrimaryKeyConstraint, Table
+from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, PrimaryKeyConstraint, Table
 from sqlalchemy.dialects.postgresql import JSONB
 
 from store.postgres.columns import String, Time, columns, metadata
@@ -26,6 +26,7 @@ set_aside = Table(
     PrimaryKeyConstraint("seq", "cluster"),
 )
 
+# The tail: entries that are not yet sealed.
 # All but `link` and `body` can be derived from the body, and `verify` checks that they still match it.
 journal = Table(
     "journal",
@@ -38,14 +39,52 @@ journal = Table(
     Index(None, "subject", "change"),
 )
 
-# The digests of a run of pruned entries, end to end, so that the chain still verifies. `pruned_by` is the
-# entry that records their pruning.
+# Sealed entries. See store.journal.blocks. A prune reads a `lasting` block only for another's sake.
+blocks = Table(
+    "blocks",
+    metadata,
+    *columns(BigInteger, "subject", "first_seq", "last_seq"),
+    *columns(Time, "first_at", "last_at"),
+    *columns(Boolean, "lasting"),
+    *columns(String, "cluster"),
+    *columns(LargeBinary, "steps", "changes", "links", "body"),
+    PrimaryKeyConstraint("subject", "last_seq"),
+    Index(None, "cluster", "lasting", "first_at"),
+)
+
+# See store.journal.pages.
+pages = Table(
+    "pages",
+    metadata,
+    *columns(BigInteger, "first_seq", "last_seq"),
+    *columns(Time, "first_at", "last_at"),
+    *columns(String, "cluster"),
+    *columns(LargeBinary, "link", "subjects"),
+    PrimaryKeyConstraint("cluster", "last_seq"),
+)
+
+# See store.journal.changes.
+sealed_changes = Table("sealed_changes", metadata, *columns(BigInteger, "key", "seq"), Index(None, "key"))
+
+# Objects that were pruned with no deletion on record. See history.lifecycle.retention.outlines.Retirement.
+retired = Table(
+    "retired",
+    metadata,
+    *columns(BigInteger, "subject"),
+    *columns(Time, "before"),
+    *columns(Boolean, "finished"),
+    *columns(String, "cluster"),
+    PrimaryKeyConstraint("subject"),
+)
+
+# The digests of pruned entries, end to end, so that the chain still verifies. `steps` lead from each
+# position to the next, and `pruned_by` is the entry that records their pruning.
 pruned = Table(
     "pruned",
     metadata,
     *columns(BigInteger, "first_seq", "pruned_by"),
     *columns(String, "cluster"),
-    *columns(LargeBinary, "digests"),
+    *columns(LargeBinary, "digests", "steps?"),
     PrimaryKeyConstraint("cluster", "first_seq"),
 )
 

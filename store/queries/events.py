@@ -8,17 +8,15 @@ from history.contract.events import EventsQuery, EventSummary
 from history.contract.wire import Page, Reference
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
-from store.journal import codec
+from store.journal.entries import observations_of_rows
 from store.postgres.schema import events
-from store.postgres.tables import journal
 from store.queries.reading.paging import newest_first
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import Key, references, shown
 
 
 def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
-    body = select(journal.c.body).where(journal.c.cluster == events.c.cluster, journal.c.seq == events.c.seq)
-    statement = select(events.c.cluster, events.c.node, body.scalar_subquery().label("body"))
+    statement = select(events.c.cluster, events.c.node, events.c.subject, events.c.seq)
     wanted = {name: getattr(query, name) for name in ("namespace", "name", "kind", "node", "reason")}
     statement = statement.where(
         reader.visible(events, "Event", query.namespace),
@@ -29,7 +27,7 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     if query.until:
         statement = statement.where(events.c.first_at < query.until)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
-    observations = [codec.read(row.body) for row in rows]
+    observations = observations_of_rows(reader.connection, rows)
     found = [
         (row, cast("Event", each.object), each.source) for row, each in zip(rows, observations, strict=True)
     ]

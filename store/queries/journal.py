@@ -5,11 +5,11 @@ of commit and none can appear behind a reader.
 """
 
 import heapq
+from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
-from sqlalchemy import Row, select
 
 from history.contract.journal import NOW, Feed, FeedEntry, JournalQuery, Subject
 from history.errors import UsageError
@@ -17,9 +17,8 @@ from history.journal.observations import Absence, Action, Observation, Presence,
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Config, Owner
 from store.journal import codec
-from store.journal.entries import END, heads
-from store.postgres.schema import within
-from store.postgres.tables import journal
+from store.journal.entries import END, after, heads
+from store.journal.parts import links_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.workloads.listing import condition_summaries
@@ -48,14 +47,22 @@ def read_journal(reader: Reader, query: JournalQuery) -> Feed:
     return Feed(entries, last if more else None, reader.coverage(LIFE_KINDS, query.since, query.until), last)
 
 
-def _rows(reader: Reader, query: JournalQuery, cluster: str, after: int) -> list[Row[Any]]:
-    in_window = within(journal.c.observed_at, query.since, query.until)
-    statement = select(journal).where(journal.c.cluster == cluster, journal.c.seq > after, in_window)
-    return list(reader.rows(statement.order_by(journal.c.seq).limit(query.limit + 1)))
+class _Row(NamedTuple):
+    cluster: str
+    seq: int
+    link: bytes
+    observed_at: datetime
+    text: bytes
 
 
-def _entry(reader: Reader, row: Row[Any], cursor: str) -> FeedEntry:
-    observation = codec.read(row.body)
+def _rows(reader: Reader, query: JournalQuery, cluster: str, position: int) -> list[_Row]:
+    found = after(reader.connection, cluster, position, query.limit + 1, query.since, query.until)
+    links = links_of(reader.connection, cluster, found)
+    return [_Row(cluster, each.seq, links[each.seq], each.observed_at, each.text) for each in found]
+
+
+def _entry(reader: Reader, row: _Row, cursor: str) -> FeedEntry:
+    observation = codec.parse(row.text)
     entry = FeedEntry(
         cursor=cursor,
         cluster=row.cluster,

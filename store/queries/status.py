@@ -8,7 +8,7 @@ from sqlalchemy import Row, func, select
 from history.contract.question import Query
 from history.contract.status import ClusterStatus, KindStatus, Status
 from history.journal.coverage import ClusterCoverage
-from store.postgres.tables import clusters, set_aside
+from store.postgres.tables import set_aside
 from store.queries.reading.reader import Reader
 
 # A watcher reports every few seconds. One that was killed cannot say that it stopped.
@@ -16,7 +16,6 @@ _SILENCE = timedelta(seconds=30)
 
 
 def get_status(reader: Reader, query: Query) -> Status:
-    entries = {row.name: row.head_seq for row in reader.rows(select(clusters.c.name, clusters.c.head_seq))}
     misdated = select(set_aside.c.cluster, func.count(), func.max(set_aside.c.observed_at)).group_by(
         set_aside.c.cluster
     )
@@ -28,15 +27,21 @@ def get_status(reader: Reader, query: Query) -> Status:
             _kind(reader, record, kind, streams.get(kind))
             for kind in sorted({*streams, *record.watched, *record.imported})
         ]
+        set_aside_count, set_aside_until = aside.get(cluster, (0, None))
+        standing = reader.standings[cluster]
         found.append(
             ClusterStatus(
                 cluster,
-                entries[cluster],
+                standing.head_seq,
                 record.first_at,
                 record.horizon,
                 record.pruned_before,
                 kinds,
-                *aside.get(cluster, (0, None)),
+                set_aside_count,
+                set_aside_until,
+                projections_version=standing.version,
+                projected_to=standing.position,
+                unprojected=standing.behind,
             )
         )
     return Status(found)

@@ -13,8 +13,10 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from history.journal.observations import identity, subject_of
+from history.times import EPOCH
 from store.journal import codec
-from store.journal.entries import JournalEntry, StoredEntry, after, set_aside_positions
+from store.journal.blocks import StoredEntry
+from store.journal.entries import JournalEntry, after, set_aside_among
 from store.postgres import bulk
 from store.postgres.schema import PROJECTIONS_VERSION
 from store.projections.batch import project
@@ -64,6 +66,17 @@ def standings(connection: Connection) -> dict[str, Standing]:
     return {name: Standing(*rest) for name, *rest in bulk.execute(connection, _STANDINGS)}
 
 
+def behind_since(connection: Connection, cluster: str, standing: Standing) -> datetime | None:
+    """No entry that the projections lack was observed before this."""
+    if not standing.behind:
+        return None
+    sql = """SELECT least(%(skipped_since)s::timestamptz,
+                 (SELECT min(first_at) FROM pages WHERE cluster = %(cluster)s AND last_seq > %(position)s),
+                 (SELECT min(observed_at) FROM journal WHERE cluster = %(cluster)s AND seq > %(position)s))"""
+    [(since,)] = bulk.execute(connection, sql, cluster=cluster, **standing._asdict())
+    return since or EPOCH
+
+
 def project_at_once(
     connection: Connection, cluster: str, entries: Sequence[JournalEntry], start: int, to: int
 ) -> bool:
@@ -86,7 +99,7 @@ def project_what_can_be(
 
     When time is up, the position stays at the first entry that was not tried.
     """
-    deadline, aside = time.monotonic() + seconds, set_aside_positions(connection, cluster, stored)
+    deadline, aside = time.monotonic() + seconds, set_aside_among(connection, cluster, stored)
     entries = [_decoded(each) for each in stored if each.seq not in aside]
     faulty: set[str] = set()
     skipped: list[datetime] = []
@@ -123,7 +136,7 @@ def catch_up(connection: Connection, cluster: str, most: int, seconds: float) ->
 
 
 def _decoded(stored: StoredEntry) -> JournalEntry:
-    observation = codec.read(stored.body)
+    observation = codec.parse(stored.text)
     return JournalEntry(stored.seq, subject_of(observation), observation)
 
 

@@ -11,9 +11,13 @@ from sqlalchemy import Connection
 from history.journal.chain import Head, digest, next_link
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.kubernetes.decoding import convert
+from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
+from history.lifecycle.retention.outlines import Retirement
 from history.times import EPOCH, LATEST, is_misdated
-from store.journal import codec
+from store.journal import codec, sealing
+from store.journal.blocks import StoredEntry, change_key
+from store.journal.changes import Journalled, Keys
 from store.journal.entries import JournalEntry, lock_head, move_head
 from store.postgres import bulk, tables
 from store.postgres.database import Database
@@ -22,6 +26,10 @@ from store.recording.projecting import catch_up, project_at_once
 # What each batch may spend on projections that are behind, beyond its own entries.
 _CATCH_UP_ENTRIES = 2000
 _CATCH_UP_SECONDS = 0.5
+# A batch of so many seals as it goes.
+_BULK_ENTRIES = 1000
+
+_News = dict[Keys, tuple[Ref, Observation]]
 
 
 class Tally(NamedTuple):
@@ -60,31 +68,46 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
         return 0
     seq, link = head
     now = datetime.now(UTC)
-    entries, rows, misdated = [], [], []
+    entries, stored, misdated = [], [], []
     for (subject, change), (about, observation) in news.items():
-        encoded = codec.to_json(observation)
-        seq, link = seq + 1, next_link(link, digest(observation.observed_at, encoded))
-        if is_misdated(observation.observed_at, now):
-            misdated.append((seq, observation.observed_at, cluster))
+        text, at = codec.to_json(observation), observation.observed_at
+        seq, link = seq + 1, next_link(link, digest(at, text))
+        stored.append(StoredEntry(seq, subject, change_key(change), link, text, at))
+        if is_misdated(at, now):
+            misdated.append(stored[-1])
         else:
             entries.append(JournalEntry(seq, about, observation))
-        rows.append((seq, subject, change, observation.observed_at, cluster, link, codec.pack(encoded)))
     # Projecting first spares it reading back the entries that it has in hand.
     projected = project_at_once(connection, cluster, entries, head.seq, seq)
+    is_bulk, sealed = len(entries) >= _BULK_ENTRIES and not misdated, set()
+    if is_bulk:
+        ended = {
+            subject
+            for (subject, _), (_, each) in news.items()
+            if each.type == "DELETED" and not isinstance(each.object, Event)
+        }
+        sealed = sealing.seal_at_once(connection, cluster, stored, ended)
+    rows = (
+        (each.seq, subject, change, each.dated, cluster, each.link, codec.pack(each.text))
+        for each, (subject, change) in zip(stored, news, strict=True)
+        if subject not in sealed
+    )
     bulk.copy_tuples(connection, tables.journal, rows)
-    bulk.copy_checked(connection, tables.set_aside, misdated)
+    bulk.copy_checked(connection, tables.set_aside, [(each.seq, each.dated, cluster) for each in misdated])
     move_head(connection, cluster, Head(seq, link))
+    if is_bulk:
+        sealing.seal_step(
+            connection, cluster, 0, stored[-1].observed_at - sealing.QUIET, seq - sealing.QUIET_ENTRIES
+        )
     if not projected:
-        catch_up(connection, cluster, len(rows) + _CATCH_UP_ENTRIES, _CATCH_UP_SECONDS)
-    return len(rows)
+        catch_up(connection, cluster, len(stored) + _CATCH_UP_ENTRIES, _CATCH_UP_SECONDS)
+    return len(stored)
 
 
-def _news(
-    connection: Connection, cluster: str, observations: Sequence[Observation]
-) -> dict[tuple[int, int], tuple[Ref, Observation]]:
+def _news(connection: Connection, cluster: str, observations: Sequence[Observation]) -> _News:
     """The observations that are new, or that tell better than the journal when a change happened."""
     subjects: dict[str, int] = {}
-    news: dict[tuple[int, int], tuple[Ref, Observation]] = {}
+    news: _News = {}
     for observation in observations:
         if not EPOCH <= observation.observed_at <= LATEST:
             observation = replace(observation, observed_at=min(max(observation.observed_at, EPOCH), LATEST))
@@ -97,15 +120,22 @@ def _news(
             news[keys] = about, observation
     if not news:
         return news
-    stored = bulk.execute(
-        connection,
-        """SELECT subject, change, body FROM unnest(%(subjects)s::bigint[], %(changes)s::bigint[])
-           AS offered (subject, change) JOIN journal USING (subject, change)""",
-        subjects=[subject for subject, _ in news],
-        changes=[change for _, change in news],
-    )
-    for subject, change, body in stored:
-        offered = news.get((subject, change))
-        if offered and codec.read(body).rank <= offered[1].rank:
-            del news[subject, change]
+    journalled = Journalled(connection, news)
+    for keys, known in journalled.sightings():
+        if keys in news and known.rank <= news[keys][1].rank:
+            del news[keys]
+    if echoes := _echoes(connection, news, {*subjects.values()} - journalled.subjects):
+        return {keys: offered for keys, offered in news.items() if keys[0] not in echoes}
     return news
+
+
+def _echoes(connection: Connection, news: _News, without_entries: set[int]) -> set[int]:
+    """The subjects that were pruned while the cluster still had them, and of which this tells nothing new."""
+    sql = "SELECT subject, before, finished FROM retired WHERE subject = ANY(%(subjects)s::bigint[])"
+    rows = bulk.execute(connection, sql, subjects=without_entries) if without_entries else []
+    retired = {subject: Retirement(*rest) for subject, *rest in rows}
+    if retired:
+        for (subject, _), (_, observation) in news.items():
+            if subject in retired and retired[subject].is_undone_by(observation):
+                del retired[subject]
+    return set(retired)

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from history.contract.journal import JOURNAL
+from store.journal.entries import batches, heads
 from store.maintenance.prune import prune
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
@@ -32,7 +33,10 @@ def events(response):
 def positions(recorded):
     with recorded.database.reading() as connection:
         return [
-            tuple(row) for row in connection.exec_driver_sql("SELECT cluster, seq FROM journal ORDER BY 1, 2")
+            (name, each.seq)
+            for name in heads(connection)
+            for batch in batches(connection, name)
+            for each in batch
         ]
 
 

@@ -10,6 +10,15 @@ tests:
       - eval_time: 8m
         expr: &firing count by (alertname, cluster) (ALERTS{alertstate="firing"})
         exp_samples: [{labels: '{alertname="KueueHistoryWatcherBehind", cluster="slow"}', value: 1}]
+  - name: projections that stay behind, and some that catch up
+    interval: 1m
+    input_series:
+      - {series: 'kueue_history_unprojected_entries{cluster="stuck"}', values: 3x20}
+      - {series: 'kueue_history_unprojected_entries{cluster="brief"}', values: 900x5 0x14}
+    promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="KueueHistoryProjectionsBehind", cluster="stuck"}', value: 1}]
   - name: Postgres is down only if no process reaches it
     interval: 1m
     input_series:

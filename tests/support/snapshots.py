@@ -5,8 +5,8 @@ import msgspec
 from history.contract.pods import PODS
 from history.contract.timelines import timeline_question
 from history.contract.workloads import WORKLOADS
-from store.journal import codec
-from store.postgres import schema, tables
+from store.journal import codec, entries
+from store.postgres import schema
 from store.recording.recorder import record
 
 # These say where in the journal something stands, which does depend on the order of arrival.
@@ -33,8 +33,9 @@ def timelines(recorded):
 def observations_of(recorded):
     """Its journal, to be fed to another history in another order."""
     with recorded.database.reading() as connection:
-        rows = connection.execute(tables.journal.select().order_by(tables.journal.c.seq))
-        return [codec.read(row.body) for row in rows]
+        return [
+            codec.parse(entry.text) for batch in entries.batches(connection, "default") for entry in batch
+        ]
 
 
 def in_batches(observations, size):

@@ -97,7 +97,7 @@ def gaps(recorded):
 
 def observations(recorded):
     with recorded.database.reading() as connection:
-        return [codec.read(entry.body) for batch in batches(connection, "default") for entry in batch]
+        return [codec.parse(entry.text) for batch in batches(connection, "default") for entry in batch]
 
 
 def sightings(recorded, obj):

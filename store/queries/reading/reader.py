@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 
 from history.contract.access import Access
-from history.contract.wire import Coverage
+from history.contract.wire import Coverage, Gap
 from history.errors import ForbiddenError, NotFoundError
 from history.journal.coverage import ClusterCoverage
 from history.times import EPOCH
@@ -33,6 +33,7 @@ from store.postgres import schema, tables
 from store.postgres.columns import Time
 from store.projections.coverage import LifeSpans, life_spans, read_spans
 from store.queries.reading.namespaces import fresh_starts
+from store.recording.projecting import Standing, behind_since, standings
 
 LIFE_KINDS = ("Workload", "Pod", "Event")
 
@@ -140,6 +141,17 @@ class Reader:
     def streams(self) -> Sequence[Row[Any]]:
         return self.rows(select(tables.streams).where(among(tables.streams.c.cluster, self.clusters)))
 
+    @cached_property
+    def standings(self) -> dict[str, Standing]:
+        return standings(self.connection)
+
+    def _unprojected(self, cluster: str, kinds: Sequence[str], until: datetime | None) -> list[Gap]:
+        """An entry that the projections lack can change any answer about a later time."""
+        since = behind_since(self.connection, cluster, self.standings[cluster])
+        if since is None or (until and until <= since):
+            return []
+        return [Gap(cluster, list(kinds), since, until or max(self.now, since), "unprojected")]
+
     def life_spans(self, cluster: str) -> LifeSpans:
         if cluster not in self._life_spans:
             self._life_spans[cluster] = life_spans(self.connection, cluster)
@@ -175,6 +187,7 @@ class Reader:
         """The gaps in these kinds that touch the window. With nothing on record, nothing is complete."""
         records = [record for name, record in self.records.items() if cluster in (None, name)]
         gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now)]
+        gaps += [gap for record in records for gap in self._unprojected(record.cluster, kinds, until)]
         horizon = max(filter(None, (record.horizon for record in records)), default=None)
         covered = [record.cluster for record in records]
         return Coverage(

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from math import floor
 
 import msgspec
-from sqlalchemy import func, select
 
 from history.admission.configuration import running_settings, tree_of
 from history.admission.settings import BLOCK_ADMISSION, read_settings
@@ -16,8 +15,8 @@ from history.lifecycle.revisions import Revision, stretches
 from history.times import EPOCH, Period
 from history.verdicts.case import LAG, LEAD, Setup, Watched
 from store.journal import codec
+from store.journal.entries import first_observed
 from store.postgres import bulk
-from store.postgres.schema import journal
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
@@ -149,10 +148,4 @@ def _first_seen(reader: Reader, cluster: str, revisions: Sequence[Revision]) -> 
         for row in revisions
         if row.inferred and row.number == 1 and row.kind in TREE_KINDS
     }
-    if not uids:
-        return {}
-    first = func.min(journal.c.observed_at).label("at")
-    statement = (
-        select(journal.c.subject, first).where(journal.c.subject.in_(uids)).group_by(journal.c.subject)
-    )
-    return {uids[row.subject]: row.at.timestamp() for row in reader.rows(statement)}
+    return {uids[subject]: at.timestamp() for subject, at in first_observed(reader.connection, uids).items()}

@@ -12,7 +12,7 @@ from store.maintenance.prune import prune
 from tests.support.builders import Scene, moment
 from tests.support.commands import run
 from tests.support.histories import RECORDINGS
-from tests.support.snapshots import projections, timelines
+from tests.support.snapshots import observations_of, projections, timelines
 
 STORIES = RECORDINGS / "stories-0.19"
 # prod/hotfix is gone, and research/train, which it preempted, is not.
@@ -25,8 +25,7 @@ def names(recorded):
 
 
 def journal_length(recorded):
-    with recorded.database.reading() as connection:
-        return connection.exec_driver_sql("SELECT count(*) FROM journal").scalar()
+    return len(observations_of(recorded))
 
 
 def own_entries(timeline):
@@ -41,9 +40,7 @@ def test_what_remains_verifies_and_answers_as_before(new_history, files):
     checkpoint = recorded.folder / "checkpoint"
     run("checkpoint", checkpoint, *database)
     live = {
-        each.uid
-        for each in recorded.items(WORKLOADS)
-        if each.resolution == "resolved" and not each.deleted_at
+        each.uid for each in recorded.items(WORKLOADS) if each.resolution == "resolved" and not each.ended_at
     }
     for before in (BETWEEN, LATER):
         length = journal_length(recorded)
@@ -137,7 +134,7 @@ def test_an_export_of_a_pruned_journal_verifies_and_imports(new_history, tmp_pat
     assert "were pruned" in run("verify", "-", input=lines).stdout
     copy = new_history().load_lines([lines])
     assert names(copy) == names(recorded)
-    assert "pruned" in {gap.reason for gap in copy.ask(WORKLOADS).coverage.gaps}
+    assert copy.ask(WORKLOADS).coverage.gaps[0].end == LATER
     run("verify", "--database-url", copy.url)
 
 

@@ -63,11 +63,13 @@ def test_an_untouched_record_verifies(recorded):
 
 @pytest.mark.parametrize(
     "statement",
-    ["UPDATE journal SET seq = seq", "DELETE FROM journal", "TRUNCATE journal", "DELETE FROM pruned"],
+    ["UPDATE {} SET cluster = cluster", "DELETE FROM {}", "TRUNCATE {}"],
 )
-def test_the_database_refuses_to_change_the_journal(recorded, statement):
-    with psycopg.connect(recorded.url) as connection, pytest.raises(psycopg.Error, match="append-only"):
-        connection.execute(statement)
+def test_the_database_refuses_to_change_the_journal(new_history, statement):
+    with psycopg.connect(new_history().url, autocommit=True) as connection:
+        for table in ("journal", "blocks", "pages", "pruned", "set_aside"):
+            with pytest.raises(psycopg.Error, match="append-only"):
+                connection.execute(statement.format(table))
 
 
 COPY_OF_20 = """INSERT INTO journal SELECT {seq}, subject, change, observed_at, {cluster}, link, body

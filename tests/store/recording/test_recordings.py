@@ -7,8 +7,8 @@ import pytest
 from history.contract.evictions import EVICTIONS, PREEMPTIONS
 from history.contract.timelines import WORKLOAD_TIMELINE
 from history.contract.workloads import WORKLOADS
-from store.journal import codec
-from store.postgres import schema, tables
+from store.journal.entries import batches
+from store.postgres import schema
 from tests.support.histories import ALL_RECORDINGS, CANARY, truth
 
 pytestmark = pytest.mark.parametrize("name", ALL_RECORDINGS)
@@ -76,7 +76,7 @@ def test_the_canary_is_in_no_table(recording, name):
     with recording(name).database.reading() as connection:
         for table in schema.metadata.sorted_tables:
             assert CANARY not in str(connection.execute(table.select()).all())
-        entries = b"".join(codec.unpack(row.body) for row in connection.execute(tables.journal.select()))
+        entries = b"".join(entry.text for batch in batches(connection, "default") for entry in batch)
     assert b"registry.example/" in entries
     for secret in (CANARY, "managedFields", "last-applied", "API_TOKEN"):
         assert secret.encode() not in entries

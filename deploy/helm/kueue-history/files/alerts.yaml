@@ -10,6 +10,14 @@ groups:
         annotations:
           summary: The record of cluster {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind.
           description: Changes are lost once the API server forgets them. `kueue-history status` shows the kind and the cause.
+      - alert: KueueHistoryProjectionsBehind
+        expr: max by (cluster) (kueue_history_unprojected_entries) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Answers about cluster {{ $labels.cluster }} lack {{ $value }} recorded entries.
+          description: Nothing is lost, and nothing is pruned. The watcher's log has the cause, and `kueue-history rebuild` mends it.
       - alert: KueueHistoryDatabaseDown
         expr: max(kueue_history_database_up) == 0
         for: 2m

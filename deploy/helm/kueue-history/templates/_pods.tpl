@@ -96,7 +96,8 @@ Pods that need the schema. Migrations take a lock, so several at once are safe.
 {{- define "kueue-history.migration" -}}
 initContainers:
   - name: migrate
-    args: [migrate]
+    # The watcher seals the journal once it runs, so it need not wait for that.
+    args: [migrate, --no-seal]
     {{- include "kueue-history.container" . | nindent 4 }}
 {{- end }}
 

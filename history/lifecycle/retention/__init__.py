@@ -1,0 +1,1 @@
+"""Which history a moment still needs: what `prune` keeps and `export` includes."""
