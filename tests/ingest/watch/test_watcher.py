@@ -5,11 +5,14 @@ import pytest
 from sqlalchemy import select, update
 
 from history.errors import HistoryError
-from history.journal.observations import Absence, Span
+from history.journal.observations import Absence, Span, name_identity
 from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, owner_kind
+from history.kubernetes.objects import Ref
 from history.kubernetes.trimming import Rules
 from ingest.watch import listing
+from store.journal import codec
 from store.postgres import tables
+from store.recording.streams import load_positions
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 from tests.support.histories import CANARY
 from tests.support.proxy import Proxy
@@ -29,7 +32,7 @@ READ = {"verbs": ["get", "list", "watch"], "apiGroups": [""]}
 # The driver gives this error the same class as a lost connection.
 REFUSE_POISON = """
     CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE program_limit_exceeded; END';
-    CREATE TRIGGER refuse BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.name = 'poison')
+    CREATE TRIGGER refuse BEFORE INSERT ON journal FOR EACH ROW WHEN (NEW.subject = {subject})
     EXECUTE FUNCTION refuse()"""
 
 
@@ -61,8 +64,7 @@ def of_shape(recorded, shape):
 
 
 def stored(recorded, kind):
-    with recorded.database.reading() as connection:
-        return connection.execute(select(tables.streams).where(tables.streams.c.kind == kind)).one()
+    return load_positions(recorded.database, "default")[kind]
 
 
 def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, recorded, watch, kubeconfig):
@@ -174,7 +176,8 @@ def test_a_nul_is_kept_and_what_cannot_be_kept_costs_only_itself(
 ):
     plane.install_crd(KUEUE_GROUP, "v1beta2", "Workload", "workloads")
     with recorded.database.writing() as connection:
-        connection.exec_driver_sql(REFUSE_POISON)
+        subject = codec.subject_key("default", name_identity(Ref("Pod", namespace, "poison")))
+        connection.exec_driver_sql(REFUSE_POISON.format(subject=subject))
     watching = watch(recorded, kubeconfig, Rules(only_namespaces=(namespace,))).started()
     wait_for(lambda: stored(recorded, "Event").confirmed_at > stored(recorded, "Event").covered_from)
     with recorded.database.writing() as connection:
