@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Row, exists, or_, select
+from sqlalchemy import ColumnElement, CompoundSelect, Row, any_, func, or_, select, union_all
 
 from history.contract.pods import PodDetail, PodsQuery, PodSummary
 from history.contract.question import ObjectQuery
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref
 from store.postgres.schema import during, events, evictions, objects, pods
-from store.queries.reading.paging import newest_first
+from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import find_object, references, same_object
 from store.queries.workloads.listing import condition_summaries
@@ -21,13 +21,14 @@ def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
     statement = (
         select(pods)
         .join(objects, same_object(pods, objects))
-        .where(reader.visible(pods, "Pod", query.namespace), *_filters(reader, query))
+        .where(reader.visible(pods, "Pod", query.namespace), *_filters(query))
     )
-    rows, cursor = newest_first(reader, statement, query, pods.c.created_at, pods.c.uid, pods.c.cluster)
+    costly = [_has_reason(reader, query)] if query.reason else []
+    rows, cursor = newest_matching(reader, statement, query, pods, costly, lambda: [_ever_had(reader, query)])
     return Page(_summaries(reader, rows), cursor, reader.coverage(("Pod",), query.since, query.until))
 
 
-def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
+def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
     for column, value in (
         (pods.c.namespace, query.namespace),
         (objects.c.name, query.name),
@@ -38,13 +39,29 @@ def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
             yield column == value
     if query.since or query.until:
         yield during(pods, query.since, query.until, "created_at")
-    if query.reason:
-        about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
-        about_it.append(reader.visible(events, "Event", query.namespace))
-        yield or_(
-            exists().where(*about_it, events.c.reason == query.reason),
-            exists().where(same_object(evictions, pods, "victim_uid"), evictions.c.reason == query.reason),
-        )
+
+
+def _has_reason(reader: Reader, query: PodsQuery) -> ColumnElement[bool]:
+    about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
+    told = select(events.c.id).where(*about_it, *_with_reason(reader, query))
+    evicted = select(evictions.c.id).where(
+        same_object(evictions, pods, "victim_uid"), evictions.c.reason == query.reason
+    )
+    # With an offset, Postgres looks up each Pod, and does not gather all that have the reason.
+    return or_(told.offset(0).exists(), evicted.offset(0).exists())
+
+
+def _ever_had(reader: Reader, query: PodsQuery) -> CompoundSelect[Any]:
+    names = select(events.c.name).where(events.c.kind == "Pod", *_with_reason(reader, query))
+    named = objects.alias()
+    return union_all(
+        select(named.c.uid).where(named.c.name == any_(func.array(names.scalar_subquery()))),
+        select(evictions.c.victim_uid).where(evictions.c.reason == query.reason, evictions.c.by != "kueue"),
+    )
+
+
+def _with_reason(reader: Reader, query: PodsQuery) -> tuple[ColumnElement[bool], ...]:
+    return events.c.reason == query.reason, reader.visible(events, "Event", query.namespace)
 
 
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:

@@ -39,7 +39,9 @@ from store.queries.reading.references import same_object
 Sources = Iterator[Select[Any]]
 
 NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
-_MOST_COMPARED = 20_000
+# These nouns have a name for almost every row, and the others have few.
+_INDEXED = ("Workload, job or Pod", "Pod", "object")
+_MOST_COMPARED, _NEIGHBOURS, _MOST_READ = 1000, 100, 10_000
 
 
 def is_on_record(reader: Reader, noun: str, name: str) -> bool:
@@ -50,8 +52,10 @@ def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotF
     bare = name.rpartition("/")[2] if noun == "Workload, job or Pod" else name
     known: set[str] = set()
     for names in _names_of(reader, noun):
-        alike = func.abs(func.length(names) - len(bare)) <= max(3, len(bare) // 2)
-        known.update(reader.connection.scalars(select(names).where(alike).distinct().limit(_MOST_COMPARED)))
+        for sample in _samples(names, bare, indexed=noun in _INDEXED):
+            name_in = sample.subquery().c[0]
+            alike = func.abs(func.length(name_in) - len(bare)) <= max(3, len(bare) // 2)
+            known.update(reader.connection.scalars(select(name_in).where(alike).distinct()))
     by_lower_case = {each.lower(): each for each in sorted(known - {"", name})}
     near = [by_lower_case[each] for each in get_close_matches(bare.lower(), by_lower_case, n=10)]
     if noun == "namespace":
@@ -60,6 +64,14 @@ def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotF
         ]
     similar = f"; similar: {', '.join(near[:3])}" if near else ""
     return NotFoundError(f"no {noun} named {name!r} is on record {where}".rstrip() + similar)
+
+
+def _samples(names: ColumnElement[str], near: str, *, indexed: bool) -> Sources:
+    """Any that come first, and where an index has them in order, those on both sides of the text."""
+    yield select(names).limit(_MOST_COMPARED if indexed else _MOST_READ)
+    if indexed:
+        yield select(names).where(names > near).order_by(names).limit(_NEIGHBOURS)
+        yield select(names).where(names < near).order_by(names.desc()).limit(_NEIGHBOURS)
 
 
 def _names_of(reader: Reader, noun: str) -> Iterator[ColumnElement[str]]:
@@ -141,7 +153,7 @@ def _resources(reader: Reader) -> Sources:
 def _nodes(reader: Reader) -> Sources:
     yield _configs(reader, "Node")
     yield select(pods.c.node).where(reader.visible(pods, "Pod"))
-    yield select(events.c.node).where(reader.visible(events, "Event"))
+    yield select(events.c.node).where(events.c.node != "", reader.visible(events, "Event"))
     yield select(func.unnest(evictions.c.nodes, type_=Text).label("name")).where(
         reader.visible(evictions, "Workload")
     )

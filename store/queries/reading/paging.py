@@ -6,18 +6,20 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, Select, literal, tuple_
+from sqlalchemy import ColumnElement, Row, Select, SelectBase, Table, any_, func, literal, tuple_
 
-from history.contract.question import ListQuery
+from history.contract.question import MOST_ITEMS, ListQuery
 from history.contract.report import Report, RowsQuery
 from history.contract.starvation import Starvation
 from history.errors import UsageError
 from history.kubernetes.objects import Instant
 from history.times import EPOCH, NEVER
 from history.verdicts.verdict import Judgement
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, among
 
 T = TypeVar("T")
+
+_SAMPLE = 500
 J = TypeVar("J", bound=Judgement | None)
 
 _LARGEST_BATCH = 5000
@@ -45,6 +47,41 @@ def cut_to_page(report: Report | Starvation, query: RowsQuery) -> None:
     report.next_cursor = encode_cursor(end) if end < len(report.items) else None
     del report.items[end:]
     del report.items[:start]
+
+
+def newest_matching(
+    reader: Reader,
+    statement: Select[Any],
+    query: ListQuery,
+    table: Table,
+    costly: Sequence[ColumnElement[bool]],
+    candidates: Callable[[], Sequence[SelectBase]],
+) -> tuple[Sequence[Row[Any]], str | None]:
+    """As `newest_first`, for objects and conditions that take a lookup for each.
+
+    What matches much fills a page from the newest few. For the rest, each of `candidates` gives the UIDs of
+    all that match, and perhaps of more. The planner cannot tell the two cases apart.
+    """
+    order = table.c.created_at, table.c.uid, table.c.cluster
+    if not costly:
+        return newest_first(reader, statement, query, *order)
+    sample = replace(query, limit=min(MOST_ITEMS, max(_SAMPLE, 2 * query.limit)))
+    keys = statement.with_only_columns(table.c.uid, maintain_column_froms=True)
+
+    def first_page(*narrowing: ColumnElement[bool]) -> tuple[Sequence[Row[Any]], str | None] | None:
+        newest, more = newest_first(reader, keys.where(*narrowing), sample, *order)
+        sampled = statement.where(among(table.c.uid, (row.uid for row in newest)), *costly)
+        if more:
+            # Another cluster can have an older object of the same UID.
+            sampled = sampled.where(tuple_(*order) >= tuple_(*map(literal, newest[-1][-len(order) :])))
+        rows, cursor = newest_first(reader, sampled, query, *order)
+        return (rows, cursor) if cursor or not more else None
+
+    if page := first_page():
+        return page
+    narrowing = [table.c.uid == any_(func.array(each.scalar_subquery())) for each in candidates()]
+    page = first_page(*narrowing) if narrowing else None
+    return page or newest_first(reader, statement.where(*narrowing, *costly), query, *order)
 
 
 def newest_first(

@@ -1,24 +1,43 @@
 """Which Workloads a list has. With `at` or a window, each filter is about that time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Select,
+    SelectBase,
+    Table,
+    and_,
+    any_,
+    exists,
+    false,
+    func,
+    literal_column,
+    or_,
+    select,
+    union,
+    union_all,
+)
 
 from history.contract.workloads import WorkloadsQuery
 from history.kubernetes.selectors import Requirement, parse_selector
 from history.times import EPOCH, NEVER, TICK
-from store.postgres.schema import during, objects, phases, pods, shares_time, workloads
+from store.postgres.schema import during, job_revisions, objects, phases, pods, shares_time, workloads
 from store.queries.lookup import of_deployment
 from store.queries.reading.jobs import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, same_object
 from store.queries.workloads.search import name_contains
 
+_MANY = 5000
+
 
 def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
     """Conditions on `workloads` and `objects`."""
-    since, until = (query.at, query.at + TICK) if query.at else (query.since, query.until)
+    since, until = _window(query)
     if query.namespace:
         yield workloads.c.namespace == query.namespace
     if query.name:
@@ -32,20 +51,80 @@ def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     if query.at:
         yield workloads.c.created_at <= query.at
         yield or_(objects.c.deleted_at.is_(None), objects.c.deleted_at > query.at)
-    if query.cluster_queue:
+    if query.cluster_queue and not (since or until):
+        yield among(workloads.c.cluster_queue, query.cluster_queue.split(","))
+    if query.local_queue and not (since or until):
+        yield workloads.c.local_queue == query.local_queue
+
+
+def costly_filters(query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
+    """The conditions that look at other rows."""
+    since, until = _window(query)
+    if query.cluster_queue and (since or until):
         yield _in_queue(query.cluster_queue.split(","), since, until)
     if query.node:
         left_at = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
         there = pods.c.node == query.node, shares_time(pods.c.scheduled_at, left_at, since, until)
         yield exists().where(same_object(pods, workloads, "workload_uid"), *there)
-    if query.local_queue or query.label_selector:
+    if query.label_selector or (query.local_queue and (since or until)):
         yield _was_so(query, since, until)
+
+
+def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
+    """Each has the UID of every Workload that meets the costly filters."""
+    timed = any(_window(query))
+    if query.cluster_queue and timed:
+        names = query.cluster_queue.split(",")
+        yield union(
+            select(phases.c.workload_uid).where(among(phases.c.cluster_queue, names)),
+            _uids_where(workloads, lambda own: among(own.cluster_queue, names)),
+        )
+    if query.node:
+        yield select(pods.c.workload_uid).where(pods.c.node == query.node)
+    if query.local_queue and timed:
+        tables = workloads, job_revisions
+        yield union(*(_uids_where(each, lambda own: own.local_queue == query.local_queue) for each in tables))
+    requirements = parse_selector(query.label_selector or "")
+    if bearers := [_bearers(each, timed=timed) for each in requirements if not each.negated]:
+        fewest = min(bearers, key=lambda each: _count(reader, each)) if bearers[1:] else bearers[0]
+        uids, owned = select(fewest.cte()), objects.alias()
+        of_owners = select(owned.c.uid).where(owned.c.owner_uid == any_(func.array(uids.scalar_subquery())))
+        yield union_all(uids, of_owners.where(owned.c.kind == "Workload"))
+    elif requirements and not timed:
+        itself, owner = objects.alias(), objects.alias()
+        both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))
+        met = (_meets(each, itself.c.labels, owner.c.labels) for each in requirements)
+        yield select(itself.c.uid).select_from(both).where(itself.c.kind == "Workload", *met)
+
+
+def _window(query: WorkloadsQuery) -> tuple[datetime | None, datetime | None]:
+    return (query.at, query.at + TICK) if query.at else (query.since, query.until)
+
+
+def _uids_where(table: Table, condition: Callable[[Any], ColumnElement[bool]]) -> Select[Any]:
+    own = table.alias()
+    return select(own.c.uid).where(condition(own.c))
+
+
+def _bearers(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
+    """The objects that have the label, or if `timed` that ever had it."""
+    key, values = requirement.key, requirement.values
+
+    def has_it(own: Any) -> ColumnElement[bool]:
+        ways = (
+            [own.labels.has_key(key)] if values is None else [own.labels.contains({key: v}) for v in values]
+        )
+        return and_(own.labels != literal_column("'{}'::jsonb"), or_(false(), *ways))
+
+    return union_all(*(_uids_where(table, has_it) for table in (objects, job_revisions)[: 1 + timed]))
+
+
+def _count(reader: Reader, rows: CompoundSelect[Any]) -> int:
+    return reader.connection.scalar(select(func.count()).select_from(rows.limit(_MANY).subquery())) or 0
 
 
 def _in_queue(names: list[str], since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
     last = among(workloads.c.cluster_queue, names)
-    if not (since or until):
-        return last
     own = phases.alias()
     then = (
         same_object(own, workloads, "workload_uid"),

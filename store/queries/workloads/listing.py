@@ -25,11 +25,11 @@ from history.why.standing import Standing
 from store.postgres import bulk
 from store.postgres.schema import attempts, objects, phases, shares_time, workloads
 from store.queries.reading.jobs import Revised
-from store.queries.reading.paging import newest_first
+from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, find_object, references, same_object, slices_of
 from store.queries.why.standing import standings_of
-from store.queries.workloads.filters import workload_filters
+from store.queries.workloads.filters import candidates, costly_filters, workload_filters
 
 _EVICTIONS = """
     SELECT e.cluster, victims.workload_uid AS uid, kind, namespace, min(at) AS first_at, count(*) AS total
@@ -46,8 +46,13 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
     )
     if query.state:
         statement = statement.where(statement.selected_columns.state == query.state)
-    rows, cursor = newest_first(
-        reader, statement, query, workloads.c.created_at, workloads.c.uid, workloads.c.cluster
+    rows, cursor = newest_matching(
+        reader,
+        statement,
+        query,
+        workloads,
+        list(costly_filters(query)),
+        lambda: list(candidates(reader, query)),
     )
     coverage = reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
     return Page(_summaries(reader, rows), cursor, coverage)
