@@ -111,6 +111,14 @@ spans = Table(
     *columns(String, "cluster", "kind"),
 )
 
+
+def hour_of(column: str) -> str:
+    """An index stores a key that many rows share only once, so one by the hour takes few bytes for each."""
+    return f"date_bin('1 hour'::interval, {column}, '2000-01-01 00:00:00+00'::timestamptz)"
+
+
+LONG_EVENT = "last_at - first_at > '1 hour'::interval"
+
 # One row for each Event. `subject` and `seq` find its newest entry in the journal, which has the message.
 events = Table(
     "events",
@@ -125,6 +133,9 @@ events = Table(
     Index(None, "first_at"),
     Index(None, "name"),
     Index(None, "mentions", postgresql_where=text("mentions IS NOT NULL")),
+    Index("events_by_hour", text(hour_of("first_at")), "reason", "kind", "namespace"),
+    Index("events_node", "node", text(hour_of("first_at")), postgresql_where=text("node <> ''")),
+    Index("events_long", "last_at", postgresql_where=text(LONG_EVENT)),
 )
 
 # A name, cut after every third character. See store.queries.workloads.search.
@@ -147,6 +158,14 @@ objects = Table(
     Index(None, "name"),
     Index(None, "owner_uid", postgresql_where=text("owner_uid IS NOT NULL")),
     Index(None, "owner_name", postgresql_where=text("owner_name IS NOT NULL")),
+    Index(None, "namespace"),
+    Index(
+        None,
+        "labels",
+        postgresql_using="gin",
+        postgresql_where=text("labels <> '{}'::jsonb"),
+        postgresql_with={"gin_pending_list_limit": 256},
+    ),
     Index("objects_live", "kind", postgresql_where=text("deleted_at IS NULL AND resolved")),
     Index(
         "objects_name_pieces",
@@ -217,6 +236,7 @@ phases = Table(
     # Its parent stands for it wherever Workloads are counted.
     *columns(Boolean, "variant"),
     Index(None, "workload_uid"),
+    Index(None, "cluster_queue"),
     Index("phases_unknown", "started_at", postgresql_where=text("state = 'unknown'")),
     _period_index("phases"),
 )

@@ -1,31 +1,37 @@
 """Lists of Events."""
 
-from typing import cast
+from datetime import timedelta
+from typing import Any, cast
 
-from sqlalchemy import select
+from sqlalchemy import Select, literal_column, or_, select, text
 
 from history.contract.events import EventsQuery, EventSummary
 from history.contract.wire import Page, Reference
 from history.kubernetes.events import Event
-from history.kubernetes.objects import Ref
+from history.kubernetes.objects import Instant, Ref
 from store.journal.entries import observations_of_rows
-from store.postgres.schema import events
-from store.queries.reading.paging import newest_first
+from store.postgres.columns import Time
+from store.postgres.schema import LONG_EVENT, events, hour_of
+from store.queries.reading.paging import decode_cursor, newest_first
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import Key, references, shown
 
 
 def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
-    statement = select(events.c.cluster, events.c.node, events.c.subject, events.c.seq)
+    statement: Select[Any] = select(events.c.cluster, events.c.node, events.c.subject, events.c.seq)
     wanted = {name: getattr(query, name) for name in ("namespace", "name", "kind", "node", "reason")}
     statement = statement.where(
         reader.visible(events, "Event", query.namespace),
         *(events.c[name] == value for name, value in wanted.items() if value),
     )
     if query.since:
-        statement = statement.where(events.c.last_at >= query.since)
+        # The second condition follows from the first, and lets indexes find them.
+        began_lately = events.c.first_at >= query.since - timedelta(hours=1)
+        statement = statement.where(events.c.last_at >= query.since, or_(began_lately, text(LONG_EVENT)))
     if query.until:
         statement = statement.where(events.c.first_at < query.until)
+    if any(wanted.values()):
+        statement = _hour_by_hour(statement, query)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     observations = observations_of_rows(reader.connection, rows)
     found = [
@@ -52,6 +58,13 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
         for row, event, source in found
     ]
     return Page(items, cursor, reader.coverage(("Event",), query.since, query.until))
+
+
+def _hour_by_hour(statement: Select[Any], query: EventsQuery) -> Select[Any]:
+    """The same order and bounds, in the form that the indexes of the filters serve."""
+    hour = literal_column(hour_of("first_at"), Time)
+    ends = [query.until, *(decode_cursor(query.cursor, tuple[Instant, int])[:1] if query.cursor else ())]
+    return statement.where(*(hour <= end for end in ends if end)).order_by(hour.desc())
 
 
 def _reference(
