@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from history.journal.observations import Observation, fingerprint, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.messages.pending import wait_cause
-from history.kubernetes.objects import STATES, Config, Owner, Pod, State, Workload
+from history.kubernetes.objects import STATES, Owner, Pod, State, Workload
 from history.lifecycle.life import Life
 from history.lifecycle.pod import COMPLETE_A_DISRUPTION, disruption_told_by
 from history.lifecycle.workload.conditions import ON_HOLD
@@ -91,11 +91,7 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
         return kind != "Pod" or (disruption_told_by(seen) is None and not completes_one)
     if not isinstance(seen, STATES) or observation.source != "watch" or observation.type != "MODIFIED":
         return False
-    if (
-        isinstance(seen, Config)
-        or version_of(seen) <= standing.essence_version
-        or essence(seen, observation.epoch) != standing.essence
-    ):
+    if version_of(seen) <= standing.essence_version or essence(seen, observation.epoch) != standing.essence:
         return False
     if isinstance(seen, Workload):
         waiting = [each for each in seen.status.conditions if each.type == "QuotaReserved" and not each.holds]

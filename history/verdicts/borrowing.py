@@ -56,6 +56,8 @@ class Contest:
         ]
 
         self._contested = holdings.borrowed_slots(self.tree, ours.root)
+        self._then = holdings.before(self.tree, case.at, self._contested)
+        self._borrowed_then = self._borrowed_in(self._then)
         self._extremes: dict[Slots, list[tuple[str, Balance, Balance]]] = {}
 
     @property
@@ -74,12 +76,14 @@ class Contest:
             and self.holdings.peak(self.ours.name, slot) + self._request(slot)
             > self.tree.total_units(self.ours, slot)
         ]
-        return (*self._contested, *tight)
+        return (*self._contested, *tight) if tight else self._contested
 
     def _views(self, slots: Slots) -> Iterator[tuple[str, Balance, Balance]]:
         """When, the balance for the victim's side, and that for the preemptor's. The likeliest come first."""
         at, tree, bounds = self.case.at, self.tree, self.case.bounds
-        then = self.holdings.before(tree, at, slots)
+        # Reading the extremes moves the balance.
+        unmoved = slots is self._contested and not self._extremes
+        then = self._then if unmoved else self.holdings.before(tree, at, slots)
         yield "then", then, then
         if slots not in self._extremes:
             most, least = self.holdings.extremes(tree, at - LEAD, at + LEAD, slots)
@@ -104,6 +108,9 @@ class Contest:
         return balance
 
     def _borrowed(self, balance: Balance) -> list[Slot]:
+        return self._borrowed_then if balance is self._then else self._borrowed_in(balance)
+
+    def _borrowed_in(self, balance: Balance) -> list[Slot]:
         return [slot for slot in self.slots if balance.borrows(self.theirs, (slot,))]
 
     def check_borrowing(self) -> Finding:
@@ -139,8 +146,7 @@ class Contest:
         if not self.case.request:
             return Finding(WITHIN_QUOTA, UNDETERMINED, "The preemptor's request is not on record.")
         # Which flavor it tried is not known, but it wanted one that the victim's queue borrowed.
-        borrowed = self._borrowed(self.holdings.before(self.tree, self.case.at, self._contested))
-        for when, theirs, ours in self._views(self._contested if borrowed else (*self.slots,)):
+        for when, theirs, ours in self._views(self._contested if self._borrowed_then else (*self.slots,)):
             for slot in self._borrowed(theirs) or self.slots:
                 request = self._request(slot)
                 if node := has_advantage(ours, self.ours, self.theirs, {slot: request}):

@@ -80,12 +80,15 @@ class Past:
         self._flowing = record.flowing
         self._filtered = _Periods(merge(record.filtered["Workload"]))
         # Usually each kind was watched either for the whole time of the batch or not at all.
-        whole = frozenset(kind for kind, spans in self._spans.items() if spans.cover(first, last + LEAD))
-        uniform = whole.issuperset(VERDICT_KINDS) and not any(
-            record.spans(k) for k in self._spans.keys() - whole
+        self._whole = frozenset(
+            kind for kind, spans in self._spans.items() if spans.cover(first, last + LEAD)
         )
+        self._partly = {
+            kind: self._spans[kind] for kind in self._spans.keys() - self._whole if record.spans(kind)
+        }
+        uniform = self._whole.issuperset(VERDICT_KINDS) and not self._partly
         unfiltered = not self._filtered.touch(first, last + LEAD)
-        self._unbroken = Watched(True, whole, True) if uniform and unfiltered else None
+        self._unbroken = Watched(True, self._whole, True) if uniform and unfiltered else None
 
     def _indexes(self, since: float, at: float) -> range:
         return range(bisect_right(self._starts, since) - 1, bisect_right(self._starts, at + LEAD))
@@ -116,7 +119,9 @@ class Past:
             if any(row.kind == "ClusterQueue" for row in self._stretches[index][2]):
                 since = min(max(since, self._starts[index]), at)
                 break
-        throughout = frozenset(kind for kind, spans in self._spans.items() if spans.cover(since, at + LEAD))
+        throughout = self._whole.union(
+            [kind for kind, spans in self._partly.items() if spans.cover(since, at + LEAD)]
+        )
         then = throughout.issuperset(VERDICT_KINDS) or all(
             self._spans[kind].cover(floor(at), at)
             or (kind in self._flowing and self._spans[kind].just_ended(at))
