@@ -19,14 +19,17 @@ from history.kubernetes.objects import Workload
 from history.lifecycle.facts import Fact
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.rows import Phase
-from history.times import TICK
 from history.why.parts.diagnoses import When
 from history.why.parts.records import Inquiry
 
 T = TypeVar("T", bound=results.Obstacle)
 
-# How far the state on which Kueue decided may lie before the message that it wrote.
-_LAGS = [timedelta(seconds=seconds) for seconds in (2, 1, 0.5, 0.2, 0.05)] + [TICK, timedelta()]
+# Kueue's caches trail the record, but it charges an admission before it writes it. So its message may be
+# about a moment a little before its own, or just after.
+_OFFSETS = [
+    timedelta(milliseconds=each)
+    for each in (*range(-2000, -100, 100), *range(-100, 100, 10), *range(100, 1001, 100))
+]
 
 
 class Hearing:
@@ -90,8 +93,8 @@ class Hearing:
         """Against Kueue's word, only if the model gave the same at the time: then the word is merely old."""
         if not self.on_record or self.agrees or not self.said:
             return self.on_record
-        written_at = min(self.said.order, self.when.at)
-        earlier = self.records.snapshots(self.queue_name, [written_at - lag for lag in _LAGS])
+        moments = sorted({min(self.said.order + each, self.when.at) for each in _OFFSETS})
+        earlier = self.records.snapshots(self.queue_name, moments)
         return any(_would_say(each, self.uid, self.told) for each in earlier)
 
 

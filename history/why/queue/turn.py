@@ -122,10 +122,11 @@ def _kept_out(hearing: Hearing, kept: results.KeptFor) -> Diagnosis:
         return when.diagnose("kept-for-head", clause, "Ask an administrator what holds the other workload.")
     what = listed([amount(name, value) for each in kept.amounts.values() for name, value in each.items()])
     role = {"blocked": "the blocked head", "preempting": "the preempting head", "admitted": "the head"}
+    verb = "giving the free quota to" if kept.reason == "admitted" else "keeping the free quota for"
     return when.diagnose(
         "kept-for-head",
         [
-            f"Kueue {when.be} keeping the free quota for ",
+            f"Kueue {when.be} {verb} ",
             head,
             f", {role[kept.reason]} of ClusterQueue {kept.queue}",
         ],

@@ -50,6 +50,7 @@ def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
     at, phase = inquiry.at, phases[-1]
     until, uid = inquiry.records.counted_until(wait.started_at), queued.view.reference.uid or ""
     length, chapter, standing = until - wait.started_at, None, Standing()
+    hearing = None
     if phase.state != "evicted":
         chapter, hearing = _explain(inquiry, queued, phase, When("admission", True, at, phase.started_at))
         if hearing:
@@ -64,6 +65,7 @@ def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
     if chapter:
         throughout = sum((_length(each, at) for each in other), timedelta()) <= max(SECOND, length / 10)
         unexplained = chapter.cause.kind == "unevaluated"
+        throughout &= not (hearing and _is_passing(hearing, chapter))
         chapter.sequel = [
             ", and " if unexplained else " because " if throughout else ", now because ",
             chapter.clause,
