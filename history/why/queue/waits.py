@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from history.admission import results
+from history.contract.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.specs import Quota, Spec, quotas_of
 from history.lifecycle.workload.rows import Phase, Wait
@@ -28,8 +29,8 @@ _MOST_WAITS = 2
 _WORTH_A_WORD = timedelta(seconds=5)
 # Causes that Kueue goes back and forth between while a Workload waits for others to finish.
 _FOR_OTHERS = ("quota", "unevaluated", "preemption", "strict-fifo", "in-line", "kept-for-head", "set-aside")
-# These only follow from the eviction before them, which says more.
-_AFTER_EVICTION = ("backoff", "stopped-queue")
+# These causes only follow from the eviction before them, which says more.
+_AFTER_EVICTION = {"ClusterQueueStopped": "stopped-queue", "LocalQueueStopped": "stopped-queue"}
 
 
 class OpenWait(NamedTuple):
@@ -120,7 +121,10 @@ def _past_wait(
     again = any(each.admitted_at and each.admitted_at <= wait.started_at for each in queued.attempts)
     lead = _waited(wait, again=again, longest=longest)
     chapter = Chapter(lead, diagnoses, [], "wait", since=wait.started_at)
-    if again and main.cause.kind in _AFTER_EVICTION:
+    before = [each for each in queued.evictions if each.at <= wait.started_at][-1:]
+    if before and main.cause.kind == _AFTER_EVICTION.get(before[0].reason):
+        return chapter
+    if again and main.cause.kind == "backoff":
         return chapter if wait.outcome == "admitted" else None
     share = _length(spells[0], NEVER) / length
     if len(parts) > 1 and share < 2 / 3:
@@ -133,7 +137,7 @@ def _past_wait(
         share < 1 / 2 or (hearing and _is_passing(hearing, main)) or not _stands_for_its_spell(inquiry, main)
     ):
         chapter.clause, chapter.details = [lead, ", and at one point ", main.clause], list(main.details)
-    elif preemptor := _held_by_its_preemptor(queued, wait, main):
+    elif preemptor := _held_by_its_preemptor(before, main):
         chapter.clause = [lead, ", while ", preemptor, " held the quota that it needed"]
     else:
         link = ", mostly because " if share < 0.9 and length * (1 - share) >= SECOND else " because "
@@ -143,9 +147,8 @@ def _past_wait(
     return chapter
 
 
-def _held_by_its_preemptor(queued: Queued, wait: Wait, spell: Chapter) -> Reference | None:
-    cause, before = spell.cause, [each for each in queued.evictions if each.at <= wait.started_at]
-    preemptor = before[-1].preemptor if before else None
+def _held_by_its_preemptor(before: list[Eviction], spell: Chapter) -> Reference | None:
+    cause, preemptor = spell.cause, before[-1].preemptor if before else None
     if cause.kind != "quota" or cause.holder_count != 1 or not preemptor or not preemptor.uid:
         return None
     return next((each.workload for each in cause.holders if each.workload.uid == preemptor.uid), None)

@@ -35,6 +35,10 @@ def explain_workload(inquiry: Inquiry, queued: Queued, pods: Pods) -> Narrative:
     return _WorkloadInquiry(inquiry, queued, pods).narrative()
 
 
+def _gave_up(leading: list[Chapter]) -> bool:
+    return bool(leading) and leading[0].cause.kind == "requeue-limit"
+
+
 class _WorkloadInquiry:
     def __init__(self, inquiry: Inquiry, queued: Queued, pods: Pods) -> None:
         self.inquiry, self.queued, self.pods, self.view = inquiry, queued, pods, queued.view
@@ -57,36 +61,51 @@ class _WorkloadInquiry:
         )
         leading = self._leading([*loop, *self._now(), *evictions, *replaced, *holdups, *mishaps], mishaps)
         stops = without([*loop, *evictions], leading)
-        uneventful = not (leading or replaced or mishaps or any(each.sort != "setback" for each in stops))
-        waits = (
-            past_waits(inquiry, queued, advise=uneventful) if self.phase else wait_by_hearsay(inquiry, queued)
-        )
-        delays = sorted(without(holdups + waits, leading), key=self._length, reverse=True)
         tally, abridged = self._tally(leading)
-        untold = [*stops[1:], *waits[1:]] if abridged else []
-        if any(each in leading for each in loop):
-            untold = [*stops, *waits]
-        elif leading and leading[0].cause.kind == "requeue-limit":
-            untold = [each for each in stops if each.cause.kind == "pods-ready-timeout"] + waits
-            abridged = False
-        for each in untold:
-            each.clause = ""
-        setbacks = [each for each in stops if each.sort == "setback"]
-        stops = without(stops, setbacks)
-        # The most telling first.
-        rest = [*(self.wait.before if self.wait else []), *stops[:1], *replaced, *mishaps, *stops[1:2]]
-        rest += [*delays[:1], *setbacks, *stops[2:], *delays[1:], *endings.partial_admission(queued)]
-        earlier = without(rest, leading)
+        earlier = self._earlier(
+            leading, stops, without([*replaced, *mishaps], leading), holdups, abridged=abridged
+        )
         stage = self._stage(leading)
         narrative = Narrative(
             stage, self.state, [self.view.reference, self._status(stage, leading)], leading, earlier
         )
-        narrative.tally, narrative.abridged = tally, abridged
+        narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
         narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
         if self.wait:
             narrative.wait_seconds, narrative.standing = self.wait.seconds, self.wait.standing
         self._set_links(narrative)
         return narrative
+
+    def _earlier(
+        self,
+        leading: list[Chapter],
+        stops: list[Chapter],
+        mishaps: list[Chapter],
+        holdups: list[Chapter],
+        *,
+        abridged: bool,
+    ) -> list[Chapter]:
+        """The past, the most telling first. What only repeats another chapter is left out of the summary."""
+        setbacks = [each for each in stops if each.sort == "setback"]
+        stops = without(stops, setbacks)
+        if self.phase:
+            waits = past_waits(self.inquiry, self.queued, advise=not (leading or stops or mishaps))
+        else:
+            waits = wait_by_hearsay(self.inquiry, self.queued)
+        untold = [*stops[1:], *waits[1:]] if abridged else []
+        if any(each.cause.kind == "preemption-loop" for each in leading):
+            untold = stops + waits
+        elif _gave_up(leading):
+            untold = [each for each in stops if each.cause.kind == "pods-ready-timeout"] + waits
+        for each in [*untold, *setbacks[1:]]:
+            each.clause = ""
+        delays = sorted(without(holdups + waits, leading), key=self._length, reverse=True)
+        return [
+            *(self.wait.before if self.wait else []),
+            *(*stops[:1], *mishaps, *stops[1:2]),
+            *(*delays[:1], *setbacks, *stops[2:], *delays[1:]),
+            *endings.partial_admission(self.queued),
+        ]
 
     def _length(self, chapter: Chapter) -> timedelta:
         return (chapter.cause.until or self.inquiry.at) - (chapter.cause.since or chapter.cause.at)
@@ -149,7 +168,7 @@ class _WorkloadInquiry:
             return "running"
         if self.state == "admitted":
             return "scheduling" if self.pods_known or leading else "unknown"
-        if leading and leading[0].cause.kind == "requeue-limit":
+        if _gave_up(leading):
             return "admission" if self.attempt and not self.attempt.admitted_at else "scheduling"
         return "unknown" if self.state == "unknown" else "admission"
 

@@ -1,5 +1,6 @@
 """What the pages say, and what they do with their parameters."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -45,6 +46,14 @@ def test_the_search_finds_a_bare_pod_and_its_page_takes_the_refusal_apart(client
     page = read(client, read(client, "/?name=inference").link("serving/inference"))
     assert "3 nodes were short of memory, 2 were short of CPU" in page.text
     assert page.all("svg", "unschedulable")
+
+
+def test_a_pending_job_has_its_place_in_line_in_the_list_and_on_its_page(client):
+    found = read(client, "/?namespace=wait&at=2026-12-25T10:54:22Z")
+    assert "2 of 2 in line" in found.text
+    assert "can never fit" in found.text
+    page = read(client, found.link("wait/second"))
+    assert re.search(r"Place 2 of 2, behind wait/too-big ?\. It fits once others have finished", page.text)
 
 
 def test_a_job_without_a_workload_has_a_page(new_history):

@@ -4,7 +4,9 @@ import pytest
 
 from history.contract.evictions import PREEMPTIONS
 from history.contract.pods import PODS
+from history.contract.workloads import WORKLOADS
 from history.errors import NotFoundError
+from store.queries.catalog import History
 from tests.support.builders import Scene
 from tests.support.explaining import Tenant, as_text, cause, during, holders, kinds, why
 from tests.support.histories import RECORDINGS, STORIES
@@ -49,7 +51,10 @@ def test_other_victims_and_a_strict_fifo_head_are_hidden_too(new_history):
     for victim in (ours, theirs):
         victim.admit(1).preempt(6, boss).release(7)
     boss.admit(8).write(20)
-    answer = why(new_history().load_lines(scene.lines()), "ours", access=Tenant("team"))
+    recorded = new_history().load_lines(scene.lines())
+    answer = why(recorded, "ours", access=Tenant("team"))
+    listed = History(recorded.database, Tenant("team")).ask(WORKLOADS, WORKLOADS.query(state="pending"))
+    assert [each.line for each in listed.items] == [answer.line]
     assert cause(answer, "in-line").blocked_by.label == HIDDEN
     assert (answer.line.position, answer.line.length, answer.line.ahead) == (2, 2, [])
     assert [each.label for each in cause(answer, "preempted").interruption.other_victims] == [HIDDEN]

@@ -125,6 +125,33 @@ def test_train_while_it_waited_again_knows_nothing_of_what_followed(stories):
     assert (before.stage, before.evictions, before.causes) == ("running", [], [])
 
 
+@pytest.mark.parametrize(
+    ("name", "short", "holder"),
+    [
+        ("twice/victim", 2, "twice/(first|second)"),
+        ("chain/a", 2, "chain/(b|c)"),
+        ("many/small-1", 1, "many/big"),
+        ("borrower/greedy", 4, "lender/owner"),
+        ("best-effort/filler", 2, "standard/urgent"),
+        ("starved/entitled", 2, "hog/squatter"),
+        ("manual/victim", 2, "manual/by-hand"),
+    ],
+)
+def test_inside_a_wait_the_first_sentence_has_the_shortfall_and_the_next_its_holder(
+    stories, name, short, holder
+):
+    phase = max(
+        (each for each in stories.workload(name).phases if each.cause == "quota"),
+        key=lambda each: each.ended_at - each.started_at,
+    )
+    answer = why(stories, name, phase.started_at + (phase.ended_at - phase.started_at) * 0.4)
+    assert (answer.causes[0].current, answer.causes[0].short, answer.can_ever_fit) == (True, short, True)
+    assert re.match(
+        rf"{name} has waited \S+ because it is {short} GPUs? short[^.]*\. {holder} holds", answer.summary
+    )
+    assert answer.causes[0].remedies
+
+
 def test_a_preemptor_waits_for_its_victims_to_stop(stories):
     answer = why(stories, "many/big", during(stories, "many/big", "pending", "preemption"))
     assert kinds(answer) == ["preemption"]
