@@ -69,7 +69,9 @@ class Progress:
 
     def pass_restore(self, restore: Restore) -> None:
         """A watch can resume on a restored etcd as if nothing had happened, so its proofs are void."""
-        self.confirmed = self._reached = min(self.confirmed, restore.not_before)
+        # A span that began later still goes in, with no length, so that what follows it is a gap.
+        sure_until = max(restore.not_before, self.start or EPOCH)
+        self.confirmed = self._reached = min(self.confirmed, sure_until)
         self.complete_at = self.complete_at and min(self.complete_at, restore.not_before)
         self.break_off()
         self.doubt("listing", "")

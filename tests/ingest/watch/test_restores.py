@@ -7,10 +7,12 @@ import msgspec
 import pytest
 
 from history.contract.changes import CONFIG_CHANGES
+from history.journal.epochs import Restore
 from ingest.kubernetes.discovery import Resource
+from ingest.watch.progress import Progress
 from ingest.watch.witnesses import is_contradicted, question, with_witness
-from store.recording.streams import Witness, recorded_restores
-from tests.support.builders import Scene
+from store.recording.streams import Position, Witness, recorded_restores
+from tests.support.builders import Scene, moment
 from tests.support.control_plane import ControlPlane, ref, wait_for
 from tests.support.watching import BRISK, gaps, is_following, sightings, workload
 
@@ -40,6 +42,17 @@ def test_the_newest_change_of_each_of_the_newest_objects_is_kept():
     for version in [*range(30), 15]:
         kept = with_witness(kept, SEEN._replace(uid=str(version % 10), version=version))
     assert [each.version for each in kept] == list(range(29, 21, -1))
+
+
+@pytest.mark.parametrize(("not_before", "end"), [(5, 10), (15, 15), (25, 20)])
+def test_a_span_ends_where_the_restore_can_have_begun(not_before, end):
+    journalled = []
+    progress = Progress(Position("Pod"), "", journalled.append)
+    progress.begin(moment(10), {"": "7"})
+    progress.confirm(moment(20))
+    progress.pass_restore(Restore(1, moment(not_before), moment(30)))
+    assert [(each.object.start, each.object.end) for each in journalled] == [(moment(10), moment(end))]
+    assert (progress.cursors, progress.epoch) == ({}, 1)
 
 
 def test_a_stale_answer_is_no_proof():
@@ -74,7 +87,7 @@ def status_now(made):
 def test_the_record_goes_on_from_a_restored_etcd(plane, new_history, watch, tmp_path, how):
     name, recorded = how.split()[0], new_history()
     kubeconfig = plane.kubeconfig(tmp_path / "kubeconfig")
-    watching = watch(recorded, kubeconfig).started("Workload", "ClusterQueue")
+    watching = watch(recorded, kubeconfig).started("Workload", "ClusterQueue", "Pod", "Event")
 
     def quotas():
         items = recorded.ask(CONFIG_CHANGES, kind="ClusterQueue").items
