@@ -15,9 +15,9 @@ from history.journal.observations import Observation
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
 from store.journal import codec
-from store.journal.blocks import StoredEntry
+from store.journal.blocks import StoredEntry, change_key
+from store.journal.entries import write_to_tail
 from store.journal.parts import chain_parts, linked
-from store.postgres import bulk, tables
 from store.postgres.database import Database
 from store.recording.recorder import record
 
@@ -59,8 +59,8 @@ def _unseal(database: Database) -> None:
     """Gives `migrate` the work that a store of release 0.1 would: every entry a row, and old projections."""
     with database.reading() as reading, database.writing() as writing:
         parts = linked(chain_parts(reading, "default"), first_link("default"))
-        bulk.copy_tuples(
-            writing, tables.journal, (_row(each) for each in parts if isinstance(each, StoredEntry))
+        write_to_tail(
+            writing, "default", (_as_a_row(each) for each in parts if isinstance(each, StoredEntry))
         )
     query(
         database.url,
@@ -69,6 +69,6 @@ def _unseal(database: Database) -> None:
     )
 
 
-def _row(entry: StoredEntry) -> tuple[object, ...]:
-    keys = codec.keys_of("default", codec.parse(entry.text))
-    return entry.seq, *keys, entry.observed_at, "default", entry.link, codec.pack(entry.text)
+def _as_a_row(entry: StoredEntry) -> StoredEntry:
+    _, change = codec.keys_of("default", codec.parse(entry.text))
+    return entry._replace(change=change_key(change), dated=entry.observed_at)

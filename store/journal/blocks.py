@@ -91,8 +91,8 @@ def cut(entries: Sequence[StoredEntry]) -> Iterator[Sequence[StoredEntry]]:
 
 
 def seal(cluster: str, entries: Sequence[StoredEntry], *, lasting: bool) -> Block:
-    positions, subjects, changes, links, texts, _ = zip(*entries, strict=True)
-    times = [each.observed_at for each in entries]
+    positions, subjects, changes, links, texts, dates = zip(*entries, strict=True)
+    times = dates if all(dates) else [each.observed_at for each in entries]
     return Block(
         subjects[0],
         positions[0],

@@ -22,7 +22,6 @@ from history.kubernetes.objects import Instant, Kept, Ref
 # two stories recordings and can never change: a better one would be format 2.
 _FORMAT = b"\x01"
 _DICTIONARY = files("store.journal").joinpath("dictionary-1.zstd").read_bytes()
-_BLOCK_LEVEL = 6
 
 # A time is stored as it came, and a file can give it an offset.
 _OFFSET = re.compile(rb"T\d\d:\d\d:[\d.]+[+-]")
@@ -49,16 +48,21 @@ class _Zstd(threading.local):
         dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
         magicless = zstandard.FORMAT_ZSTD1_MAGICLESS
 
-        def compressor(level: int, size: int) -> Callable[[bytes], bytes]:
+        def compressor(level: int, size: int, **tuning: int) -> Callable[[bytes], bytes]:
             parameters = zstandard.ZstdCompressionParameters.from_level(
-                level, source_size=size, dict_size=len(_DICTIONARY), format=magicless, write_dict_id=0
+                level,
+                source_size=size,
+                dict_size=len(_DICTIONARY),
+                format=magicless,
+                write_dict_id=0,
+                **tuning,
             )
             # Each has its own, which zstd then prepares once.
             own = zstandard.ZstdCompressionDict(_DICTIONARY)
             own.precompute_compress(compression_params=parameters)
             return zstandard.ZstdCompressor(dict_data=own, compression_params=parameters).compress
 
-        self.compress, self.compress_block = compressor(3, 2000), compressor(_BLOCK_LEVEL, 128_000)
+        self.compress, self.compress_block = compressor(3, 2000), compressor(5, 128_000, min_match=7)
         self.decompress = zstandard.ZstdDecompressor(dict_data=dictionary, format=magicless).decompress
 
 

@@ -19,7 +19,7 @@ from history.kubernetes.objects import Ref
 from history.times import EPOCH
 from store.journal import blocks, codec, pages
 from store.journal.blocks import StoredEntry
-from store.postgres import bulk
+from store.postgres import bulk, tables
 
 END = 2**63 - 1
 # A condition on `journal`. An entry that is set aside is never sealed.
@@ -89,6 +89,14 @@ def move_head(connection: Connection, cluster: str, head: Head) -> None:
         seq=head.seq,
         link=head.link,
     )
+
+
+def write_to_tail(connection: Connection, cluster: str, entries: Iterable[StoredEntry]) -> None:
+    rows = (
+        (seq, subject, int.from_bytes(change, signed=True), at, cluster, link, codec.pack(text))
+        for seq, subject, change, link, text, at in entries
+    )
+    bulk.copy_tuples(connection, tables.journal, rows)
 
 
 def from_tail(row: Any) -> StoredEntry:
@@ -205,6 +213,15 @@ def first_observed(connection: Connection, subjects: Collection[int]) -> dict[in
              FROM unnest(%(subjects)s::bigint[]) AS wanted"""
     rows = bulk.execute(connection, sql, subjects=subjects) if subjects else []
     return {subject: at for subject, at in rows if at}
+
+
+def earliest_after(connection: Connection, cluster: str, seq: int) -> datetime | None:
+    """No entry after this position was observed earlier."""
+    sql = """SELECT least(
+                 (SELECT min(first_at) FROM pages WHERE cluster = %(cluster)s AND last_seq > %(seq)s),
+                 (SELECT min(observed_at) FROM journal WHERE cluster = %(cluster)s AND seq > %(seq)s))"""
+    earliest: datetime | None = bulk.execute(connection, sql, cluster=cluster, seq=seq)[0][0]
+    return earliest
 
 
 def between(connection: Connection, cluster: str, first: int, last: int) -> list[StoredEntry]:

@@ -1,7 +1,7 @@
 """Puts entries into blocks, and takes them out. The caller holds the cluster's write lock."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from history.lifecycle.retention.kinds import is_lasting
 from store.journal import blocks, changes, codec, pages
 from store.journal.blocks import Block, StoredEntry
-from store.journal.entries import COUNTED, TAIL, blocks_holding, from_tail
+from store.journal.entries import COUNTED, END, TAIL, blocks_holding, from_tail
 from store.postgres import bulk, tables
 
 # An object that has been quiet for so long, or for so many of the cluster's entries, is sealed.
@@ -65,7 +65,7 @@ def seal_step(connection: Connection, cluster: str, seq: int, quiet_since: datet
     entries = [*map(from_tail, rows), *tail_of(connection, whole)]
     if entries:
         pages.write_through(connection, cluster, max(each.seq for each in entries))
-    return Step(seal(connection, cluster, entries), last if count == _STEP else None)
+    return Step(_seal(connection, cluster, _by_subject(_sound(entries))), last if count == _STEP else None)
 
 
 def _within_budget(due: Sequence[Any]) -> set[int]:
@@ -96,47 +96,58 @@ def seal_at_once(
     """
     if batch[0].seq - pages.written_through(connection, cluster) > _REACH:
         return set()
-    sizes = Counter(each.subject for each in batch)
-    quiet_since = max(each.observed_at for each in batch) - QUIET
-    lively = {each.subject for each in batch if each.observed_at >= quiet_since} - ended
-    due = {each for each, size in sizes.items() if each not in lively or size >= blocks.MOST_ENTRIES}
-    earlier = tail_of(connection, due, blocks.MOST_ENTRIES + 1)
-    # Their rows are left to the steps, and must be sealed first.
-    due -= {
-        each for each, size in Counter(row.subject for row in earlier).items() if size > blocks.MOST_ENTRIES
+    by_subject = _by_subject(batch)
+    positions, subjects, _, links, _, times = zip(*batch, strict=True)
+    quiet_since = max(times) - QUIET
+    due = {
+        subject
+        for subject, own in by_subject.items()
+        if subject in ended or len(own) >= blocks.MOST_ENTRIES or own[-1].observed_at < quiet_since
     }
-    lines = ((each.seq, each.subject, each.observed_at, each.link) for each in batch)
-    pages.write_through(connection, cluster, batch[0].seq, lines)
-    seal(connection, cluster, *([each for each in part if each.subject in due] for part in (earlier, batch)))
+    earlier = _by_subject(_sound(tail_of(connection, due, blocks.MOST_ENTRIES + 1)))
+    # Their rows are left to the steps, and must be sealed first.
+    due -= {subject for subject, own in earlier.items() if len(own) > blocks.MOST_ENTRIES}
+    pages.write_through(
+        connection, cluster, positions[0], zip(positions, subjects, times, links, strict=True)
+    )
+    # In the journal's order, so that blocks that are read and pruned together lie together.
+    whole = {subject: earlier[subject] + own for subject, own in by_subject.items() if subject in due}
+    _seal(connection, cluster, whole, positions[0])
     return due
 
 
-def seal(
-    connection: Connection,
-    cluster: str,
-    from_the_tail: Sequence[StoredEntry],
-    fresh: Sequence[StoredEntry] = (),
-) -> int:
-    """Adds entries that are on pages to their subjects' blocks. Returns how many it took."""
-    by_subject: dict[int, list[StoredEntry]] = defaultdict(list)
-    # What is damaged stays as it is, for `verify` to tell of.
-    from_the_tail = sorted(each for each in from_the_tail if each.text and b"\0" not in each.text)
-    for entry in (*from_the_tail, *fresh):
+def _by_subject(entries: Iterable[StoredEntry]) -> dict[int, list[StoredEntry]]:
+    by_subject = defaultdict(list)
+    for entry in entries:
         by_subject[entry.subject].append(entry)
+    return by_subject
+
+
+def _sound(rows: Iterable[StoredEntry]) -> list[StoredEntry]:
+    """In order. What is damaged stays in the tail as it is, for `verify` to tell of."""
+    return sorted(each for each in rows if each.text and b"\0" not in each.text)
+
+
+def _seal(
+    connection: Connection, cluster: str, by_subject: dict[int, list[StoredEntry]], unwritten_from: int = END
+) -> int:
+    """Adds entries that are on pages to their subjects' blocks. Returns how many rows left the tail."""
     if not by_subject:
         return 0
     newest = {row.subject: row for row in bulk.execute(connection, _NEWEST_BLOCKS, subjects=by_subject)}
+    rows: list[int] = []
     replaced: list[Any] = []
     earlier: list[Any] = []
     written: list[Block] = []
-    for subject, entries in by_subject.items():
+    for subject, offered in by_subject.items():
         block, held = newest.get(subject), []
-        if block and block.last_seq >= entries[0].seq:
-            # Rows that sealing once passed over. Blocks must not overlap, so they stay in the tail.
-            entries[:] = [each for each in entries if each.seq > block.last_seq]
-            if not entries:
-                continue
-        if block and _has_room(block, held := blocks.entries_of(block)):
+        # Blocks must not overlap, so a row that sealing once passed over stays in the tail.
+        entries = [each for each in offered if each.seq > block.last_seq] if block else offered
+        if not entries:
+            continue
+        if entries[0].seq < unwritten_from:
+            rows += [each.seq for each in entries if each.seq < unwritten_from]
+        if block and _has_room(held := blocks.entries_of(block)):
             replaced.append(block)
         elif block:
             earlier.append(block)
@@ -144,14 +155,13 @@ def seal(
         *full, last = (_sealed(cluster, part) for part in blocks.cut(held + entries))
         written += [*full, last]
         earlier += full
-    taken = {each.seq for entries in by_subject.values() for each in entries}
-    _delete(connection, cluster, [each.seq for each in from_the_tail if each.seq in taken], replaced)
+    _delete(connection, cluster, rows, replaced)
     bulk.copy_tuples(connection, tables.blocks, written)
     changes.index(connection, earlier)
-    return len(taken)
+    return len(rows)
 
 
-def _has_room(block: Any, held: Sequence[StoredEntry]) -> bool:
+def _has_room(held: Sequence[StoredEntry]) -> bool:
     size = sum(len(each.text) for each in held)
     return (
         all(each.text for each in held) and size < blocks.MOST_BYTES / 2 and len(held) < blocks.MOST_ENTRIES

@@ -14,7 +14,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.objects import Ref
 from history.lifecycle.retention.outlines import Outline, concerned_by
 from history.lifecycle.retention.selection import Bygone
-from history.times import EPOCH
+from history.times import EPOCH, TICK
 from store.journal import codec, sealing
 from store.journal.blocks import StoredEntry
 from store.journal.entries import COUNTED, JournalEntry, batches, heads, lock_head
@@ -30,8 +30,8 @@ from store.recording.recorder import append
 _STEP_ENTRIES = 4000
 
 _RETIRE = """
-    INSERT INTO retired SELECT subject, %(before)s, finished, %(cluster)s
-    FROM unnest(%(subjects)s::bigint[], %(finished)s::boolean[]) AS undeleted (subject, finished)
+    INSERT INTO retired SELECT *, %(cluster)s
+    FROM unnest(%(subjects)s::bigint[], %(ends)s::timestamptz[], %(finished)s::boolean[])
     ON CONFLICT (subject) DO UPDATE SET before = excluded.before, finished = excluded.finished"""
 _OF_OBJECTS = "cluster = %(cluster)s AND subject <> %(no_subject)s"
 # The last is looked for only when it has gone, which takes a prune of the whole record.
@@ -170,10 +170,13 @@ class _Remover:
         connection, cluster = self._connection, self._cluster
         bulk.delete(connection, cluster, [each.who for each in objects], *schema.OBJECT_KEYS)
         undeleted = [each for each in objects if each.fate in ("finished", "lost")]
-        subjects = [codec.subject_key(cluster, each.who) for each in undeleted]
-        finished = [each.fate == "finished" for each in undeleted]
         bulk.execute(
-            connection, _RETIRE, cluster=cluster, before=self._before, subjects=subjects, finished=finished
+            connection,
+            _RETIRE,
+            cluster=cluster,
+            subjects=[codec.subject_key(cluster, each.who) for each in undeleted],
+            ends=[(each.last_at or EPOCH) + TICK for each in undeleted],
+            finished=[each.fate == "finished" for each in undeleted],
         )
         events = _events_among(removed)
         bulk.execute(

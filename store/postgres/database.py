@@ -147,7 +147,7 @@ def _check_vacant(connection: Connection) -> None:
     existing = text(
         "SELECT name FROM unnest(CAST(:names AS text[])) name WHERE to_regclass(name) IS NOT NULL"
     )
-    if taken := connection.scalars(existing, {"names": sorted(tables.journal.metadata.tables)}).all():
+    if taken := connection.scalars(existing, {"names": sorted(tables.metadata.tables)}).all():
         raise SchemaError(f"this database has another program's tables ({', '.join(taken)}). {_OF_ITS_OWN}")
 
 

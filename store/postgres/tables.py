@@ -3,7 +3,8 @@
 from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, PrimaryKeyConstraint, Table
 from sqlalchemy.dialects.postgresql import JSONB
 
-from store.postgres.columns import String, Time, columns, metadata
+from store.postgres.columns import String, Time, columns
+from store.postgres.columns import metadata as metadata
 
 # The row is the cluster's write lock, so journal order is commit order.
 clusters = Table(

@@ -16,7 +16,7 @@ from history.journal.observations import identity, subject_of
 from history.times import EPOCH
 from store.journal import codec
 from store.journal.blocks import StoredEntry
-from store.journal.entries import JournalEntry, after, set_aside_among
+from store.journal.entries import JournalEntry, after, earliest_after, set_aside_among
 from store.postgres import bulk
 from store.postgres.schema import PROJECTIONS_VERSION
 from store.projections.batch import project
@@ -70,11 +70,12 @@ def behind_since(connection: Connection, cluster: str, standing: Standing) -> da
     """No entry that the projections lack was observed before this."""
     if not standing.behind:
         return None
-    sql = """SELECT least(%(skipped_since)s::timestamptz,
-                 (SELECT min(first_at) FROM pages WHERE cluster = %(cluster)s AND last_seq > %(position)s),
-                 (SELECT min(observed_at) FROM journal WHERE cluster = %(cluster)s AND seq > %(position)s))"""
-    [(since,)] = bulk.execute(connection, sql, cluster=cluster, **standing._asdict())
-    return since or EPOCH
+    unread = (
+        earliest_after(connection, cluster, standing.position)
+        if standing.position < standing.head_seq
+        else None
+    )
+    return min(filter(None, (standing.skipped_since, unread)), default=EPOCH)
 
 
 def project_at_once(

@@ -18,7 +18,7 @@ from history.times import EPOCH, LATEST, is_misdated
 from store.journal import codec, sealing
 from store.journal.blocks import StoredEntry, change_key
 from store.journal.changes import Journalled, Keys
-from store.journal.entries import JournalEntry, lock_head, move_head
+from store.journal.entries import JournalEntry, lock_head, move_head, write_to_tail
 from store.postgres import bulk, tables
 from store.postgres.database import Database
 from store.recording.projecting import catch_up, project_at_once
@@ -79,29 +79,31 @@ def append(connection: Connection, cluster: str, head: Head, observations: Seque
             entries.append(JournalEntry(seq, about, observation))
     # Projecting first spares it reading back the entries that it has in hand.
     projected = project_at_once(connection, cluster, entries, head.seq, seq)
-    is_bulk, sealed = len(entries) >= _BULK_ENTRIES and not misdated, set()
-    if is_bulk:
-        ended = {
-            subject
-            for (subject, _), (_, each) in news.items()
-            if each.type == "DELETED" and not isinstance(each.object, Event)
-        }
-        sealed = sealing.seal_at_once(connection, cluster, stored, ended)
-    rows = (
-        (each.seq, subject, change, each.dated, cluster, each.link, codec.pack(each.text))
-        for each, (subject, change) in zip(stored, news, strict=True)
-        if subject not in sealed
-    )
-    bulk.copy_tuples(connection, tables.journal, rows)
+    if len(entries) >= _BULK_ENTRIES and not misdated:
+        _write_in_bulk(connection, cluster, stored, entries)
+    else:
+        write_to_tail(connection, cluster, stored)
     bulk.copy_checked(connection, tables.set_aside, [(each.seq, each.dated, cluster) for each in misdated])
     move_head(connection, cluster, Head(seq, link))
-    if is_bulk:
-        sealing.seal_step(
-            connection, cluster, 0, stored[-1].observed_at - sealing.QUIET, seq - sealing.QUIET_ENTRIES
-        )
     if not projected:
         catch_up(connection, cluster, len(stored) + _CATCH_UP_ENTRIES, _CATCH_UP_SECONDS)
     return len(stored)
+
+
+def _write_in_bulk(
+    connection: Connection, cluster: str, stored: list[StoredEntry], entries: list[JournalEntry]
+) -> None:
+    """Most objects end within such a batch, and go straight into blocks."""
+    ended = {
+        each.subject
+        for each, (_, _, observation) in zip(stored, entries, strict=True)
+        if observation.type == "DELETED" and not isinstance(observation.object, Event)
+    }
+    sealed, last = sealing.seal_at_once(connection, cluster, stored, ended), stored[-1]
+    write_to_tail(connection, cluster, [each for each in stored if each.subject not in sealed])
+    sealing.seal_step(
+        connection, cluster, 0, last.observed_at - sealing.QUIET, last.seq - sealing.QUIET_ENTRIES
+    )
 
 
 def _news(connection: Connection, cluster: str, observations: Sequence[Observation]) -> _News:

@@ -160,6 +160,7 @@ def concerned_by(observation: Observation) -> Iterator[str]:
 class Retirement(NamedTuple):
     """What is remembered of an object that was pruned with no deletion on record."""
 
+    # All that was pruned of it was observed before this.
     before: datetime
     finished: bool
 

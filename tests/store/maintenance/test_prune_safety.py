@@ -69,13 +69,14 @@ def test_it_refuses_projections_that_are_not_current(new_history, damage):
         prune(recorded.database, "default", moment(900))
 
 
-def test_a_finished_job_that_nobody_deletes_goes_and_stays_gone(new_history):
+@pytest.mark.parametrize("before", [500, 5000])
+def test_a_finished_job_that_nobody_deletes_goes_and_stays_gone(new_history, before):
     scene = Scene()
     done = finish(job_with_a_pod(scene, "done"), 10)
     job_with_a_pod(scene, "running")
     history = scene.lines()
     recorded = new_history().load_lines(history)
-    assert prune(recorded.database, "default", moment(500)).objects == 3
+    assert prune(recorded.database, "default", moment(before)).objects == 3
     left = projections(recorded)
     for each in done:
         each.delete(1001)
