@@ -14,7 +14,7 @@ from history.why.parts.records import Inquiry
 from history.why.parts.words import amount, counted, is_gpu, listed, resource_name
 from history.why.pods import nodes
 from history.why.pods.reasons import OF_THE_NODES, OF_THE_POD
-from history.why.pods.volumes import LATE_BINDING, Volume, volumes_of
+from history.why.pods.volumes import LATE_BINDING, ClaimedVolume, volumes_of
 
 # These rule out nodes that the Pod was never meant for.
 _NOT_MEANT_FOR = ("node-affinity", "taint", "cordoned")
@@ -113,7 +113,7 @@ class RefusedPod:
         return RuledOut(diagnosis, "" if refusal.nodes is None else what)
 
     @cached_property
-    def _volumes(self) -> list[Volume]:
+    def _volumes(self) -> list[ClaimedVolume]:
         volumes = volumes_of(self.inquiry, self.when, self.pod) if self.pod else []
         for each in volumes if any(each.kind == "volume-affinity" for each in self.told.refusals) else ():
             if each.bound is None:

@@ -14,7 +14,7 @@ LATE_BINDING = (
 )
 
 
-class Volume(NamedTuple):
+class ClaimedVolume(NamedTuple):
     claim: str
     # None if the claim is not on record.
     bound: bool | None
@@ -23,7 +23,7 @@ class Volume(NamedTuple):
     binding_mode: str = ""
 
 
-def volumes_of(inquiry: Inquiry, when: When, pod: Pod) -> list[Volume]:
+def volumes_of(inquiry: Inquiry, when: When, pod: Pod) -> list[ClaimedVolume]:
     claims = [
         each.persistent_volume_claim.claim_name
         if each.persistent_volume_claim
@@ -34,11 +34,11 @@ def volumes_of(inquiry: Inquiry, when: When, pod: Pod) -> list[Volume]:
     return [_volume(inquiry, when, name, pod.metadata.namespace) for name in claims]
 
 
-def _volume(inquiry: Inquiry, when: When, name: str, namespace: str) -> Volume:
+def _volume(inquiry: Inquiry, when: When, name: str, namespace: str) -> ClaimedVolume:
     records = inquiry.records
     claim = records.setting("PersistentVolumeClaim", name, when.at, namespace)
     if not claim:
-        return Volume(name, None, f"It uses the claim {name}.", [])
+        return ClaimedVolume(name, None, f"It uses the claim {name}.", [])
     volume_name, class_name = text(claim.spec, "volumeName"), text(claim.spec, "storageClassName")
     volume = records.setting("PersistentVolume", volume_name, when.at)
     storage = records.setting("StorageClass", class_name, when.at)
@@ -48,4 +48,4 @@ def _volume(inquiry: Inquiry, when: When, name: str, namespace: str) -> Volume:
     evidence += f", which needs a node with {nodes.describe(terms)}." if terms else "."
     if mode:
         evidence += f" Its StorageClass, {class_name}, has the binding mode {mode}."
-    return Volume(name, bool(volume_name), evidence, terms, mode)
+    return ClaimedVolume(name, bool(volume_name), evidence, terms, mode)

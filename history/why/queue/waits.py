@@ -15,12 +15,12 @@ from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
 from history.why.parts.words import amount, between, ordinal
+from history.why.prospects import Prospects, prospects_in
 from history.why.queue.checks import explain_reservation
 from history.why.queue.hearing import Hearing
 from history.why.queue.remedies import add_remedies
 from history.why.queue.spell import explain_spell
 from history.why.queue.turn import is_lasting
-from history.why.standing import Standing, standings
 
 MOST_AHEAD = 100
 
@@ -41,7 +41,7 @@ class OpenWait(NamedTuple):
     chapter: Chapter | None
     # Other causes that this wait has had.
     before: list[Chapter]
-    standing: Standing
+    prospects: Prospects
 
 
 def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
@@ -50,13 +50,13 @@ def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
         return None
     at, phase = inquiry.at, phases[-1]
     until, uid = inquiry.records.counted_until(wait.started_at), queued.view.reference.uid or ""
-    length, chapter, standing = until - wait.started_at, None, Standing()
+    length, chapter, prospects = until - wait.started_at, None, Prospects()
     hearing = None
     if phase.state != "evicted":
         chapter, hearing = _explain(inquiry, queued, phase, When("admission", True, at, phase.started_at))
         if hearing:
             add_remedies(hearing, chapter)
-            standing = standings(hearing.snapshot, inquiry.records, [uid], MOST_AHEAD).get(uid, standing)
+            prospects = prospects_in(hearing.snapshot, inquiry.records, [uid], MOST_AHEAD).get(uid, prospects)
     before = []
     other = [each for each in phases[:-1] if _family(each.cause) not in (_family(phase.cause), "")]
     for spell in _longest(other, at)[:1] if chapter else ():
@@ -71,9 +71,9 @@ def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
             ", and " if unexplained else " because " if throughout else ", now because ",
             chapter.clause,
         ]
-        if (line := standing.line) and line.length > 1:
+        if (line := prospects.line) and line.length > 1:
             chapter.details.append([IT, f" is {ordinal(line.position)} of {line.length:,} in line"])
-    return OpenWait(length.total_seconds(), _status(inquiry, queued, wait, until), chapter, before, standing)
+    return OpenWait(length.total_seconds(), _status(inquiry, queued, wait, until), chapter, before, prospects)
 
 
 def _status(inquiry: Inquiry, queued: Queued, wait: Wait, until: datetime) -> Phrase:

@@ -8,7 +8,7 @@ from history.contract.why import Cause, SummaryPart, Waited
 from history.contract.wire import Reference
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.phrases import Phrase, write
-from history.why.standing import Standing
+from history.why.prospects import Prospects
 
 _FOLLOW_FROM_PODS = ("backoff", "pods-ready-timeout", "requeue-limit")
 _MOST_LEADING = 3
@@ -35,7 +35,7 @@ class Narrative:
     closing: Phrase = ""
     waited: list[Waited] = field(default_factory=list)
     wait_seconds: float | None = None
-    standing: Standing = field(default_factory=Standing)
+    prospects: Prospects = field(default_factory=Prospects)
 
     @property
     def chapters(self) -> list[Chapter]:

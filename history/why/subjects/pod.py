@@ -68,7 +68,7 @@ def explain_pod(inquiry: Inquiry, view: LifeView, pods: Pods, queued: Queued | N
         narrative.closing = UNEVENTFUL * (not narrative.chapters and state != "deleted")
     elif wait:
         narrative.stage, status = "admission", wait.status
-        narrative.wait_seconds, narrative.standing = wait.seconds, wait.standing
+        narrative.wait_seconds, narrative.prospects = wait.seconds, wait.prospects
     else:
         status, narrative.link = f" has waited {between(span.created_at, inquiry.at)} for a node", ": "
         for each in leading[:1]:

@@ -72,7 +72,7 @@ class _WorkloadInquiry:
         narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
         narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
         if self.wait:
-            narrative.wait_seconds, narrative.standing = self.wait.seconds, self.wait.standing
+            narrative.wait_seconds, narrative.prospects = self.wait.seconds, self.wait.prospects
         self._set_links(narrative)
         return narrative
 

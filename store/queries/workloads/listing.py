@@ -21,14 +21,14 @@ from history.contract.workloads import (
 from history.kubernetes.objects import Condition, Ref, Workload
 from history.kubernetes.quantities import pod_set_requests
 from history.times import NEVER, TICK
-from history.why.standing import Standing
+from history.why.prospects import Prospects
 from store.postgres import bulk
 from store.postgres.schema import attempts, objects, phases, shares_time, workloads
 from store.queries.reading.jobs import Revised
 from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, find_object, references, same_object, slices_of
-from store.queries.why.standing import standings_of
+from store.queries.why.prospects import prospects_of
 from store.queries.workloads.filters import candidates, costly_filters, workload_filters
 
 _EVICTIONS = """
@@ -106,7 +106,7 @@ def _eviction_counts(reader: Reader, rows: Sequence[Row[Any]]) -> Counter[Key]:
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary]:
     known = references(reader, ((row.cluster, row.uid) for row in rows))
     evicted = _eviction_counts(reader, rows)
-    standings = standings_of(reader, [known[row.cluster, row.uid] for row in rows if row.state == "pending"])
+    prospects = prospects_of(reader, [known[row.cluster, row.uid] for row in rows if row.state == "pending"])
     return [
         WorkloadSummary(
             **asdict(known[row.cluster, row.uid]),
@@ -122,7 +122,7 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary
             ended_at=row.ended_at,
             attempt_count=row.attempt_count,
             eviction_count=evicted[row.cluster, row.uid],
-            **standings.get((row.cluster, row.uid), Standing())._asdict(),
+            **prospects.get((row.cluster, row.uid), Prospects())._asdict(),
         )
         for row in rows
     ]

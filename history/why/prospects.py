@@ -12,15 +12,15 @@ from history.kubernetes.objects import by_type
 from history.why.parts.records import Viewer
 
 
-class Standing(NamedTuple):
+class Prospects(NamedTuple):
     # None if it is in no line, or if the order is not known.
     line: PlaceInLine | None = None
     can_ever_fit: bool | None = None
 
 
-def standings(
+def prospects_in(
     snapshot: Snapshot, viewer: Viewer, uids: Iterable[str], most_ahead: int
-) -> dict[str, Standing]:
+) -> dict[str, Prospects]:
     """For those that hold no quota. Each line is sorted once, and twins share one trial."""
     infos = [info for uid in uids if (info := snapshot.workloads.get(uid)) and not info.reservation]
     places: dict[str, PlaceInLine] = {}
@@ -30,7 +30,7 @@ def standings(
     fits = {group_of(info): info.uid for info in infos}
     verdicts = {group: _can_ever_fit(snapshot, uid) for group, uid in fits.items()}
     return {
-        info.uid: Standing(
+        info.uid: Prospects(
             places.get(info.uid), _with_kueues_word(snapshot, info.uid, verdicts[group_of(info)])
         )
         for info in infos
