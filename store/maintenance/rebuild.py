@@ -48,7 +48,7 @@ class Rebuild:
                 self._copy_all_but(only)
             self._catch_up()
             with connection.begin():
-                tables = [*staging.views_in_use(connection), *staging.tables_in_use(connection)]
+                tables = staging.locked_by_swap(connection)
                 staging.enter(connection)
                 staging.analyze(connection)
             with_tables_locked(connection, tables, self._swap, self._catch_up)

@@ -67,6 +67,9 @@ def try_with_tables_locked(connection: Connection, tables: list[str], step: Call
     """
     try:
         with connection.begin():
+            # This holds up no reader or writer, and after a second makes autovacuum give way.
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '5s'")
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
             if bulk.execute(connection, _SLOW_READERS, tables=tables):
                 return False
             connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_PATIENCE}'")

@@ -27,18 +27,14 @@ def tidy(database: Database, cluster: str, progress: Progress = lambda entries: 
     """For a watcher to call now and then."""
     _catch_up(database, cluster, progress)
     seal(database, cluster, datetime.now(UTC) - sealing.QUIET, progress)
-    _shrink_tail(database, _WORKING_ROOM)
-    with database.writing() as connection:
-        staging.analyze(connection)
+    _look_after_tables(database, _WORKING_ROOM)
 
 
 def settle(database: Database, cluster: str, progress: Progress = lambda entries: None) -> None:
     """After an import or a migration: seals everything, and gives back the room that the tail took."""
     _catch_up(database, cluster, progress)
     seal(database, cluster, NEVER, progress)
-    _shrink_tail(database, _SPARE_ROOM)
-    with database.writing() as connection:
-        staging.analyze(connection)
+    _look_after_tables(database, _SPARE_ROOM)
 
 
 def seal(database: Database, cluster: str, quiet_since: datetime, progress: Progress) -> int:
@@ -66,6 +62,13 @@ def _catch_up(database: Database, cluster: str, progress: Progress) -> None:
             lock_head(connection, cluster)
             catch_up(connection, cluster, _CATCH_UP_ENTRIES, _CATCH_UP_SECONDS)
         progress(0)
+
+
+def _look_after_tables(database: Database, spare: int) -> None:
+    # First, since a vacuum would hide how much they have grown.
+    with database.writing() as connection:
+        staging.analyze(connection)
+    _shrink_tail(database, spare)
 
 
 def _shrink_tail(database: Database, spare: int) -> None:

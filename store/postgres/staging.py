@@ -15,7 +15,10 @@ _RETIRED = "kueue_history_retired"
 _TABLES = (schema.projections_version, schema.projected, *schema.PROJECTIONS)
 _SMALL_SAMPLE = "SET LOCAL default_statistics_target = 30"
 _GROWN = """SELECT name FROM unnest(%(names)s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)
-            WHERE pg_relation_size(oid) / 8192 > 1.25 * relpages AND pg_has_role(relowner, 'USAGE')"""
+            WHERE pg_has_role(relowner, 'USAGE') AND pg_relation_size(oid) / 8192 > CASE WHEN EXISTS (
+                SELECT FROM pg_stats
+                WHERE tablename = relname AND quote_ident(schemaname) = relnamespace::regnamespace::text
+            ) THEN 1.25 * relpages ELSE 0 END"""
 _IN_USE = """SELECT oid::regclass::text FROM pg_class
              WHERE relnamespace = %(home)s::regnamespace AND relname = ANY(%(names)s::name[])"""
 _FOREIGN_VIEWS = """
@@ -86,14 +89,20 @@ def analyze(connection: Connection) -> None:
         _run(connection, _SMALL_SAMPLE, f"ANALYZE (SKIP_LOCKED) {', '.join(grown)}")
 
 
-def tables_in_use(connection: Connection) -> list[str]:
+def _tables_in_use(connection: Connection) -> list[str]:
     return [name for (name,) in bulk.execute(connection, _IN_USE, home=home_schema(connection), names=_NAMES)]
 
 
-def views_in_use(connection: Connection) -> list[str]:
+def _views_in_use(connection: Connection) -> list[str]:
     sql = "SELECT 'reporting.' || viewname FROM pg_views WHERE schemaname = 'reporting'"
     script = _views_script()
     return [name for (name,) in bulk.execute(connection, sql) if f"VIEW {name} AS" in script]
+
+
+def locked_by_swap(connection: Connection) -> list[str]:
+    """In the order in which a reader locks them. The views read `clusters` and `streams` as well."""
+    new = [f"{STAGING}.{table.name}" for table in _TABLES]
+    return [*_views_in_use(connection), "clusters", "streams", *_tables_in_use(connection), *new]
 
 
 def swap(connection: Connection) -> None:
@@ -107,7 +116,7 @@ def swap(connection: Connection) -> None:
         connection,
         *(grant for (grant,) in bulk.execute(connection, _GRANTS, staging=STAGING)),
         f"CREATE SCHEMA {_RETIRED}",
-        *(f"ALTER TABLE {name} SET SCHEMA {_RETIRED}" for name in tables_in_use(connection)),
+        *(f"ALTER TABLE {name} SET SCHEMA {_RETIRED}" for name in _tables_in_use(connection)),
         *(f"ALTER TABLE {STAGING}.{table.name} SET SCHEMA {home}" for table in _TABLES),
         *(f"ALTER TABLE {table.name} OWNER TO {owner}" for table in _TABLES),
         _views_script(),
@@ -122,8 +131,8 @@ def _views_script() -> str:
 
 def _refuse_foreign_views(connection: Connection) -> None:
     """They would stop the swap, so say it before the work and not after."""
-    ours = views_in_use(connection)
-    found = bulk.execute(connection, _FOREIGN_VIEWS, tables=tables_in_use(connection))
+    ours = _views_in_use(connection)
+    found = bulk.execute(connection, _FOREIGN_VIEWS, tables=_tables_in_use(connection))
     if foreign := [name for (name,) in found if name not in ours]:
         raise HistoryError(
             f"the tables that are about to be replaced are read by {', '.join(foreign)}. "

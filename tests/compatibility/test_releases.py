@@ -54,8 +54,13 @@ def test_its_export_verifies_and_imports(release, database_url):
 
 
 def test_the_migrations_give_the_declared_tables(new_history):
+    def is_a_migrations(item, name, type_, *rest):
+        """The projections are made from their declaration."""
+        return type_ != "table" or name not in {table.name for table in schema.PROJECTIONS}
+
     with new_history().database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+        context = MigrationContext.configure(connection, opts={"include_object": is_a_migrations})
+        assert compare_metadata(context, schema.metadata) == []
 
 
 def test_the_committed_openapi_document_is_current():

@@ -29,6 +29,7 @@ from store.queries.reading.paging import encode_cursor
 from tests.compatibility.release import RELEASES
 from tests.support.builders import Scene, moment
 from tests.support.commands import run
+from tests.support.postgres import scratch_database
 from tests.support.snapshots import observations_of, projections
 
 KILLS = int(os.environ.get("KILLS", "3"))
@@ -104,7 +105,14 @@ def of_objects(recorded):
     return [each for each in observations_of(recorded) if each.source != "self"]
 
 
-def test_a_store_of_the_first_format_migrates_through_kills_byte_for_byte(database_url):
+def test_a_store_of_the_first_format_migrates_through_kills_byte_for_byte(postgres_url):
+    chance, kills = random.Random(1), 0
+    while kills < KILLS:
+        with scratch_database(postgres_url) as url:
+            kills += migrate_through_kills(url, chance, KILLS - kills)
+
+
+def migrate_through_kills(database_url, chance, most):
     dump = lzma.decompress((RELEASES / "0.1/dump.sql.xz").read_bytes())
     psql = [postgres_programs() / "psql", "--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", database_url]
     subprocess.run(psql, input=dump, check=True)
@@ -112,8 +120,9 @@ def test_a_store_of_the_first_format_migrates_through_kills_byte_for_byte(databa
         sql = "SELECT seq, link, body FROM journal WHERE cluster = 'default' ORDER BY seq"
         before = [(seq, link.hex(), codec.unpack(body)) for seq, link, body in connection.execute(sql)]
     assert "run `kueue-history migrate`" in run("ls", "--database-url", database_url, exit_code=1).stderr
-    chance = random.Random(1)
-    assert sum(is_killed(database_url, upgrade, chance.randint(1, 150)) for _ in range(KILLS))
+    kills = 0
+    while kills < most and is_killed(database_url, upgrade, chance.randint(1, 250)):
+        kills += 1
     with closing(Database(database_url)) as database:
         upgrade(database)
         with database.reading() as connection:
@@ -125,3 +134,4 @@ def test_a_store_of_the_first_format_migrates_through_kills_byte_for_byte(databa
         page = History(database).ask(JOURNAL, JOURNAL.query(cluster="default", after=cursor, limit=900))
         assert [(each.seq, each.link) for each in page.items] == [each[:2] for each in before[701:1601]]
     run("verify", "--checkpoint", RELEASES / "0.1/checkpoint.json", "--database-url", database_url)
+    return kills

@@ -1,5 +1,6 @@
 """Projections say how far they are, never stop the journal, and are rebuilt beside those in use."""
 
+import json
 import uuid
 
 import psycopg
@@ -105,6 +106,34 @@ def test_a_writer_goes_on_and_a_reader_gets_answers_throughout(new_history, monk
     for cluster in ("default", "other"):
         record(whole.database, cluster, observations)
     assert projections(recorded) == projections(whole)
+
+
+def test_the_swap_gives_way_to_a_reader_and_lets_a_writer_by(new_history):
+    recorded, observations = new_history(), list(map(observed, lines("one", "two")))
+    record(recorded.database, "default", observations[:1])
+    steps = []
+    with psycopg.connect(recorded.url) as reader:
+        reader.execute("TABLE reporting.workloads")
+
+        def meanwhile(entries):
+            # The first two steps come before the first try.
+            steps.append(entries)
+            if len(steps) == 3:
+                record(recorded.database, "default", observations)
+                reader.rollback()
+
+        rebuild(recorded.database, progress=meanwhile)
+    assert (names(recorded), lacking(recorded)) == (["one", "two"], 0)
+
+
+def test_it_and_an_import_leave_statistics(new_history):
+    recorded = new_history()
+    text = "".join(json.dumps(line) + "\n" for line in lines("one", "two"))
+    for command in (("import", "-"), ("rebuild",)):
+        run(*command, "--database-url", recorded.url, input=text)
+        with recorded.database.reading() as connection:
+            analysed = connection.exec_driver_sql("SELECT tablename FROM pg_stats").scalars()
+            assert {"blocks", "objects", "phases"} <= set(analysed)
 
 
 def test_grants_and_views_built_on_ours_outlive_it(new_history):
