@@ -121,7 +121,7 @@ def migrate_through_kills(database_url, chance, most):
         before = [(seq, link.hex(), codec.unpack(body)) for seq, link, body in connection.execute(sql)]
     assert "run `kueue-history migrate`" in run("ls", "--database-url", database_url, exit_code=1).stderr
     kills = 0
-    while kills < most and is_killed(database_url, upgrade, chance.randint(1, 250)):
+    while kills < most and is_killed(database_url, upgrade, chance.randint(1, 120)):
         kills += 1
     with closing(Database(database_url)) as database:
         upgrade(database)
