@@ -24,6 +24,7 @@ from store.maintenance.turns import Progress, alone, snapshot
 from store.postgres import bulk, schema
 from store.postgres.database import Database
 from store.projections.events import event_key, project_events
+from store.projections.preemption_counts import recounting
 from store.recording.projecting import standings
 from store.recording.recorder import append
 
@@ -168,7 +169,9 @@ class _Remover:
         self, objects: Sequence[Outline], removed: Sequence[StoredEntry], neighbours: Sequence[StoredEntry]
     ) -> None:
         connection, cluster = self._connection, self._cluster
-        bulk.delete(connection, cluster, [each.who for each in objects], *schema.OBJECT_KEYS)
+        uids = [each.who for each in objects]
+        with recounting(connection, cluster, uids):
+            bulk.delete(connection, cluster, uids, *schema.OBJECT_KEYS)
         undeleted = [each for each in objects if each.fate in ("finished", "lost")]
         bulk.execute(
             connection,

@@ -285,6 +285,15 @@ evictions = Table(
     Index(None, "preemptor_uid"),
 )
 
+# Kueue's preemptions on record.
+preemption_counts = Table(
+    "preemption_counts",
+    metadata,
+    *columns(BigInteger, "count"),
+    *columns(String, "cluster", "preemptor_queue", "victim_queue", "reason"),
+    PrimaryKeyConstraint("cluster", "preemptor_queue", "victim_queue", "reason"),
+)
+
 # What a queue, Node, volume or setting was, from one edit to the next.
 revisions = Table(
     "revisions",
@@ -321,6 +330,7 @@ PROJECTIONS = (
     workloads,
     *WORKLOAD_PARTS,
     evictions,
+    preemption_counts,
     revisions,
     job_revisions,
 )

@@ -30,6 +30,7 @@ from store.postgres import bulk, schema
 from store.projections.faults import journal_only_on_fault
 from store.projections.objects import Changes, Row, eviction_rows
 from store.projections.outdated import Outdated
+from store.projections.preemption_counts import recounting
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
 _AT_A_TIME = 1000
@@ -48,11 +49,12 @@ def project_workloads(
     others = _outdated_by_neighbours(connection, cluster, changes, relinked)
     keys = [schema.workloads.c.uid, schema.evictions.c.victim_uid]
     keys += [table.c.workload_uid for table in schema.WORKLOAD_PARTS]
-    bulk.delete(connection, cluster, [*changes.outdated_workloads, *others], *keys)
-    _write(connection, cluster, changes.workloads, spans)
-    remaining = iter(others.items())
-    while chunk := dict(islice(remaining, _AT_A_TIME)):
-        _write(connection, cluster, outdated.loader.fork().lives(chunk), spans)
+    with recounting(connection, cluster, {*changes.outdated_workloads, *changes.workloads, *others}):
+        bulk.delete(connection, cluster, [*changes.outdated_workloads, *others], *keys)
+        _write(connection, cluster, changes.workloads, spans)
+        remaining = iter(others.items())
+        while chunk := dict(islice(remaining, _AT_A_TIME)):
+            _write(connection, cluster, outdated.loader.fork().lives(chunk), spans)
 
 
 def _outdated_by_neighbours(

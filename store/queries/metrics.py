@@ -5,19 +5,19 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from store.postgres import bulk
+from store.projections.preemption_counts import GROUPED
 from store.queries.catalog import History
 from store.queries.reading.reader import Reader
 from store.queries.starvation import StarvedQueue, starved_now
 
 _RECENT = timedelta(hours=1)
 
-_PREEMPTIONS = """
-    SELECT cluster, coalesce(split_part(preemptor_path, '/', -1), (
-               SELECT cluster_queue FROM workloads WHERE (uid, cluster) = (preemptor_uid, e.cluster)
-           ), '') AS preemptor_queue,
-           coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason,
-           count(*) AS recorded, count(*) FILTER (WHERE at > %(since)s) AS recent
-    FROM evictions e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3, 4"""
+_LATELY = GROUPED.format(rows="SELECT * FROM evictions WHERE at > %(since)s")
+_PREEMPTIONS = f"""
+    SELECT cluster, preemptor_queue, victim_queue, reason, recorded.count AS recorded,
+           coalesce(lately.count, 0) AS recent
+    FROM preemption_counts recorded LEFT JOIN ({_LATELY}) lately USING (preemptor_queue, victim_queue, reason)
+    WHERE cluster = %(cluster)s"""
 _REPEATS = """
     SELECT cluster, queue, max(times) AS times FROM (
         SELECT cluster, coalesce(cluster_queue, '') AS queue, count(*) AS times FROM evictions

@@ -1,0 +1,48 @@
+"""Projects `preemption_counts`, which follows `evictions` so that a scrape need not read them all."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from store.postgres import bulk
+
+# Over rows of `evictions` named e. An older Kueue gives no path, and then the preemptor's own row tells.
+GROUPED = """
+    SELECT coalesce(split_part(preemptor_path, '/', -1), (
+               SELECT cluster_queue FROM workloads WHERE (uid, cluster) = (preemptor_uid, e.cluster)
+           ), '') AS preemptor_queue,
+           coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason, count(*)
+    FROM ({rows}) e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3"""
+_DEPENDING = GROUPED.format(
+    rows="""SELECT * FROM evictions WHERE victim_uid = ANY(%(uids)s::text[])
+            UNION ALL
+            SELECT * FROM evictions WHERE preemptor_uid = ANY(%(uids)s::text[]) AND preemptor_path IS NULL
+                AND victim_uid <> ALL(%(uids)s::text[])"""
+)
+_ADD = """
+    INSERT INTO preemption_counts AS old (cluster, preemptor_queue, victim_queue, reason, count)
+    SELECT %(cluster)s, * FROM unnest(
+        %(preemptors)s::text[], %(victims)s::text[], %(reasons)s::text[], %(counts)s::bigint[])
+    ON CONFLICT (cluster, preemptor_queue, victim_queue, reason)
+    DO UPDATE SET count = old.count + excluded.count"""
+
+
+@contextmanager
+def recounting(connection: Connection, cluster: str, uids: Collection[str]) -> Iterator[None]:
+    """Put it around whatever changes these Workloads' rows in `workloads` or `evictions`."""
+    before = _counts(connection, cluster, uids)
+    yield
+    counts = _counts(connection, cluster, uids)
+    counts.subtract(before)
+    if changes := [(*key, count) for key, count in counts.items() if count]:
+        columns = zip(("preemptors", "victims", "reasons", "counts"), zip(*changes, strict=True), strict=True)
+        bulk.execute(connection, _ADD, cluster=cluster, **dict(columns))
+        sql = "DELETE FROM preemption_counts WHERE cluster = %(cluster)s AND count = 0"
+        bulk.execute(connection, sql, cluster=cluster)
+
+
+def _counts(connection: Connection, cluster: str, uids: Collection[str]) -> Counter[tuple[str, ...]]:
+    rows = bulk.execute(connection, _DEPENDING, cluster=cluster, uids=list(uids)) if uids else []
+    return Counter({tuple(row[:3]): row[3] for row in rows})
