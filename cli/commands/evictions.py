@@ -10,6 +10,7 @@ from cli.wiring.options import option, together
 from cli.wiring.session import Session, asking
 from history.contract.evictions import EVICTIONS, PREEMPTIONS, EvictedBy, Eviction
 from history.contract.wire import Page, Reference
+from history.reports.amounts import format_lost
 
 _eviction_filters = together(
     options.namespace,
@@ -21,6 +22,9 @@ _eviction_filters = together(
     option("--victim", metavar="NAME", help="A name, namespace/name or UID."),
     option("--preemptor", metavar="NAME", help="A name, namespace/name or UID."),
     option("--verdict", type=click.Choice(["consistent", "violation", "undetermined"])),
+    option(
+        "-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of the victim's job."
+    ),
     options.window,
     options.limit,
 )
@@ -47,12 +51,19 @@ def _evictions_table(session: Session, page: Page[Eviction]) -> None:
         note("No evictions match.")
         return
     table(
-        ("CLUSTER", session.time_header(), "VICTIM", "BY", "REASON", "NODES", "DETAIL"),
+        ("CLUSTER", session.time_header(), "VICTIM", "BY", "REASON", "NODES", "LOST", "DETAIL"),
         (
-            (*_lead(session, each), each.by, each.reason, abridged(each.nodes), _detail(each))
+            (
+                *_lead(session, each),
+                each.by,
+                each.reason,
+                abridged(each.nodes),
+                format_lost(each.lost),
+                _detail(each),
+            )
             for each in page.items
         ),
-        spare=("NODES", "BY", "REASON"),
+        spare=("NODES", "BY", "LOST", "REASON"),
     )
 
 

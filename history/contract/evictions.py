@@ -35,6 +35,9 @@ class EvictionsQuery(ListQuery, kw_only=True, frozen=True):
     victim: Annotated[str | None, about(f"{_PARTY} A Workload includes its Pods.")] = None
     preemptor: Annotated[str | None, about(_PARTY)] = None
     verdict: Literal["consistent", "violation", "undetermined"] | None = None
+    label_selector: Annotated[
+        str | None, about("As for kubectl, on the labels that the victim's Workload and job had then.")
+    ] = None
 
 
 class Check(Wire):
@@ -45,8 +48,18 @@ class Check(Wire):
     evidence: str
 
 
+class LostTime(Wire):
+    """By resource, with the usage report's meanings. An upper bound: a job's checkpoints cannot be seen."""
+
+    resource_seconds: dict[str, float]
+    # The part in which no Pod ran. Null if Pods were not recorded.
+    idle_resource_seconds: dict[str, float] | None
+    # The most that may have been held besides, in a gap.
+    unknown_resource_seconds: dict[str, float]
+
+
 class Eviction(Wire, kw_only=True):
-    """The fields from `preemptor` on are null unless it was made for another workload or Pod."""
+    """The fields from `preemptor` to `verdict` are null unless it was made for another workload or Pod."""
 
     id: str
     cluster: str
@@ -69,6 +82,9 @@ class Eviction(Wire, kw_only=True):
     victim_path: str | None
     verdict: str | None = None
     checks: list[Check] = []
+    # All the quota that the attempt held or, for a Pod, what it requested for as long as it had its node.
+    # Null if that is not on record.
+    lost: LostTime | None = None
 
 
 EVICTIONS = Question("listEvictions", "/evictions", "Evictions, newest first", EvictionsQuery, Page[Eviction])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import floor, log10
 
+from history.contract.evictions import LostTime
 from history.kubernetes.quantities import is_bytes
 
 _GIB = 2**30
@@ -38,6 +39,20 @@ def _with_decimals(amount: float, decimals: int) -> str:
     if amount < 10**-decimals:
         decimals = -floor(log10(amount))
     return f"{amount:,.{decimals}f}"
+
+
+def format_lost(lost: LostTime | None, most: int = 1) -> str:
+    """In hours of the `most` scarcest resources. It is a range where a gap leaves doubt."""
+    if lost is None:
+        return ""
+    sure, unsure = lost.resource_seconds, lost.unknown_resource_seconds
+    resources = scarcest_first([*sure, *unsure])
+    texts = []
+    for resource in resources[:most]:
+        least = sure.get(resource, 0.0)
+        ends = dict.fromkeys(format_hours(resource, [least, least + unsure.get(resource, 0.0)]))
+        texts.append(f"{' to '.join(ends)} {hours_name(resource, resources)}")
+    return ", ".join(texts) or "nothing"
 
 
 def format_share(share: float | None) -> str:

@@ -12,6 +12,8 @@ from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.verdicts.verdict import Judgement
 from store.postgres.schema import evictions, objects, pods, within
+from store.queries.evictions.labels import victim_matches
+from store.queries.evictions.lost_time import fill_lost_time
 from store.queries.evictions.queue_paths import fill_paths
 from store.queries.lookup import parties
 from store.queries.reading.jobs import edited_priority_at, queue_at
@@ -94,6 +96,8 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
         yield among(evictions.c.victim_uid, parties(reader, query.victim))
     if query.preemptor:
         yield preempted_by(reader, query.preemptor)
+    if query.label_selector:
+        yield victim_matches(reader, query.label_selector)
     yield within(evictions.c.at, query.since, query.until)
 
 
@@ -162,6 +166,7 @@ def describe(
         for row in rows
     ]
     fill_paths(reader, described)
+    fill_lost_time(reader, described)
     for eviction, judgement in zip(described, judgements, strict=False):
         if judgement:
             eviction.verdict = judgement.verdict

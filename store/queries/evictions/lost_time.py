@@ -1,0 +1,89 @@
+"""Loads what attempts and Pods held, for the time that an eviction lost."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from history.contract.evictions import Eviction, LostTime
+from history.reports.lost_time import INTERRUPTED, Held, lost_time
+from store.postgres import bulk
+from store.postgres.schema import pods
+from store.queries.reading.reader import Reader, among
+
+# A Workload's UID, and the attempt's number.
+AttemptKey = tuple[str, int]
+
+# Of several evictions in one attempt, the first has its time. The attempt's end may not be on record yet.
+_FIRST_OF_ITS_ATTEMPT = """
+    SELECT DISTINCT ON (victim_uid, attempt) id FROM evictions e
+    JOIN attempts a ON (a.workload_uid, a.cluster, a.number) = (e.victim_uid, e.cluster, e.attempt)
+    WHERE victim_uid = ANY(%(uids)s::text[]) AND e.cluster = %(cluster)s
+      AND coalesce(ending, 'unknown') IN (%(interrupted)s, 'unknown')
+    ORDER BY victim_uid, attempt, at, id"""
+
+_CHARGES = """
+    SELECT a.workload_uid, number, sure, resource, amount, started_at, c.ended_at, running_from, running_to
+    FROM unnest(%(uids)s::text[], %(numbers)s::integer[]) AS wanted (workload_uid, number)
+    JOIN attempts a USING (workload_uid, number)
+    JOIN (SELECT true AS sure, * FROM charges UNION ALL SELECT false, * FROM unknown_charges) c
+      ON (c.workload_uid, c.cluster) = (a.workload_uid, a.cluster)
+     AND started_at >= reserved_at AND started_at < coalesce(a.ended_at, 'infinity')
+    WHERE a.cluster = %(cluster)s AND c.workload_uid = ANY(%(uids)s::text[])"""
+
+
+def fill_lost_time(reader: Reader, evictions: Sequence[Eviction]) -> None:
+    for cluster in {each.cluster for each in evictions}:
+        own = [each for each in evictions if each.cluster == cluster and each.victim.uid]
+        if by_kueue := [each for each in own if each.attempt]:
+            _of_workloads(reader, cluster, by_kueue)
+        if of_pods := [each for each in own if each.by != "kueue"]:
+            _of_pods(reader, cluster, of_pods)
+
+
+def _of_workloads(reader: Reader, cluster: str, evictions: list[Eviction]) -> None:
+    uids = {each.victim.uid for each in evictions}
+    found = bulk.execute(
+        reader.connection, _FIRST_OF_ITS_ATTEMPT, uids=uids, cluster=cluster, interrupted=INTERRUPTED
+    )
+    first = {row.id for row in found}
+    keys = {each.id: (each.victim.uid or "", each.attempt or 0) for each in evictions if each.id in first}
+    held = held_by_attempts(reader, cluster, keys.values())
+    for each in evictions:
+        each.lost = held.get(keys[each.id]) if each.id in keys else lost_time([])
+
+
+def held_by_attempts(reader: Reader, cluster: str, keys: Iterable[AttemptKey]) -> dict[AttemptKey, LostTime]:
+    """Of those that have charges."""
+    wanted = set(keys)
+    uids, numbers = [uid for uid, _ in wanted], [number for _, number in wanted]
+    sure: dict[AttemptKey, list[Held]] = defaultdict(list)
+    unsure: dict[AttemptKey, list[Held]] = defaultdict(list)
+    for row in bulk.execute(reader.connection, _CHARGES, uids=uids, numbers=numbers, cluster=cluster):
+        end = row.ended_at or reader.open_until(cluster, row.started_at)
+        end = min(end, reader.as_of or end)
+        held = Held(row.resource, row.amount, row.started_at, end, row.running_from, row.running_to)
+        (sure if row.sure else unsure)[row.workload_uid, row.number].append(held)
+    watched = bool(reader.records[cluster].spans("Pod"))
+    return {key: lost_time(sure[key], unsure[key], pods_watched=watched) for key in {*sure, *unsure}}
+
+
+def _of_pods(reader: Reader, cluster: str, evictions: list[Eviction]) -> None:
+    uids = {each.victim.uid for each in evictions}
+    found = select(pods).where(among(pods.c.uid, uids), pods.c.cluster == cluster)
+    placed = {row.uid: row for row in reader.rows(found.where(pods.c.scheduled_at.is_not(None)))}
+    for each in evictions:
+        if (pod := placed.get(each.victim.uid)) and pod.scheduled_at <= each.at:
+            each.lost = held_by_pod(reader, pod)
+
+
+def held_by_pod(reader: Reader, pod: Row[Any]) -> LostTime:
+    """`pod` is a row of `pods` that was scheduled."""
+    last = min(pod.ended_at or reader.horizon(pod.cluster), reader.as_of or reader.horizon(pod.cluster))
+    sure_until = min(pod.unknown_since or last, last)
+    requests = pod.requests.items()
+    return lost_time(
+        [Held(*request, pod.scheduled_at, sure_until, pod.running_at) for request in requests],
+        [Held(*request, sure_until, last) for request in requests if sure_until < last],
+    )
