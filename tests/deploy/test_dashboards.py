@@ -44,7 +44,9 @@ class Grafana:
         for variable in dashboard["templating"]["list"]:
             if variable["type"] == "query":
                 rows = self.query(expand(variable["query"], values, window or self.window))
-                offered = [row.get("__value", next(iter(row.values()))) for row in rows]
+                # Of the options that have the same text, Grafana offers only one.
+                by_text = {next(iter(row.values())): row for row in rows}
+                offered = [row.get("__value", text) for text, row in by_text.items()]
                 picked = [chosen[variable["name"]]] if variable["name"] in chosen else offered
                 assert set() < set(picked) <= set(offered)
                 values[variable["name"]] = picked if variable.get("multi") else picked[:1]
@@ -88,6 +90,15 @@ def test_a_wait_counts_once_and_neither_a_hold_nor_a_variant_is_one(new_history)
         assert [row["waited_seconds"] for row in panels["Attempts"]] == [None, 60]
         waiting = grafana.render("queues", (moment(6), moment(8)))["Waiting workloads"]
         assert {row["value"] for row in waiting} == {2}
+
+
+def test_the_picker_offers_each_of_the_workloads_that_one_job_made_at_once(new_history):
+    scene = Scene()
+    job = scene.job("serve")
+    groups = [scene.workload(job, name=f"serve-{group}") for group in range(3)]
+    with grafana_on(new_history().load_lines(scene.lines())) as grafana:
+        for group in groups:
+            assert len(grafana.render("workload", workload=group.uid)["Workload"]) == 1
 
 
 def test_a_window_leaves_out_a_preemption_at_its_end(new_history):
