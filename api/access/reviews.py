@@ -25,6 +25,7 @@ _MOST_AT_ONCE = 32
 # So that one caller's survey leaves room for the others.
 _MOST_AT_ONCE_FOR_A_CALLER = 8
 _PATIENCE_SECONDS = 15
+_CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
 
 _log = structlog.get_logger()
 
@@ -54,7 +55,7 @@ class User(NamedTuple):
     name: str
     # As a SubjectAccessReview takes it.
     subject: dict[str, Any]
-    # A digest of the subject, so that all tokens of one user share their reviews.
+    # A digest of the subject without the token's own id, so that one user's tokens share their reviews.
     key: bytes
 
 
@@ -125,7 +126,10 @@ class Reviews:
         if status.get("authenticated") is not True or not found.get("username"):
             raise UnauthenticatedError("the cluster does not accept this token; it may have expired")
         subject = {"user": found["username"]} | {name: found.get(name) for name in ("uid", "groups", "extra")}
-        return User(found["username"], subject, sha256(msgspec.json.encode(subject, order="sorted")).digest())
+        # The rest of `extra` can narrow a token's rights, as its scopes or its Pod's Node do.
+        extra = {key: value for key, value in (subject["extra"] or {}).items() if key != _CREDENTIAL_ID}
+        shared = subject | {"groups": sorted(subject["groups"] or ()), "extra": extra}
+        return User(found["username"], subject, sha256(msgspec.json.encode(shared, order="sorted")).digest())
 
     async def _review_access(self, user: User, right: Right, namespace: str) -> bool:
         if right.url:

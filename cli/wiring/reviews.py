@@ -1,7 +1,7 @@
 """Connects `--auth kubernetes` to the cluster."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from http import HTTPStatus
@@ -13,6 +13,7 @@ from api.access.reviews import Reviews
 from api.access.rights import check_identity
 from history.errors import UnavailableError
 from ingest.kubernetes.client import ApiError, Cluster, connect
+from ingest.kubernetes.pace import Backoff
 from store.postgres.database import Database
 from store.queries.reading.namespaces import recorded_identity, recorded_namespaces
 
@@ -21,17 +22,32 @@ _log = structlog.get_logger()
 
 class _Api:
     def __init__(self, cluster: Cluster) -> None:
-        self.post = cluster.post
         self._cluster = cluster
+
+    async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        return await _when_there_is_room(partial(self._cluster.post, path, body))
 
     async def identity(self) -> str | None:
         try:
-            namespace = await self._cluster.get("/api/v1/namespaces/kube-system", dict[str, Any], None, 10)
+            get = partial(self._cluster.get, "/api/v1/namespaces/kube-system", dict[str, Any], None, 10)
+            namespace = await _when_there_is_room(get)
         except ApiError as error:
             if error.code != HTTPStatus.FORBIDDEN:
                 raise
             return None
         return str(namespace["metadata"]["uid"])
+
+
+async def _when_there_is_room(request: Callable[[], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """Asks again while the API server says to come back later. `Reviews` limits the time."""
+    backoff = Backoff()
+    while True:
+        try:
+            return await request()
+        except ApiError as error:
+            if error.code != HTTPStatus.TOO_MANY_REQUESTS and not error.retry_after:
+                raise
+            await backoff.wait(error.retry_after, longest=1)
 
 
 @asynccontextmanager

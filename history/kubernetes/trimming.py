@@ -80,13 +80,15 @@ class _RawEvent(Kept):
     series: _Series | None = None
 
 
-class _RunPolicy(Kept):
+class _Suspension(Kept):
     suspend: bool | None = None
 
 
 class _OwnerSpec(Kept):
     suspend: bool | None = None
-    run_policy: _RunPolicy | None = None
+    run_policy: _Suspension | None = None
+    # A RayService's. Newer releases of Kueue use its `suspend` instead.
+    ray_cluster_config: _Suspension | None = None
 
 
 class _ApplicationState(Kept):
@@ -323,12 +325,13 @@ def _owner(kind: Kind, raw: _RawOwner) -> Owner:
     if kind.group == "apps":
         return Owner(kind.name, raw.metadata, conditions=raw.status.conditions)
     spec, status = raw.spec, raw.status
+    flags = (each.suspend for each in (spec, spec.run_policy, spec.ray_cluster_config) if each)
     restarts, spark = status.restarts or status.resetting_count, status.application_state
     states = status.job_deployment_status, status.terminal_state, status.state, status.phase, spark.state
     return Owner(
         kind.name,
         raw.metadata,
-        suspend=spec.run_policy.suspend if spec.run_policy else spec.suspend,
+        suspend=max((each for each in flags if each is not None), default=None),
         state=_first_text(*states),
         reason=_first_text(status.reason, status.job_status),
         message=_first_text(status.message, spark.error_message),

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from litestar import get
@@ -18,6 +19,8 @@ from ingest.kubernetes.client import Cluster
 from store.recording.leadership import claim_name
 from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
 from tests.support.builders import Scene
+from tests.support.control_plane import wait_for
+from tests.support.proxy import Proxy
 
 WORKLOADS = "/api/v1/workloads"
 BROWSER = {"Accept": "text/html,*/*"}
@@ -189,6 +192,30 @@ def test_callers_at_once_share_a_review_and_a_refusal_is_not_remembered(recordin
             assert reviews.total() == 4
 
     asyncio.run(ask())
+
+
+def test_one_users_tokens_share_their_reviews(recording, callers, reviews):
+    tokens = {callers.plane.service_account_token(*callers.auditor.account.split("/")) for _ in range(3)}
+    with guarded(recording("stories-0.19").database, callers.kubeconfig) as client:
+        costs = []
+        for token in tokens:
+            assert client.get(WORKLOADS, headers={"Authorization": f"Bearer {token}"}).is_success
+            costs.append(reviews.pop("SubjectAccessReview", 0))
+    assert [bool(cost) for cost in costs] == [True, False, False]
+
+
+def test_a_review_that_is_throttled_is_asked_again(recording, callers, tmp_path):
+    with Proxy(callers.plane) as proxy:
+        kubeconfig = callers.plane.kubeconfig(tmp_path / "proxied", callers.reviewer.token, proxy.url)
+        with (
+            guarded(recording("stories-0.19").database, kubeconfig) as client,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            proxy.refuse(429, retry_after=1)
+            answer = thread.submit(client.get, WORKLOADS, headers=callers.auditor.headers)
+            wait_for(lambda: proxy.refused, "a refusal")
+            proxy.heal()
+            assert answer.result().is_success
 
 
 def test_without_the_api_server_nobody_gets_in(recording, control_plane, pass_time):

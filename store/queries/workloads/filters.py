@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     CompoundSelect,
+    Numeric,
     Select,
     SelectBase,
     Table,
     and_,
     any_,
+    case,
+    cast,
     exists,
     false,
     func,
@@ -159,6 +163,9 @@ def _meets(requirement: Requirement, own: Expression, owners: Expression) -> Col
     met: ColumnElement[bool] = value.is_not(None)
     if requirement.values is not None:
         met = and_(met, among(value, requirement.values))
+    if (numbers := requirement.numbers) is not None:
+        number = case((value.regexp_match("^[0-9]{1,63}$"), cast(value, Numeric)), else_=-1)
+        met = and_(met, number >= Decimal(numbers.start), number < Decimal(numbers.stop))
     return ~met if requirement.negated else met
 
 

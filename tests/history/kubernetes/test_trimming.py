@@ -63,6 +63,23 @@ def test_a_job_with_a_status_of_its_own_kind_keeps_its_place_in_the_chain(status
     assert kept.metadata.controller.uid == parent.uid
 
 
+@pytest.mark.parametrize(
+    ("spec", "suspend"),
+    [
+        ({"rayClusterConfig": {"suspend": True}}, True),
+        ({"rayClusterConfig": {"suspend": False}}, False),
+        ({"suspend": False, "rayClusterConfig": {"suspend": True}}, True),
+        ({"suspend": True, "rayClusterConfig": {"suspend": False}}, True),
+        ({"runPolicy": {"suspend": True}}, True),
+        ({"rayClusterConfig": {}}, None),
+    ],
+)
+def test_a_job_is_suspended_by_whichever_field_its_kind_uses(spec, suspend):
+    metadata = {"name": "serve", "namespace": "team", "uid": "u"}
+    service = {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": metadata, "spec": spec}
+    assert trim(service).suspend is suspend
+
+
 def test_both_event_apis_give_the_same_event():
     scene = Scene()
     core = scene.event(scene.pod("pod"), 1, "BackOff", "again", reporter="kubelet").repeat(9, times=2).body

@@ -25,11 +25,13 @@ def stories(recording):
 def small(new_history):
     scene = Scene()
     scene.local_queue()
-    early = scene.job("early", 0, labels={"team": "vision", "tier": "gold"})
+    early = scene.job("early", 0, labels={"team": "vision", "tier": "gold", "gpus": "10"})
     workload = scene.workload(early, 0).wait(1).admit(10)
     scene.pod("early-0", 11, owner=early).schedule(11, "n1").run(12).exit(20).delete(30)
     workload.finish(20).delete(30)
-    scene.workload(scene.job("late", 40, namespace="other"), 40, labels={"team": "speech"}).admit(41, "spare")
+    scene.workload(
+        scene.job("late", 40, namespace="other"), 40, labels={"team": "speech", "gpus": "02"}
+    ).admit(41, "spare")
     scene.workload(None, 50, name="bare_100%").wait(51)
     return new_history().load_lines(scene.lines())
 
@@ -57,6 +59,9 @@ def test_workloads_are_filtered_newest_first(small):
         ({"label_selector": "team=vision,tier"}, ["early"]),
         ({"label_selector": "team!=vision"}, ["bare_100%", "late"]),
         ({"label_selector": "team in (vision, speech)"}, ["late", "early"]),
+        ({"label_selector": "gpus>2"}, ["early"]),
+        ({"label_selector": "gpus<10"}, ["late"]),
+        ({"label_selector": "team<10"}, []),
         ({"label_selector": "!team"}, ["bare_100%"]),
     ]:
         assert names(small.items(WORKLOADS, **filters)) == expected, filters
