@@ -23,6 +23,7 @@ from history.times import parse_zone
 # Each is the command of that name in the module of that name.
 REPORTS = (
     "usage",
+    "goodput",
     "waits",
     "fairness",
     "starvation",
@@ -116,6 +117,9 @@ class GroupColumns:
         hidden = (*_NOT_IN_TABLES, "cluster") if cluster_is_known else _NOT_IN_TABLES
         self._shown = [name for name in self._fields if name not in hidden]
         self.headers = [(answer.step or "").upper(), *map(_header, self._shown)]
+        # An empty column is left out, so the word goes in the first that is shown.
+        lead: list[str | None] = [] if answer.step else [None]
+        self.total = [*lead, "TOTAL", *[" "] * len(self.headers)][: len(self.headers)]
 
     def key(self, row: Row) -> tuple[Any, ...]:
         return tuple(row[name] for name in self._fields)

@@ -21,13 +21,13 @@ from history.contract.report import Report, Row, report_to_csv
 from history.contract.usage import USAGE, UsageQuery
 from history.reports.amounts import format_hours, format_share, hours_name, scarcest_first
 
+usage_options = options.together(
+    report_options(UsageQuery), options.namespace, options.cluster_queue, flavor_option, resource_option
+)
+
 
 @click.command()
-@report_options(UsageQuery)
-@options.namespace
-@options.cluster_queue
-@flavor_option
-@resource_option
+@usage_options
 @asking()
 def usage(session: Session, **given: Any) -> None:
     """Add up the quota that was held, as Kueue charges it."""
@@ -44,8 +44,7 @@ def _usage_table(session: Session, answer: Report) -> None:
         lines[groups.key(row)][row["resource"]] = row
     names = [groups.cells(next(iter(line.values()))) for line in lines.values()]
     if len(lines) > 1:
-        # An empty column is left out, so the word goes in the first that is shown.
-        names.append([None] * (not answer.step) + ["TOTAL"] + [" "] * len(groups.headers))
+        names.append(groups.total)
     resources = scarcest_first(row["resource"] for row in answer.items)
     figures: list[tuple[str, list[str]]] = []
     for resource in resources:
@@ -59,27 +58,28 @@ def _usage_table(session: Session, answer: Report) -> None:
             cells = zip(unknown, format_hours(resource, unknown), strict=True)
             figures.append(("UNKNOWN", [f"+{text}" if seconds else "" for seconds, text in cells]))
         if resource in (resources[0], "cpu") or "/" in resource:
-            figures.append(("IDLE", [format_share(_idle_share(row)) for row in rows]))
+            figures.append(("IDLE", [format_share(_share(row, "idle")) for row in rows]))
+        if (resource == resources[0] or "/" in resource) and any(_share(row, "borrowed") for row in rows):
+            figures.append(("BORROWED", [format_share(_share(row, "borrowed")) for row in rows]))
     say_window(session, "Quota held", answer)
-    figures_table(groups.headers, [each[: len(groups.headers)] for each in names], figures)
+    figures_table(groups.headers, names, figures)
     if any(row["idleResourceSeconds"] is not None for row in answer.items):
         say()
         say("IDLE is the part that was held while none of the workload's Pods was running.")
+    if any(header == "BORROWED" for header, _ in figures):
+        say("BORROWED is the part above the queue's nominal quota. The rest was its own.")
     if any(row["unknownResourceSeconds"] for row in answer.items):
         say()
         say("UNKNOWN is the most that may have been held besides, in gaps of the record. It is not counted.")
 
 
 def _total(rows: list[Row]) -> Row:
-    idle = [row["idleResourceSeconds"] for row in rows]
-    return {
-        "resourceSeconds": sum(row["resourceSeconds"] for row in rows),
-        "unknownResourceSeconds": sum(row["unknownResourceSeconds"] for row in rows),
-        "idleResourceSeconds": None if None in idle else sum(idle),
-    }
+    names = ("resourceSeconds", "unknownResourceSeconds", "idleResourceSeconds", "borrowedResourceSeconds")
+    columns = {name: [row[name] for row in rows] for name in names}
+    return {name: None if None in figures else sum(figures) for name, figures in columns.items()}
 
 
-def _idle_share(row: Row | None) -> float | None:
-    if not row or not row["resourceSeconds"] or row["idleResourceSeconds"] is None:
+def _share(row: Row | None, part: str) -> float | None:
+    if not row or not row["resourceSeconds"] or row[f"{part}ResourceSeconds"] is None:
         return None
-    return float(row["idleResourceSeconds"] / row["resourceSeconds"])
+    return float(row[f"{part}ResourceSeconds"] / row["resourceSeconds"])

@@ -11,10 +11,10 @@ def the_record_has_ended(recording, difference):
     return not difference.old["gaps"] and told == [("after-recording", difference.old["recordedUntil"])]
 
 
-def usage_has_a_column_for_unknown_time(recording, difference):
+def usage_has_columns_for_unknown_and_borrowed_time(recording, difference):
     return difference.path[1:] == ("columns",) and difference.after == [
         *difference.before,
-        "unknownResourceSeconds",
+        *("unknownResourceSeconds", "ownResourceSeconds", "borrowedResourceSeconds"),
     ]
 
 
@@ -52,7 +52,7 @@ def a_workload_is_in_no_queue_before_its_local_queue_exists(recording, differenc
 
 CORRECTIONS = [
     the_record_has_ended,
-    usage_has_a_column_for_unknown_time,
+    usage_has_columns_for_unknown_and_borrowed_time,
     a_cohort_is_not_the_sum_of_its_queues,
     a_workloads_evictions_include_those_of_its_pods,
     a_lost_reservation_does_not_end_a_wait,

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from history.contract.fairness import FAIRNESS
+from history.contract.goodput import GOODPUT
 from history.contract.question import Question
 from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
 from history.contract.starvation import STARVATION
@@ -22,6 +23,7 @@ def _later(module: str, function: str) -> Callable[[Reader, Any], Any]:
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     USAGE: _later("usage", "report_usage"),
+    GOODPUT: _later("goodput", "report_goodput"),
     WAITS: _later("waits", "report_waits"),
     FAIRNESS: _later("fairness", "report_fairness"),
     STARVATION: _later("starvation", "report_starvation"),

@@ -1,0 +1,121 @@
+"""Loads the charges of the reports on usage, goodput and cost, which therefore count the same ones."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Table, and_, case, func, literal, select
+
+from history.contract.report import Report, Row
+from history.contract.steps import MOST_ROWS, check_rows
+from history.contract.usage import UsageQuery
+from history.reports.charges import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Key, Quota
+from history.reports.groups import columns_of
+from history.reports.ledger.accounts import open_accounts
+from history.reports.ledger.places import QUEUE
+from history.reports.lost_time import INTERRUPTED
+from history.reports.step_functions import StepFunction, times_of
+from history.reports.usage import Charged, borrowed_shares
+from history.times import NEVER
+from store.postgres import schema
+from store.postgres.schema import attempts, evictions
+from store.queries.reading.reader import Reader
+from store.queries.reporting.accounts import RIGHTS, charges_during, places_during
+from store.queries.reporting.frame import Frame
+from store.queries.reporting.groups import Grouping, first_creation
+from store.queries.reporting.packing import packed, row_counts, unpack
+
+
+class ChargesReport:
+    def __init__(self, reader: Reader, query: UsageQuery) -> None:
+        self._reader, self._query = reader, query
+        self._frame = Frame(reader, query, first_creation(reader))
+        self._with_pods = [cluster for cluster, record in reader.records.items() if record.spans("Pod")]
+        self.edges = times_of(self._frame.steps.edges)
+
+    def read(self, *, endings: bool = False, borrowing: bool = False) -> Charged:
+        held = self._grouped(schema.charges, endings=endings)
+        shares = self._borrowed_shares({each.quota for each in held.groups}) if borrowing else {}
+        return Charged(held, self._grouped(schema.unknown_charges), self._with_pods, shares)
+
+    def report(self, figures: Sequence[str], cells: Iterable[tuple[int, Key, Row]]) -> Report:
+        frame = self._frame
+        columns = [*columns_of(frame.groups), "resource"]
+        items = [frame.period(step) | dict(zip(columns, key, strict=True)) | row for step, key, row in cells]
+        kinds = ["Workload", "Pod"] if self._with_pods else ["Workload"]
+        return frame.report([*columns, *figures], items, kinds)
+
+    def _grouped(self, charges: Table, *, endings: bool = False) -> GroupedCharges:
+        frame, query, reader = self._frame, self._query, self._reader
+        since, until = frame.steps.since, frame.steps.until
+        ended_at = reader.end_of(charges)
+        grouping = Grouping(frame, query, charges, charges.c.started_at, ended_at)
+        keys = grouping.keys(flavor=charges.c.flavor)
+        source, fate = self._with_endings(grouping.source) if endings else (grouping.source, [])
+        start = func.greatest(charges.c.started_at, since, reader.kept_from(charges), *grouping.starts)
+        end = func.least(ended_at, until, *grouping.ends)
+        running = func.coalesce(charges.c.running_from, until), func.coalesce(charges.c.running_to, until)
+        quota = charges.c[Quota._fields]
+        most = MOST_ROWS * (MOST_GROUPS_IN_A_ROW if endings else 4)
+        statement = (
+            select(*quota, *keys, *fate, packed(start, end, *running, amount=charges.c.amount))
+            .select_from(source)
+            .where(schema.overlaps(charges, since, until), start < end, *grouping.conditions)
+            .group_by(*quota, *(each.name for each in (*keys, *fate)))
+            .limit(most + 1)
+        )
+        if query.flavor:
+            statement = statement.where(charges.c.flavor == query.flavor)
+        if query.resource:
+            statement = statement.where(charges.c.resource == query.resource)
+        rows: list[Any] = [] if frame.is_empty else sorted(reader.rows(statement), key=lambda row: row[:4])
+        # Past the limit the rows are not all there.
+        check_rows(len(rows) if len(rows) > most else 0)
+        last_key = 4 + len(keys)
+        groups = [
+            Group(Quota(*row[:4]), (*row[4:last_key], row[3]), *(row[last_key:-1] or ("", "")))
+            for row in rows
+        ]
+        strings = [row[-1] for row in rows]
+        return GroupedCharges(groups, row_counts(strings, 4), *unpack(strings, 4))
+
+    def _with_endings(self, source: FromClause) -> tuple[FromClause, list[ColumnElement[Any]]]:
+        """As of the window's end. An attempt is interrupted from its first eviction on."""
+        charges, until = schema.charges, self._frame.steps.until
+        of_the_charge = and_(
+            attempts.c.workload_uid == charges.c.workload_uid,
+            attempts.c.cluster == charges.c.cluster,
+            attempts.c.reserved_at <= charges.c.started_at,
+            charges.c.started_at < func.coalesce(attempts.c.ended_at, NEVER),
+        )
+        evicted_for = (
+            select(evictions.c.reason)
+            .where(
+                evictions.c.victim_uid == attempts.c.workload_uid,
+                evictions.c.cluster == attempts.c.cluster,
+                evictions.c.attempt == attempts.c.number,
+                evictions.c.at < until,
+            )
+            .order_by(evictions.c.at, evictions.c.id)
+            .limit(1)
+            .scalar_subquery()
+        )
+        settled = (attempts.c.ended_at < until) & (attempts.c.ending != "unknown")
+        ending = case((settled, attempts.c.ending), (evicted_for.is_not(None), INTERRUPTED), else_="")
+        reason = case(
+            (settled, case((attempts.c.ending == INTERRUPTED, attempts.c.reason))), else_=evicted_for
+        )
+        fate = [ending.label("attempt_ending"), func.coalesce(reason, literal("")).label("attempt_reason")]
+        return source.outerjoin(attempts, of_the_charge), list(fate)
+
+    def _borrowed_shares(self, quotas: set[Quota]) -> dict[Quota, StepFunction]:
+        """It tells how much others held, so it takes the rights that the fairness report does."""
+        reader, steps, shares = self._reader, self._frame.steps, {}
+        edges = self.edges[[0, -1]]
+        for cluster in {each.cluster for each in quotas}:
+            if all(reader.access.everywhere(cluster, kind) for kind in RIGHTS):
+                queues = {each.cluster_queue for each in quotas if each.cluster == cluster}
+                places = places_during(reader, cluster, steps.since, steps.until)
+                own = {at: each for at, each in places.items() if at.kind == QUEUE and at.name in queues}
+                charges = charges_during(reader, cluster, steps.since, steps.until, queues)
+                shares |= borrowed_shares(cluster, open_accounts(own, charges, edges), edges)
+        return shares
