@@ -185,5 +185,7 @@ def test_adjoining_windows_add_up_to_the_whole(recording, microseconds):
 def test_a_tenant_is_told_only_of_its_own_namespaces(recording, question):
     history = recording("busy-0.19")
     own = History(history.database, Tenant("ads")).ask(question, question.query())
-    assert own.items == history.ask(question, namespace="ads").items
+    # What its queue borrowed tells of others.
+    withheld = dict.fromkeys(("ownResourceSeconds", "borrowedResourceSeconds") if question is USAGE else ())
+    assert own.items == [row | withheld for row in history.ask(question, namespace="ads").items]
     assert {row["clusterQueue"] for row in own.items} == {"ads"}
