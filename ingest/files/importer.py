@@ -149,8 +149,7 @@ class Import:
 
     def _rejected(self, rejection: Rejection) -> None:
         self.damaged += 1
-        at = rejection.observation.observed_at
-        self._interpreter.coverage.holes.lose(at, at)
+        self._interpreter.coverage.holes.lose(rejection.observed_at, rejection.observed_at)
         # Any other error's own text could quote the record.
         cause = rejection.cause
         unstored = f"the record could not be stored ({type(cause).__name__})"

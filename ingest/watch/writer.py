@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import structlog
@@ -14,7 +15,9 @@ from history.journal.observations import Observation
 from ingest.kubernetes.pace import Backoff, wait_for
 from ingest.kubernetes.stats import Stats
 from store.postgres.database import Database, SchemaError
+from store.recording.committer import Committer
 from store.recording.leadership import DeposedError, Term
+from store.recording.offers import Offer, offer_of
 from store.recording.streams import Position, is_refusal_of_data
 
 log = structlog.get_logger()
@@ -24,6 +27,8 @@ _BATCH_CHANGES = 8000
 _BATCH_BYTES = 48 * 2**20
 # Lists fill a batch only up to about this much work, so that no watched change waits long behind them.
 _FILLED_BATCH_SECONDS = 0.2
+# A batch of so many shows a cluster that is worth a second process.
+_BUSY_CHANGES = 200
 _HEARTBEAT_SECONDS = 1
 _BEHIND_SECONDS = 2
 _SHORTEST_TURN_SECONDS = 0.05
@@ -35,7 +40,7 @@ class Rejection(NamedTuple):
 
 
 class _Page(NamedTuple):
-    observations: Sequence[Observation]
+    offers: Sequence[Offer]
     committed: asyncio.Event
 
 
@@ -44,9 +49,9 @@ class Writer:
     that was handed in. So the positions at that moment are the ones to commit with it."""
 
     def __init__(self, database: Database, term: Term, stats: Stats) -> None:
-        self._database, self._term, self._stats = database, term, stats
+        self._committer, self._term, self._stats = Committer(database), term, stats
         self.healthy = True
-        self._changes: list[Observation] = []
+        self._changes: list[Offer] = []
         self._bytes = 0
         self._pages: deque[_Page] = deque()
         self._work, self._room = asyncio.Event(), asyncio.Event()
@@ -69,7 +74,7 @@ class Writer:
     def add(self, *observations: Observation, size: int = 0) -> None:
         if not observations:
             return
-        self._changes += observations
+        self._changes += self._offers(observations)
         self._bytes += size
         self._stats.buffered += len(observations)
         self._work.set()
@@ -78,7 +83,7 @@ class Writer:
 
     def add_page(self, observations: Sequence[Observation]) -> asyncio.Event:
         """The event is set once these are committed, with all that was handed in before."""
-        self._pages.append(_Page(observations, asyncio.Event()))
+        self._pages.append(_Page(self._offers(observations), asyncio.Event()))
         self._stats.buffered += len(observations)
         self._work.set()
         return self._pages[-1].committed
@@ -95,6 +100,8 @@ class Writer:
                 began, last = time.monotonic(), self._finishing
                 current = positions()
                 batch, pages = self._take()
+                if len(batch) >= _BUSY_CHANGES:
+                    self._committer.start()
                 rejections = await self._commit(batch, self._due(current))
                 self._stats.buffered -= len(batch)
                 for rejection in rejections:
@@ -108,17 +115,21 @@ class Writer:
         finally:
             self._stats.buffered = 0
             self._thread.shutdown(wait=False)
+            self._committer.close()
 
-    def _take(self) -> tuple[list[Observation], list[_Page]]:
+    def _offers(self, observations: Sequence[Observation]) -> list[Offer]:
+        return [offer_of(self._term.cluster, each) for each in observations]
+
+    def _take(self) -> tuple[list[Offer], list[_Page]]:
         batch, self._changes, self._bytes = self._changes, [], 0
         pages: list[_Page] = []
         while self._pages:
-            fits = len(batch) + len(self._pages[0].observations) <= self._fill
+            fits = len(batch) + len(self._pages[0].offers) <= self._fill
             # One page always goes, or a busy watch would starve the lists.
-            if not fits and any(page.observations for page in pages):
+            if not fits and any(page.offers for page in pages):
                 break
             pages.append(self._pages.popleft())
-            batch += pages[-1].observations
+            batch += pages[-1].offers
         if not self._room.is_set():
             self._behind_until = time.monotonic() + _BEHIND_SECONDS
             self._room.set()
@@ -133,7 +144,7 @@ class Writer:
             return positions
         return [each for each in positions if self._saved.get(each.kind) != each._replace(covered_to=None)]
 
-    async def _commit(self, batch: list[Observation], positions: list[Position]) -> list[Rejection]:
+    async def _commit(self, batch: list[Offer], positions: list[Position]) -> list[Rejection]:
         loop, backoff = asyncio.get_running_loop(), Backoff()
         while True:
             began = time.monotonic()
@@ -158,7 +169,7 @@ class Writer:
             self._stats.batch_seconds += seconds
         return rejections
 
-    def _write(self, batch: list[Observation], positions: list[Position]) -> list[Rejection]:
+    def _write(self, batch: list[Offer], positions: list[Position]) -> list[Rejection]:
         if self._attempt(batch, positions) is None:
             return []
         # If this raises too, the batch is not to blame.
@@ -166,16 +177,16 @@ class Writer:
         # The positions wait for the next batch, by when they show the gap that a rejection leaves.
         return self._isolate(batch)
 
-    def _isolate(self, batch: list[Observation]) -> list[Rejection]:
+    def _isolate(self, batch: list[Offer]) -> list[Rejection]:
         reason = self._attempt(batch, [])
         if reason is None:
             return []
         if len(batch) <= 1:
-            return [Rejection(observation, reason) for observation in batch]
+            return [Rejection(each.observation(), reason) for each in batch]
         half = len(batch) // 2
         return self._isolate(batch[:half]) + self._isolate(batch[half:])
 
-    def _attempt(self, batch: list[Observation], positions: list[Position]) -> str | None:
+    def _attempt(self, batch: list[Offer], positions: list[Position]) -> str | None:
         """The kind of error, if the batch's content may have caused one. Its text could quote an object."""
         try:
             self._record(batch, positions)
@@ -187,7 +198,14 @@ class Writer:
             return type(error.__cause__ or error).__name__
         return None
 
-    def _record(self, batch: list[Observation], positions: list[Position]) -> None:
-        new = self._term.record(self._database, batch, positions)
+    def _record(self, batch: list[Offer], positions: list[Position]) -> None:
+        new, self._term = self._committer.commit(partial(_record_in, self._term, positions), batch)
         self._stats.changes_recorded += new
         self._saved |= {each.kind: each._replace(covered_to=None) for each in positions}
+
+
+def _record_in(
+    term: Term, positions: list[Position], database: Database, batch: Sequence[Offer]
+) -> tuple[int, Term]:
+    """The term notes how far the journal got, so another process must hand its copy back."""
+    return term.record(database, batch, positions), term

@@ -45,8 +45,8 @@ class Journalled:
         for subject, change in offered:
             self._offered[subject].append(change)
         self._found = bulk.execute(connection, _SUBJECTS, subjects=self._offered)
-        # Those that have any entry.
-        self.subjects = {row.subject for row in self._found}
+        # The subjects that have no entry.
+        self.unknown = self._offered.keys() - {row.subject for row in self._found}
 
     def sightings(self) -> Iterator[tuple[Keys, Observation]]:
         if in_tail := self._keys(row for row in self._found if row.in_tail):

@@ -8,12 +8,12 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from history.errors import HistoryError
-from history.journal.observations import Observation
 from store.journal.entries import lock_head
 from store.postgres import bulk
 from store.postgres.database import REVISION, Database, SchemaError, translated_errors
 from store.postgres.tables import clusters
-from store.recording.recorder import record
+from store.recording.offers import Offer
+from store.recording.recorder import record_offers
 from store.recording.streams import Position, save_positions
 
 _LEASE_SECONDS = 10
@@ -41,21 +41,24 @@ class DeposedError(Exception):
 
 
 class Term:
-    """One unbroken time as the leader. The holder's name is also that of its database sessions."""
+    """One unbroken time as the leader. The holder's name is also that of its database sessions.
+
+    A `Committer` records with a copy, so it holds only plain values.
+    """
 
     def __init__(self, cluster: str) -> None:
         self.cluster = cluster
         self.holder = f"kueue-history watcher {secrets.token_hex(8)}"
         self._head_seq = 0
 
-    def record(self, database: Database, batch: Sequence[Observation], positions: Sequence[Position]) -> int:
+    def record(self, database: Database, batch: Sequence[Offer], positions: Sequence[Position]) -> int:
         """Commits a batch with its cursors, if the lease still holds. Returns how many entries were new."""
 
         def within(connection: Connection) -> None:
             self._fence(connection)
             save_positions(connection, self.cluster, positions)
 
-        new = record(database, self.cluster, batch, within).new
+        new = record_offers(self.cluster, database, batch, within).new
         self._head_seq += new
         return new
 

@@ -4,23 +4,20 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import msgspec
-from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from history.journal.chain import Head, digest, next_link
-from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
-from history.kubernetes.decoding import convert
+from history.journal.chain import Head, next_link
+from history.journal.observations import Observation
 from history.kubernetes.events import Event
-from history.kubernetes.objects import Ref
 from history.lifecycle.retention.outlines import Retirement
-from history.times import EPOCH, LATEST, is_misdated
-from store.journal import codec, sealing
+from history.times import is_misdated
+from store.journal import sealing
 from store.journal.blocks import StoredEntry, change_key
 from store.journal.changes import Journalled, Keys
 from store.journal.entries import JournalEntry, lock_head, move_head, write_to_tail
 from store.postgres import bulk, tables
 from store.postgres.database import Database
+from store.recording.offers import Offer, offer_of
 from store.recording.projecting import catch_up, project_at_once
 
 # What each batch may spend on projections that are behind, beyond its own entries.
@@ -29,7 +26,7 @@ _CATCH_UP_SECONDS = 0.5
 # A batch of so many seals as it goes.
 _BULK_ENTRIES = 1000
 
-_News = dict[Keys, tuple[Ref, Observation]]
+_News = dict[Keys, Offer]
 
 
 class Tally(NamedTuple):
@@ -43,6 +40,15 @@ def record(
     observations: Sequence[Observation],
     within: Callable[[Connection], None] | None = None,
 ) -> Tally:
+    return record_offers(cluster, database, [offer_of(cluster, each) for each in observations], within)
+
+
+def record_offers(
+    cluster: str,
+    database: Database,
+    offers: Sequence[Offer],
+    within: Callable[[Connection], None] | None = None,
+) -> Tally:
     """Commit a batch with its projections. Recording it again changes nothing.
 
     `within` runs in the same transaction, once the cluster's write lock is held. It saves a watch
@@ -52,31 +58,29 @@ def record(
         head = lock_head(connection, cluster)
         if within:
             within(connection)
-        try:
-            new = append(connection, cluster, head, observations)
-        except UnicodeEncodeError:
-            # A lone surrogate, which is met while the entries are encoded and so before any is written.
-            mended = [convert(msgspec.to_builtins(each), Observation) for each in observations]
-            new = append(connection, cluster, head, mended)
-    return Tally(new, len(observations) - new)
+        new = _append(connection, cluster, head, offers)
+    return Tally(new, len(offers) - new)
 
 
 def append(connection: Connection, cluster: str, head: Head, observations: Sequence[Observation]) -> int:
     """Chain what is new after `head`, which the caller has locked. Returns how many that was."""
-    news = _news(connection, cluster, observations)
+    return _append(connection, cluster, head, [offer_of(cluster, each) for each in observations])
+
+
+def _append(connection: Connection, cluster: str, head: Head, offers: Sequence[Offer]) -> int:
+    news = _news(connection, offers)
     if not news:
         return 0
     seq, link = head
     now = datetime.now(UTC)
     entries, stored, misdated = [], [], []
-    for (subject, change), (about, observation) in news.items():
-        text, at = codec.to_json(observation), observation.observed_at
-        seq, link = seq + 1, next_link(link, digest(at, text))
-        stored.append(StoredEntry(seq, subject, change_key(change), link, text, at))
+    for offer in news.values():
+        seq, link, at = seq + 1, next_link(link, offer.digest), offer.observed_at
+        stored.append(StoredEntry(seq, offer.subject, change_key(offer.change), link, offer.text, at))
         if is_misdated(at, now):
             misdated.append(stored[-1])
         else:
-            entries.append(JournalEntry(seq, about, observation))
+            entries.append(JournalEntry(seq, offer.about, offer.observation()))
     # Projecting first spares it reading back the entries that it has in hand.
     projected = project_at_once(connection, cluster, entries, head.seq, seq)
     if len(entries) >= _BULK_ENTRIES and not misdated:
@@ -106,28 +110,21 @@ def _write_in_bulk(
     )
 
 
-def _news(connection: Connection, cluster: str, observations: Sequence[Observation]) -> _News:
-    """The observations that are new, or that tell better than the journal when a change happened."""
-    subjects: dict[str, int] = {}
+def _news(connection: Connection, offers: Sequence[Offer]) -> _News:
+    """Those that are new, or that tell better than the journal when a change happened."""
     news: _News = {}
-    for observation in observations:
-        if not EPOCH <= observation.observed_at <= LATEST:
-            observation = replace(observation, observed_at=min(max(observation.observed_at, EPOCH), LATEST))
-        about = subject_of(observation)
-        who = identity(about)
-        if who not in subjects:
-            subjects[who] = codec.subject_key(cluster, who)
-        keys = subjects[who], fingerprint(change_id(observation))
-        if keys not in news or observation.rank < news[keys][1].rank:
-            news[keys] = about, observation
+    for offer in offers:
+        keys = offer.subject, offer.change
+        if keys not in news or offer.rank < news[keys].rank:
+            news[keys] = offer
     if not news:
         return news
     journalled = Journalled(connection, news)
     for keys, known in journalled.sightings():
-        if keys in news and known.rank <= news[keys][1].rank:
+        if keys in news and known.rank <= news[keys].rank:
             del news[keys]
-    if echoes := _echoes(connection, news, {*subjects.values()} - journalled.subjects):
-        return {keys: offered for keys, offered in news.items() if keys[0] not in echoes}
+    if echoes := _echoes(connection, news, journalled.unknown):
+        return {keys: offer for keys, offer in news.items() if offer.subject not in echoes}
     return news
 
 
@@ -137,7 +134,7 @@ def _echoes(connection: Connection, news: _News, without_entries: set[int]) -> s
     rows = bulk.execute(connection, sql, subjects=without_entries) if without_entries else []
     retired = {subject: Retirement(*rest) for subject, *rest in rows}
     if retired:
-        for (subject, _), (_, observation) in news.items():
-            if subject in retired and retired[subject].is_undone_by(observation):
+        for (subject, _), offer in news.items():
+            if subject in retired and retired[subject].is_undone_by(offer.observation()):
                 del retired[subject]
     return set(retired)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
-
-import msgspec
 
 from history.errors import HistoryError
 from history.journal.observations import Observation
 from history.kubernetes.objects import Workload
-from ingest.files.committing.committer import Committer
 from ingest.files.records import LARGEST_OBJECT, TOO_MUCH, DamagedRecordError
 from store.postgres.database import Database
-from store.recording.recorder import Tally, record
+from store.recording.committer import Committer
+from store.recording.offers import Offer, offer_of
+from store.recording.recorder import record_offers
 from store.recording.streams import is_refusal_of_data
 
 _BATCH_OBSERVATIONS = 10_000
@@ -28,33 +29,34 @@ _MOST_REJECTIONS = 20
 
 class Rejection(NamedTuple):
     line: int
-    observation: Observation
+    observed_at: datetime
     cause: Exception
 
 
 class Batches:
     def __init__(self, database: Database, cluster: str, reject: Callable[[Rejection], None]) -> None:
         self.new = self.known = 0
-        self._database, self._cluster, self._reject = database, cluster, reject
-        self._batch: list[tuple[int, Observation]] = []
+        self._cluster, self._reject = cluster, reject
+        self._batch: list[tuple[int, Offer]] = []
         self._bytes = self._rejected = 0
         self._thread = ThreadPoolExecutor(1, "import")
-        self._committer: Committer | None = None
+        self._committer = Committer(database)
         self._writing: Future[list[Rejection]] | None = None
 
     def add(self, line: int, observation: Observation) -> None:
-        kept = msgspec.json.encode(observation)
+        offer = offer_of(self._cluster, observation)
+        kept = offer.text
         if len(kept) > LARGEST_OBJECT:
-            self._reject(Rejection(line, observation, DamagedRecordError(TOO_MUCH)))
+            self._reject(Rejection(line, offer.observed_at, DamagedRecordError(TOO_MUCH)))
             return
-        self._batch.append((line, observation))
+        self._batch.append((line, offer))
         self._bytes += len(kept) + _BYTES_A_VALUE * len(kept.translate(None, _NOT_MARKS))
         if isinstance(observation.object, Workload):
             self._bytes += _BYTES_A_POD_SET * len(observation.object.spec.pod_sets)
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
-            # It takes a second to start, which only a file of several batches repays.
-            if self._writing and not self._committer:
-                self._committer = Committer(self._database, self._cluster)
+            # Only for a file of several batches.
+            if self._writing:
+                self._committer.start()
             self._start_writing()
 
     def flush(self) -> None:
@@ -63,8 +65,7 @@ class Batches:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        if self._committer:
-            self._committer.close()
+        self._committer.close()
 
     def _start_writing(self) -> None:
         self._wait()
@@ -79,25 +80,22 @@ class Batches:
             for rejection in rejections:
                 self._reject(rejection)
 
-    def _record(self, observations: list[Observation]) -> Tally:
-        tally = self._committer.record(observations) if self._committer else None
-        return tally or record(self._database, self._cluster, observations)
-
-    def _write(self, batch: Sequence[tuple[int, Observation]]) -> list[Rejection]:
+    def _write(self, batch: Sequence[tuple[int, Offer]]) -> list[Rejection]:
         """Halves a batch that fails for its content, until only the observation to blame is left out."""
         try:
-            tally = self._record([observation for _, observation in batch])
+            tally = self._committer.commit(partial(record_offers, self._cluster), [each for _, each in batch])
         except Exception as error:
             if isinstance(error, HistoryError) and not is_refusal_of_data(error):
                 raise
             if len(batch) == 1:
+                [(line, offer)] = batch
                 self._rejected += 1
                 if self._rejected > _MOST_REJECTIONS:
                     raise HistoryError(
                         f"too many records could not be stored ({type(error).__name__}), "
-                        f"the last on line {batch[0][0]}"
+                        f"the last on line {line}"
                     ) from error
-                return [Rejection(*batch[0], error)]
+                return [Rejection(line, offer.observed_at, error)]
         else:
             self.new, self.known = self.new + tally.new, self.known + tally.known
             return []

@@ -8,6 +8,7 @@ from history.kubernetes.settings import kubernetes_version
 from store.postgres.database import SchemaError
 from store.postgres.tables import journal, leases
 from store.recording.leadership import DeposedError, Lease
+from store.recording.offers import offer_of
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def age(database, seconds):
 
 def write(database, term):
     now = datetime.now(UTC)
-    term.record(database, [Observation("list", now, kubernetes_version("v1", now))], [])
+    term.record(database, [offer_of("default", Observation("list", now, kubernetes_version("v1", now)))], [])
 
 
 def test_a_deposed_leader_cannot_write(database, rivals):

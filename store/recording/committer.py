@@ -1,0 +1,99 @@
+"""A second process that commits batches, so that reading changes and recording them get a core each."""
+
+import gc
+import multiprocessing
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+import msgspec
+import structlog
+from structlog.testing import capture_logs
+
+from store.postgres.database import Database
+from store.recording.offers import Offer
+
+T = TypeVar("T")
+
+_log = structlog.get_logger()
+
+
+class Committer:
+    """Does in this process whatever the second cannot: until it is up, once it is gone, and when it fails.
+    So the caller meets every error for itself. Use it from one thread at a time."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._second: _SecondProcess | None = None
+        self._failing = False
+
+    def start(self) -> None:
+        """It takes a second of CPU and some memory, which only a lot of work repays."""
+        if self._second is None or self._second.was_lost:
+            self._second = _SecondProcess(self._database.url)
+
+    def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> T:
+        """`record` must be fit to pickle, as must its result, and to call again after any failure."""
+        results = self._second.commit(record, offers) if self._second and not self._failing else []
+        if not results:
+            # In an outage, trying in both would double each wait.
+            self._failing = True
+            results = [record(self._database, offers)]
+            self._failing = False
+        return results[0]
+
+    def close(self) -> None:
+        """Any thread may call it. Postgres rolls back a batch that was under way."""
+        if self._second:
+            self._second.end()
+
+
+class _SecondProcess:
+    def __init__(self, url: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, url, gc.get_threshold()))
+        with theirs:
+            self._process.start()
+        self._is_up = False
+
+    @property
+    def was_lost(self) -> bool:
+        """One that never came up would fare no better again."""
+        return self._is_up and not self._process.is_alive()
+
+    def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> list[T]:
+        """Its result, or none."""
+        results: list[T] = []
+        with suppress(EOFError, OSError):
+            self._is_up = self._is_up or (self._pipe.poll() and self._pipe.recv())
+            if self._is_up:
+                self._pipe.send(record)
+                self._pipe.send_bytes(msgspec.msgpack.encode(offers))
+                results, logs = self._pipe.recv()
+                for entry in logs:
+                    getattr(_log, entry.pop("log_level"))(**entry)
+        return results
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(pipe: Connection, url: str, gc_threshold: tuple[int, int, int]) -> None:
+    """Ends when the pipe closes, however the first process ends."""
+    # On Ctrl-C the first process still has a batch to commit.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(*gc_threshold)
+    decode = msgspec.msgpack.Decoder(list[Offer]).decode
+    with closing(Database(url)) as database, suppress(EOFError, OSError):
+        pipe.send(True)
+        while True:
+            record, offers, results = pipe.recv(), decode(pipe.recv_bytes()), []
+            # The first process knows how its user wants them written.
+            with capture_logs() as logs, suppress(Exception):
+                results.append(record(database, offers))
+            del offers
+            pipe.send((results, logs))
