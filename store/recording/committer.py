@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
@@ -32,6 +33,7 @@ class Committer:
     def start(self) -> None:
         """It takes a second of CPU and some memory, which only a lot of work repays."""
         if self._second is None or self._second.was_lost:
+            self.close()
             self._second = _SecondProcess(self._database.url)
 
     def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> T:
@@ -57,7 +59,7 @@ class _SecondProcess:
         self._process = context.Process(target=_serve, args=(theirs, url, gc.get_threshold()))
         with theirs:
             self._process.start()
-        self._is_up = False
+        self._is_up, self._in_use = False, threading.Lock()
 
     @property
     def was_lost(self) -> bool:
@@ -67,7 +69,7 @@ class _SecondProcess:
     def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> list[T]:
         """Its result, or none."""
         results: list[T] = []
-        with suppress(EOFError, OSError):
+        with self._in_use, suppress(EOFError, OSError):
             self._is_up = self._is_up or (self._pipe.poll() and self._pipe.recv())
             if self._is_up:
                 self._pipe.send(record)
@@ -80,6 +82,8 @@ class _SecondProcess:
     def end(self) -> None:
         self._process.kill()
         self._process.join()
+        with self._in_use:
+            self._pipe.close()
 
 
 def _serve(pipe: Connection, url: str, gc_threshold: tuple[int, int, int]) -> None:
