@@ -158,7 +158,7 @@ class Interpreter:
             coverage.holes.saw_event(outline.type, head.api_version, seen, at)
         else:
             coverage.holes.saw_state(outline.type, seen, at)
-            coverage.census.saw(seen, outline.object, at, deleted=outline.type == "DELETED")
+            coverage.census.saw(seen, outline.object, at, outline.type)
         coverage.kinds.add(kind.name)
 
     def _dumped(self, seen: State | Event, change: ChangeType) -> Observation:

@@ -124,6 +124,27 @@ def test_a_missing_namespace_is_noticed_though_it_held_quota_for_only_five_secon
     assert filtered_kinds(cut_to("stories-0.19", *(namespaces - {"starved"}))) == ["Pod", "Workload"]
 
 
+@pytest.mark.parametrize("recording", ["busy-0.19", "fair-0.19"])
+def test_a_piece_from_the_middle_lacks_no_namespace_unless_the_whole_does(recording):
+    def middle(data):
+        lines = data.splitlines(keepends=True)
+        return b"".join(lines[len(lines) * 2 // 5 : len(lines) * 3 // 5])
+
+    assert filtered_kinds(middle(story_file(recording, "watch"))) == []
+    assert "Workload" in filtered_kinds(middle(cut_to(recording, "ads", "speech")))
+
+
+def test_a_count_that_kueue_has_not_renewed_shows_no_lack():
+    scene = Scene()
+    queue, workload = scene.cluster_queue(), scene.workload(None, 0, name="a").admit(1)
+    queue.status["reservingWorkloads"] = 1
+    queue.write(2)
+    workload.delete(10)
+    queue.status["reservingWorkloads"] = 0
+    queue.write(5000)
+    assert filtered_kinds(as_lines(scene.lines())) == []
+
+
 def test_one_namespace_is_the_whole_cluster_only_beside_its_cluster_queues():
     scene = Scene()
     scene.workload(None, 0, name="a").admit(1).finish(60)
