@@ -15,7 +15,6 @@ LATEST = datetime(8000, 1, 1, tzinfo=UTC)
 
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 _NO_TIME = timedelta()
-_MOST_SKEW = timedelta(days=1)
 _MOST_AHEAD = timedelta(minutes=5)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AGE = re.compile(r"(?:[0-9]{1,9}(?:\.[0-9]{1,6})?[wdhms]){1,5}")
@@ -31,7 +30,12 @@ def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
     delay = observed_at - stamp
     if _NO_TIME <= delay < SECOND and not stamp.microsecond:
         return observed_at
-    return stamp if delay > -_MOST_SKEW and stamp >= _EARLIEST else observed_at
+    return credible(stamp, observed_at)
+
+
+def credible(stamp: datetime, observed_at: datetime) -> datetime:
+    """The timestamp, unless no working clock can have given it by the time that it was observed."""
+    return observed_at if stamp < _EARLIEST or is_misdated(stamp, observed_at) else stamp
 
 
 def plausible(stamp: datetime | None) -> datetime | None:

@@ -2,7 +2,10 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from history.kubernetes.objects import Instant, Kept, Ref
+from history.times import credible
 
 
 class Event(Kept, tag="event", tag_field="shape"):
@@ -27,3 +30,10 @@ class Event(Kept, tag="event", tag_field="shape"):
     @property
     def last_at(self) -> datetime:
         return self.repeated_at or self.first_at
+
+    def credible_at(self, observed_at: datetime) -> "Event":
+        """With the time of its observation in place of any that no working clock can have given."""
+        first, last = credible(self.first_at, observed_at), credible(self.last_at, observed_at)
+        if (first, last) == (self.first_at, self.last_at):
+            return self
+        return replace(self, first_at=first, repeated_at=self.repeated_at and last)

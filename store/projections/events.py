@@ -21,8 +21,8 @@ def event_key(cluster: str, event: Event) -> int:
 def project_events(connection: Connection, cluster: str, entries: Sequence[JournalEntry]) -> None:
     newest: dict[int, tuple[int, Event]] = {}
     for entry in entries:
-        event = entry.observation.object
-        if isinstance(event, Event):
+        if isinstance(entry.observation.object, Event):
+            event = entry.observation.object.credible_at(entry.observation.observed_at)
             key = event_key(cluster, event)
             if key not in newest or _progress(event) > _progress(newest[key][1]):
                 newest[key] = entry.seq, event

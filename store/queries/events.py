@@ -35,7 +35,8 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     observations = observations_of_rows(reader.connection, rows)
     found = [
-        (row, cast("Event", each.object), each.source) for row, each in zip(rows, observations, strict=True)
+        (row, cast("Event", each.object).credible_at(each.observed_at), each.source)
+        for row, each in zip(rows, observations, strict=True)
     ]
     named = [(row.cluster, ref) for row, event, _ in found for ref in (event.regarding, event.related)]
     known = references(reader, ((cluster, ref.uid) for cluster, ref in named if ref and ref.uid))

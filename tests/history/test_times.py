@@ -35,7 +35,12 @@ def test_what_is_no_time_is_refused_with_examples(text):
 def test_an_observation_refines_a_timestamp_only_within_its_second_or_if_it_is_absurd():
     seen = moment(10.4)
     assert [refine(moment(at), seen) for at in (10, 9, 11, 10.1)] == [seen, *map(moment, (9, 11, 10.1))]
-    for absurd in (None, datetime(1, 1, 1, tzinfo=UTC), seen + timedelta(days=400)):
+    for absurd in (
+        None,
+        datetime(1, 1, 1, tzinfo=UTC),
+        seen + timedelta(minutes=6),
+        seen + timedelta(days=400),
+    ):
         assert refine(absurd, seen) == seen
 
 

@@ -21,7 +21,7 @@ from store.journal import codec
 from store.postgres.embedded import postgres_programs
 from store.recording.recorder import record
 from tests.compatibility.release import RELEASES
-from tests.support.builders import Scene, moment
+from tests.support.builders import Scene, moment, stamp
 from tests.support.commands import run, run_json
 from tests.support.lives import ref_of
 
@@ -44,6 +44,21 @@ def test_an_event_from_the_future_is_set_aside(new_history):
         assert recorded.items(JOURNAL)[-1].observed_at == FAR
         run("verify", "--database-url", recorded.url)
         run("rebuild", "--database-url", recorded.url)
+
+
+def test_a_timestamp_hours_ahead_of_its_observation_dates_nothing(new_history):
+    scene = Scene()
+    workload = scene.workload(scene.job("job")).admit(10)
+    workload.set(7200, "Evicted", True, "PodsReadyTimeout").write(20).release(21)
+    workload.set(9000, "Finished", True, "Failed").write(30)
+    event = scene.event(workload, 25, "Noted", "by a clock that is ahead")
+    event.scene.written[-1][1]["object"].update(firstTimestamp=stamp(7200), lastTimestamp=stamp(7200))
+    recorded = new_history().load_lines(scene.lines())
+    times = {each.type: each.at for each in recorded.timeline("job")}
+    assert [times[each] for each in ("evicted", "event", "finished")] == [moment(20), moment(25), moment(30)]
+    assert [(each.at, each.last_at) for each in recorded.items(EVENTS, until=moment(26))] == [
+        (moment(25),) * 2
+    ]
 
 
 def test_a_store_of_the_first_format_that_has_one_is_mended_by_its_migration(database_url):
