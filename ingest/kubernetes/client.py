@@ -1,4 +1,4 @@
-"""Raw requests to the API server. The client library supplies the transport, and none of its models."""
+"""Raw requests to the API server."""
 
 import asyncio
 import time
@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from history.errors import HistoryError, UnavailableError
 from history.kubernetes.objects import Kept
-from ingest.kubernetes.credentials import Credentials, transport_of
+from ingest.kubernetes.credentials import Credentials, Login
 
 T = TypeVar("T")
 
@@ -70,12 +69,11 @@ class Cluster:
     def __init__(self, credentials: Credentials) -> None:
         self.server = ""
         self._credentials = credentials
-        self._authorization = ""
+        self._login: Login | None = None
         self._expires_at = self._loaded_at = 0.0
         self._loading = asyncio.Lock()
-        self._transport: list[object] = []
         # The newest is last. The one before it may still carry watches.
-        self._pools: list[Any] = []
+        self._pools: list[aiohttp.ClientSession] = []
 
     async def close(self) -> None:
         while self._pools:
@@ -125,19 +123,23 @@ class Cluster:
     async def _send(
         self, method: str, path: str, query: Query | None, body: object
     ) -> aiohttp.ClientResponse:
-        headers = {"Accept": "application/json", "User-Agent": "kueue-history"}
-        if self._authorization:
-            headers["Authorization"] = self._authorization
-        response: aiohttp.ClientResponse = await self._pools[-1].request(
-            method,
-            self.server + path,
-            query_params=query,
-            headers=headers,
-            body=body,
-            _preload_content=False,
-            _request_timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
-        )
-        return response
+        assert self._login
+        transport, authorization, _, impersonation = self._login
+        headers = [("Accept", "application/json"), ("User-Agent", "kueue-history"), *impersonation]
+        try:
+            return await self._pools[-1].request(
+                method,
+                self.server + path,
+                params=query,
+                headers=[*headers, ("Authorization", authorization)] if authorization else headers,
+                json=body,
+                server_hostname=transport.server_name,
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
+            )
+        except aiohttp.ClientConnectionError as error:
+            if transport.certificate_and_key and _may_be_a_refused_handshake(error):
+                self._expires_at = min(self._expires_at, self._loaded_at + 10 * _RELOAD_SECONDS)
+            raise
 
     async def _refresh(self, *, refused: bool) -> None:
         async with self._loading:
@@ -156,14 +158,11 @@ class Cluster:
     async def log_in(self) -> None:
         login = await self._credentials.load()
         try:
-            transport = transport_of(login.configuration)
-            if transport != self._transport:
-                # Every watch holds a connection, so the pool has no limit.
-                self._pools.append(RESTClientObject(login.configuration, maxsize=0))
+            if not self._login or login.transport != self._login.transport:
+                self._pools.append(login.transport.open())
         except OSError as error:
             raise HistoryError(f"cannot load the kubeconfig's certificates ({error}): renew them") from None
-        self.server, self._transport = str(login.configuration.host), transport
-        self._authorization, self._expires_at = login.authorization, login.expires_at
+        self.server, self._login, self._expires_at = login.transport.server, login, login.expires_at
         if len(self._pools) > 2:
             await self._pools.pop(0).close()
 
@@ -178,6 +177,13 @@ class Cluster:
             plain = isinstance(error, aiohttp.ClientConnectorError | OSError)
             reason = str(error) if plain else type(error).__name__
             raise ApiError(f"cannot reach the API server at {self.server}: {reason}") from None
+
+
+def _may_be_a_refused_handshake(error: aiohttp.ClientConnectionError) -> bool:
+    """It has no 401. Under TLS 1.3 it may show only as a connection that was closed."""
+    if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
+        return isinstance(error.os_error, ConnectionResetError)
+    return not isinstance(error, TimeoutError)
 
 
 async def connect(kubeconfig: str | None, context: str | None) -> Cluster:

@@ -1,34 +1,38 @@
 """Finds the API server and the credentials for it, and finds them again when they rotate."""
 
-import asyncio
 import logging
 import math
 import os
 import time
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
-import aiohttp
 import yaml
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import ConfigException, load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from history.errors import HistoryError
+from ingest.kubernetes.kubeconfig import Entry, Kubeconfig
+from ingest.kubernetes.plugins import Credential, run_plugin
 from ingest.kubernetes.proxies import choose_proxy
+from ingest.kubernetes.transport import Transport
 
 _REREAD_SECONDS = 60
-_PLUGIN_SECONDS = 120
+# With one of these, kubectl does not run the plugin.
+_STANDING_CREDENTIALS = ("token", "username", "client-certificate")
 
 # The library's messages about a kubeconfig quote whole entries of it, tokens included.
 logging.getLogger("kubernetes_asyncio.config.kube_config").disabled = True
 
 
 class Login(NamedTuple):
-    configuration: Configuration
+    transport: Transport
     # The value of the Authorization header. Empty with a client certificate.
     authorization: str
     expires_at: float
+    impersonation: list[tuple[str, str]]
 
 
 class _Loader(KubeConfigLoader):
@@ -59,51 +63,35 @@ class Credentials:
 
     async def load(self) -> Login:
         """Reads the files anew, and runs the exec plugin if there is one."""
-        configuration = Configuration()
-        expires_at = time.time() + _REREAD_SECONDS
         try:
-            if self._in_cluster:
-                load_incluster_config(configuration, try_refresh_token=False)
-            else:
-                expires_at = await self._load_kubeconfig(configuration) or expires_at
+            return await self._log_in()
         except yaml.YAMLError:
             raise self._unusable("it is not valid YAML") from None
-        except TimeoutError:
-            raise self._unusable("its credential plugin did not answer") from None
-        except (ConfigException, OSError, aiohttp.ClientError) as error:
-            raise self._unusable(str(error).partition("/{")[0]) from None
+        except (ConfigException, OSError) as error:
+            raise self._unusable(str(error)) from None
         except (AssertionError, AttributeError, KeyError, TypeError, ValueError):
             raise self._unusable("it does not have the form of a kubeconfig") from None
-        # Python 3.13 would refuse the authorities of older clusters, which Go accepts. The chain and the
-        # name are still verified.
-        configuration.disable_strict_ssl_verification = True
-        choose_proxy(configuration)
-        return Login(configuration, configuration.api_key.get("BearerToken", "").strip(), expires_at)
 
-    async def _load_kubeconfig(self, configuration: Configuration) -> float | None:
-        """Returns when to run the exec plugin again, if there is one."""
-        loader = self._read()
-        async with asyncio.timeout(_PLUGIN_SECONDS):
-            await loader.load_and_set(configuration)
-        if not hasattr(loader, "host"):
-            raise self._unusable(f"the cluster of the context {self._context!r} has no server")
-        if hasattr(loader, "exec_plugin_expiry"):
-            now = time.time()
-            return now + max(1.0, 0.8 * (loader.exec_plugin_expiry.timestamp() - now))
-        return math.inf if loader._user and "exec" in loader._user else None
-
-    def _read(self) -> KubeConfigLoader:
-        merger = KubeConfigMerger(self._paths)
-        files = merger.config_files.values()
-        contexts = sorted({each["name"] for file in files for each in file.get("contexts") or []})
-        # Chosen once, so that `kubectl config use-context` never moves a running watcher.
-        current = (file.get("current-context") for file in files)
-        self._context = self._context or next(filter(None, current), None)
-        if self._context not in contexts:
-            problem = f"no context {self._context!r}" if self._context else "no current context"
-            choice = f"pass --context with one of: {', '.join(contexts)}" if contexts else "add one to it"
-            raise HistoryError(f"the kubeconfig {self._paths} has {problem}: {choice}")
-        return _Loader(merger.config, self._context, config_base_path=None, config_persister=None)
+    async def _log_in(self) -> Login:
+        configuration, user, credential = Configuration(), Entry(), Credential()
+        expires_at = time.time() + _REREAD_SECONDS
+        if self._in_cluster:
+            load_incluster_config(configuration, try_refresh_token=False)
+        else:
+            kubeconfig = Kubeconfig(self._paths)
+            # Chosen once, so that `kubectl config use-context` never moves a running watcher.
+            self._context = self._context or kubeconfig.current_context
+            cluster, user = kubeconfig.cluster_and_user(self._context)
+            plugin = user.pop("exec", None)
+            await _Loader(_alone(cluster, user)).load_and_set(configuration)
+            if plugin and not any(key.startswith(_STANDING_CREDENTIALS) for key in user):
+                credential = await run_plugin(plugin, cluster)
+                expires_at = _renewal_of(credential)
+        authorization = credential.token and f"Bearer {credential.token}"
+        authorization = authorization or configuration.api_key.get("BearerToken", "")
+        return Login(
+            _transport(configuration, credential), authorization.strip(), expires_at, _impersonation(user)
+        )
 
     def _unusable(self, reason: str) -> HistoryError:
         if self._in_cluster:
@@ -113,8 +101,41 @@ class Credentials:
         )
 
 
-def transport_of(configuration: Configuration) -> list[object]:
-    """All that a pool of connections is made from. When it changes, a new pool is needed."""
+def _alone(cluster: Entry, user: Entry) -> Entry:
+    if "tokenFile" in user:
+        # It is the one that rotates.
+        user = {key: value for key, value in user.items() if key != "token"}
+    return {
+        "current-context": "chosen",
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "users": [{"name": "chosen", "user": user}],
+    }
+
+
+def _renewal_of(credential: Credential) -> float:
+    now, expiry = time.time(), credential.expiration_timestamp
+    return now + max(1.0, 0.8 * (expiry.timestamp() - now)) if expiry else math.inf
+
+
+def _transport(configuration: Configuration, credential: Credential) -> Transport:
     files = configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
-    contents = [Path(file).read_bytes() for file in files if file]
-    return [configuration.host, configuration.proxy, configuration.tls_server_name, *contents]
+    # What stands around the PEM blocks need not be ASCII.
+    authority, *own = (Path(file).read_text("ascii", "ignore") if file else "" for file in files)
+    server, issued = str(configuration.host), (credential.client_certificate_data, credential.client_key_data)
+    return Transport(
+        server,
+        choose_proxy(server, configuration.proxy),
+        configuration.tls_server_name,
+        configuration.verify_ssl,
+        authority,
+        "\n".join([*own, *issued]).strip(),
+    )
+
+
+def _impersonation(user: Entry) -> list[tuple[str, str]]:
+    headers = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups", ())}
+    headers |= {
+        f"Extra-{quote(key, safe='')}": values for key, values in user.get("as-user-extra", {}).items()
+    }
+    return [(f"Impersonate-{name}", str(each)) for name, values in headers.items() for each in values if each]

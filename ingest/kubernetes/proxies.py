@@ -1,20 +1,18 @@
 """Chooses the proxy for the API server as kubectl does."""
 
-from contextlib import suppress
+import os
+import re
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
-
-from kubernetes_asyncio.client import Configuration
 
 from history.errors import HistoryError
 
+_WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+)):(\d+)")
 
-def choose_proxy(configuration: Configuration) -> None:
-    # Left to itself, aiohttp would send loopback and NO_PROXY's ranges to the proxy, and read ~/.netrc.
-    configuration.trust_env = False
+
+def choose_proxy(server: str, proxy_url: str | None) -> str | None:
     try:
-        proxy = configuration.proxy or _from_environment(str(configuration.host))
+        proxy = proxy_url or _from_environment(server)
     except ValueError:
         raise HistoryError("the API server's address is not a URL: correct the kubeconfig") from None
     if proxy and "://" not in proxy:
@@ -24,24 +22,29 @@ def choose_proxy(configuration: Configuration) -> None:
             f"a {proxy.partition(':')[0]} proxy cannot be used: give an HTTP proxy in the kubeconfig's "
             "proxy-url or in HTTPS_PROXY, or name the API server in NO_PROXY"
         )
-    configuration.proxy = proxy
+    return proxy or None
 
 
-def _from_environment(server: str) -> str | None:
-    url, proxies = urlsplit(server), getproxies_environment()
-    host = url.hostname or ""
-    if host == "localhost" or proxy_bypass_environment(url.netloc, proxies):
-        return None
-    return None if _is_direct_address(host, proxies.get("no", "")) else proxies.get(url.scheme)
+def _from_environment(server: str) -> str:
+    url = urlsplit(server)
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    exceptions = ["127.0.0.0/8", "::1", *_variable("NO_PROXY").lower().split(",")]
+    if host == "localhost" or any(_names(entry.strip(), host, port) for entry in exceptions):
+        return ""
+    return _variable(f"{url.scheme.upper()}_PROXY")
 
 
-def _is_direct_address(host: str, no_proxy: str) -> bool:
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def _names(entry: str, host: str, port: int) -> bool:
+    """A name stands for its subdomains too, and with `.` or `*.` before it for those alone."""
+    if found := _WITH_PORT.fullmatch(entry):
+        return int(found[3]) == port and _names(found[1] or found[2], host, port)
+    if entry in ("", "*"):
+        return entry == "*"
     try:
-        address = ip_address(host)
+        return ip_address(host) in ip_network(entry, strict=False)
     except ValueError:
-        return False
-    for entry in no_proxy.split(","):
-        with suppress(ValueError):
-            if address in ip_network(entry.strip(), strict=False):
-                return True
-    return address.is_loopback
+        return host == entry or host.endswith("." + entry.removeprefix("*.").removeprefix("."))
