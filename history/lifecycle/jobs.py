@@ -27,8 +27,11 @@ class JobRevision(Struct):
     requests: Amounts = {}
 
 
-def job_revisions(life: Life[Any]) -> list[JobRevision]:
-    """None for an object that was never edited, as most are not: it always was as it was last seen."""
+def job_revisions(life: Life[Any], open_since: datetime = EPOCH) -> list[JobRevision]:
+    """None for an object that was never edited, as most are not: it always was as it was last seen.
+
+    `open_since` is the start of the revision of the life's first version.
+    """
     revisions: list[JobRevision] = []
     previous: tuple[object, ...] = ()
     for version in life.versions:
@@ -36,11 +39,12 @@ def job_revisions(life: Life[Any]) -> list[JobRevision]:
             continue
         previous, revision = read, revision_of(version.state)
         if not revisions:
+            revision.started_at = open_since
             revisions.append(revision)
         elif astuple(revision)[2:] != astuple(revisions[-1])[2:]:
             revision.started_at = revisions[-1].ended_at = max(version.observed_at, revisions[-1].started_at)
             revisions.append(revision)
-    return revisions if len(revisions) > 1 else []
+    return revisions if len(revisions) > 1 or open_since > EPOCH else []
 
 
 def revision_of(state: State) -> JobRevision:

@@ -15,7 +15,7 @@ from history.times import EPOCH, NEVER, SECOND, refine
 S = TypeVar("S", bound=State)
 
 # How far an audit entry and the change that it caused can lie apart, on two clocks.
-_AUDIT_SLACK = timedelta(seconds=2)
+AUDIT_SLACK = timedelta(seconds=2)
 _PROMPT = timedelta(seconds=5)
 # How long after a deletion an Event can still be about the object.
 _TRAIL = timedelta(seconds=30)
@@ -85,8 +85,9 @@ class Lifetime(NamedTuple):
 
 
 class Life(Generic[S]):
-    def __init__(self, observations: Iterable[Observation], mentions: Iterable[Observation] = ()) -> None:
+    def __init__(self, observations: Sequence[Observation], mentions: Sequence[Observation] = ()) -> None:
         """`mentions` are Events about other objects that name this one."""
+        self.observations, self.mentioned_in = observations, mentions
         states: dict[tuple[int, int, bool], Observation] = {}
         self._events: list[Observation] = []
         self._absences: list[Observation] = []
@@ -150,11 +151,13 @@ class Life(Generic[S]):
         return bool(self.versions or self._events or self.mentions)
 
     @property
+    def watched_from_birth(self) -> bool:
+        return bool(self.versions) and self.versions[0].observed_at - self.created_at < _PROMPT
+
+    @property
     def watched_throughout(self) -> bool:
         """Whether it was seen being made, and no later version was found by a list."""
-        if not self.versions or self.versions[0].observed_at - self.created_at >= _PROMPT:
-            return False
-        return all(each.watched for each in self.versions)
+        return self.watched_from_birth and all(each.watched for each in self.versions)
 
     @cached_property
     def ref(self) -> Ref:
@@ -221,7 +224,7 @@ class Life(Generic[S]):
             if action.verb in verbs
             and action.subresource == subresource
             # A write that changes nothing returns someone else's version, so the time must fit as well.
-            and action.received_at - _AUDIT_SLACK <= at <= ended_at + _AUDIT_SLACK
+            and action.received_at - AUDIT_SLACK <= at <= ended_at + AUDIT_SLACK
             and (not version or action.resource_version in ("", version))
         }
         return users.pop() if len(users) == 1 else None

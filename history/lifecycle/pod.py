@@ -33,8 +33,8 @@ from history.lifecycle.facts import (
 )
 from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
 from history.lifecycle.life import Life, Sighting, Version
-from history.lifecycle.workload.evictions import eviction_id
 from history.lifecycle.workload.facts import Ending
+from history.lifecycle.workload.numbering import eviction_id
 from history.times import EPOCH, NEVER
 
 _BY_CONDITION = {

@@ -34,8 +34,9 @@ class Revision(Struct):
         return self.started_at <= moment and (self.ended_at is None or moment < self.ended_at)
 
 
-def revisions_of(life: Life[Config]) -> list[Revision]:
-    revisions: list[Revision] = []
+def revisions_of(life: Life[Config], open_revision: Revision | None = None) -> list[Revision]:
+    """With an `open_revision`, the first version is the last that was read, and the result begins with it."""
+    revisions = [open_revision] if open_revision else []
     previous: Config | None = None
     named = identity(life.ref), life.ref.kind, life.ref.namespace, life.ref.name
     for version in life.versions:

@@ -5,7 +5,7 @@ so read under that lock or in a snapshot.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -27,6 +27,8 @@ COUNTED = "NOT EXISTS (SELECT FROM set_aside WHERE (seq, cluster) = (journal.seq
 # What `from_tail` needs, as a SQL select list.
 TAIL = "journal.seq, journal.subject, journal.change, journal.link, journal.body, journal.observed_at"
 
+_EACH_SINCE = """(SELECT wanted, coalesce(since, '-infinity') AS since
+    FROM unnest(%(subjects)s::bigint[], %(times)s::timestamptz[]) AS each (wanted, since)) each"""
 # OFFSET 0 keeps each a lookup by key, whatever the statistics.
 _BLOCKS_BETWEEN = f"""
     SELECT {blocks.CONTENT} FROM unnest(%(subjects)s::bigint[]) AS wanted, LATERAL (
@@ -105,35 +107,34 @@ def from_tail(row: Any) -> StoredEntry:
 
 
 def observations_about(
-    connection: Connection,
-    subjects: Collection[int],
-    before: int = END,
-    since: datetime = EPOCH,
-    after: int = 0,
+    connection: Connection, subjects: Mapping[int, datetime], before: int = END
 ) -> dict[int, list[Observation]]:
-    """What was observed of these subjects from `since` on, between two positions and in no order."""
+    """What was observed of each subject from its time on, before a position and in no order."""
     found: dict[int, list[Observation]] = defaultdict(list)
     if not subjects:
         return found
     sql = f"""
-        SELECT found.* FROM unnest(%(subjects)s::bigint[]) AS wanted, LATERAL (
+        SELECT found.* FROM {_EACH_SINCE}, LATERAL (
             SELECT {blocks.CONTENT}, first_at FROM blocks
-            WHERE subject = wanted AND last_seq > %(after)s AND first_seq < %(before)s
-                AND last_at >= %(since)s
+            WHERE subject = wanted AND first_seq < %(before)s AND last_at >= since
             UNION ALL SELECT subject, seq, seq, NULL, NULL, NULL, body, observed_at FROM journal
-            WHERE subject = wanted AND seq + 0 > %(after)s AND seq + 0 < %(before)s
-                AND observed_at >= %(since)s AND {COUNTED} OFFSET 0
+            WHERE subject = wanted AND seq + 0 < %(before)s AND observed_at >= since AND {COUNTED} OFFSET 0
         ) found"""
-    for row in bulk.execute(connection, sql, subjects=subjects, before=before, since=since, after=after):
+    for row in bulk.execute(connection, sql, subjects=subjects, times=_times(subjects), before=before):
+        since = subjects[row.subject]
         if row.steps is None:
             texts = [codec.unpack(row.body)]
-        elif after < row.first_seq and row.last_seq < before and row.first_at >= since:
+        elif row.last_seq < before and row.first_at >= since:
             texts = blocks.texts_of(row)
         else:
-            entries = blocks.entries_of(row, after + 1, before - 1)
-            texts = [each.text for each in entries if each.observed_at >= since]
+            texts = [each.text for each in blocks.entries_of(row, 0, before - 1) if each.observed_at >= since]
         found[row.subject] += map(codec.parse, texts)
     return found
+
+
+def _times(subjects: Mapping[int, datetime]) -> list[datetime]:
+    """None for whole lives, as nearly all are."""
+    return [] if all(each is EPOCH for each in subjects.values()) else list(subjects.values())
 
 
 def entries_about(
@@ -185,14 +186,16 @@ def observations_at(
 
 
 def events_mentioning(
-    connection: Connection, subjects: Collection[int], before: int = END, since: datetime = EPOCH
+    connection: Connection, subjects: Mapping[int, datetime], before: int = END
 ) -> dict[int, list[Observation]]:
-    """Events about other objects whose messages name these subjects, last repeated from `since` on."""
+    """Events about other objects whose messages name a subject, last repeated from its time on."""
     found = defaultdict(list)
     if subjects:
-        sql = """SELECT cluster, mentions, subject, seq FROM events
-                 WHERE mentions = ANY(%(subjects)s::bigint[]) AND seq < %(before)s AND last_at >= %(since)s"""
-        rows = bulk.execute(connection, sql, subjects=subjects, before=before, since=since)
+        sql = f"""SELECT found.* FROM {_EACH_SINCE}, LATERAL (
+                      SELECT cluster, mentions, subject, seq FROM events
+                      WHERE mentions = wanted AND seq < %(before)s AND last_at >= since OFFSET 0
+                  ) found"""
+        rows = bulk.execute(connection, sql, subjects=subjects, times=_times(subjects), before=before)
         for row, observation in zip(rows, observations_of_rows(connection, rows), strict=True):
             found[row.mentions].append(observation)
     return found

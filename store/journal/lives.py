@@ -9,7 +9,9 @@ from sqlalchemy import Connection
 
 from history.journal.observations import Observation, name_identity
 from history.kubernetes.objects import Ref
+from history.lifecycle.cuts import Cut
 from history.lifecycle.life import Life, Lifetime, distribute, first_sightings
+from history.times import EPOCH, NEVER, TICK
 from store.journal import codec
 from store.journal.entries import END, events_mentioning, observations_about
 from store.postgres import bulk
@@ -36,22 +38,44 @@ class LifeLoader:
 
     def fetch(self, identities: Iterable[str]) -> None:
         keys = {codec.subject_key(self.cluster, who): who for who in identities if who not in self._about}
-        found = observations_about(self.connection, keys, self._before)
+        found = observations_about(self.connection, dict.fromkeys(keys, EPOCH), self._before)
         for key, who in keys.items():
             self._about[who] = found.get(key, []) + self.fresh.get(who, [])
 
     def fetch_mentions(self, identities: Iterable[str]) -> None:
         keys = {codec.subject_key(self.cluster, who): who for who in identities if who not in self._mentions}
-        found = events_mentioning(self.connection, keys, self._before)
+        found = events_mentioning(self.connection, dict.fromkeys(keys, EPOCH), self._before)
         for key, who in keys.items():
             self._mentions[who] = found.get(key, []) + self.fresh_mentions.get(who, [])
 
     def recent(self, who: str, since: datetime) -> tuple[list[Observation], list[Observation]]:
         """The end of a long life and its mentions, at a cost that does not grow with the rest."""
         key = codec.subject_key(self.cluster, who)
-        about = observations_about(self.connection, [key], self._before, since).get(key, [])
-        mentions = events_mentioning(self.connection, [key], self._before, since).get(key, [])
+        about = observations_about(self.connection, {key: since}, self._before).get(key, [])
+        mentions = events_mentioning(self.connection, {key: since}, self._before).get(key, [])
         return about + self.fresh.get(who, []), mentions + self.fresh_mentions.get(who, [])
+
+    def lives_after(self, refs: Mapping[str, Ref], cuts: Mapping[str, Cut]) -> dict[str, Life[Any]]:
+        """From their cuts on, for those with no late evidence."""
+        keys = {
+            who: codec.subject_key(self.cluster, who) for who in [*refs, *map(name_identity, refs.values())]
+        }
+        since: dict[int, datetime] = {}
+        for who, ref in refs.items():
+            for key in keys[who], keys[name_identity(ref)]:
+                since[key] = min(cuts[who].at + TICK, since.get(key, NEVER))
+        workloads = {keys[who]: since[keys[who]] for who, ref in refs.items() if ref.kind == "Workload"}
+        found = observations_about(self.connection, since, self._before)
+        mentions = events_mentioning(self.connection, workloads, self._before)
+        lives = {}
+        for who, ref in refs.items():
+            own, by_name = (
+                found.get(keys[each], []) + self.fresh.get(each, []) for each in (who, name_identity(ref))
+            )
+            mentioned = mentions.get(keys[who], []) + self.fresh_mentions.get(who, [])
+            if life := cuts[who].life_after(own, mentioned, by_name):
+                lives[who] = life
+        return lives
 
     def about(self, who: str) -> list[Observation]:
         return self._about[who]

@@ -152,7 +152,7 @@ class Boundary:
     def _spans(self, kind: str) -> Spans:
         if self._coverage is None:
             self._coverage = coverage = ClusterCoverage(self._cluster)
-            for each in observations_about(self._connection, [self._no_subject])[self._no_subject]:
+            for each in observations_about(self._connection, {self._no_subject: EPOCH})[self._no_subject]:
                 if isinstance(span := each.object, Span):
                     for covered in span.kinds:
                         (coverage.watched if each.source == "self" else coverage.imported)[covered].append(

@@ -170,7 +170,7 @@ class _Remover:
     ) -> None:
         connection, cluster = self._connection, self._cluster
         uids = [each.who for each in objects]
-        with recounting(connection, cluster, uids):
+        with recounting(connection, cluster, dict.fromkeys(uids, EPOCH)):
             bulk.delete(connection, cluster, uids, *schema.OBJECT_KEYS)
         undeleted = [each for each in objects if each.fate in ("finished", "lost")]
         bulk.execute(

@@ -90,7 +90,7 @@ def _verify_projections(connection: Connection, cluster: str, progress: Progress
         position = batch[-1].seq
         progress(len(batch))
     plan_by_key(connection, on=False)
-    for table in schema.PROJECTIONS:
+    for table in schema.DETERMINED:
         stored, rebuilt = f"{home}.{table.name}", f"pg_temp.{table.name}"
         if which := _first_difference(connection, cluster, table, stored, rebuilt):
             fault = f"has a row that the journal does not give ({which})"

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     PrimaryKeyConstraint,
     Table,
     and_,
@@ -190,6 +191,7 @@ pods = Table(
     Index(None, "node"),
     Index(None, "workload_name", postgresql_where=text("workload_name IS NOT NULL")),
     Index(None, "workload_uid", postgresql_where=text("workload_uid IS NOT NULL")),
+    Index("pods_running", "workload_uid", postgresql_where=text("state = 'running'")),
     Index(None, "unschedulable_at", postgresql_where=text("state = 'unschedulable'")),
     Index(None, "unknown_since", postgresql_where=text("unknown_since IS NOT NULL")),
     _period_index("pods", "scheduled_at", postgresql_where=text("scheduled_at IS NOT NULL")),
@@ -303,7 +305,7 @@ revisions = Table(
     *columns(Boolean, "inferred"),
     *columns(String, "cluster", "uid", "kind", "namespace", "name", "manager", "actor?"),
     *columns(JSONB, "spec", "labels", "annotations", "conditions"),
-    Index(None, "uid"),
+    Index(None, "uid", "number"),
     Index(None, "kind", "namespace", "name"),
     _period_index("revisions"),
 )
@@ -320,8 +322,18 @@ job_revisions = Table(
     Index(None, "uid"),
 )
 
+# Where the fold of a long life goes on from. See history.lifecycle.cuts. A Workload's has a `carry`.
+cuts = Table(
+    "cuts",
+    metadata,
+    *columns(String, "cluster", "uid"),
+    *columns(LargeBinary, "cut", "carry?"),
+    PrimaryKeyConstraint("uid", "cluster"),
+)
+
 WORKLOAD_PARTS = (attempts, phases, waits, charges, unknown_charges)
-PROJECTIONS = (
+# The same journal gives the same rows, however it arrived.
+DETERMINED = (
     extents,
     spans,
     events,
@@ -334,9 +346,10 @@ PROJECTIONS = (
     revisions,
     job_revisions,
 )
+PROJECTIONS = (*DETERMINED, cuts)
 # The columns that say which object a row belongs to. Its rows go when it is pruned.
 OBJECT_KEYS = (
-    *(table.c.uid for table in (objects, pods, workloads, revisions, job_revisions)),
+    *(table.c.uid for table in (objects, pods, workloads, revisions, job_revisions, cuts)),
     *(table.c.workload_uid for table in WORKLOAD_PARTS),
     evictions.c.victim_uid,
 )

@@ -1,7 +1,7 @@
 """Brings every projection up to date with a batch of new entries.
 
 An object's rows are a function of its life and of a few neighbours' rows. They are made anew
-whenever either changes, never patched, which is why the order of arrival cannot matter.
+whenever either changes: from the life's cut if all came in order, and otherwise from its start.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def project(connection: Connection, cluster: str, entries: Sequence[JournalEntry
     spans, across_gaps = project_coverage(connection, cluster, entries)
     outdated = Outdated(connection, cluster, entries, across_gaps)
     changes = project_objects(connection, cluster, outdated, spans.pods)
-    stale = relink_pods(connection, cluster, changes)
-    project_workloads(connection, cluster, outdated, changes, stale, spans.workloads)
+    pods = relink_pods(connection, cluster, changes)
+    project_workloads(connection, cluster, outdated, changes, pods, spans.workloads)
     # Last, so that lives can still find the older entry of an Event that this batch updates.
     project_events(connection, cluster, entries)

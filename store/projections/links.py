@@ -1,20 +1,25 @@
 """Links Pods to their Workloads, whichever of a Pod, its owners and its Workload arrives last."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from history.lifecycle.links import Candidate, PodTimes, choose_workload
 from history.lifecycle.workload.facts import is_pod_group
+from history.lifecycle.workload.runs import NO_RUN, PodChange, PodRun
+from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
 from store.projections.objects import Changes
 
 # Longer than any real chain. It also ends a loop of owner references.
 _DEEPEST = 6
-# The columns of `pods` that a Workload's projections read.
-_READ_BY_WORKLOADS = ("workload_uid", "node", "scheduled_at", "running_at", "ended_at", "unknown_since")
+# For a Pod that another Workload has claimed. Its times are not at hand, so any may matter.
+_MOVED = PodChange(PodRun("", EPOCH, None, None), NO_RUN)
+
+# By the UID of the Workload, and then of the Pod.
+PodChanges = dict[str, dict[str, PodChange]]
 
 
 class _Pod(NamedTuple):
@@ -26,8 +31,8 @@ class _Pod(NamedTuple):
     times: PodTimes
 
 
-def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[str]:
-    """Writes the batch's Pods. Returns the Workloads whose Pods are no longer as they were."""
+def relink_pods(connection: Connection, cluster: str, changes: Changes) -> PodChanges:
+    """Writes the batch's Pods. Returns what that changed for Workloads."""
     removed = bulk.delete(connection, cluster, changes.outdated_pods, schema.pods.c.uid, returning=True)
     former = {row.uid: row for row in removed}
     fresh = []
@@ -37,16 +42,24 @@ def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[s
         fresh.append(_Pod(uid, row["namespace"], row["workload_name"], about["owner_uid"], None, times))
     affected = _affected_pods(connection, cluster, changes)
     links = _link(connection, cluster, fresh + affected, changes)
-    stale: set[str | None] = set()
+    changed: PodChanges = defaultdict(dict)
     for uid, row in changes.pods.items():
-        row["workload_uid"] = links[uid]
+        workload = row["workload_uid"] = links[uid]
         old = former.pop(uid, None)
-        if any(row[name] != getattr(old, name, None) for name in _READ_BY_WORKLOADS):
-            stale |= {links[uid], old.workload_uid if old else None}
-    stale |= {old.workload_uid for old in former.values()}
+        if old and old.workload_uid != workload:
+            former[uid], old = old, None
+        change = PodChange(_run(old._asdict()) if old else NO_RUN, _run(row))
+        if workload and change.since != NEVER:
+            changed[workload][uid] = change
+    for uid, old in former.items():
+        if old.workload_uid:
+            changed[old.workload_uid][uid] = PodChange(_run(old._asdict()), NO_RUN)
     bulk.copy_rows(connection, schema.pods, list(changes.pods.values()))
+
     if moved := [pod for pod in affected if links[pod.uid] != pod.workload_uid]:
-        stale |= {uid for pod in moved for uid in (pod.workload_uid, links[pod.uid])}
+        for pod in moved:
+            for workload in filter(None, (pod.workload_uid, links[pod.uid])):
+                changed[workload][pod.uid] = _MOVED
         bulk.execute(
             connection,
             """UPDATE pods SET workload_uid = moved.workload_uid
@@ -56,7 +69,13 @@ def relink_pods(connection: Connection, cluster: str, changes: Changes) -> set[s
             uids=[pod.uid for pod in moved],
             links=[links[pod.uid] for pod in moved],
         )
-    return {uid for uid in stale if uid}
+    return changed
+
+
+def _run(row: Mapping[str, Any]) -> PodRun:
+    return PodRun(
+        row["node"], row["scheduled_at"], row["running_at"], row["unknown_since"] or row["ended_at"]
+    )
 
 
 def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> list[_Pod]:

@@ -4,22 +4,24 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import Connection
 
 from history.journal.spans import Spans
 from history.kubernetes.objects import KUEUE, Config, Owner, Pod, State
 from history.kubernetes.quantities import pod_requests
+from history.lifecycle.cuts import LONG_LIFE, Cut, cut_after
 from history.lifecycle.facts import Fact
 from history.lifecycle.jobs import job_revisions
 from history.lifecycle.life import Life
 from history.lifecycle.links import owner_ending, workload_name_of
 from history.lifecycle.pod import PodFacts
-from history.lifecycle.revisions import revisions_of
+from history.lifecycle.revisions import Revision, revisions_of
 from history.lifecycle.unchanged import UNSETTLED, standing_of
 from history.lifecycle.workload.facts import Ending, workload_owner
-from history.times import NEVER
+from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
+from store.projections.cuts import clear_revisions_after, cut_row
 from store.projections.faults import journal_only_on_fault
 from store.projections.outdated import Outdated, known_by_events
 
@@ -53,8 +55,9 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated, po
     evictions: list[Row] = []
     revisions: list[Row] = []
     edits: list[Row] = []
+    cuts: list[Row] = []
     for who, life in outdated.stale.items():
-        old = outdated.known.get(who)
+        old, cut = outdated.known.get(who), outdated.cuts.get(who)
         if old and old.kind == "Pod":
             changes.outdated_pods.append(who)
         elif old and old.kind == "Workload":
@@ -64,11 +67,15 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated, po
         row = changes.objects[who] = _object_row(cluster, who, life)
         state = life.versions[-1].state if life.versions else None
         if state and _stands_for_a_job(state):
-            edits += [asdict(revision) | {"cluster": cluster, "uid": who} for revision in job_revisions(life)]
+            own_edits = job_revisions(life, cut.job_revision_since if cut else EPOCH)
+            edits += [asdict(revision) | {"cluster": cluster, "uid": who} for revision in own_edits]
         if isinstance(state, Owner):
             _set_ending(row, owner_ending(life))
+            cuts += _next_cut(cluster, who, life, cut)
         elif isinstance(state, Config):
-            revisions += [asdict(revision) | {"cluster": cluster} for revision in revisions_of(life)]
+            own = revisions_of(life, cut.revision if cut else None)
+            revisions += [asdict(revision) | {"cluster": cluster} for revision in own]
+            cuts += _next_cut(cluster, who, life, cut, own[-1])
         elif row["kind"] == "Pod":
             pod = _UNKNOWN_POD
             with journal_only_on_fault(cluster, who):
@@ -82,20 +89,24 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated, po
             changes.workloads[who] = life
         _note_consequences(changes, row, old)
     replaced = [who for who in outdated.stale if who in outdated.known]
-    bulk.delete(
-        connection,
-        cluster,
-        replaced,
-        schema.objects.c.uid,
-        schema.revisions.c.uid,
-        schema.job_revisions.c.uid,
-    )
+    whole = [who for who in replaced if who not in outdated.cuts]
+    bulk.delete(connection, cluster, replaced, schema.objects.c.uid, schema.cuts.c.uid)
+    bulk.delete(connection, cluster, whole, schema.revisions.c.uid, schema.job_revisions.c.uid)
+    clear_revisions_after(connection, cluster, outdated.cuts)
     bulk.delete(connection, cluster, changes.outdated_pods, schema.evictions.c.victim_uid)
     bulk.copy_rows(connection, schema.objects, list(changes.objects.values()))
     bulk.copy_rows(connection, schema.revisions, revisions)
     bulk.copy_rows(connection, schema.job_revisions, edits)
     bulk.copy_rows(connection, schema.evictions, evictions)
+    bulk.copy_rows(connection, schema.cuts, cuts)
     return changes
+
+
+def _next_cut(
+    cluster: str, who: str, life: Life[Any], earlier: Cut | None, revision: Revision | None = None
+) -> list[Row]:
+    cut = cut_after(life, earlier) if earlier or len(life.observations) > LONG_LIFE else None
+    return [cut_row(cluster, who, replace(cut, revision=revision))] if cut else []
 
 
 def _stands_for_a_job(state: State) -> bool:

@@ -9,11 +9,13 @@ from history.journal.observations import Pruning, Span, identity, name_identity
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import KUEUE_GROUP, group_of
 from history.kubernetes.objects import Ref
+from history.lifecycle.cuts import moves_the_cut
 from history.lifecycle.life import Life, Lifetime, distribute, mentioned_by
 from history.lifecycle.unchanged import Standing, changes_nothing
 from store.journal.entries import JournalEntry
 from store.journal.lives import LifeLoader
 from store.postgres import bulk
+from store.projections.cuts import decode_cut
 
 
 def known_by_events(ref: Ref) -> bool:
@@ -53,14 +55,24 @@ class Outdated:
         stale |= self._unseen_workloads(created) | {
             who: ref for who, ref in others.items() if who not in stale
         }
-        self.stale = self._gather(stale)
+        cuts = {
+            who: decode_cut(self.known[who].cut)
+            for who in stale
+            if who not in others and who in self.known and self.known[who].cut
+        }
+        resumed = loader.lives_after({who: stale[who] for who in cuts}, cuts)
+        whole = self._gather({who: ref for who, ref in stale.items() if who not in resumed})
+        self.stale = resumed | whole
+        # Of those whose life in `stale` begins at its cut.
+        self.cuts = {who: cuts[who] for who in resumed if who not in whole}
 
     def _look_up(self, identities: Collection[str]) -> None:
         sql = """SELECT o.uid, kind, o.namespace, name, resolved, essence, essence_version, o.created_at,
                         deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since,
-                        usable_flavors
+                        usable_flavors, cut, carry
                  FROM objects o LEFT JOIN workloads w
                       ON kind = 'Workload' AND (w.uid, w.cluster) = (o.uid, o.cluster)
+                      LEFT JOIN cuts c ON (c.uid, c.cluster) = (o.uid, o.cluster)
                  WHERE o.uid = ANY(%(uids)s::text[]) AND o.cluster = %(cluster)s"""
         if uids := [who for who in identities if who not in self.known]:
             rows = bulk.execute(self.loader.connection, sql, uids=uids, cluster=self.loader.cluster)
@@ -76,7 +88,10 @@ class Outdated:
             )
         else:
             standing = Standing(row.essence, row.essence_version)
-        return all(changes_nothing(observation, row.kind, standing) for observation in self.loader.fresh[who])
+        return all(
+            changes_nothing(observation, row.kind, standing) and not moves_the_cut(observation, row.kind)
+            for observation in self.loader.fresh[who]
+        )
 
     def _unseen_workloads(self, refs: list[Ref]) -> dict[str, Ref]:
         """Those of these names that are known only from Events, and have now learnt of their job."""

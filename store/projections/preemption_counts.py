@@ -1,8 +1,9 @@
 """Projects `preemption_counts`, which follows `evictions` so that a scrape need not read them all."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -16,10 +17,11 @@ GROUPED = """
            coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason, count(*)
     FROM ({rows}) e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3"""
 _DEPENDING = GROUPED.format(
-    rows="""SELECT * FROM evictions WHERE victim_uid = ANY(%(uids)s::text[])
-            UNION ALL
-            SELECT * FROM evictions WHERE preemptor_uid = ANY(%(uids)s::text[]) AND preemptor_path IS NULL
-                AND victim_uid <> ALL(%(uids)s::text[])"""
+    rows="""SELECT e.* FROM unnest(%(uids)s::text[], %(times)s::timestamptz[]) AS each (uid, since),
+                LATERAL (SELECT * FROM evictions
+                         WHERE victim_uid = uid COLLATE "C" AND at >= since OFFSET 0) e
+            UNION
+            SELECT * FROM evictions WHERE preemptor_uid = ANY(%(uids)s::text[]) AND preemptor_path IS NULL"""
 )
 _ADD = """
     INSERT INTO preemption_counts AS old (cluster, preemptor_queue, victim_queue, reason, count)
@@ -30,11 +32,11 @@ _ADD = """
 
 
 @contextmanager
-def recounting(connection: Connection, cluster: str, uids: Collection[str]) -> Iterator[None]:
-    """Put it around whatever changes these Workloads' rows in `workloads` or `evictions`."""
-    before = _counts(connection, cluster, uids)
+def recounting(connection: Connection, cluster: str, since: Mapping[str, datetime]) -> Iterator[None]:
+    """Put it around whatever changes these Workloads' rows, and their evictions from each one's time on."""
+    before = _counts(connection, cluster, since)
     yield
-    counts = _counts(connection, cluster, uids)
+    counts = _counts(connection, cluster, since)
     counts.subtract(before)
     if changes := [(*key, count) for key, count in counts.items() if count]:
         columns = zip(("preemptors", "victims", "reasons", "counts"), zip(*changes, strict=True), strict=True)
@@ -43,6 +45,10 @@ def recounting(connection: Connection, cluster: str, uids: Collection[str]) -> I
         bulk.execute(connection, sql, cluster=cluster)
 
 
-def _counts(connection: Connection, cluster: str, uids: Collection[str]) -> Counter[tuple[str, ...]]:
-    rows = bulk.execute(connection, _DEPENDING, cluster=cluster, uids=list(uids)) if uids else []
+def _counts(connection: Connection, cluster: str, since: Mapping[str, datetime]) -> Counter[tuple[str, ...]]:
+    rows = (
+        bulk.execute(connection, _DEPENDING, cluster=cluster, uids=since, times=list(since.values()))
+        if since
+        else []
+    )
     return Counter({tuple(row[:3]): row[3] for row in rows})

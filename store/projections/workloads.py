@@ -1,145 +1,149 @@
 """Projects `workloads` with their attempts, phases, waits, charges and evictions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
-from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
 
 from history.journal.spans import Spans
-from history.kubernetes.objects import OwnerReference, Ref, Workload
-from history.kubernetes.quantities import mirrors_a_variant
+from history.kubernetes.objects import Ref, Workload
+from history.lifecycle.cuts import LateEvidenceError
 from history.lifecycle.jobs import revision_of
 from history.lifecycle.life import Life
-from history.lifecycle.workload.bindings import QueueBinding
 from history.lifecycle.workload.facts import (
-    Ending,
     is_elastic,
     is_pod_group,
     is_variant,
     workload_facts,
-    workload_owner,
 )
-from history.lifecycle.workload.flavors import usable_flavors
-from history.lifecycle.workload.intervals import Intervals
-from history.lifecycle.workload.runs import PodRun
+from history.lifecycle.workload.fold import Folded, Surroundings, WorkloadCut, fold
+from history.times import EPOCH
 from store.postgres import bulk, schema
+from store.projections.cuts import clear_workloads_after, cut_row, decode_carry, decode_cut
 from store.projections.faults import journal_only_on_fault
+from store.projections.links import PodChanges
+from store.projections.neighbours import outdated_by_neighbours
 from store.projections.objects import Changes, Row, eviction_rows
 from store.projections.outdated import Outdated
 from store.projections.preemption_counts import recounting
+from store.projections.siblings import absorb_pod_changes
+from store.projections.surroundings import surroundings_of
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
 _AT_A_TIME = 1000
+_KEYS = (
+    schema.workloads.c.uid,
+    *(table.c.workload_uid for table in schema.WORKLOAD_PARTS),
+    schema.evictions.c.victim_uid,
+    schema.cuts.c.uid,
+)
 _OF_THE_SPEC = ("priority", "priority_class", "local_queue", "pod_count", "requests")
 
 
 def project_workloads(
-    connection: Connection,
-    cluster: str,
-    outdated: Outdated,
-    changes: Changes,
-    relinked: set[str],
-    spans: Spans,
+    connection: Connection, cluster: str, outdated: Outdated, changes: Changes, pods: PodChanges, spans: Spans
 ) -> None:
     """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed."""
-    others = _outdated_by_neighbours(connection, cluster, changes, relinked)
-    keys = [schema.workloads.c.uid, schema.evictions.c.victim_uid]
-    keys += [table.c.workload_uid for table in schema.WORKLOAD_PARTS]
-    with recounting(connection, cluster, {*changes.outdated_workloads, *changes.workloads, *others}):
-        bulk.delete(connection, cluster, [*changes.outdated_workloads, *others], *keys)
-        _write(connection, cluster, changes.workloads, spans)
+    touched = outdated_by_neighbours(connection, cluster, changes, pods)
+    others = {
+        uid: Ref("Workload", row.namespace, row.name)
+        for uid, row in touched.items()
+        if uid not in changes.workloads
+    }
+    cuts = {
+        uid: WorkloadCut(decode_cut(touched[uid].cut), decode_carry(touched[uid].carry))
+        for uid in others
+        if touched[uid].cut
+    }
+    cuts |= {
+        uid: WorkloadCut(cut, decode_carry(outdated.known[uid].carry))
+        for uid, cut in outdated.cuts.items()
+        if uid in changes.workloads
+    }
+    from_the_start = {uid for uid, row in touched.items() if not row.by_own_pods}
+    from_the_start |= {
+        uid
+        for uid, cut in cuts.items()
+        if any(change.since <= cut.carry.until for change in pods.get(uid, {}).values())
+    }
+    for uid in absorb_pod_changes(
+        connection, cluster, {uid: pods[uid] for uid in others.keys() - from_the_start}
+    ):
+        del others[uid]
+    cuts = {
+        uid: cut
+        for uid, cut in cuts.items()
+        if uid not in from_the_start and (uid in others or uid in changes.workloads)
+    }
+
+    resumed = {uid: life for uid, life in changes.workloads.items() if uid in cuts}
+    resumed |= outdated.loader.lives_after(
+        {uid: ref for uid, ref in others.items() if uid in cuts},
+        {uid: each.cut for uid, each in cuts.items()},
+    )
+    rows, folded = _rows(connection, cluster, resumed, cuts, spans)
+    whole = {uid: life for uid, life in changes.workloads.items() if uid not in outdated.cuts}
+    others |= {uid: life.ref for uid, life in changes.workloads.items() if uid not in whole}
+    others = {uid: ref for uid, ref in others.items() if uid not in folded}
+    replaced = [uid for uid in (*changes.outdated_workloads, *others) if uid not in folded]
+
+    since = dict.fromkeys([*replaced, *whole], EPOCH) | {uid: cuts[uid].carry.until for uid in folded}
+    with recounting(connection, cluster, since):
+        clear_workloads_after(connection, cluster, {uid: cuts[uid].carry for uid in folded})
+        bulk.delete(connection, cluster, replaced, *_KEYS)
+        _write(connection, rows)
+        _write(connection, _rows(connection, cluster, whole, {}, spans)[0])
         remaining = iter(others.items())
         while chunk := dict(islice(remaining, _AT_A_TIME)):
-            _write(connection, cluster, outdated.loader.fork().lives(chunk), spans)
+            _write(connection, _rows(connection, cluster, outdated.loader.fork().lives(chunk), {}, spans)[0])
 
 
-def _outdated_by_neighbours(
-    connection: Connection, cluster: str, changes: Changes, relinked: set[str]
-) -> dict[str, Ref]:
-    elastic_owners = {
-        changes.objects[uid]["owner_uid"] for uid, life in changes.workloads.items() if _is_slice(life)
-    }
-    uids = relinked - changes.workloads.keys()
-    # Under concurrent admission, a Workload owns the variants that hold the quota for its Pods.
-    parents = {uid for uid in relinked if uid not in changes.workloads or _is_parent(changes.workloads[uid])}
-    owners = (changes.ended | elastic_owners | parents) - {None}
-    if not (uids or owners or changes.new_queues):
-        return {}
-    rows = bulk.execute(
-        connection,
-        """WITH touched AS (
-               SELECT unnest(%(uids)s::text[]) COLLATE "C" AS uid
-               UNION SELECT uid FROM objects
-                     WHERE owner_uid = ANY(%(owners)s::text[]) AND cluster = %(cluster)s
-               UNION SELECT slice.uid FROM workloads w,
-                         LATERAL (SELECT * FROM objects WHERE uid = w.uid OFFSET 0) own,
-                         LATERAL (SELECT * FROM objects WHERE owner_uid = own.owner_uid OFFSET 0) slice
-                     WHERE w.uid = ANY(%(uids)s::text[]) AND w.cluster = %(cluster)s AND elastic
-                       AND own.cluster = w.cluster AND slice.cluster = w.cluster
-               UNION SELECT uid
-                     FROM unnest(%(namespaces)s::text[], %(since)s::timestamptz[]) AS queue (namespace, since)
-                     JOIN workloads USING (namespace)
-                     WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since - interval '1s'
-           )
-           SELECT o.uid, namespace, name
-           FROM touched, LATERAL (SELECT * FROM objects WHERE uid = touched.uid OFFSET 0) o
-           WHERE cluster = %(cluster)s AND kind || '' = 'Workload'""",
-        cluster=cluster,
-        uids=uids,
-        owners=owners,
-        namespaces=list(changes.new_queues),
-        since=list(changes.new_queues.values()),
-    )
-    return {
-        row.uid: Ref("Workload", row.namespace, row.name) for row in rows if row.uid not in changes.workloads
-    }
-
-
-def _is_slice(life: Life[Workload]) -> bool:
-    return bool(life.versions) and is_elastic(life.versions[-1].state)
-
-
-def _is_parent(life: Life[Workload]) -> bool:
-    return bool(life.versions) and mirrors_a_variant(life.versions[-1].state)
-
-
-def _write(connection: Connection, cluster: str, lives: dict[str, Life[Workload]], spans: Spans) -> None:
-    if not lives:
-        return
-    owners = {uid: owner for uid, life in lives.items() if (owner := workload_owner(life))}
-    elastic = {uid for uid, life in lives.items() if _is_slice(life)}
-    endings = owner_endings(connection, cluster, {owner.uid for owner in owners.values()})
-    pods = _pod_runs(connection, cluster, list(lives), owners, elastic)
-    bindings = _queue_bindings(connection, cluster, {life.ref.namespace for life in lives.values()})
+def _rows(
+    connection: Connection,
+    cluster: str,
+    lives: dict[str, Life[Workload]],
+    cuts: dict[str, WorkloadCut],
+    spans: Spans,
+) -> tuple[dict[Table, list[Row]], set[str]]:
+    """By table, and whose they are. That leaves out a Workload whose cut will not do."""
     rows: dict[Table, list[Row]] = defaultdict(list)
+    folded = set()
+    around = surroundings_of(connection, cluster, lives, cuts, spans) if lives else {}
     for uid, life in lives.items():
-        row = _unseen_workload_row(cluster, uid, life)
-        rows[schema.workloads].append(row)
-        with journal_only_on_fault(cluster, uid):
-            facts = workload_facts(life, endings.get(owners[uid].uid) if uid in owners else None, spans)
-            if life.versions:
-                intervals = Intervals(facts, pods[uid], bindings[row["namespace"]], elastic=uid in elastic)
-                row |= _summary(life.versions[-1].state, intervals) | {"elastic": uid in elastic}
-                row["usable_flavors"] = usable_flavors(facts)
-                variant = is_variant(life.versions[-1].state)
-                own = {"cluster": cluster, "workload_uid": uid, "variant": variant}
-                parts: list[Sequence[Struct]] = [
-                    intervals.attempts,
-                    intervals.phases,
-                    [] if variant else intervals.waits,
-                    intervals.charges,
-                    intervals.unknown_charges,
-                ]
-                for table, part in zip(schema.WORKLOAD_PARTS, parts, strict=True):
-                    rows[table] += [asdict(each) | own for each in part]
-            for eviction in eviction_rows(cluster, uid, row["namespace"], facts):
-                eviction["cluster_queue"] = eviction["cluster_queue"] or row["cluster_queue"] or None
-                rows[schema.evictions].append(eviction)
-                row["eviction_count"] += 1
+        own = {} if uid in cuts else {schema.workloads: [_unseen_workload_row(cluster, uid, life)]}
+        with journal_only_on_fault(cluster, uid), suppress(LateEvidenceError):
+            own = _own_rows(cluster, uid, life, around[uid], cuts.get(uid))
+        for table, table_rows in own.items():
+            rows[table] += table_rows
+            folded.add(uid)
+    return rows, folded
+
+
+def _own_rows(
+    cluster: str, uid: str, life: Life[Workload], around: Surroundings, start: WorkloadCut | None
+) -> dict[Table, list[Row]]:
+    row = _unseen_workload_row(cluster, uid, life)
+    if not life.versions:
+        facts = workload_facts(life, around.owner_ending, around.spans)
+        evictions = eviction_rows(cluster, uid, life.ref.namespace, facts)
+        return {schema.workloads: [row | {"eviction_count": len(evictions)}], schema.evictions: evictions}
+    folded, cut = fold(life, around, start)
+    workload = life.versions[-1].state
+    whose = {"cluster": cluster, "workload_uid": uid, "variant": is_variant(workload)}
+    return {
+        schema.workloads: [row | _summary(workload, folded)],
+        **{
+            table: [asdict(each) | whose for each in getattr(folded.rows, table.name)]
+            for table in schema.WORKLOAD_PARTS
+        },
+        schema.evictions: eviction_rows(cluster, uid, life.ref.namespace, folded.rows.evictions),
+        schema.cuts: [cut_row(cluster, uid, *cut)] if cut else [],
+    }
+
+
+def _write(connection: Connection, rows: dict[Table, list[Row]]) -> None:
     for table, table_rows in rows.items():
         bulk.copy_rows(connection, table, table_rows)
 
@@ -164,7 +168,8 @@ def _unseen_workload_row(cluster: str, uid: str, life: Life[Workload]) -> Row:
     }
 
 
-def _summary(workload: Workload, intervals: Intervals) -> Row:
+def _summary(workload: Workload, folded: Folded) -> Row:
+    intervals = folded.intervals
     last, revision = intervals.last_phase, revision_of(workload)
     return {
         "state": intervals.final_state or last.state,
@@ -173,61 +178,10 @@ def _summary(workload: Workload, intervals: Intervals) -> Row:
         "cluster_queue": last.cluster_queue,
         "ended_at": intervals.ended_at,
         "outcome": intervals.outcome,
-        "attempt_count": len(intervals.attempts),
+        "attempt_count": intervals.attempt_count,
+        "eviction_count": folded.carry.eviction_count,
+        "usable_flavors": folded.carry.flavors.usable,
+        "elastic": is_elastic(workload),
         "pod_group": is_pod_group(workload),
         **{name: getattr(revision, name) for name in _OF_THE_SPEC},
     }
-
-
-def owner_endings(connection: Connection, cluster: str, uids: set[str]) -> dict[str, Ending]:
-    sql = """SELECT uid, outcome, ended_at FROM objects
-             WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s AND outcome IS NOT NULL"""
-    return {
-        uid: Ending(*ending) for uid, *ending in bulk.execute(connection, sql, uids=uids, cluster=cluster)
-    }
-
-
-def _pod_runs(
-    connection: Connection,
-    cluster: str,
-    uids: list[str],
-    owners: dict[str, OwnerReference],
-    elastic: set[str],
-) -> dict[str, list[PodRun]]:
-    """The slices of an elastic job share its Pods, and a variant has those of its parent."""
-    slices = [uid for uid in elastic if uid in owners]
-    parents = {uid: owner.uid for uid, owner in owners.items() if owner.kind == "Workload"}
-    rows: list[Any] = bulk.execute(
-        connection,
-        """WITH sources (wanted, uid) AS (
-               SELECT wanted, uid COLLATE "C"
-               FROM unnest(%(uids)s::text[], %(holders)s::text[]) AS own (wanted, uid)
-               UNION SELECT wanted, uid
-                     FROM unnest(%(slices)s::text[], %(owners)s::text[]) AS job (wanted, owner_uid)
-                     JOIN objects USING (owner_uid) WHERE cluster = %(cluster)s AND kind || '' = 'Workload'
-           )
-           SELECT wanted, node, scheduled_at, running_at, coalesce(unknown_since, ended_at) AS ended_at
-           FROM sources, LATERAL (SELECT * FROM pods WHERE workload_uid = sources.uid OFFSET 0) pods
-           WHERE cluster = %(cluster)s""",
-        cluster=cluster,
-        uids=uids,
-        holders=[parents.get(uid, uid) for uid in uids],
-        slices=slices,
-        owners=[owners[uid].uid for uid in slices],
-    )
-    runs = defaultdict(list)
-    for uid, *run in rows:
-        runs[uid].append(PodRun(*run))
-    return runs
-
-
-def _queue_bindings(
-    connection: Connection, cluster: str, namespaces: set[str]
-) -> dict[str, list[QueueBinding]]:
-    sql = """SELECT namespace, started_at, name, coalesce(spec ->> 'clusterQueue', '') AS cluster_queue
-             FROM revisions WHERE kind = 'LocalQueue' AND namespace = ANY(%(namespaces)s::text[])
-             AND cluster = %(cluster)s AND number = 1"""
-    bindings = defaultdict(list)
-    for namespace, *binding in bulk.execute(connection, sql, namespaces=namespaces, cluster=cluster):
-        bindings[namespace].append(QueueBinding(*binding))
-    return bindings

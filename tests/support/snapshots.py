@@ -16,7 +16,7 @@ _POSITIONS = {"seq", "essence_version"}
 def projections(recorded, without=()):
     found = {}
     with recorded.database.reading() as connection:
-        for table in schema.PROJECTIONS:
+        for table in schema.DETERMINED:
             if table.name not in without:
                 columns = [column for column in table.columns if column.name not in _POSITIONS]
                 rows = connection.execute(table.select().with_only_columns(*columns)).mappings()

@@ -61,7 +61,7 @@ def outline_of(
     ref = subject_of(entries[0][1])
     outline = Outline(identity(ref), ref)
     by_name = outline.who == name_identity(ref)
-    life: Life[Any] = Life(observation for _, observation in entries)
+    life: Life[Any] = Life([observation for _, observation in entries])
     if life.versions:
         _read_states(outline, life, moment, spans_of)
     elif life.exists and not by_name:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from history.lifecycle.workload.rows import Phase
@@ -18,33 +19,27 @@ class QueueBinding(NamedTuple):
     cluster_queue: str
 
 
-def bind_phases(
-    phases: Sequence[Phase], local_queues: Sequence[str], bindings: Sequence[QueueBinding]
-) -> Iterator[Phase]:
-    """`local_queues` go with the phases one to one. For one that is not on record, an admission tells."""
-    admitted_by = {
-        local_queue: phase.cluster_queue
-        for phase, local_queue in zip(phases, local_queues, strict=True)
-        if phase.cluster_queue
-    }
-    for phase, local_queue in zip(phases, local_queues, strict=True):
+class Binding(Struct):
+    """For a LocalQueue that is not on record, an admission tells."""
+
+    admitted_by: dict[str, str] = {}
+    # The LocalQueues for which that was needed.
+    guessed: set[str] = set()
+
+    def bind(self, phase: Phase, local_queue: str, bindings: Sequence[QueueBinding]) -> Iterator[Phase]:
+        """The phase with its ClusterQueue, in pieces if a LocalQueue was made within it."""
         if not phase.cluster_queue:
+            phase = replace(phase)
             own = sorted(each for each in bindings if each.local_queue == local_queue)
-            if not own or (phase.cause != "missing-queue" and own[0].created_at >= (phase.ended_at or NEVER)):
-                phase.cluster_queue = admitted_by.get(local_queue, "")
-            for binding in own:
+            end = phase.ended_at or NEVER
+            if not own or (phase.cause != "missing-queue" and own[0].created_at >= end):
+                phase.cluster_queue = self.admitted_by.get(local_queue, "")
+                self.guessed.add(local_queue)
+            for created_at, _, queue in own:
                 # Creation times have whole seconds, and kinds arrive on separate streams.
-                if binding.created_at < phase.started_at + SECOND:
-                    phase.cluster_queue = binding.cluster_queue
-                elif (
-                    binding.created_at < (phase.ended_at or NEVER)
-                    and binding.cluster_queue != phase.cluster_queue
-                ):
-                    yield replace(phase, ended_at=binding.created_at)
-                    phase = replace(
-                        phase,
-                        cluster_queue=binding.cluster_queue,
-                        started_at=binding.created_at,
-                        explained_at=None,
-                    )
+                if created_at < phase.started_at + SECOND:
+                    phase.cluster_queue = queue
+                elif created_at < end and queue != phase.cluster_queue:
+                    yield replace(phase, ended_at=created_at)
+                    phase = replace(phase, cluster_queue=queue, started_at=created_at, explained_at=None)
         yield phase

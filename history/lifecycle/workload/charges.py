@@ -26,6 +26,11 @@ class Holdings:
         self._holdings: list[_Holding] = []
 
     @property
+    def since(self) -> datetime | None:
+        """When it came to hold its present `amounts`."""
+        return self._holdings[-1].started_at if self.amounts else None
+
+    @property
     def amounts(self) -> dict[Slot, float]:
         last = self._holdings[-1] if self._holdings else None
         return last.amounts if last and last.ended_at is None else {}

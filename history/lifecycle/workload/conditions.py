@@ -1,5 +1,9 @@
 """Reads a Workload's versions as facts."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
 from history.kubernetes.messages.eviction import PREEMPTED, reason_family
 from history.kubernetes.objects import Conditions, Workload, by_type
 from history.lifecycle.facts import (
@@ -26,9 +30,18 @@ _WRITES = ("patch", "update")
 _REQUEUED_AT_ONCE = (PREEMPTED, "NodeFailures")
 
 
-def read_conditions(life: Life[Workload]) -> list[Fact]:
-    reader = _Reader(life)
-    for version in life.versions:
+class Reading(Struct):
+    """What must be remembered from one version to the next, besides the version itself."""
+
+    traces: Traces = field(default_factory=Traces)
+    # It lost its quota, or was deactivated, and has not been requeued since.
+    awaits_requeue: bool = False
+
+
+def read_conditions(life: Life[Workload], reading: Reading, earlier: Sequence[Fact] = ()) -> list[Fact]:
+    """With `earlier` facts, the first version has been read already, and the result begins with them."""
+    reader = _Reader(life, reading, earlier)
+    for version in life.versions[bool(earlier) :]:
         reader.read(version)
     facts = reader.facts
     if deletion := life.deletion:
@@ -39,14 +52,11 @@ def read_conditions(life: Life[Workload]) -> list[Fact]:
 
 
 class _Reader:
-    def __init__(self, life: Life[Workload]) -> None:
-        self.facts: list[Fact] = []
-        self._life = life
-        self._traces = Traces()
-        self._previous: Workload | None = None
-        self._before: Conditions = {}
-        # It lost its quota, or was deactivated, and has not been requeued since.
-        self._awaits_requeue = False
+    def __init__(self, life: Life[Workload], reading: Reading, earlier: Sequence[Fact]) -> None:
+        self.facts = list(earlier)
+        self._life, self._reading, self._traces = life, reading, reading.traces
+        self._previous = life.versions[0].state if earlier else None
+        self._before = by_type(self._previous.status.conditions) if self._previous else {}
         self._finished = False
 
     def read(self, version: Version[Workload]) -> None:
@@ -81,7 +91,7 @@ class _Reader:
         undo(self.facts, ("deleted",) if self._finished else ("deleted", "finished"), version.observed_at)
         self._traces.start_from(version, now)
         ousted = is_true(workload, "Evicted") and not is_true(workload, "Requeued")
-        self._awaits_requeue = ousted or not workload.spec.active
+        self._reading.awaits_requeue = ousted or not workload.spec.active
 
     def _flipped(self, now: Conditions, type_: str) -> bool:
         return flipped(now.get(type_), self._before.get(type_))
@@ -94,7 +104,7 @@ class _Reader:
         activation = self._activation(version, now)
         news = self._traces.missed_evictions(version, now, flips, self.facts)
         ousted = bool(news) or (not holds and (held or bool(flips)))
-        self._awaits_requeue |= ousted or bool(activation)
+        self._reading.awaits_requeue |= ousted or bool(activation)
         if holds:
             news += self._requeue_before_readmission(version, now) + admission + activation + flips
             if held:
@@ -159,7 +169,7 @@ class _Reader:
 
     def _requeue(self, version: Version[Workload], now: Conditions, ousted: bool) -> list[Fact]:
         """`ousted` says that it has lost its quota since the version before."""
-        if not self._awaits_requeue:
+        if not self._reading.awaits_requeue:
             return []
         requeued, released, evicted = now.get("Requeued"), now.get("QuotaReserved"), now.get("Evicted")
         if self._flipped(now, "Requeued"):
@@ -174,13 +184,13 @@ class _Reader:
             told, stamp = evicted, released.last_transition_time
         else:
             return []
-        self._awaits_requeue = False
+        self._reading.awaits_requeue = False
         message = "" if told.reason in _REQUEUED_AT_ONCE else told.message
         return [fact_in(version, "requeued", stamp, told.reason, message)]
 
     def _requeue_before_readmission(self, version: Version[Workload], now: Conditions) -> list[Fact]:
         """For a Workload that holds quota again."""
-        if not self._awaits_requeue or not self._flipped(now, "Requeued"):
+        if not self._reading.awaits_requeue or not self._flipped(now, "Requeued"):
             return []
         [fact] = self._requeue(version, now, ousted=False)
         if self._flipped(now, "QuotaReserved"):

@@ -1,10 +1,14 @@
 """Pairs Events and log lines with a Workload's evictions. Only those left over add evictions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from hashlib import sha256
+from itertools import product
+from math import inf
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import (
@@ -19,12 +23,13 @@ from history.kubernetes.messages.eviction import (
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.facts import Evicted, Fact, insert
 from history.lifecycle.life import Life, Sighting
-from history.times import SECOND
+from history.times import EPOCH, NEVER, SECOND
 
 EVICTED_DUE_TO = "EvictedDueTo"
 
 # Kueue stamps the condition before its write and the Event after it, and a write can wait its turn.
 _PAIRING_SLACK = timedelta(seconds=60)
+_CLOSE = timedelta(seconds=5)
 _MOST_REPEATS = 1000
 _DETAILS = (
     "preemption_reason",
@@ -55,28 +60,29 @@ def tells_of_eviction(event: Event) -> bool:
     return event.reason == PREEMPTED or event.reason.startswith(EVICTED_DUE_TO)
 
 
-def eviction_id(victim: str, *distinction: object) -> str:
-    """Holds no time, so it stays the same when better evidence moves an inferred eviction."""
-    return sha256(repr((victim, *distinction)).encode()).hexdigest()[:20]
+class Reach(Struct):
+    """The times outside which no eviction, had there been one, would have changed how claims were paired."""
+
+    earliest: datetime = NEVER
+    latest: datetime = EPOCH
+
+    def widen(self, at: datetime, distance: timedelta) -> None:
+        self.earliest, self.latest = min(self.earliest, at - distance), max(self.latest, at + distance)
 
 
-def pair_evictions(life: Life[Workload], facts: list[Fact], victim: str) -> None:
+def pair_evictions(life: Life[Workload], facts: list[Fact]) -> Reach:
     """Completes the `evicted` facts in place, and inserts those that only Events or logs tell of."""
     known = [_Eviction(fact, fact.eviction) for fact in facts if fact.eviction]
     for fact, details in known:
         _read_message(fact, details)
-    watched = life.watched_throughout
+    watched, reach = life.watched_throughout, Reach()
     for claims in _channels(life):
-        for left_over in _pair(claims, known, facts, watched):
+        for left_over in _pair(claims, known, facts, watched, reach):
             insert(facts, left_over.fact)
             known.append(left_over)
-    seen: Counter[tuple[str, str | None]] = Counter()
-    for fact in facts:
-        if fact.eviction:
-            key = reason_family(fact.reason), fact.eviction.preemptor_uid
-            seen[key] += 1
-            fact.eviction.id = eviction_id(victim, *key, seen[key])
-            fact.eviction.preemption = fact.reason == PREEMPTED
+    for fact, details in known:
+        details.preemption = fact.reason == PREEMPTED
+    return reach
 
 
 def _channels(life: Life[Workload]) -> list[list[_Eviction]]:
@@ -186,31 +192,54 @@ class _Match(NamedTuple):
     eviction: int
 
 
-def _matches(claims: list[_Eviction], known: list[_Eviction], watched: bool) -> Iterator[_Match]:
-    for index, eviction in enumerate(known):
-        traced = eviction.details.not_before is not None
-        # A flip beats a trace, and a trace with a message beats a bare count.
-        vagueness = (1 if eviction.fact.message else 2) if traced else 0
-        for claim_index, claim in enumerate(claims):
-            distance = _distance(claim, eviction, watched)
-            if distance is not None and _agree(claim, eviction):
-                # A trace is of the last eviction in its range, so traces pair from the end.
-                turn = (-claim_index, -index) if traced else (claim_index, index)
-                only_counted = claim.details.not_before is not None
-                yield _Match(only_counted, vagueness, distance // SECOND, turn, claim_index, index)
+def _match(
+    claims: list[_Eviction], known: list[_Eviction], pair: tuple[int, int], watched: bool
+) -> _Match | None:
+    claim, eviction = claims[pair[0]], known[pair[1]]
+    distance = _distance(claim, eviction, watched)
+    if distance is None or not _agree(claim, eviction):
+        return None
+    traced = eviction.details.not_before is not None
+    # A flip beats a trace, and a trace with a message beats a bare count.
+    vagueness = (1 if eviction.fact.message else 2) if traced else 0
+    # A trace is of the last eviction in its range, so traces pair from the end.
+    turn = (-pair[0], -pair[1]) if traced else pair
+    return _Match(claim.details.not_before is not None, vagueness, distance // SECOND, turn, *pair)
+
+
+def _close_pairs(claims: list[_Eviction], known: list[_Eviction]) -> Iterator[tuple[int, int]]:
+    """At least those that are less than `_CLOSE` apart."""
+    by_time = sorted((each.fact.at, index) for index, each in enumerate(known))
+    for position, claim in enumerate(claims):
+        first, past = (bisect_left(by_time, (claim.fact.at + side * _CLOSE,)) for side in (-2, 2))
+        yield from ((position, index) for _, index in by_time[first:past])
 
 
 def _pair(
-    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool
+    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool, reach: Reach
 ) -> list[_Eviction]:
     """Nearest first, one to one. Returns the claims that are left over."""
-    paired_claims, paired = set(), set()
-    for match in sorted(_matches(claims, known, watched)):
-        if match.claim not in paired_claims and match.eviction not in paired:
-            paired_claims.add(match.claim)
-            paired.add(match.eviction)
-            _merge(claims[match.claim], known[match.eviction], facts)
-    return [claim for index, claim in enumerate(claims) if index not in paired_claims]
+    open_claims, open_evictions = set(range(len(claims))), set(range(len(known)))
+    unsure = set(open_claims)
+
+    def take(pairs: Iterable[tuple[int, int]], worst: tuple[bool, int, float]) -> None:
+        matches = filter(None, (_match(claims, known, pair, watched) for pair in pairs))
+        for match in sorted(each for each in matches if each[:3] < worst):
+            if match.claim in open_claims and match.eviction in open_evictions:
+                open_claims.remove(match.claim)
+                open_evictions.remove(match.eviction)
+                if not (match.only_counted or match.vagueness):
+                    unsure.remove(match.claim)
+                    reach.widen(claims[match.claim].fact.at, (match.seconds_apart + 1) * SECOND)
+                _merge(claims[match.claim], known[match.eviction], facts)
+
+    # Nearly all are close, and would be taken first anyway. Only the rest are compared each with each.
+    take(_close_pairs(claims, known), (False, 0, _CLOSE // SECOND))
+    take(product(sorted(open_claims), sorted(open_evictions)), (True, 2, inf))
+    for position in unsure:
+        reach.widen(claims[position].fact.at, _PAIRING_SLACK + SECOND)
+        reach.earliest, reach.latest = EPOCH, NEVER if watched else reach.latest
+    return [claims[position] for position in sorted(open_claims)]
 
 
 def _merge(claim: _Eviction, eviction: _Eviction, facts: list[Fact]) -> None:

@@ -1,6 +1,6 @@
 """Puts a Workload's conditions, its Events and its owner's outcome together as one list of facts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ from history.kubernetes.messages.pending import CAUSE_BY_REASON
 from history.kubernetes.objects import KUEUE, OwnerReference, Workload
 from history.lifecycle.facts import Fact, insert, never_decrease
 from history.lifecycle.life import Life, Sighting
-from history.lifecycle.workload.conditions import read_conditions
-from history.lifecycle.workload.evictions import pair_evictions
+from history.lifecycle.workload.conditions import Reading, read_conditions
+from history.lifecycle.workload.evictions import Reach, pair_evictions
 from history.lifecycle.workload.gaps import with_losses
+from history.lifecycle.workload.numbering import Numbering
 from history.lifecycle.workload.restores import holds_quota, is_true
 from history.times import SECOND
 
@@ -45,10 +46,25 @@ def is_pending_event(event: Event) -> bool:
 
 
 def workload_facts(life: Life[Workload], owner_ending: Ending | None, spans: Spans) -> list[Fact]:
-    facts = read_conditions(life)
-    pair_evictions(life, facts, identity(life.ref))
+    return read_facts(life, owner_ending, spans, Reading(), Numbering())[0]
+
+
+def read_facts(
+    life: Life[Workload],
+    owner_ending: Ending | None,
+    spans: Spans,
+    reading: Reading,
+    numbering: Numbering,
+    earlier: Sequence[Fact] = (),
+) -> tuple[list[Fact], Reach]:
+    """Goes on from `reading` and `numbering`, and moves them on. `earlier` is as for `read_conditions`."""
+    facts = read_conditions(life, reading, earlier)
+    reach = pair_evictions(life, facts)
+    if life.versions and not earlier:
+        numbering.unwatched = not life.watched_from_birth
+    numbering.name(identity(life.ref), facts)
     events = list(without_logged_repeats(life.events))
-    for fact in _unwatched_admissions(life, events, facts):
+    for fact in () if earlier else _unwatched_admissions(life, events, facts):
         insert(facts, fact)
     if life.versions:
         facts = list(_with_missed_releases(facts))
@@ -64,7 +80,7 @@ def workload_facts(life: Life[Workload], owner_ending: Ending | None, spans: Spa
     if life.versions:
         facts = list(with_losses(life, facts, spans))
         never_decrease(facts)
-    return facts
+    return facts, reach
 
 
 def without_logged_repeats(events: list[Sighting]) -> Iterator[Sighting]:

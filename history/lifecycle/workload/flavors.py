@@ -4,32 +4,40 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from msgspec import Struct
+
 from history.kubernetes.messages.pending import parse_obstacles
 from history.lifecycle.facts import Fact
 
 
-def usable_flavors(facts: Iterable[Fact]) -> list[str]:
-    """Those that it was given, or lacked only quota in, and that nothing else ever kept it from."""
-    usable: set[str] = set()
+class Flavors(Struct):
+    """Those that it was given or lacked only quota in, and those that something else ever kept it from."""
+
+    suited: set[str] = set()
     barred: set[str] = set()
-    for fact in facts:
-        if fact.type == "pending":
-            short, refused = _flavors_named(fact.message)
-            usable |= short
-            barred |= refused
-        elif fact.type == "quota-reserved" and fact.workload and fact.workload.status.admission:
-            by_resource = defaultdict(set)
-            for assignment in fact.workload.status.admission.pod_set_assignments:
-                for resource, flavor in assignment.flavors.items():
-                    by_resource[resource].add(flavor)
-            for flavors in by_resource.values():
-                # Pod sets that went to different flavors may not be able to share one.
-                (usable if len(flavors) == 1 else barred).update(flavors)
-    return sorted(usable - barred)
+
+    @property
+    def usable(self) -> list[str]:
+        return sorted(self.suited - self.barred)
+
+    def learn(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            if fact.type == "pending":
+                short, refused = _flavors_named(fact.message)
+                self.suited |= short
+                self.barred |= refused
+            elif fact.type == "quota-reserved" and fact.workload and fact.workload.status.admission:
+                by_resource = defaultdict(set)
+                for assignment in fact.workload.status.admission.pod_set_assignments:
+                    for resource, flavor in assignment.flavors.items():
+                        by_resource[resource].add(flavor)
+                for flavors in by_resource.values():
+                    # Pod sets that went to different flavors may not be able to share one.
+                    (self.suited if len(flavors) == 1 else self.barred).update(flavors)
 
 
 def tells_nothing_new(message: str, usable: Sequence[str]) -> bool:
-    """Whether this pending message would leave `usable_flavors` as it is."""
+    """Whether this pending message would leave the usable flavors as they are."""
     short, refused = _flavors_named(message)
     return short.issubset(usable) and refused.isdisjoint(usable)
 

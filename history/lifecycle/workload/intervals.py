@@ -1,23 +1,28 @@
 """From a Workload's facts to the intervals that reports read: attempts, phases, waits and charges."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from datetime import datetime, timedelta
+from operator import attrgetter
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.quantities import charged
+from history.kubernetes.specs import Slot
 from history.lifecycle.facts import Fact
-from history.lifecycle.workload.bindings import QueueBinding, bind_phases
+from history.lifecycle.workload.bindings import Binding, QueueBinding
 from history.lifecycle.workload.charges import Holdings
 from history.lifecycle.workload.conditions import ON_HOLD
 from history.lifecycle.workload.facts import outcome_of
 from history.lifecycle.workload.restores import holds_quota, is_true, keeps_reservation
-from history.lifecycle.workload.rows import Attempt, Phase
+from history.lifecycle.workload.rows import Attempt, Phase, Wait
 from history.lifecycle.workload.runs import PodRun, place_pods, within
-from history.lifecycle.workload.waits import date_attempts, waits_in
-from history.times import NEVER, Period, unless_never
+from history.lifecycle.workload.waits import Waiting, date_attempts
+from history.times import EPOCH, NEVER, Period, unless_never
 
 # Kueue's first word on a Workload, if this prompt, also explains the moment before it.
 _FIRST_WORD = timedelta(seconds=2)
@@ -29,6 +34,26 @@ _CAUSE_AFTER_EVICTION = {
 }
 
 
+class OpenIntervals(Struct):
+    """All that later facts can still change, and all that is needed to go on from there."""
+
+    attempt_count: int = 0
+    attempt: Attempt | None = None
+    # Not yet bound to a ClusterQueue, nor cut where Pods ran.
+    phase: Phase | None = None
+    local_queue: str = ""
+    cause: str = "unevaluated"
+    active: bool = True
+    on_hold: bool = False
+    held: list[tuple[Slot, float]] = []
+    held_since: datetime | None = None
+    runs: list[Period] = []
+    ready: list[Period] = []
+    # As it stood before `phase`.
+    waiting: Waiting = field(default_factory=Waiting)
+    binding: Binding = field(default_factory=Binding)
+
+
 class Intervals:
     def __init__(
         self,
@@ -37,24 +62,14 @@ class Intervals:
         bindings: Sequence[QueueBinding],
         *,
         elastic: bool = False,
+        start: OpenIntervals | None = None,
     ) -> None:
-        self.attempts: list[Attempt] = []
+        """With a `start`, which it uses up, the rows begin with those that were open then."""
+        start = start or OpenIntervals()
         self.outcome: str | None = None
         self.ended_at: datetime | None = None
         self.final_state: str | None = None
-        self._phases: list[Phase] = []
-        self._held, self._perhaps_held = Holdings(), Holdings()
-        self._ready: list[Period] = []
-        self._attempt: Attempt | None = None
-        self._local_queue = ""
-        self._local_queues: list[str] = []
-        self._cause = "unevaluated"
-        self._active = True
-        self._on_hold = self._lost = False
-        self._evicted_for: str | None = None
-        # The state in which the present attempt began, and the attempts that a restore began.
-        self._reserved_in: Workload | None = None
-        self._restored: set[int] = set()
+        self._go_on_from(start)
         for fact in facts:
             if fact.type == "restored" and fact.workload and not is_true(fact.workload, "Finished"):
                 self.outcome = self.ended_at = self.final_state = None
@@ -62,22 +77,107 @@ class Intervals:
                 self._apply(fact)
         if self._lost and self._attempt:
             self._attempt.ending = "unknown"
-        self._phases = list(bind_phases(self._phases, self._local_queues, bindings))
-        self._runs = {
-            each.number: place_pods(each, pods, self._ready, elastic or each.number in self._restored)
-            for each in self.attempts
-        }
-        for fact in facts:
-            if fact.eviction and fact.eviction.attempt:
-                fact.eviction.nodes = self.attempts[fact.eviction.attempt - 1].nodes
-        self.phases = list(self._phases_with_running())
+        self._place_pods(pods, start, elastic)
+        bound = self._bind_and_join(bindings, start.waiting)
+        self._complete_evictions(facts, bound)
+        self.phases = list(self._with_running(bound))
         # A life that took no time has no phases, but still has a queue.
-        self.last_phase = (self.phases or self._phases)[-1]
+        self.last_phase = (self.phases or bound)[-1]
         self.charges = list(self._held.charges(self._runs))
         # The most that it can have held, beyond its charges, while its state was not known.
         self.unknown_charges = list(self._perhaps_held.charges({}))
-        self.waits = list(waits_in(self._phases, self.attempts, self.outcome))
+
+    def _go_on_from(self, start: OpenIntervals) -> None:
+        self.attempt_count, self._attempt = start.attempt_count, start.attempt
+        self.attempts = [start.attempt] if start.attempt else []
+        self._phases, self._local_queues = ([start.phase], [start.local_queue]) if start.phase else ([], [])
+        self._local_queue, self._cause, self.binding = start.local_queue, start.cause, start.binding
+        self._active, self._on_hold, self._lost = start.active, start.on_hold, False
+        self._ready = start.ready
+        self._held, self._perhaps_held = Holdings(), Holdings()
+        if start.held_since:
+            self._held.hold(start.held_since, start.attempt, dict(start.held))
+        self._evicted_for: str | None = None
+        # The state in which the present attempt began, and the attempts that a restore began.
+        self._reserved_in: Workload | None = None
+        self._restored: set[int] = set()
+
+    def open_at(self, moment: datetime) -> OpenIntervals | None:
+        """After facts and Pods up to this moment. None while later facts can still reach further back."""
+        attempt, phase = self._attempt, self._phases[-1]
+        runs = within(self._runs[attempt.number], EPOCH, moment) if attempt else []
+        awaits_first_word = phase.cause == "unevaluated" and moment - phase.started_at < _FIRST_WORD
+        wait_awaits_pods = (
+            attempt and not attempt.running_at and attempt.admitted_at not in (None, phase.started_at)
+        )
+        if self.ended_at or self._lost or self._evicted_for or awaits_first_word or wait_awaits_pods:
+            return None
+        if (
+            attempt and attempt.number in self._restored
+        ) or self._last_closed_wait_ended_at == phase.started_at:
+            return None
+        this_attempt = (attempt.reserved_at if attempt else moment).replace(microsecond=0)
+        return OpenIntervals(
+            attempt_count=self.attempt_count,
+            attempt=attempt,
+            phase=phase,
+            local_queue=self._local_queue,
+            cause=self._cause,
+            active=self._active,
+            on_hold=self._on_hold,
+            held=list(self._held.amounts.items()),
+            held_since=self._held.since,
+            # The one before the last shows that the last began a row of charges.
+            runs=runs[-2:],
+            ready=[each for each in self._ready[:-1] if each[1] == NEVER and each[0] >= this_attempt]
+            + self._ready[-1:],
+            waiting=self._waiting_before_last,
+            binding=self.binding,
+        )
+
+    def _place_pods(self, pods: Sequence[PodRun], start: OpenIntervals, elastic: bool) -> None:
+        scheduled = sorted((pod for pod in pods if pod.scheduled_at), key=attrgetter("scheduled_at"))
+        self._runs = {
+            each.number: place_pods(
+                each,
+                scheduled,
+                self._ready,
+                start.runs if each is start.attempt else [],
+                inherits=elastic or each.number in self._restored,
+            )
+            for each in self.attempts
+        }
+
+    def _bind_and_join(self, bindings: Sequence[QueueBinding], waiting: Waiting) -> list[Phase]:
+        """Gives each phase its ClusterQueue, and joins them into `waits`."""
+        phases = list(zip(self._phases, self._local_queues, strict=True))
+        self.binding.admitted_by |= {
+            name: phase.cluster_queue for phase, name in phases if phase.cluster_queue
+        }
+        admissions = {each.admitted_at: each for each in self.attempts}
+        bound: list[Phase] = []
+        self.waits: list[Wait] = []
+        for phase, local_queue in phases:
+            if phase is self._phases[-1]:
+                self._waiting_before_last = replace(
+                    waiting, wait=copy(waiting.wait), spent=dict(waiting.spent)
+                )
+                self._last_closed_wait_ended_at = self.waits[-1].ended_at if self.waits else None
+            for piece in self.binding.bind(phase, local_queue, bindings):
+                bound.append(piece)
+                self.waits += waiting.add(piece, admissions)
+        self.waits += waiting.finish(self.outcome)
         date_attempts(self.attempts, self.waits)
+        return bound
+
+    def _complete_evictions(self, facts: list[Fact], phases: list[Phase]) -> None:
+        nodes = {each.number: each.nodes for each in self.attempts}
+        for fact in facts:
+            if fact.eviction and fact.eviction.attempt:
+                fact.eviction.nodes = nodes[fact.eviction.attempt]
+            elif fact.eviction and not fact.eviction.cluster_queue:
+                index = bisect_right(phases, fact.at, key=attrgetter("started_at"))
+                fact.eviction.cluster_queue = phases[max(index - 1, 0)].cluster_queue or None
 
     def _apply(self, fact: Fact) -> None:
         attempt, workload = self._attempt, fact.workload
@@ -134,7 +234,7 @@ class Intervals:
             self._release(fact.at, "evicted" if self._evicted_for else "restored", self._evicted_for or "")
             if holds_quota(workload):
                 self._reserve(fact)
-                self._restored.add(len(self.attempts))
+                self._restored.add(self.attempt_count)
         if self._ready and self._ready[-1][1] == NEVER:
             self._ready[-1] = self._ready[-1][0], fact.at
         if attempt := self._attempt:
@@ -155,8 +255,8 @@ class Intervals:
         # An Event names the queue only in its message.
         queue = admission.cluster_queue if admission else fact.message.partition(",")[0].rpartition(" ")[2]
         flavors = sorted({flavor for each in assignments for flavor in each.flavors.values()})
-        number = len(self.attempts) + 1
-        self._attempt = Attempt(number, queue, fact.at, fact.at, fact.inferred, flavors)
+        self.attempt_count += 1
+        self._attempt = Attempt(self.attempt_count, queue, fact.at, fact.at, fact.inferred, flavors)
         self.attempts.append(self._attempt)
         self._evicted_for, self._on_hold, self._reserved_in = None, False, fact.workload
         self._charge(fact.at, fact.workload)
@@ -240,9 +340,9 @@ class Intervals:
         self._phases.append(Phase(state, cause, queue, at))
         self._local_queues.append(self._local_queue)
 
-    def _phases_with_running(self) -> Iterator[Phase]:
+    def _with_running(self, phases: list[Phase]) -> Iterator[Phase]:
         runs = [run for each in self._runs.values() for run in each]
-        for phase in self._phases:
+        for phase in phases:
             start, end = phase.started_at, phase.ended_at or NEVER
             running = within(runs, start, end) if phase.state == "admitted" else []
             for since, until in running:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec import Struct
+
 from history.kubernetes.messages.eviction import (
     PREEMPTED,
     PREVIOUSLY,
@@ -20,19 +22,20 @@ from history.lifecycle.life import Version
 _MOST_MISSED = 1000
 
 
-class Traces:
+class Traces(Struct):
     """Reads one Workload's versions in order, and keeps count of the evictions that are accounted for."""
 
-    def __init__(self) -> None:
-        self._known: list[Fact] = []
-        self._before: Conditions = {}
-        self._stats: SchedulingStats | None = None
+    # By the family of their reason, and when the last of them was.
+    known: dict[str, int] = {}
+    last_at: datetime | None = None
+    before: Conditions = {}
+    stats: SchedulingStats | None = None
 
     def start_from(self, restored: Version[Workload], now: Conditions) -> None:
         """Kueue's count went back with the restore, and goes on from there."""
-        self._before, self._stats = now, restored.state.status.scheduling_stats
-        counted = _unexplained(self._stats, []) if self._stats else []
-        self._known = [fact_in(restored, "evicted", None, reason) for reason in counted]
+        self.before, self.stats = now, restored.state.status.scheduling_stats
+        self.known = dict(Counter(_unexplained(self.stats, Counter()) if self.stats else []))
+        self.last_at = restored.observed_at if self.known else None
 
     def missed_evictions(
         self, version: Version[Workload], now: Conditions, flips: list[Fact], facts: list[Fact]
@@ -45,12 +48,12 @@ class Traces:
         stats = version.state.status.scheduling_stats
         # Whatever was missed came before the reservation that it holds now.
         reserved = now.get("QuotaReserved")
-        anew = flipped(reserved, self._before.get("QuotaReserved"))
+        anew = flipped(reserved, self.before.get("QuotaReserved"))
         reserved_at = reserved.last_transition_time if reserved and anew else None
-        if stats and stats != self._stats:
+        if stats and stats != self.stats:
             bounds = [each.at for each in missed + flips]
             latest = min([*bounds, reserved_at] if reserved_at else bounds, default=None)
-            reasons = _unexplained(stats, self._known + missed + flips)
+            reasons = _unexplained(stats, self._known_with(missed + flips))
             missed[:0] = [fact_in(version, "evicted", latest, reason) for reason in reasons]
         if missed:
             # A version can be observed long after it was written, so only a stamped time is a sure bound.
@@ -60,9 +63,13 @@ class Traces:
             for fact in missed:
                 fact.inferred = True
                 fact.eviction = Evicted(not_before=min(sure_at, fact.at))
-        self._known += missed + flips
-        self._before, self._stats = now, stats
+        if missed or flips:
+            self.known, self.last_at = dict(self._known_with(missed + flips)), (missed + flips)[-1].at
+        self.before, self.stats = now, stats
         return missed
+
+    def _known_with(self, facts: list[Fact]) -> Counter[str]:
+        return Counter(self.known) + Counter(reason_family(each.reason) for each in facts)
 
     def _new_traces(self, now: Conditions) -> Iterator[tuple[datetime | None, str, str]]:
         told = None
@@ -74,7 +81,7 @@ class Traces:
                 yield trace.last_transition_time, reason, message
 
     def _is_news(self, trace: Condition) -> bool:
-        earlier = self._before.get(trace.type)
+        earlier = self.before.get(trace.type)
         if trace.holds or trace == earlier or not trace.message.startswith(PREVIOUSLY):
             return False
         readmitted_at = trace.last_transition_time
@@ -85,24 +92,23 @@ class Traces:
         if earlier and same_text and len(trace.message) > len(earlier.message):
             return False
         # A stale write can bring back an old trace.
-        if readmitted_at and self._known:
-            return readmitted_at >= self._known[-1].at.replace(microsecond=0)
+        if readmitted_at and self.last_at:
+            return readmitted_at >= self.last_at.replace(microsecond=0)
         return True
 
     def _narrow_to_requeue(self, only: Fact, requeued: Condition | None, sure_at: datetime) -> None:
         """The count shows that just one eviction was missed, so a new requeue came after it."""
-        if requeued and flipped(requeued, self._before.get("Requeued")):
+        if requeued and flipped(requeued, self.before.get("Requeued")):
             requeued_at = requeued.last_transition_time
             if requeued_at and sure_at <= requeued_at < only.at:
                 only.at = only.order = requeued_at
 
 
-def _unexplained(stats: SchedulingStats, known: list[Fact]) -> list[str]:
+def _unexplained(stats: SchedulingStats, told: Counter[str]) -> list[str]:
     """A reason for each eviction that Kueue has counted and we have not."""
     counted: Counter[str] = Counter()
     for each in stats.evictions:
-        counted[reason_family(each.reason)] += min(each.count, len(known) + _MOST_MISSED)
-    told = Counter(reason_family(each.reason) for each in known)
+        counted[reason_family(each.reason)] += min(each.count, told.total() + _MOST_MISSED)
     # A trace whose reason could not be read is one of those counted.
     return list((counted - told).elements())[told[UNKNOWN_REASON] : _MOST_MISSED]
 

@@ -10,7 +10,7 @@ from history.lifecycle.facts import facts_of_restore
 from history.lifecycle.pod import PodFacts
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts import workload_facts
-from store.projections.workloads import owner_endings
+from store.projections.surroundings import owner_endings
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import DEEPEST_CHAIN, descendants, pods_of, references, slices_of
 

@@ -121,8 +121,8 @@ def test_a_part_of_a_life_is_read_by_position_or_by_time(new_history):
     settle(recorded.database, "default")
     subject, _ = codec.keys_of("default", states[0])
     with recorded.database.reading() as connection:
-        assert entries.observations_about(connection, [subject], before=12, after=3)[subject] == states[3:11]
-        assert entries.observations_about(connection, [subject], since=moment(1001))[subject] == states[11:]
+        assert entries.observations_about(connection, {subject: moment(0)}, before=12)[subject] == states[:11]
+        assert entries.observations_about(connection, {subject: moment(1001)})[subject] == states[11:]
 
 
 def test_a_block_is_bounded_in_bytes_too():
