@@ -39,7 +39,17 @@ PLOTS = {
     "shapes/out-of-memory": f"queued {START} pod-failed finished",
     "pods/takeover": f"queued PreemptedWorkload PreemptedWorkload {START} finished",
     "node-level/displaced": f"queued {START} pod-disrupted scheduled running finished",
-    "trouble/lost": f"queued {START} pod-disrupted finished",
+    **dict.fromkeys(
+        ("trouble/drained", "trouble/tainted", "trouble/lost", "trouble/pressured"),
+        f"queued {START} pod-disrupted finished",
+    ),
+    **dict.fromkeys(
+        ("chain/a", "many/small-0", "many/small-2", "borrower/greedy", "best-effort/filler", "manual/victim"),
+        f"queued {START} {PREEMPTED} {START} finished",
+    ),
+    **dict.fromkeys(
+        ("chain/c", "lender/owner", "standard/urgent"), f"queued PreemptedWorkload {START} finished"
+    ),
 }
 PREEMPTORS = {
     "research/train": [("prod/hotfix", "InClusterQueue")],
