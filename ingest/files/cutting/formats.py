@@ -24,9 +24,12 @@ ADVICE = (
 _PATIENCE = 2**20
 _LONGEST_LINE = 2**16
 _EXPORT = re.compile(r'\s*\{\s*"kueueHistoryExport"\s*:\s*([0-9]+)')
+_CR_ALONE = re.compile(r"[^\0\r\n]++\r[^\0\n]++")
 _JSON = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[\[\]{]|$)')
 _YAML = re.compile(r"---(?:\s|$)|(?:- |  )?(?:apiVersion|kind|items|insertId):(?:\s|$)")
 _AS_JSON = "Run `kubectl get` with `-o json`, as in `kubectl get workloads,jobs,pods,events -A -o json`."
+# No tool that writes these files ends its lines so. In JSON and YAML it does no harm.
+_OLD_LINE_ENDS = r"has lines that end in CR alone. Use `tr '\r' '\n' < FILE | kueue-history import -`."
 _ARCHIVES = {
     r"^PK\x03\x04": "is a zip archive. Unpack it with `unzip`, and import the files in it.",
     r"(?s)^.{257}ustar": "is a tar archive. Unpack it with `tar -xf`, and import the files in it.",
@@ -44,7 +47,10 @@ def format_of(window: Window) -> Format:
     offset, blank = 0, True
     while offset < _PATIENCE and (size := window.line_size(offset, _LONGEST_LINE)):
         line = window.peek(offset, size)
-        if found := _format_of_line(line.lstrip() if blank else line):
+        found = _format_of_line(line.lstrip() if blank else line)
+        if found in (None, "log") and not offset and _CR_ALONE.fullmatch(line):
+            raise RefusedFileError(_OLD_LINE_ENDS)
+        if found:
             return found
         offset, blank = offset + size, blank and line.isspace()
     if blank and not window.peek(offset):

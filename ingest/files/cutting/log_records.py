@@ -17,6 +17,8 @@ _LEVEL = rb"(?i:debug|info|warn|error|d?panic|fatal|level\(-[0-9]+\))"
 _CONSOLE = re.compile(_PREFIX + rb"([0-9][-+:.0-9TZe]{9,40})[ \t]++" + _LEVEL + rb"([ \t])")
 # Tabs that a terminal or a web page made into spaces, of which there may be just one.
 _SPACED_ORIGIN = re.compile(rb" *+(?:(?:\S++ ++)?\S+\.go:[0-9]++ ++|events ++|\S++  ++)?")
+# From stern, `grep --color` or zap's coloured levels.
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK]")
 
 
 def log_records(window: Window) -> Iterator[Piece]:
@@ -27,6 +29,8 @@ def log_records(window: Window) -> Iterator[Piece]:
 
 def log_record(number: int, line: bytes) -> Record | Damage | Noise:
     line = line.removeprefix(codecs.BOM_UTF8)
+    if b"\x1b" in line:
+        line = _COLOUR.sub(b"", line)
     if not line.startswith(b"{"):
         # As a web page gives runs of spaces.
         line = line.replace("\N{NO-BREAK SPACE}".encode(), b" ")

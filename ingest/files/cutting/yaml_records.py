@@ -28,6 +28,8 @@ _BLANK = re.compile(rb"\s*(?:#|$)")
 _DASH = re.compile(rb"( *)-(?:\s|$)")
 _KEY = re.compile(rb"(\w{1,64}):(?:\s|$)")
 _ITEMS = re.compile(rb"items:\s*(?:#|$)")
+# As a web page gives them. YAML would take them for part of a key.
+_PASTED_BLANK = re.compile(rb"(?m)^(?:[ -]{0,2}\xc2\xa0(?: |\xc2\xa0)*+[\w./-]++:|[\w./-]++:\xc2\xa0)")
 # Files that were joined have no separator, but these come twice.
 _ONCE_EACH = (b"apiVersion", b"kind", b"items", b"metadata", b"object", b"type")
 
@@ -45,10 +47,15 @@ class _Lines:
     def record(self) -> Record | Damage:
         if len(self._text) > LARGEST_RECORD:
             return Damage(self.first, TOO_LARGE)
+        if b"\xc2\xa0" in self._text and _PASTED_BLANK.search(self._text):
+            return Damage(
+                self.first, "the record is laid out with no-break spaces, where YAML needs plain ones"
+            )
         try:
             return record_of(self.first, yaml_to_json(bytes(self._text)))
         except DamagedRecordError as error:
-            return Damage(self.first, str(error))
+            cause = ", as it is indented with tabs" if b"\n\t" in self._text else ""
+            return Damage(self.first, f"{error}{cause}")
 
 
 class _Document:

@@ -193,6 +193,12 @@ def test_a_record_of_more_values_than_an_api_server_holds_is_refused_before_it_i
     assert peak < 150 * 2**20
 
 
+@pytest.mark.parametrize(("blank", "cause"), [("\N{NO-BREAK SPACE}", "no-break spaces"), ("\t", "tabs")])
+def test_yaml_that_is_indented_with_other_blanks_says_so(blank, cause):
+    records, damage = cut(as_yaml(PODS[0]).replace(b"\n  ", f"\n{blank}".encode()))
+    assert (records, [cause in each.reason for each in damage]) == ([], [True])
+
+
 def test_commas_in_text_are_no_values():
     pod = PODS[0] | {"spec": '{[,"' * 500_000}
     assert cut(as_lines([pod])) == ([pod], [])
@@ -242,6 +248,8 @@ def test_a_list_is_never_held_whole(write):
         (b"\x28\xb5\x2f\xfd\x24", "zstd -dc"),
         (b"name,queue\njob-a,main\n", "kubectl get .*-o json"),
         (b"\0" * 3_000_000, "kubectl get .*-o json"),
+        (b'{"level":"info","ts":1,"msg":"m"}\r' * 3, "end in CR alone"),
+        (b"2026-03-01T12:00:00Z\tINFO\tsetup\tStarting\r" * 3, "end in CR alone"),
         (b'{"kueueHistoryExport":2}\n', "newer release"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

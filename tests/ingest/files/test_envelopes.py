@@ -151,7 +151,17 @@ def test_a_dry_run_or_a_refusal_in_gkes_log_changed_nothing():
     entry = envelopes.gke_audit_entry(audit_entry(Scene().cluster_queue(at=0), 1))
     refused = entry | {"protoPayload": entry["protoPayload"] | {"status": {"code": 7}}}
     dry_run = entry | {"labels": {"command.gke.io/dryRun": "All"}}
-    assert [len(interpret(as_lines([each])).observations) for each in (entry, refused, dry_run)] == [2, 0, 0]
+    as_text = [entry | {"protoPayload": entry["protoPayload"] | {"status": {"code": code}}} for code in "07"]
+    found = [len(interpret(as_lines([each])).observations) for each in (entry, refused, dry_run, *as_text)]
+    assert found == [2, 0, 0, 2, 0]
+
+
+@pytest.mark.parametrize("key", [None, 7])
+def test_a_key_of_the_collectors_that_is_no_text_costs_only_its_field(key):
+    _, event = events()[0]
+    data = envelopes.k8sobjects([(exact_stamp(0), event | {"odd": "x"})])
+    [found] = interpret(data.replace(b'"odd"', json.dumps(key).encode())).observations
+    assert found.object.uid == event["metadata"]["uid"]
 
 
 def test_what_the_exporter_adds_of_the_object_is_not_kept():

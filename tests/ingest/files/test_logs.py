@@ -32,6 +32,7 @@ LOG_FORMS = [
     lambda line: b"[pod/kueue/manager] " + console(line),
     lambda line: b"  " + console(line).replace(b"\t", b"    "),
     lambda line: console(line).expandtabs().replace(b"  ", "\N{NO-BREAK SPACE} ".encode()),
+    lambda line: b"\x1b[32mkueue-abc\x1b[0m " + console(line).replace(b"\tDEBUG", b"\t\x1b[35mDEBUG\x1b[0m"),
     lambda line: as_lines([{"line": line.decode(), "timestamp": "2026-12-25T11:00:00Z"}]),
     lambda line: as_pretty(json.loads(line), sort_keys=True),
 ]
