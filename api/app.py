@@ -8,7 +8,7 @@ from api import problems
 from api.access.gate import gate
 from api.access.sign_in import sign_in_router
 from api.health import healthz, readyz
-from api.journal import journal_stream
+from api.streams import feed_stream, journal_stream
 from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
@@ -22,7 +22,7 @@ def create_app(service: Service, *, answers: bool = True) -> Litestar:
     handlers: list[ControllerRouterHandler] = [healthz, readyz, metrics if answers else health_metrics]
     if answers:
         handlers += [sign_in_router(), page_router()]
-        handlers += [question_router(), journal_stream, openapi_json]
+        handlers += [question_router(), journal_stream, feed_stream, openapi_json]
     return Litestar(
         handlers,
         state=State({"service": service}),

@@ -47,6 +47,43 @@ CREATE TABLE IF NOT EXISTS retired (
     CONSTRAINT retired_pkey PRIMARY KEY (subject)
 );
 
+CREATE TABLE IF NOT EXISTS feeds (
+    cluster TEXT COLLATE "C" NOT NULL,
+    journal_seq BIGINT NOT NULL,
+    archive_end BIGINT NOT NULL,
+    live_end BIGINT NOT NULL,
+    generation BIGINT NOT NULL,
+    opened_at TIMESTAMP WITH TIME ZONE,
+    published_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    rechecked_to TEXT COLLATE "C",
+    salt BYTEA NOT NULL,
+    CONSTRAINT feeds_pkey PRIMARY KEY (cluster)
+);
+
+CREATE TABLE IF NOT EXISTS feed (
+    batch BIGINT NOT NULL,
+    created_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    first_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    last_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    cluster TEXT COLLATE "C" NOT NULL,
+    uid TEXT COLLATE "C" NOT NULL,
+    kind TEXT COLLATE "C" NOT NULL,
+    namespace TEXT COLLATE "C" NOT NULL,
+    body BYTEA NOT NULL
+) WITH (toast_tuple_target = 8160);
+ALTER TABLE feed ALTER body SET STORAGE EXTERNAL;
+CREATE INDEX IF NOT EXISTS feed_batch ON feed (batch, cluster);
+CREATE INDEX IF NOT EXISTS feed_uid ON feed (uid);
+
+CREATE TABLE IF NOT EXISTS forwarders (
+    name TEXT COLLATE "C" NOT NULL,
+    cursor TEXT COLLATE "C",
+    since TIMESTAMP WITH TIME ZONE NOT NULL,
+    caught_up_at TIMESTAMP WITH TIME ZONE NOT NULL,
+    lasting BOOLEAN NOT NULL,
+    CONSTRAINT forwarders_pkey PRIMARY KEY (name)
+);
+
 ALTER TABLE pruned ADD IF NOT EXISTS steps BYTEA;
 
 CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -74,7 +111,7 @@ BEGIN
             'CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON %I
                  FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()', name);
     END LOOP;
-    FOREACH name IN ARRAY ARRAY['set_aside', 'blocks', 'pages', 'sealed_changes', 'retired'] LOOP
+    FOREACH name IN ARRAY ARRAY['set_aside', 'blocks', 'pages', 'sealed_changes', 'retired', 'feeds', 'feed', 'forwarders'] LOOP
         FOR statement IN
             SELECT format('ALTER TABLE %I OWNER TO %s', name, relowner::regrole)
             FROM pg_class WHERE oid = 'journal'::regclass

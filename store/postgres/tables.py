@@ -110,3 +110,38 @@ leases = Table(
     *columns(String, "holder"),
     *columns(Time, "renewed_at"),
 )
+
+# How far each cluster's feed is. See store.queries.feed.log. A feed that nobody has read has no row.
+feeds = Table(
+    "feeds",
+    metadata,
+    Column("cluster", String, primary_key=True),
+    *columns(BigInteger, "journal_seq", "archive_end", "live_end", "generation"),
+    # The end of the record when it was first read.
+    *columns(Time, "opened_at?", "published_at"),
+    # After a rebuild, the last UID whose events have been compared with its timeline.
+    *columns(String, "rechecked_to?"),
+    *columns(LargeBinary, "salt"),
+)
+
+# What was sent of one life in one batch. `batch` is the position of the batch's last event.
+feed = Table(
+    "feed",
+    metadata,
+    *columns(BigInteger, "batch"),
+    *columns(Time, "created_at", "first_at", "last_at"),
+    *columns(String, "cluster", "uid", "kind", "namespace"),
+    *columns(LargeBinary, "body"),
+    Index(None, "batch", "cluster"),
+    Index(None, "uid"),
+)
+
+# See store.queries.feed.forwarders.
+forwarders = Table(
+    "forwarders",
+    metadata,
+    Column("name", String, primary_key=True),
+    *columns(String, "cursor?"),
+    *columns(Time, "since", "caught_up_at"),
+    *columns(Boolean, "lasting"),
+)

@@ -1,13 +1,14 @@
 """Every question, with the function that answers it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from history.contract.access import Access
 from history.contract.admissions import ADMISSIONS
 from history.contract.changes import CONFIG_CHANGES
 from history.contract.events import EVENTS
 from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.feed import FEED, FeedQuery
 from history.contract.journal import JOURNAL
 from history.contract.lookup import LOOKUP
 from history.contract.pods import POD, PODS
@@ -24,6 +25,8 @@ from store.queries import events, lookup, pods, status, timelines
 from store.queries.admissions import list_admissions
 from store.queries.changes import list_config_changes
 from store.queries.evictions import listing as evictions
+from store.queries.feed.reading import read_feed
+from store.queries.feed.serving import serve_feed
 from store.queries.filters import check_names
 from store.queries.journal import read_journal
 from store.queries.preemptions import report_preemptions
@@ -59,6 +62,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     **reports.ANSWERERS,
     PREEMPTION_REPORT: report_preemptions,
     JOURNAL: read_journal,
+    FEED: read_feed,
 }
 
 
@@ -69,10 +73,16 @@ class History:
         self.database, self.access, self.time_limit = database, access or Access(), time_limit
 
     def ask(self, question: Question[Q, A], query: Q) -> A:
+        if isinstance(query, FeedQuery):
+            return cast("A", serve_feed(self.database, self._answer, query, self.time_limit))
+        answer: A = self._answer(ANSWERERS[question], query)
+        return answer
+
+    def _answer(self, answerer: Callable[[Reader, Q], A], query: Q) -> A:
         with self.database.reading(self.time_limit) as connection:
             reader = Reader(connection, self.access, query.cluster, getattr(query, "at", None))
             check_namespace(reader, getattr(query, "namespace", None))
-            answer: A = ANSWERERS[question](reader, query)
+            answer = answerer(reader, query)
             check_names(reader, query, answer)
             if isinstance(query, RowsQuery) and isinstance(answer, Report | Starvation):
                 cut_to_page(answer, query)

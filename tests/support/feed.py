@@ -1,0 +1,74 @@
+"""What a consumer of the feed does, and what it should end up with."""
+
+from collections import Counter, defaultdict
+
+import msgspec
+
+from history.contract.feed import FEED
+from history.contract.pods import PODS
+from history.contract.timelines import POD_TIMELINE, WORKLOAD_TIMELINE, Entry
+from history.contract.workloads import WORKLOAD, WORKLOADS
+
+_PARTIES = ("object", "preemptor", "victim")
+
+
+class Consumer:
+    """Reads on from its cursor, and applies corrections and retractions."""
+
+    def __init__(self, recorded, after=None, **filters):
+        self.recorded, self.cursor, self.filters = recorded, after, filters
+        self.events, self.standing = [], {}
+
+    def read(self):
+        """Returns the new events."""
+        start = len(self.events)
+        while True:
+            page = self.recorded.ask(FEED, after=self.cursor, limit=1000, **self.filters)
+            self.cursor = page.last_cursor
+            self.events += page.items
+            if not page.next_cursor:
+                break
+        for event in self.events[start:]:
+            self.standing.pop(event.replaces, None)
+            if not event.retracts:
+                self.standing[event.id] = event.data
+        return self.events[start:]
+
+    def lives(self):
+        steps = defaultdict(Counter)
+        for step in self.standing.values():
+            steps[step.subject.uid][_essence(step)] += 1
+        return dict(steps)
+
+
+def timelines(recorded):
+    """In the form of `Consumer.lives`: of each Workload, and of each Pod that has none."""
+    found = {}
+    for workload in recorded.items(WORKLOADS):
+        entries = recorded.items(WORKLOAD_TIMELINE, uid=workload.uid)
+        # The slices of an elastic job share one, which the first stands for.
+        shared = any(each.object.kind == "Workload" and each.object.uid != workload.uid for each in entries)
+        if not shared or entries[0].object.uid == workload.uid or not _has_slices(recorded, workload):
+            found[workload.uid] = entries
+    for pod in recorded.items(PODS):
+        if not pod.workload:
+            found[pod.uid] = recorded.items(POD_TIMELINE, uid=pod.uid)
+    return {uid: Counter(map(_essence, entries)) for uid, entries in found.items() if entries}
+
+
+def _has_slices(recorded, workload):
+    return bool(recorded.ask(WORKLOAD, uid=workload.uid).slices)
+
+
+def _essence(entry):
+    """All of it, less what a timeline's references tell of later times."""
+    fields = {name: getattr(entry, name) for name in Entry.__struct_fields__}
+    for name in _PARTIES:
+        if party := fields[name]:
+            later = {"cluster_queue": None, "priority": None} if name == "object" else {}
+            fields[name] = msgspec.structs.replace(party, deleted_at=None, **later)
+    return msgspec.json.encode(fields)
+
+
+def thirds(lines):
+    return [lines[index * len(lines) // 3 : (index + 1) * len(lines) // 3] for index in range(3)]
