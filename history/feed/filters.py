@@ -23,6 +23,9 @@ class Filter:
             return False
         return self._covers(scope_of(step)) or (notice.formerly is not None and self._covers(notice.formerly))
 
+    def has_type(self, type_: str) -> bool:
+        return type_ in self._types
+
     def _covers(self, scope: Scope) -> bool:
         query = self._query
         return (

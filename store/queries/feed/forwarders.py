@@ -23,13 +23,14 @@ class Bookmark(NamedTuple):
     caught_up_at: datetime
 
 
-class Forwarder:
-    """Its statements go through the session that holds its turn, so none succeeds once that is lost."""
+class Turn:
+    """One process at a time has a name. Its statements go through the session that holds the turn,
+    so none succeeds once that is lost."""
 
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection, self._name = connection, name
 
-    def take_turn(self) -> bool:
+    def take(self) -> bool:
         key = fingerprint(f"forwarder {self._name}")
         return bool(self._run("SELECT pg_try_advisory_lock(%(key)s)", key=key)[0][0])
 
@@ -58,10 +59,10 @@ class Forwarder:
 
 
 @contextmanager
-def forwarder(database: Database, name: str) -> Iterator[Forwarder]:
+def turn_of(database: Database, name: str) -> Iterator[Turn]:
     with translated_errors(), database.engine.connect() as connection:
         try:
-            yield Forwarder(connection, name)
+            yield Turn(connection, name)
         finally:
             connection.invalidate()
 

@@ -23,15 +23,13 @@ from store.journal.entries import END, earliest_after
 from store.postgres.schema import objects, pods, workloads
 from store.postgres.tables import feed as rows
 from store.queries.feed import log
+from store.queries.feed.archive import Key, walk_archive, wanted_in
 from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import right_kind, same_object, shown
 
 _ROWS = 2 * LIVES_IN_A_BATCH
-_CANDIDATES = 2000
-# A job's Pods and Events can outlast its Workload.
-_AFTERLIFE = timedelta(days=1)
 _STALLED = timedelta(minutes=5)
 
 
@@ -40,7 +38,7 @@ class _Place(Struct, array_like=True, omit_defaults=True, frozen=True):
     # The reader began at `now`.
     news_only: bool = False
     # In the archive: every life up to this one, of those that the reader wants, has been published.
-    walked_to: tuple[Instant, str] | None = None
+    walked_to: Key | None = None
 
 
 @dataclass
@@ -82,7 +80,7 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
         places[each.cluster] = each.end if taken else replace(place, walked_to=each.end.walked_to)
         more |= each.more or not taken
     if needs is not None:
-        needs |= {name: _need(reader, feeds.get(name)) for name in reader.clusters}
+        needs |= {name: need_of(reader, feeds.get(name)) for name in reader.clusters}
         for each in stretches:
             needs[each.cluster].archive = each.unpublished
     behind = sum(
@@ -93,7 +91,7 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
     return CloudEvents(events, last if more else None, coverage, last, behind)
 
 
-def _need(reader: Reader, feed: Feed | None) -> Need:
+def need_of(reader: Reader, feed: Feed | None) -> Need:
     if feed is None:
         return Need(news=True, stalled=True)
     need = Need(news=feed.journal_seq < reader.standings[feed.cluster].position)
@@ -127,7 +125,7 @@ class _Stretch:
             rows.c.batch <= last,
             rows.c.last_at >= (query.since or EPOCH),
             rows.c.first_at < (query.until or NEVER),
-            or_(*((rows.c.kind == kind) & self._within(rows, kind) for kind in ("Workload", "Pod"))),
+            or_(*((rows.c.kind == kind) & wanted_in(self._reader, query, rows, kind) for kind in ("Workload", "Pod"))),
         )
         found = self._reader.rows(statement.order_by(rows.c.batch).limit(_ROWS))
         for batch, own in groupby(found, key=lambda row: row.batch):
@@ -139,13 +137,6 @@ class _Stretch:
         self.end = replace(self.end, position=last)
         return True
 
-    def _within(self, table: Table, kind: str) -> ColumnElement[bool]:
-        query = self._query
-        if query.kind not in (None, kind) or (kind == "Pod" and (query.cluster_queue or query.local_queue)):
-            return false()
-        visible = self._reader.visible(table, kind, query.namespace)
-        return visible & (table.c.namespace == query.namespace) if query.namespace else visible
-
     def _passes(self, notice: Notice) -> bool:
         if (notice.old and self.end.news_only) or not self._wanted.passes(notice):
             return False
@@ -156,33 +147,10 @@ class _Stretch:
 
     def _leave_archive(self) -> bool:
         """Only once it has every life that this reader wants."""
-        both = union_all(*self._candidates()).subquery()
-        found = self._reader.rows(select(both).order_by(*both.c).limit(_CANDIDATES))
-        published = log.published_among(self._reader.connection, self.cluster, [row.uid for row in found])
-        self.unpublished = [row.uid for row in found if row.uid not in published]
-        if self.unpublished:
-            return False
-        if len(found) == _CANDIDATES:
-            self.end = replace(self.end, walked_to=(found[-1].created_at, found[-1].uid))
-            return False
-        self.end = _Place(LIVE)
-        return True
-
-    def _candidates(self) -> Iterator[Select[Instant, str]]:
-        query = self._query
-        for kind, table in (("Workload", workloads), ("Pod", pods)):
-            key = table.c.created_at, table.c.uid
-            found = select(*key).where(table.c.cluster == self.cluster, self._within(table, kind))
-            if table is pods:
-                found = found.where(pods.c.workload_uid.is_(None), pods.c.workload_name.is_(None))
-            if query.since:
-                lasted = objects.c.deleted_at.is_(None) | (objects.c.deleted_at >= query.since - _AFTERLIFE)
-                found = found.join(objects, same_object(table, objects)).where(lasted)
-            if query.until:
-                found = found.where(key[0] - _AFTERLIFE < query.until)
-            if after := self.end.walked_to:
-                found = found.where(key[0] >= after[0], tuple_(*key) > tuple_(*map(literal, after)))
-            yield found.order_by(*key).limit(_CANDIDATES)
+        walk = walk_archive(self._reader, self._query, self.cluster, self.end.walked_to)
+        self.unpublished = walk.unpublished
+        self.end = _Place(LIVE) if walk.done else replace(self.end, walked_to=walk.to)
+        return walk.done
 
 
 def _event(reader: Reader, notice: Notice, cursor: str) -> CloudEvent:

@@ -12,7 +12,10 @@ from history.contract.journal import NOW
 from history.errors import UnavailableError
 from store.postgres.database import Database
 from store.queries.feed.publishing import Outcome, publish
-from store.queries.feed.reading import Need, read_feed
+from store.queries.feed.reading import Need, need_of, read_feed
+from store.queries.feed.archive import Walk, walk_archive
+from store.queries.feed.log import feeds
+from history.contract.access import Access
 from store.queries.reading.reader import Reader
 
 Answerer = Callable[[Reader, FeedQuery], CloudEvents]
@@ -68,3 +71,23 @@ def _is_due(need: Need, last: Outcome | None, from_now: bool) -> bool:
     has_caught_up = last in (Outcome.CURRENT, Outcome.RECHECKING)
     rechecking = need.recheck and last is not Outcome.CURRENT and not from_now
     return bool(need.archive) or rechecking or (need.news and not has_caught_up)
+
+
+class Keeper:
+    """Publishes all of a cluster's feed in short steps, the archive too, without waiting for a reader."""
+
+    def __init__(self, database: Database, cluster: str) -> None:
+        self._database, self._cluster = database, cluster
+        self._walk = Walk([], None, done=False)
+
+    def step(self) -> None:
+        with self._database.reading() as connection:
+            reader = Reader(connection, Access(), None)
+            if self._cluster not in reader.clusters:
+                return
+            feed = feeds(connection).get(self._cluster)
+            need = need_of(reader, feed)
+            if feed and not self._walk.done:
+                self._walk = walk_archive(reader, FeedQuery(), self._cluster, self._walk.to)
+        if need.news or need.recheck or self._walk.unpublished:
+            publish(self._database, self._cluster, self._walk.unpublished)

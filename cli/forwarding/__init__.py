@@ -1,0 +1,1 @@
+"""Delivers the feed to other systems."""
