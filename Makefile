@@ -45,7 +45,7 @@ openapi: $(VENV)/.runtime
 	$(BIN)/python -c 'import api.openapi, json; print(json.dumps(api.openapi.document(), indent=1))' > docs/openapi.json
 
 pins: $(VENV)/pins/bin/uv
-	$(COMPILE) pyproject.toml --output-file requirements.txt
+	$(COMPILE) pyproject.toml --all-extras --output-file requirements.txt
 	$(COMPILE) --group build --constraint requirements.txt --output-file requirements-build.txt
 	$(COMPILE) --group dev --constraint requirements.txt --constraint requirements-build.txt \
 		--output-file requirements-dev.txt

@@ -8,11 +8,11 @@ from api import problems
 from api.access.gate import gate
 from api.access.sign_in import sign_in_router
 from api.health import healthz, readyz
-from api.streams import feed_stream, journal_stream
 from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
 from api.service import Service, cancel_when_abandoned
+from api.streams import feed_stream, journal_stream
 from api.web import rendering
 from api.web.router import page_router
 

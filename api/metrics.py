@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from api.service import AnyRequest, WatcherStats, history_for, service_of
 from history.contract.status import STATUS, Status
 from history.errors import UnavailableError
+from store.queries.feed.forwarders import forwarder_lags
 from store.queries.metrics import Metrics, read_metrics
 
 _PREFIX = "kueue_history_"
@@ -49,6 +50,9 @@ def _scrape(request: AnyRequest, *, of_workloads: bool) -> Response[bytes]:
     try:
         families += _of_record(history.ask(STATUS, STATUS.query()))
         families += _of_workloads(read_metrics(history)) if of_workloads else ()
+        text = "Since a forwarder had last delivered everything."
+        lags = forwarder_lags(history.database, history.time_limit)
+        families.append(_gauge("forwarder_lag_seconds", text, ("forwarder",), lags))
         database_up = True
     except UnavailableError:
         database_up = False

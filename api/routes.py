@@ -1,14 +1,17 @@
 """A route for each question."""
 
 import re
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from typing import Any, cast
 
 import msgspec
 from litestar import MediaType, Response, Router, get
 from litestar.handlers import HTTPRouteHandler
+from litestar.response import Stream
+from msgspec.structs import replace
 
 from api.service import AnyRequest, ask, parameters_of
-from history.contract.question import PREFIX, Question
+from history.contract.question import MOST_ITEMS, PREFIX, Question
 from history.errors import UsageError
 from store.queries.catalog import ANSWERERS
 
@@ -21,19 +24,45 @@ def question_router() -> Router:
 
 def _handler(question: Question[Any, Any]) -> HTTPRouteHandler:
     @get(re.sub(r"\{(\w+)\}", r"{\1:str}", question.path), name=question.operation_id)
-    async def answer(request: AnyRequest) -> Response[bytes]:
+    async def answer(request: AnyRequest) -> Response[Any]:
         parameters = parameters_of(request, question.path_parameters) | request.path_params
         form = parameters.pop("format", "json") if question.to_csv else "json"
         if form not in ("json", "csv"):
             raise UsageError(f"format: {form!r} is neither json nor csv")
-        body = await ask(request, question, question.parse(parameters))
-        if question.to_csv and form == "csv":
-            return _download(question.path.rpartition("/")[2], question.to_csv(body))
-        return Response(msgspec.json.encode(body), media_type=MediaType.JSON)
+        query = question.parse(parameters)
+        if form == "csv":
+            return await _as_csv(
+                request, question, query, whole=question.is_list and "limit" not in parameters
+            )
+        return Response(msgspec.json.encode(await ask(request, question, query)), media_type=MediaType.JSON)
 
     return answer
 
 
-def _download(name: str, text: str) -> Response[bytes]:
-    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return Response(text.encode(), media_type=CSV, headers=headers)
+async def _as_csv(
+    request: AnyRequest, question: Question[Any, Any], query: Any, *, whole: bool
+) -> Response[Any]:
+    """A file has no place for a cursor, so a list is whole unless it is given a limit."""
+    to_csv = cast("Callable[[Any], str]", question.to_csv)
+    query = replace(query, limit=MOST_ITEMS) if whole else query
+    first = await ask(request, question, query)
+    headers = {"Content-Disposition": f'attachment; filename="{question.path.rpartition("/")[2]}.csv"'}
+    if coverage := getattr(first, "coverage", None):
+        headers["Coverage-Complete"] = str(coverage.complete).lower()
+    cursor = getattr(first, "next_cursor", None)
+    if not (whole and cursor):
+        return Response(
+            to_csv(first).encode(),
+            media_type=CSV,
+            headers=headers | ({"Next-Cursor": cursor} if cursor else {}),
+        )
+
+    async def pages() -> AsyncIterator[bytes]:
+        # If a later page fails, the connection ends short of the body's end, which a client reports.
+        page, onward = first, replace(query, after=None) if hasattr(query, "after") else query
+        yield to_csv(page).encode()
+        while page.next_cursor:
+            page = await ask(request, question, replace(onward, cursor=page.next_cursor))
+            yield to_csv(page).partition("\n")[2].encode()
+
+    return Stream(pages(), media_type=CSV, headers=headers)

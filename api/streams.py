@@ -35,11 +35,15 @@ async def journal_stream(request: AnyRequest) -> Stream:
 async def feed_stream(request: AnyRequest) -> Stream:
     parameters = parameters_of(request)
     if paging := parameters.keys() & {"limit", "cursor"}:
-        raise UsageError(f"unknown parameter {min(paging)!r}; a stream has no pages, and goes on from `after`")
+        raise UsageError(
+            f"unknown parameter {min(paging)!r}; a stream has no pages, and goes on from `after`"
+        )
     return await _stream(request, FEED, FEED.parse(parameters))
 
 
-async def _stream(request: AnyRequest, question: Question[Any, Any], query: JournalQuery | FeedQuery) -> Stream:
+async def _stream(
+    request: AnyRequest, question: Question[Any, Any], query: JournalQuery | FeedQuery
+) -> Stream:
     query = replace(query, after=request.headers.get("Last-Event-ID") or query.after, limit=_PAGE)
     # The first page is read now, while an error can still be a status.
     first = await ask(request, question, query)
@@ -48,7 +52,10 @@ async def _stream(request: AnyRequest, question: Question[Any, Any], query: Jour
 
 
 async def _events(
-    request: AnyRequest, question: Question[Any, Any], query: JournalQuery | FeedQuery, page: Feed | CloudEvents
+    request: AnyRequest,
+    question: Question[Any, Any],
+    query: JournalQuery | FeedQuery,
+    page: Feed | CloudEvents,
 ) -> AsyncIterator[bytes]:
     """A page is read only once the one before is sent, so a slow reader holds one page and no transaction."""
     stopping, idle_polls = service_of(request).stopping, 0

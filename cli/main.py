@@ -37,7 +37,15 @@ COMMANDS = {
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
         "verify": ("verify:verify", "Check that the record has not been altered."),
         "checkpoint": ("checkpoint:checkpoint", "Write the head of the hash chain, for an auditor to keep."),
-        "export": ("export:export", "Write a window of the journal that verifies by itself."),
+        "export": (
+            "export:export",
+            "Write the journal so that it verifies by itself, or the views as Parquet.",
+        ),
+    },
+    "Feed": {
+        "feed": ("feed:feed", "Print the steps of every life, as CloudEvents."),
+        "forward": ("forward:forward", "Deliver them to a webhook, to Slack or as traces."),
+        "sql": ("sql:sql", "Open psql on the views, or offer them to Grafana."),
     },
     "Operate": {
         "status": ("status:status", "Show coverage, lag and gaps."),
@@ -53,6 +61,7 @@ _FLAGS = {
     "at": "--at",
     "namespace": "--namespace",
     "kind": "--kind",
+    "type": "--type",
     "groupBy": "--group-by",
     "labelSelector": "--selector",
 }

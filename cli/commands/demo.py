@@ -12,9 +12,10 @@ import click
 
 from api import server
 from api.service import Service
-from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching, run_until_stopped
+from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching
 from cli.wiring.logs import Logs
 from cli.wiring.options import option
+from cli.wiring.running import run_until_stopped
 from cli.wiring.storage import Storage
 from history.kubernetes.trimming import Rules
 from ingest.files import import_file

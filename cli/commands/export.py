@@ -12,26 +12,39 @@ from typing import Any, BinaryIO
 import click
 
 from cli.output.progress import progress_bar
+from cli.output.terminal import note, table
 from cli.wiring import options
+from cli.wiring.extras import extra
 from cli.wiring.session import moment_of
 from cli.wiring.storage import Storage, storage_options
 from history.contract.question import WindowQuery
-from history.errors import HistoryError
+from history.errors import HistoryError, UsageError
 from store.journal.entries import heads
 from store.maintenance.export import export as export_lines
 
+_TYPED = click.core.ParameterSource.COMMANDLINE
 _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
 @click.command()
-@options.output_file
+@click.argument("file", default="-", type=click.Path(allow_dash=True, path_type=Path))
+@options.option(
+    "--format",
+    "form",
+    type=click.Choice(["journal", "parquet"], case_sensitive=False),
+    default="journal",
+    show_default=True,
+)
 @options.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @options.window
 @options.timezone
 @options.cluster("The cluster to export.")
+@options.all_clusters("With --format parquet, every recorded cluster.")
 @storage_options
 def export(
     file: Path,
+    form: str,
+    all_clusters: bool,
     force: bool,
     since: str | None,
     until: str | None,
@@ -42,7 +55,18 @@ def export(
     """Print a window of the journal, or write it to FILE (.gz and .xz are compressed).
 
     Only its owner can read FILE. `verify FILE` checks it with no database, and `import FILE` reads it.
+
+    With --format parquet, FILE is a folder, which gets VIEW.parquet for each reporting view.
     """
+    if form == "parquet":
+        if since or until:
+            raise UsageError("--format parquet writes whole views; choose a window when you query the files")
+        _export_views(storage, None if all_clusters else cluster, file, force=force)
+        return
+    if file.is_dir():
+        raise UsageError(f"{file} is a directory. Name a file, or pass --format parquet")
+    if all_clusters and click.get_current_context().get_parameter_source("all_clusters") == _TYPED:
+        raise UsageError("--all-clusters is for --format parquet. Each cluster has a journal of its own")
     window = WindowQuery(
         since=None if since is None else moment_of("--since", since, timezone),
         until=None if until is None else moment_of("--until", until, timezone, end_of_day=True),
@@ -56,6 +80,23 @@ def export(
                 sys.stdout.buffer.writelines(lines)
             else:
                 _write(file, lines, force=force)
+
+
+def _export_views(storage: Storage, cluster: str | None, folder: Path, *, force: bool) -> None:
+    if str(folder) == "-" or folder.is_file():
+        raise UsageError("--format parquet writes several files, so name a folder")
+    with extra("parquet"):
+        from cli.wiring.parquet import write_views
+    with storage.open() as database:
+        with database.reading() as connection:
+            clusters, recorded = list(heads(connection, cluster)), list(heads(connection))
+        try:
+            counts = write_views(database, clusters, folder, force=force)
+        except OSError as error:
+            raise HistoryError(f"cannot write in {folder}: {error.strerror or error}") from None
+    table(("FILE", "ROWS"), ((folder / name, count) for name, count in counts.items()))
+    if others := [name for name in recorded if name not in clusters]:
+        note(f"This leaves out {', '.join(others)}: add --all-clusters, or choose with --cluster.")
 
 
 def _write(file: Path, lines: Iterable[bytes], *, force: bool) -> None:

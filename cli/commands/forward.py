@@ -51,7 +51,9 @@ class Destination:
         return f"{'otlp' if self.otlp else 'webhook'}-{sha256(str(self.url).encode()).hexdigest()[:8]}"
 
     def receiver(self, database: Database, query: FeedQuery) -> Receiver:
-        lines = [_HEADER.fullmatch(line) for each in self.header for line in each.splitlines() if line.strip()]
+        lines = [
+            _HEADER.fullmatch(line) for each in self.header for line in each.splitlines() if line.strip()
+        ]
         if not all(lines):
             raise UsageError("--header: write it as 'Name: value'")
         headers = {each[1]: each[2] for each in lines if each}
@@ -145,7 +147,9 @@ def forward(
             return
         history = History(database)
         query = Session(history, cluster, time_zone(timezone), "json").query(FEED, limit=500, **filters)
-        forwarder = Forwarder(history, name, query, destination.receiver(database, query), timeout, once, skip)
+        forwarder = Forwarder(
+            history, name, query, destination.receiver(database, query), timeout, once, skip
+        )
         run_until_stopped(asyncio.Event(), forwarder.run)
 
 

@@ -1,9 +1,7 @@
 """The commands that keep running: `run`, `watch` and `serve`."""
 
 import asyncio
-import signal
 import socket
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -20,8 +18,10 @@ from api.tls import Certificate
 from cli.wiring import options
 from cli.wiring.logs import Logs, log_options
 from cli.wiring.options import Decorator, gathered, option, together
+from cli.wiring.publishing import keep_feed
 from cli.wiring.retention import keep_house, retention_option
 from cli.wiring.rules import rules_options
+from cli.wiring.running import Task, run_until_stopped
 from cli.wiring.storage import Storage, storage_options
 from history.addresses import is_loopback
 from history.errors import UsageError
@@ -29,8 +29,6 @@ from history.kubernetes.trimming import Rules
 from store.postgres.database import Database
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
-
-Task = Callable[[asyncio.Event], Awaitable[None]]
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _log = structlog.get_logger()
@@ -42,6 +40,7 @@ class Watching:
     kubeconfig: str | None = None
     context: str | None = None
     retention: timedelta | None = None
+    feed: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,6 +121,7 @@ _watching_options = together(
         options.cluster("The name to record this cluster under."),
         options.kubeconfig,
         retention_option,
+        option("--feed", is_flag=True, help="Keep the feed up to date, for servers that can only read."),
     ),
     rules_options,
 )
@@ -164,7 +164,7 @@ def watch(watching: Watching, rules: Rules, listening: Listening, storage: Stora
 @storage_options
 @log_options
 def serve(listening: Listening, watching: Watching, storage: Storage, logs: Logs) -> None:
-    """Serve the API and the web pages. It only reads, so the database may be a replica."""
+    """Serve the API and the web pages. The database may be a replica."""
     logs.start()
     # A server may start before the watcher that shares its database. Someone made that database on purpose,
     # while a folder with no history is more likely a typo.
@@ -190,25 +190,8 @@ def _watch(
         keep_house, database, watching.cluster, watching.retention, lambda: watcher.stats.leader
     )
     tasks: list[Task] = [watcher.run, housekeeping]
+    if watching.feed:
+        tasks.append(partial(keep_feed, database, watching.cluster, lambda: watcher.stats.leader))
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)
-
-
-def run_until_stopped(stop: asyncio.Event, *tasks: Task) -> None:
-    """A signal, or the end of any task, asks the rest to finish what they have in hand."""
-
-    async def run_one(task: Task) -> None:
-        try:
-            await task(stop)
-        finally:
-            stop.set()
-
-    async def run_all() -> None:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(each, stop.set)
-        for outcome in await asyncio.gather(*map(run_one, tasks), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
-
-    asyncio.run(run_all())

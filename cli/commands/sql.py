@@ -39,8 +39,10 @@ def sql(arguments: tuple[str, ...], port: int | None, storage: Storage) -> None:
             return
         # Ctrl-C is psql's, which cancels its statement.
         before = signal.signal(signal.SIGINT, lambda *_: None)
-        environment = os.environ | database.environment() | {"PGOPTIONS": _PSQL_SETTINGS}
-        status = subprocess.run([postgres_programs() / "psql", *arguments], env=environment, check=False).returncode
+        place, secret = database.for_psql()
+        environment = os.environ | secret | {"PGOPTIONS": _PSQL_SETTINGS}
+        command = [str(postgres_programs() / "psql"), "--dbname", place, *arguments]
+        status = subprocess.run(command, env=environment, check=False).returncode
         signal.signal(signal.SIGINT, before)
     raise click.exceptions.Exit(1 if status else 0)
 

@@ -53,7 +53,9 @@ class Otlp:
         with suppress(DecodeError):
             # The protocol forbids sending them again.
             if rejected := ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans:
-                _log.error("the receiver rejected spans; its log may say why", spans=rejected, uid=event.subject)
+                _log.error(
+                    "the receiver rejected spans; its log may say why", spans=rejected, uid=event.subject
+                )
         return True
 
 
@@ -74,7 +76,9 @@ def export_request(trace: Trace) -> ExportTraceServiceRequest:
             end_time_unix_nano=_nanoseconds(span.end),
             attributes=_attributes(span.attributes),
             links=[
-                Span.Link(trace_id=each.trace_id, span_id=each.span_id, attributes=_attributes(each.attributes))
+                Span.Link(
+                    trace_id=each.trace_id, span_id=each.span_id, attributes=_attributes(each.attributes)
+                )
                 for each in span.links
             ],
             status=Status(code=Status.STATUS_CODE_ERROR, message=span.error) if span.error else None,

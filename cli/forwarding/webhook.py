@@ -56,7 +56,10 @@ class Webhook:
     async def deliver(self, session: aiohttp.ClientSession, event: CloudEvent) -> bool:
         if not self.for_slack:
             linked = replace(event.data, link=(self.base_url or "") + event.data.link)
-            body, media_type = msgspec.json.encode(replace(event, data=linked)), "application/cloudevents+json"
+            body, media_type = (
+                msgspec.json.encode(replace(event, data=linked)),
+                "application/cloudevents+json",
+            )
         elif is_news_to_a_person(event, with_evictions=self.with_evictions):
             body, media_type = msgspec.json.encode(slack_message(event, self.base_url)), "application/json"
         else:

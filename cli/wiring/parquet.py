@@ -35,7 +35,9 @@ def write_views(database: Database, clusters: Sequence[str], folder: Path, *, fo
     with database.reading() as connection:
         views = {f"{view.name}.parquet": view for view in reporting_views(connection)}
         if not force and (taken := [name for name in views if (folder / name).exists()]):
-            raise HistoryError(f"{folder / taken[0]} exists. Name another folder, or pass --force to replace it.")
+            raise HistoryError(
+                f"{folder / taken[0]} exists. Name another folder, or pass --force to replace it."
+            )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".export-", dir=folder) as partial:
             counts = {

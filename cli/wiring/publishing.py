@@ -18,7 +18,9 @@ _SHORTEST_REST_SECONDS = 1
 _log = structlog.get_logger()
 
 
-async def keep_feed(database: Database, cluster: str, is_leader: Callable[[], bool], stop: asyncio.Event) -> None:
+async def keep_feed(
+    database: Database, cluster: str, is_leader: Callable[[], bool], stop: asyncio.Event
+) -> None:
     """Nothing that fails here stops the watcher."""
     keeper = Keeper(database, cluster)
 
@@ -28,7 +30,10 @@ async def keep_feed(database: Database, cluster: str, is_leader: Callable[[], bo
             keeper.step()
         except Exception as error:
             # Any other's text could quote an object.
-            _log.warning("feed not updated", cause=str(error) if isinstance(error, HistoryError) else type(error).__name__)
+            _log.warning(
+                "feed not updated",
+                cause=str(error) if isinstance(error, HistoryError) else type(error).__name__,
+            )
         return time.thread_time() - began
 
     while not stop.is_set():

@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
 
 from history.contract.periods import PERIODS, parse_period
+from history.contract.tabular import page_to_csv
+from history.contract.wire import Page
 from history.errors import UsageError
 from history.times import parse_time, parse_zone
 
@@ -72,6 +75,14 @@ class Question(Generic[Q, A]):
     answer: type[A]
     # With this, the route also takes format=csv.
     to_csv: Callable[[A], str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.is_list and not self.to_csv:
+            object.__setattr__(self, "to_csv", partial(page_to_csv, self.answer))
+
+    @property
+    def is_list(self) -> bool:
+        return issubclass(get_origin(self.answer) or self.answer, Page)
 
     @property
     def path_parameters(self) -> list[str]:

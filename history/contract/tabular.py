@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import inspect
@@ -26,6 +26,11 @@ def items_to_csv(item_type: type, items: Iterable[Any]) -> str:
     paths = list(_paths(inspect.type_info(item_type)))
     rows = ([_follow(item, path) for path in paths] for item in msgspec.to_builtins(list(items)))
     return to_csv([".".join(path) for path in paths], rows)
+
+
+def page_to_csv(page_type: type, page: Any) -> str:
+    [items] = [field.type for field in msgspec.structs.fields(page_type) if field.name == "items"]
+    return items_to_csv(get_args(items)[0], page.items)
 
 
 def _paths(shape: inspect.Type, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -92,7 +92,9 @@ def notices_for(
 def _correction(earlier: Notice, step: Step) -> Notice:
     changed = [wire for name, wire in _FIELDS if getattr(earlier.step, name) != getattr(step, name)]
     former = scope_of(earlier.step)
-    return Notice("", step, earlier.id, changed=changed, formerly=former if former != scope_of(step) else None)
+    return Notice(
+        "", step, earlier.id, changed=changed, formerly=former if former != scope_of(step) else None
+    )
 
 
 def _pair(outdated: list[Notice], steps: list[Step]) -> dict[int, Notice]:
@@ -122,7 +124,7 @@ def _kind(step: Step) -> tuple[str | None, ...]:
     """Steps that differ in this are never the same step."""
     if step.type != "event":
         return (step.type,)
-    return step.type, step.reason, step.object.kind, step.victim and step.victim.namespace
+    return step.type, step.reason, step.object.kind, step.victim.namespace if step.victim else None
 
 
 def _apart(one: Step, other: Step) -> timedelta:

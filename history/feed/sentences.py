@@ -37,10 +37,16 @@ def sentence(event: CloudEvent) -> str:
     if event.retracts:
         return f"Withdrawn, as later evidence does not bear it out: {told} ({when})."
     # Kueue's words for a preemption are UIDs, which the preemptor's name says better.
-    message = "" if step.victim or (step.preemptor and step.preemptor.name) else " ".join(step.message.split())
+    message = (
+        "" if step.victim or (step.preemptor and step.preemptor.name) else " ".join(step.message.split())
+    )
     if len(message) > _LONGEST_MESSAGE:
         message = message[:_LONGEST_MESSAGE] + "…"
-    parts = ["Correction:" if event.replaces else "", f"{told} ({when}).", message and f"{message.rstrip('.')}."]
+    parts = [
+        "Correction:" if event.replaces else "",
+        f"{told} ({when}).",
+        message and f"{message.rstrip('.')}.",
+    ]
     if step.type in _TROUBLE or (step.type == "finished" and step.reason == "Failed"):
         cluster = "" if step.cluster == "default" else f" --cluster {step.cluster}"
         parts.append(f"For the cause and what to do: kueue-history why {event.subject}{cluster}")

@@ -108,7 +108,10 @@ def _resource(workload: WorkloadDetail) -> Attributes:
     }
     for owner in filter(None, (workload.owner, workload.root_owner)):
         if owner.kind in _KNOWN_OWNERS:
-            resource |= {f"k8s.{owner.kind.lower()}.name": owner.name, f"k8s.{owner.kind.lower()}.uid": owner.uid}
+            resource |= {
+                f"k8s.{owner.kind.lower()}.name": owner.name,
+                f"k8s.{owner.kind.lower()}.uid": owner.uid,
+            }
     return resource
 
 
@@ -152,7 +155,9 @@ def _scheduling(pod: PodSummary, root: Span, attempts: list[Span]) -> Span:
     attempt = next((each for each in reversed(attempts) if each.start.replace(microsecond=0) <= end), root)
     attributes: Attributes = {"k8s.pod.name": pod.name, "k8s.pod.uid": pod.uid, "k8s.node.name": pod.node}
     start, error = max(pod.created_at, attempt.start), None if pod.scheduled_at else "never scheduled"
-    return Span(_span_id(pod.cluster, pod.uid, "scheduling"), attempt.id, "scheduling", start, end, attributes, error)
+    return Span(
+        _span_id(pod.cluster, pod.uid, "scheduling"), attempt.id, "scheduling", start, end, attributes, error
+    )
 
 
 def _to_preemptor(eviction: Eviction) -> Iterator[Link]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, timeout_from_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo, timeout_from_conninfo
 from psycopg.types.json import set_json_loads
 from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
@@ -71,6 +71,12 @@ class Database:
         """Where it is, fit for a message: without the password."""
         named = (key for key in ("service", "host", "port", "dbname", "user") if key in self._settings)
         return " ".join(f"{key}={self._settings[key]}" for key in named) or "libpq's defaults"
+
+    def for_psql(self) -> tuple[str, dict[str, str]]:
+        """A connection string, and variables for what must stay out of the process list."""
+        settings = {key: value for key, value in self._settings.items() if key != "client_encoding"}
+        password = settings.pop("password", None)
+        return make_conninfo(**settings), {"PGPASSWORD": password} if password else {}
 
     def _connect(self) -> psycopg.Connection[Any]:
         # A plan prepared while a table was empty would scan it once it is large.

@@ -23,7 +23,9 @@ _GRANTS = f"""
     ALTER ROLE {READER} SET statement_timeout = '30s'"""
 _CANCEL, _SSL, _GSS = (struct.pack("!i", code) for code in (80877102, 80877103, 80877104))
 _ASK_FOR_PASSWORD = struct.pack("!cii", b"R", 8, 3)
-_WRONG = f"SFATAL\0C28P01\0Msign in as {READER}, with the password that `kueue-history sql` printed\0\0".encode()
+_WRONG = (
+    f"SFATAL\0C28P01\0Msign in as {READER}, with the password that `kueue-history sql` printed\0\0".encode()
+)
 _PASSED_ON = (b"application_name", b"client_encoding", b"datestyle", b"timezone", b"extra_float_digits")
 _LONGEST_GREETING = 10_000
 _GREETING_SECONDS = 30

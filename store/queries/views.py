@@ -10,8 +10,9 @@ from store.postgres import bulk
 
 # A name that is not plain could not be a file's, and is no view of ours.
 _COLUMNS = """
-    SELECT relname::text, array_agg(attname::text ORDER BY attnum), array_agg(quote_ident(attname) ORDER BY attnum),
-           array_agg(format_type(atttypid, NULL) ORDER BY attnum)
+    SELECT relname::text, array_agg(attname::text ORDER BY attnum) AS names,
+           array_agg(quote_ident(attname) ORDER BY attnum) AS quoted,
+           array_agg(format_type(atttypid, NULL) ORDER BY attnum) AS types
     FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0
     WHERE relnamespace = 'reporting'::regnamespace AND relkind = 'v' AND relname ~ '^[a-z0-9_]+$'
     GROUP BY 1 HAVING bool_or(attname = 'cluster') ORDER BY 1"""

@@ -8,6 +8,7 @@ from history.contract.feed import FEED
 from history.contract.pods import PODS
 from history.contract.timelines import POD_TIMELINE, WORKLOAD_TIMELINE, Entry
 from history.contract.workloads import WORKLOAD, WORKLOADS
+from tests.support.builders import Scene
 
 _PARTIES = ("object", "preemptor", "victim")
 
@@ -72,3 +73,20 @@ def _essence(entry):
 
 def thirds(lines):
     return [lines[index * len(lines) // 3 : (index + 1) * len(lines) // 3] for index in range(3)]
+
+
+def preemption_scene():
+    """`research/train` is preempted at 10 s by `prod/hotfix`, runs again and succeeds at 40 s."""
+    scene = Scene()
+    scene.cluster_queue()
+    for namespace in ("research", "prod"):
+        scene.local_queue(namespace=namespace)
+    job = scene.job("train", 1, namespace="research", labels={"team": "vision"})
+    victim = scene.workload(job, 1).admit(2)
+    scene.pod("train-0", 2, owner=job).schedule(3).run(4).delete(11)
+    preemptor = scene.workload(scene.job("hotfix", 9, namespace="prod"), 9, priority=100).wait(9)
+    victim.preempt(10, preemptor).release(11)
+    preemptor.admit(12).finish(20)
+    victim.admit(21).finish(40).delete(50)
+    scene.victim, scene.preemptor, scene.victims_job = victim, preemptor, job
+    return scene

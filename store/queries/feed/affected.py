@@ -50,7 +50,8 @@ _ALIVE = """
         WHERE created_at <= until AND coalesce(deleted_at, 'infinity') >= since)"""
 _IN_NAMESPACES = """
     SELECT uid FROM unnest(%(namespaces)s::text[], %(times)s::timestamptz[]) AS queue (namespace, since)
-    JOIN workloads USING (namespace) WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since"""
+    JOIN workloads USING (namespace)
+    WHERE cluster = %(cluster)s AND coalesce(ended_at, 'infinity') >= since"""
 
 
 class Affected:
@@ -92,13 +93,15 @@ class Affected:
         return self._lives(found | self._by_surroundings(observations, new_queues))
 
     def by_notices(self, news: Mapping[str, list[Notice]], sent: Mapping[str, list[Notice]]) -> set[str]:
-        """A preemption is a step of both sides, and a Pod that has found its Workload has no life of its own."""
+        """A preemption is a step of both sides, and a Pod that finds its Workload joins that life."""
         victims = {uid for uid, own in news.items() if any(each.step.preemptor for each in own)}
         preemptors = {uid for uid, own in news.items() if any(each.step.victim for each in own)}
         found = self._uids(_PREEMPTORS, victims | self._uids(_PODS_OF, victims))
         found |= self._uids(_VICTIMS, preemptors | self._uids(_PODS_OF, preemptors))
         for notice in (each for uid in victims | preemptors for each in sent.get(uid, ())):
-            found |= {party.uid for party in (notice.step.preemptor, notice.step.victim) if party and party.uid}
+            found |= {
+                party.uid for party in (notice.step.preemptor, notice.step.victim) if party and party.uid
+            }
         claimed = self._uids(_PODS_OF, [uid for uid, own in news.items() if own])
         return self._lives(found) | published_among(self._connection, self._cluster, claimed)
 

@@ -46,7 +46,9 @@ def wanted_in(reader: Reader, query: FeedQuery, table: Table, kind: str) -> Colu
     return visible & (table.c.namespace == query.namespace) if query.namespace else visible
 
 
-def _candidates(reader: Reader, query: FeedQuery, cluster: str, start: Key | None) -> Iterator[Select[Any, Any]]:
+def _candidates(
+    reader: Reader, query: FeedQuery, cluster: str, start: Key | None
+) -> Iterator[Select[Any, Any]]:
     for kind, table in (("Workload", workloads), ("Pod", pods)):
         key = table.c.created_at, table.c.uid
         found = select(*key).where(table.c.cluster == cluster, wanted_in(reader, query, table, kind))

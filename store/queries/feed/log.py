@@ -84,6 +84,8 @@ def append(
         kind, namespace = (own[0].step.subject.kind, own[0].step.namespace) if own else ("", "")
         period = min(times, default=EPOCH), max(times, default=EPOCH)
         body = codec.pack_many([msgspec.json.encode(own)])
-        rows.append((end if own else 0, born.get(uid, period[0]), *period, cluster, uid, kind, namespace, body))
+        rows.append(
+            (end if own else 0, born.get(uid, period[0]), *period, cluster, uid, kind, namespace, body)
+        )
     bulk.copy_checked(connection, tables.feed, rows)
     return end

@@ -20,7 +20,7 @@ from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
 from store.queries.feed.steps import Lives, lives_among
 from store.recording.projecting import standings
 
-_ENTRIES = 10_000
+_ENTRIES = 5000
 # Streams reach the journal out of step by less than this.
 _DISORDER = timedelta(seconds=5)
 
@@ -55,8 +55,10 @@ class Outcome(Enum):
     READ_ONLY = auto()
 
 
-def publish(database: Database, cluster: str, archive: Collection[str] = (), time_limit: float = 0) -> Outcome:
-    """One short step. `archive` are older lives that a reader wants. It takes no lock that a recorder needs."""
+def publish(
+    database: Database, cluster: str, archive: Collection[str] = (), time_limit: float = 0
+) -> Outcome:
+    """One short step, under no lock that a recorder needs. `archive` are older lives that a reader wants."""
     with database.writing() as connection:
         [(may_write, is_open)] = bulk.execute(connection, _MAY_WRITE, cluster=cluster)
         if not may_write:
@@ -156,6 +158,8 @@ class _Publisher:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # One life must not hold up all others. The error's own text could quote the object.
             cause = type(error).__name__
-            _log.error("left out of the feed; report this, and rebuild once it is mended", uid=uid, error=cause)
+            _log.error(
+                "left out of the feed; report this, and rebuild once it is mended", uid=uid, error=cause
+            )
             return []
         return notices_for(sent, steps, self._feed.salt, self._pruned_before)

@@ -1,7 +1,6 @@
 """Reads the feed from a cursor, which holds a place for each cluster."""
 
 import heapq
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby, islice
@@ -10,24 +9,22 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Select, Table, false, literal, or_, select, tuple_, union_all
+from sqlalchemy import or_, select
 
 from history.contract.feed import RETRACTED, TYPE_PREFIX, CloudEvent, CloudEvents, FeedQuery, Step
 from history.contract.journal import NOW
 from history.errors import UsageError
 from history.feed.corrections import Notice
 from history.feed.filters import Filter
-from history.kubernetes.objects import Instant
 from history.times import EPOCH, NEVER
 from store.journal.entries import END, earliest_after
-from store.postgres.schema import objects, pods, workloads
 from store.postgres.tables import feed as rows
 from store.queries.feed import log
 from store.queries.feed.archive import Key, walk_archive, wanted_in
 from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
-from store.queries.reading.references import right_kind, same_object, shown
+from store.queries.reading.references import right_kind, shown
 
 _ROWS = 2 * LIVES_IN_A_BATCH
 _STALLED = timedelta(minutes=5)
@@ -125,7 +122,12 @@ class _Stretch:
             rows.c.batch <= last,
             rows.c.last_at >= (query.since or EPOCH),
             rows.c.first_at < (query.until or NEVER),
-            or_(*((rows.c.kind == kind) & wanted_in(self._reader, query, rows, kind) for kind in ("Workload", "Pod"))),
+            or_(
+                *(
+                    (rows.c.kind == kind) & wanted_in(self._reader, query, rows, kind)
+                    for kind in ("Workload", "Pod")
+                )
+            ),
         )
         found = self._reader.rows(statement.order_by(rows.c.batch).limit(_ROWS))
         for batch, own in groupby(found, key=lambda row: row.batch):

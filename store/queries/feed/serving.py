@@ -7,15 +7,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from history.contract.access import Access
 from history.contract.feed import CloudEvent, CloudEvents, FeedQuery
 from history.contract.journal import NOW
 from history.errors import UnavailableError
 from store.postgres.database import Database
-from store.queries.feed.publishing import Outcome, publish
-from store.queries.feed.reading import Need, need_of, read_feed
 from store.queries.feed.archive import Walk, walk_archive
 from store.queries.feed.log import feeds
-from history.contract.access import Access
+from store.queries.feed.publishing import Outcome, publish
+from store.queries.feed.reading import Need, need_of, read_feed
 from store.queries.reading.reader import Reader
 
 Answerer = Callable[[Reader, FeedQuery], CloudEvents]
@@ -57,7 +57,9 @@ def serve_feed(
             return page
         if time.monotonic() > deadline:
             if from_now:
-                raise UnavailableError(f"the feed is catching up, with {page.behind:,} entries to go; try again")
+                raise UnavailableError(
+                    f"the feed is catching up, with {page.behind:,} entries to go; try again"
+                )
             return page
         outcomes |= {name: publish(database, name, need.archive, time_limit) for name, need in due.items()}
         if any(outcomes[name] is Outcome.BUSY for name in due):

@@ -101,7 +101,7 @@ class Lives:
 
     def _step(self, uid: str, subject: Reference, entry: Entry) -> Step:
         at, is_workload = entry.at, subject.kind == "Workload"
-        fields = {
+        fields: dict[str, Any] = {
             name: replace(value, deleted_at=None) if isinstance(value, Reference) else value
             for name, value in asdict(entry).items()
         }

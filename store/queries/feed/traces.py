@@ -28,7 +28,7 @@ def read_trace(database: Database, cluster: str, uid: str, link: str | None) -> 
         if not (ended_at := workload.ended_at or workload.deleted_at):
             return None
         own = select(*(waits.c[name] for name in Wait._fields)).filter_by(workload_uid=uid, cluster=cluster)
-        waited = [Wait(*row) for row in reader.rows(own.order_by(waits.c.started_at, waits.c.ended_at))]
+        waited = [Wait._make(row) for row in reader.rows(own.order_by(waits.c.started_at, waits.c.ended_at))]
         pods = list_pods(reader, PodsQuery(workload_uid=uid, limit=_MOST_PODS))
         suffered = evictions_where(reader, cluster, evictions.c.victim_uid == uid)
         return trace_of(workload, ended_at, waited, pods, suffered, link)
