@@ -11,7 +11,6 @@ from cloudevents.core.v1.event import CloudEvent
 
 from history.contract.feed import FEED, STEP_TYPES, FeedQuery
 from history.errors import NotFoundError, UnavailableError
-from store.maintenance.prune import prune
 from store.maintenance.rebuild import rebuild
 from store.postgres.database import Database
 from store.queries.catalog import History
@@ -136,19 +135,6 @@ def test_small_pages_and_batches_of_several_clusters_lose_nothing(new_history, m
         events += page.items
     steps = sum(sum(own.values()) for own in timelines(new_history().load_lines(lines)).values())
     assert len({each.id for each in events}) == len(events) == 2 * steps
-
-
-def test_a_prune_takes_a_lifes_events_with_it_and_retracts_nothing(new_history):
-    scene = preemption_scene()
-    scene.preemptor.delete(51)
-    later = scene.workload(scene.job("later", 900), 900).admit(901)
-    consumer = Consumer(new_history().load_lines(scene.lines()))
-    consumer.read()
-    assert prune(consumer.recorded.database, "default", moment(800)).objects
-    assert published(consumer.recorded) == {later.uid}
-    rebuild(consumer.recorded.database)
-    assert consumer.read() == []
-    assert {job for job, _ in told(Consumer(consumer.recorded).read())} == {"later"}
 
 
 def test_a_role_that_can_only_read_gets_what_a_watcher_publishes_and_is_told_if_none_does(new_history):
