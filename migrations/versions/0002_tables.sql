@@ -86,6 +86,15 @@ CREATE TABLE IF NOT EXISTS forwarders (
 
 ALTER TABLE pruned ADD IF NOT EXISTS steps BYTEA;
 
+ALTER TABLE streams ADD IF NOT EXISTS epoch BIGINT, ADD IF NOT EXISTS witnesses JSONB;
+
+CREATE TABLE IF NOT EXISTS namespace_streams (
+    LIKE streams,
+    namespace TEXT COLLATE "C" NOT NULL,
+    missed_until TIMESTAMP WITH TIME ZONE,
+    CONSTRAINT namespace_streams_pkey PRIMARY KEY (cluster, kind, namespace)
+);
+
 CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('kueue_history.maintaining', true) = 'on'
@@ -111,7 +120,8 @@ BEGIN
             'CREATE OR REPLACE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON %I
                  FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()', name);
     END LOOP;
-    FOREACH name IN ARRAY ARRAY['set_aside', 'blocks', 'pages', 'sealed_changes', 'retired', 'feeds', 'feed', 'forwarders'] LOOP
+    FOREACH name IN ARRAY ARRAY['set_aside', 'blocks', 'pages', 'sealed_changes', 'retired', 'feeds', 'feed', 'forwarders',
+                                'namespace_streams'] LOOP
         FOR statement IN
             SELECT format('ALTER TABLE %I OWNER TO %s', name, relowner::regrole)
             FROM pg_class WHERE oid = 'journal'::regclass

@@ -1,8 +1,9 @@
 """Connecting to Postgres, and keeping its schema current."""
 
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -58,11 +59,16 @@ class Database:
             raise UsageError("the database URL is not valid: use postgresql://USER@HOST:PORT/NAME") from None
         self.url = url
         self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **settings, "client_encoding": "UTF8"}
+        self._was_read_only = threading.Event()
         self.engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
             pool_pre_ping=True,
             pool_timeout=10,
+            # After a failover the former primary may go on answering a process that only reads.
+            pool_recycle=300,
+            # Said in each BEGIN, since a pooler in transaction mode does not keep a session's settings.
+            isolation_level="READ COMMITTED",
             hide_parameters=True,
         )
 
@@ -79,8 +85,15 @@ class Database:
         return make_conninfo(**settings), {"PGPASSWORD": password} if password else {}
 
     def _connect(self) -> psycopg.Connection[Any]:
+        if self._was_read_only.is_set():
+            # Of several hosts, the one that is the primary now. While none is, reading goes on.
+            with suppress(psycopg.OperationalError):
+                return self._open({"target_session_attrs": "read-write", **self._settings})
+        return self._open(self._settings)
+
+    def _open(self, settings: dict[str, Any]) -> psycopg.Connection[Any]:
         # A plan prepared while a table was empty would scan it once it is large.
-        connection = psycopg.connect(**self._settings, prepare_threshold=None)
+        connection = psycopg.connect(**settings, prepare_threshold=None)
         set_json_loads(msgspec.json.decode, connection)
         connection.execute(_SESSION_SETTINGS)
         connection.commit()
@@ -91,8 +104,23 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with translated_errors(), self.engine.begin() as connection:
+        with translated_errors(), self.engine.begin() as connection, self.following_failovers(connection):
             yield connection
+
+    @contextmanager
+    def following_failovers(self, connection: Connection) -> Iterator[None]:
+        """If the server refuses to write, this connection and all others to it are given up."""
+        try:
+            yield
+        except (DBAPIError, psycopg.Error) as error:
+            if isinstance(getattr(error, "orig", error), psycopg.errors.ReadOnlySqlTransaction):
+                self._was_read_only.set()
+                # A pooler keeps its own connection to the server, unless we leave within a transaction.
+                with suppress(DBAPIError):
+                    connection.exec_driver_sql("BEGIN")
+                connection.invalidate()
+                self.engine.dispose()
+            raise
 
     @contextmanager
     def reading(self, time_limit: float = 0) -> Iterator[Connection]:

@@ -1,5 +1,7 @@
 """The tables that no rebuild can recreate. Only a migration changes them."""
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, PrimaryKeyConstraint, Table
 from sqlalchemy.dialects.postgresql import JSONB
 
@@ -89,17 +91,32 @@ pruned = Table(
     PrimaryKeyConstraint("cluster", "first_seq"),
 )
 
-# Where each watch stands. Its current span of coverage is here until it is journalled.
-streams = Table(
-    "streams",
+
+def _position() -> list[Column[Any]]:
+    return [
+        *columns(String, "cluster", "kind", "state", "detail", "api_version"),
+        # The resourceVersion to resume from, by namespace ("" for all), and the filter that it holds for.
+        *columns(JSONB, "cursors"),
+        *columns(String, "scope"),
+        # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
+        *columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
+        # The life of etcd that the cursor is from, and the changes that would show a restore.
+        *columns(BigInteger, "epoch?"),
+        *columns(JSONB, "witnesses?"),
+    ]
+
+
+# Where each kind's watch stands. Its current span of coverage is here until it is journalled.
+streams = Table("streams", metadata, *_position(), PrimaryKeyConstraint("cluster", "kind"))
+
+# The same for a kind that is watched namespace by namespace. Its row in `streams` only sums these up.
+namespace_streams = Table(
+    "namespace_streams",
     metadata,
-    *columns(String, "cluster", "kind", "state", "detail", "api_version"),
-    # The resourceVersions to resume from, by namespace ("" for all), and the filter that they hold for.
-    *columns(JSONB, "cursors"),
-    *columns(String, "scope"),
-    # If the watch cannot resume, its span ends at `confirmed_at`, the last proof that it was alive.
-    *columns(Time, "covered_from?", "covered_to?", "confirmed_at?", "updated_at"),
-    PrimaryKeyConstraint("cluster", "kind"),
+    *_position(),
+    *columns(String, "namespace"),
+    *columns(Time, "missed_until?"),
+    PrimaryKeyConstraint("cluster", "kind", "namespace"),
 )
 
 # Which watcher may write each cluster.
