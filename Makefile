@@ -9,6 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := $(VENV)/pins/bin/uv pip compile --quiet --universal --python-version 3.11 \
 	--annotation-style line --custom-compile-command "make pins" $(ARGS)
 
+# The tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo run test lint bench score pins openapi
 
 help:

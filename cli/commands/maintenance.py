@@ -15,7 +15,7 @@ from store.recording.projecting import standings
 
 
 @click.command()
-@click.option("--no-seal", is_flag=True, help="Leave it to the next watcher to compact the journal.")
+@options.option("--no-seal", is_flag=True, help="Leave it to the next watcher to compact the journal.")
 @storage_options
 def migrate(no_seal: bool, storage: Storage) -> None:
     """Create the database's schema, or upgrade it to this release's.

@@ -36,7 +36,7 @@ def _unmistakable(context: click.Context, parameter: click.Parameter, text: str)
     help="RFC 3339, a date (its start) or an age such as 400d.",
 )
 @option("--dry-run", is_flag=True, help="Only say how much would go.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first, as it does on a terminal.")
+@option("--yes", "-y", is_flag=True, help="Do not ask first, as it does on a terminal.")
 @options.timezone
 @options.cluster("The cluster to prune.")
 @options.all_clusters("Prune every recorded cluster.")

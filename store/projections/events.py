@@ -13,6 +13,9 @@ from store.journal import codec
 from store.journal.entries import JournalEntry
 from store.postgres import bulk, schema
 
+# Anyone who may write an Event can make up a longer one, which would not fit an index entry.
+_LONGEST_KIND = 63
+
 
 def event_key(cluster: str, event: Event) -> int:
     return fingerprint(f"{cluster} {event.uid}")
@@ -41,7 +44,7 @@ def project_events(connection: Connection, cluster: str, entries: Sequence[Journ
     for key, (seq, event) in newest.items():
         about, mentioned = event.regarding, mentioned_by(event)
         mentions = codec.subject_key(cluster, mentioned) if mentioned else None
-        texts = cluster, about.kind, about.namespace, about.name, event.reason, _node(event)
+        texts = cluster, about.kind[:_LONGEST_KIND], about.namespace, about.name, event.reason, _node(event)
         subject = codec.subject_key(cluster, about)
         rows.append((key, subject, seq, mentions, event.first_at, event.last_at, event.count, *texts))
     bulk.copy_checked(connection, schema.events, rows)

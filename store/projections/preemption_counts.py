@@ -10,11 +10,13 @@ from sqlalchemy import Connection
 from store.postgres import bulk
 
 # Over rows of `evictions` named e. An older Kueue gives no path, and then the preemptor's own row tells.
+# The texts are cut so that the three fit one index entry. No valid one is longer.
 GROUPED = """
-    SELECT coalesce(split_part(preemptor_path, '/', -1), (
+    SELECT left(coalesce(split_part(preemptor_path, '/', -1), (
                SELECT cluster_queue FROM workloads WHERE (uid, cluster) = (preemptor_uid, e.cluster)
-           ), '') AS preemptor_queue,
-           coalesce(e.cluster_queue, '') AS victim_queue, coalesce(preemption_reason, '') AS reason, count(*)
+           ), ''), 253) AS preemptor_queue,
+           left(coalesce(e.cluster_queue, ''), 253) AS victim_queue,
+           left(coalesce(preemption_reason, ''), 63) AS reason, count(*)
     FROM ({rows}) e WHERE cluster = %(cluster)s AND preemption AND by = 'kueue' GROUP BY 1, 2, 3"""
 _DEPENDING = GROUPED.format(
     rows="""SELECT e.* FROM unnest(%(uids)s::text[], %(times)s::timestamptz[]) AS each (uid, since),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Table
@@ -45,59 +46,50 @@ _OF_THE_SPEC = ("priority", "priority_class", "local_queue", "pod_count", "reque
 def project_workloads(
     connection: Connection, cluster: str, outdated: Outdated, changes: Changes, pods: PodChanges, spans: Spans
 ) -> None:
-    """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed."""
+    """Projects the batch's own Workloads, and those whose Pods, owner, slices or LocalQueue changed.
+
+    Each takes the cheapest way that is open to it: a Pod's change alone, from its cut, or from its start.
+    """
     touched = outdated_by_neighbours(connection, cluster, changes, pods)
-    others = {
-        uid: Ref("Workload", row.namespace, row.name)
-        for uid, row in touched.items()
-        if uid not in changes.workloads
-    }
-    cuts = {
-        uid: WorkloadCut(decode_cut(touched[uid].cut), decode_carry(touched[uid].carry))
-        for uid in others
-        if touched[uid].cut
-    }
-    cuts |= {
-        uid: WorkloadCut(cut, decode_carry(outdated.known[uid].carry))
-        for uid, cut in outdated.cuts.items()
-        if uid in changes.workloads
-    }
-    from_the_start = {uid for uid, row in touched.items() if not row.by_own_pods}
-    from_the_start |= {
-        uid
-        for uid, cut in cuts.items()
-        if any(change.since <= cut.carry.until for change in pods.get(uid, {}).values())
-    }
-    for uid in absorb_pod_changes(
-        connection, cluster, {uid: pods[uid] for uid in others.keys() - from_the_start}
-    ):
-        del others[uid]
-    cuts = {
-        uid: cut
-        for uid, cut in cuts.items()
-        if uid not in from_the_start and (uid in others or uid in changes.workloads)
-    }
+    cuts, from_the_start = _cuts_that_stand(outdated, changes, touched, pods)
+    by_pods = touched.keys() - changes.workloads.keys() - from_the_start
+    absorbed = absorb_pod_changes(connection, cluster, {uid: pods[uid] for uid in by_pods})
 
-    resumed = {uid: life for uid, life in changes.workloads.items() if uid in cuts}
-    resumed |= outdated.loader.lives_after(
-        {uid: ref for uid, ref in others.items() if uid in cuts},
-        {uid: each.cut for uid, each in cuts.items()},
-    )
-    rows, folded = _rows(connection, cluster, resumed, cuts, spans)
     whole = {uid: life for uid, life in changes.workloads.items() if uid not in outdated.cuts}
-    others |= {uid: life.ref for uid, life in changes.workloads.items() if uid not in whole}
-    others = {uid: ref for uid, ref in others.items() if uid not in folded}
-    replaced = [uid for uid in (*changes.outdated_workloads, *others) if uid not in folded]
+    rest = {uid: Ref("Workload", row.namespace, row.name) for uid, row in touched.items()}
+    rest |= {uid: life.ref for uid, life in changes.workloads.items()}
+    rest = {uid: ref for uid, ref in rest.items() if uid not in whole and uid not in absorbed}
+    resumed = {uid: changes.workloads[uid] for uid in cuts.keys() & changes.workloads.keys()}
+    unread = {uid: rest[uid] for uid in cuts.keys() & rest.keys() - resumed.keys()}
+    resumed |= outdated.loader.lives_after(unread, {uid: cuts[uid].cut for uid in unread})
+    rows, folded = _rows(connection, cluster, resumed, cuts, spans)
+    carries = {uid: cuts[uid].carry for uid in folded}
 
-    since = dict.fromkeys([*replaced, *whole], EPOCH) | {uid: cuts[uid].carry.until for uid in folded}
+    rest = {uid: ref for uid, ref in rest.items() if uid not in folded}
+    replaced = [uid for uid in (*changes.outdated_workloads, *rest) if uid not in folded]
+    since = dict.fromkeys([*replaced, *whole], EPOCH) | {uid: each.until for uid, each in carries.items()}
     with recounting(connection, cluster, since):
-        clear_workloads_after(connection, cluster, {uid: cuts[uid].carry for uid in folded})
+        clear_workloads_after(connection, cluster, carries)
         bulk.delete(connection, cluster, replaced, *_KEYS)
         _write(connection, rows)
         _write(connection, _rows(connection, cluster, whole, {}, spans)[0])
-        remaining = iter(others.items())
+        remaining = iter(rest.items())
         while chunk := dict(islice(remaining, _AT_A_TIME)):
             _write(connection, _rows(connection, cluster, outdated.loader.fork().lives(chunk), {}, spans)[0])
+
+
+def _cuts_that_stand(
+    outdated: Outdated, changes: Changes, touched: dict[str, Any], pods: PodChanges
+) -> tuple[dict[str, WorkloadCut], set[str]]:
+    """Also the Workloads whose neighbours have changed something that may lie before any cut."""
+    rows = {uid: row for uid, row in touched.items() if row.cut and uid not in changes.workloads}
+    rows |= {uid: outdated.known[uid] for uid in outdated.cuts.keys() & changes.workloads.keys()}
+    cuts = {uid: WorkloadCut(decode_cut(row.cut), decode_carry(row.carry)) for uid, row in rows.items()}
+    late = {uid for uid, row in touched.items() if not row.by_own_pods}
+    for uid, cut in cuts.items():
+        if any(change.since <= cut.carry.until for change in pods.get(uid, {}).values()):
+            late.add(uid)
+    return {uid: cut for uid, cut in cuts.items() if uid not in late}, late
 
 
 def _rows(

@@ -4,14 +4,17 @@ import os
 import tempfile
 import uuid
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import docker
 import psycopg
 
+from store.postgres.database import Database
 from store.postgres.embedded import NEW_MAJOR_VERSION, embedded_postgres
 
 SERVER_VARIABLE = "KUEUE_HISTORY_TEST_POSTGRES"
+_TEMPLATE = f"template_{uuid.uuid4().hex}"
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def postgres_server():
     """Yield a superuser's URL: of the server in the environment, else in Docker, else the embedded one."""
     if url := os.environ.get(SERVER_VARIABLE):
         yield url
+        _execute(url, f"DROP DATABASE IF EXISTS {_TEMPLATE}")
     elif _docker_answers():
         from testcontainers.community.postgres import PostgresContainer
 
@@ -33,16 +37,30 @@ def postgres_server():
 
 
 @contextmanager
-def scratch_database(server_url):
-    """Yield the URL of a new, empty database, and drop it afterwards."""
+def scratch_database(server_url, *, prepared=False):
+    """Yield the URL of a new database, empty or `prepared` with the schema, and drop it afterwards."""
     name = f"test_{uuid.uuid4().hex}"
-    _execute(server_url, f"CREATE DATABASE {name}")
-    address, separator, query = server_url.partition("?")
-    scheme, _, rest = address.partition("://")
+    template = f"TEMPLATE {_template(server_url)} STRATEGY FILE_COPY" if prepared else ""
+    _execute(server_url, f"CREATE DATABASE {name} {template}")
     try:
-        yield f"{scheme}://{rest.partition('/')[0]}/{name}{separator}{query}"
+        yield _url_of(server_url, name)
     finally:
         _execute(server_url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@cache
+def _template(server_url):
+    """Copying a schema is five times as quick as making it."""
+    _execute(server_url, f"CREATE DATABASE {_TEMPLATE}")
+    with closing(Database(_url_of(server_url, _TEMPLATE))) as database:
+        database.prepare(create=True)
+    return _TEMPLATE
+
+
+def _url_of(server_url, name):
+    address, separator, query = server_url.partition("?")
+    scheme, _, rest = address.partition("://")
+    return f"{scheme}://{rest.partition('/')[0]}/{name}{separator}{query}"
 
 
 def _execute(url, statement):

@@ -42,6 +42,7 @@ TYPOS = {
     "resource": ("nvidia.com/gpus", "nvidia.com/gpu"),
     "node": ("contestde", "contested"),
     "victim": ("research/trian", "train"),
+    "workload": ("research/trian", "train"),
     "preemptor": ("hotfx", "hotfix"),
     "owner_uid": ("1234", ""),
     "workload_uid": ("1234", ""),
