@@ -137,8 +137,8 @@ def forward(
     Give the URL and the secret as KUEUE_HISTORY_WEBHOOK (or _OTLP) and KUEUE_HISTORY_WEBHOOK_SECRET, to keep
     them out of the process list.
     """
-    if name is not None and not re.fullmatch(r"[\w.-]{1,63}", name, re.ASCII):
-        raise UsageError("--name: use up to 63 letters, digits, dots, dashes and underscores")
+    if name is not None and not (0 < len(name) <= 300 and name.isprintable()):
+        raise UsageError("--name: give 1 to 300 printable characters")
     name = name or destination.name
     logs.start()
     with storage.open(create=bool(storage.database_url) and not (once or forget)) as database:

@@ -21,7 +21,7 @@ from store.journal.entries import COUNTED, JournalEntry, batches, heads, lock_he
 from store.journal.parts import keep_digests
 from store.maintenance.boundary import Boundary, last_sign_of_a_watcher
 from store.maintenance.turns import Progress, alone, snapshot
-from store.postgres import bulk, schema
+from store.postgres import bulk, schema, tables
 from store.postgres.database import Database
 from store.projections.events import event_key, project_events
 from store.projections.preemption_counts import recounting
@@ -34,6 +34,10 @@ _RETIRE = """
     INSERT INTO retired SELECT *, %(cluster)s
     FROM unnest(%(subjects)s::bigint[], %(ends)s::timestamptz[], %(finished)s::boolean[])
     ON CONFLICT (subject) DO UPDATE SET before = excluded.before, finished = excluded.finished"""
+# Events that were being published as their object went, or whose object turned out to be another.
+_SWEEP_FEED = """
+    DELETE FROM feed WHERE cluster = %(cluster)s AND last_at < %(before)s
+        AND NOT EXISTS (SELECT FROM objects WHERE (uid, cluster) = (feed.uid, feed.cluster))"""
 _OF_OBJECTS = "cluster = %(cluster)s AND subject <> %(no_subject)s"
 # The last is looked for only when it has gone, which takes a prune of the whole record.
 _SHRINK_EXTENT = f"""
@@ -70,7 +74,10 @@ def prune(
     with alone(database, progress) as connection, database.reading() as reading:
         _require_current(reading, cluster)
         remover = _Remover(connection, cluster, before, heads(reading, cluster)[cluster].seq, progress)
-        return _total(map(remover.remove, _steps(Boundary(reading, cluster, before, progress).pieces())))
+        pruned = _total(map(remover.remove, _steps(Boundary(reading, cluster, before, progress).pieces())))
+        with connection.begin():
+            bulk.execute(connection, _SWEEP_FEED, cluster=cluster, before=before)
+        return pruned
 
 
 def _require_current(connection: Connection, cluster: str) -> None:
@@ -172,6 +179,7 @@ class _Remover:
         uids = [each.who for each in objects]
         with recounting(connection, cluster, dict.fromkeys(uids, EPOCH)):
             bulk.delete(connection, cluster, uids, *schema.OBJECT_KEYS)
+        bulk.delete(connection, cluster, uids, tables.feed.c.uid)
         undeleted = [each for each in objects if each.fate in ("finished", "lost")]
         bulk.execute(
             connection,

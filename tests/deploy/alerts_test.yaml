@@ -69,3 +69,13 @@ tests:
       - eval_time: 5m
         expr: *firing
         exp_samples: [{labels: '{alertname="KueueHistoryPreemptionLoop", cluster="c"}', value: 1}]
+  - name: a forwarder that stops, and one that keeps up
+    interval: 1m
+    input_series:
+      - {series: 'kueue_history_forwarder_lag_seconds{forwarder="stuck"}', values: 0+60x12}
+      - {series: 'kueue_history_forwarder_lag_seconds{forwarder="well"}', values: 1x12}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="KueueHistoryForwarderBehind", forwarder="stuck"}', value: 1}]

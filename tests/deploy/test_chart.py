@@ -219,6 +219,28 @@ def test_only_the_api_gets_the_read_url_and_then_does_not_migrate(releases):
 
     assert url_keys("watcher") == [("migrate", "url"), ("watch", "url")]
     assert url_keys("api") == [("serve", "replica")]
+    keeps_feed = {
+        name: "--feed" in pod_of(own, "watcher")["containers"][0]["args"] for name, own in releases.items()
+    }
+    assert keeps_feed == {"defaults": False, "everything": True, "confined": False}
+
+
+def test_a_forwarder_gets_its_secrets_from_variables_and_may_run_under_restricted_pod_security(
+    plane, helm, monkeypatch
+):
+    forwarders = {
+        "chat": {"type": "slack", "existingSecret": "s", "signingKey": "k", "extraArgs": ["--type=evicted"]},
+        "traces": {"type": "otlp", "existingSecret": "s", "urlKey": "tempo", "headersKey": "h"},
+    }
+    objects = helm.render({"forwarders": forwarders, "forwarder": {"baseUrl": "https://history.example"}})
+    chat, traces = (pod_of(objects, f"forward-{name}") for name in forwarders)
+    plane.create(ref("v1", "Pod", "trial", "defaults") | {"spec": chat}, dryRun="All")
+    plane.create(named(objects, "Deployment", "-forward-traces"), dryRun="All")
+    secret, link = "from-a-secret", {"base_url": "https://history.example"}
+    wanted = {"name": "default.chat", "webhook": secret, "webhook_secret": secret, "format": "slack"}
+    assert (wanted | link | {"type": "evicted"}).items() <= parsed(chat["containers"][0], monkeypatch).items()
+    wanted = {"otlp": secret, "webhook": None, "header": (secret,)}
+    assert wanted.items() <= parsed(traces["containers"][0], monkeypatch).items()
 
 
 def test_the_prometheus_rule_holds_the_alerts(plane, releases):

@@ -101,7 +101,27 @@ api:
   affinity: {}
   priorityClassName: ""
 
-# For the watcher and the API alike: to mount the database's CA certificate, for example.
+# Deliver the feed. Each key names a forwarder and its cursor, such as:
+#   evictions:
+#     type: slack              # or webhook, or otlp
+#     existingSecret: slack    # has the URL under urlKey, by default "url"
+#     signingKey: ""           # the key of a Standard Webhooks secret in it
+#     headersKey: ""           # the key of further headers in it, one a line
+#     extraArgs: ["--type=evicted,deactivated", "--namespace=research"]
+forwarders: {}
+# What they all share.
+forwarder:
+  # Where people reach the web pages, for links.
+  baseUrl: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# For the watcher, the API and forwarders alike: to mount the database's CA certificate, for example.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -18,6 +18,8 @@ from store.queries.reading.references import DEEPEST_CHAIN
 
 # Nothing that a timeline takes from a neighbour lies further than this from its own life.
 _SLACK = timedelta(minutes=10)
+# An older entry came from a file, which can begin in the middle of a life.
+_LIVE = timedelta(minutes=10)
 
 _BEARERS = """SELECT uid, kind, namespace, name FROM objects
               WHERE name = ANY(%(names)s::text[]) AND cluster || '' = %(cluster)s"""
@@ -65,7 +67,7 @@ class Affected:
         introduced: set[str] = set()
         nameless: dict[str, Ref] = {}
         new_queues: list[tuple[str, datetime]] = []
-        live_since = datetime.now(UTC) - _SLACK
+        live_since = datetime.now(UTC) - _LIVE
         for observation in observations:
             seen, at = observation.object, observation.observed_at
             if isinstance(seen, Span | Pruning):

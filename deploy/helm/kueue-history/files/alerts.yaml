@@ -26,6 +26,14 @@ groups:
         annotations:
           summary: kueue-history cannot reach Postgres.
           description: Nothing is being recorded, and the API answers 503. The watcher resumes by itself.
+      - alert: KueueHistoryForwarderBehind
+        expr: max by (forwarder) (kueue_history_forwarder_lag_seconds) > 300
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Forwarder {{ $labels.forwarder }} is {{ $value | humanizeDuration }} behind.
+          description: Its log has the cause, and it goes on where it stopped. If it is gone for good, run `kueue-history forward --forget --name NAME`.
       - alert: KueueHistoryGapRecorded
         expr: time() - max by (cluster) (kueue_history_last_gap_end_timestamp_seconds) < 3600
         labels:

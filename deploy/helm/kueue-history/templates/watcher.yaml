@@ -30,6 +30,10 @@
             {{- with .Values.retention }}
             - {{ print "--retention=" . | quote }}
             {{- end }}
+            {{- if .Values.database.readUrlKey }}
+            # The API cannot write, so the watcher keeps the feed for it.
+            - --feed
+            {{- end }}
             {{- range .Values.watcher.extraArgs }}
             - {{ quote . }}
             {{- end }}

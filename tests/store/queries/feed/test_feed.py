@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import closing
+from datetime import timedelta
 
 import msgspec
 import psycopg
@@ -11,6 +12,8 @@ from cloudevents.core.v1.event import CloudEvent
 
 from history.contract.feed import FEED, STEP_TYPES, FeedQuery
 from history.errors import NotFoundError, UnavailableError
+from history.journal.observations import Span
+from store.maintenance.prune import prune
 from store.maintenance.rebuild import rebuild
 from store.postgres.database import Database
 from store.queries.catalog import History
@@ -18,6 +21,7 @@ from store.queries.feed.serving import Keeper
 from tests.support.builders import moment
 from tests.support.feed import Consumer, preemption_scene, thirds, timelines
 from tests.support.histories import watch_lines
+from tests.support.snapshots import in_batches, observations_of, record_batches
 
 
 def execute(recorded, statement):
@@ -135,6 +139,39 @@ def test_small_pages_and_batches_of_several_clusters_lose_nothing(new_history, m
         events += page.items
     steps = sum(sum(own.values()) for own in timelines(new_history().load_lines(lines)).values())
     assert len({each.id for each in events}) == len(events) == 2 * steps
+
+
+def test_a_prune_takes_a_lifes_events_with_it_and_retracts_nothing(new_history):
+    scene = preemption_scene()
+    scene.preemptor.delete(51)
+    later = scene.workload(scene.job("later", 900), 900).admit(901)
+    consumer = Consumer(new_history().load_lines(scene.lines()))
+    consumer.read()
+    assert prune(consumer.recorded.database, "default", moment(800)).objects
+    assert published(consumer.recorded) == {later.uid}
+    rebuild(consumer.recorded.database)
+    assert consumer.read() == []
+    assert {job for job, _ in told(Consumer(consumer.recorded).read())} == {"later"}
+
+
+def test_so_it_is_when_changes_come_live_a_few_at_a_time(new_history, monkeypatch):
+    """With no coverage in the journal, and no margin, only what the entries touch is looked at again."""
+    scene = preemption_scene()
+    scene.event(scene.victims_job, 30, "Odd", "Something happened to the Job", type_="Warning")
+    scene.pod("plain", 31, owner=scene.job("web", 31, kind="ReplicaSet")).refuse(32).schedule(33)
+    late = scene.job("late", 34)
+    scene.pod("late-0", 34, owner=late).refuse(34)
+    scene.workload(late, 35).admit(36)
+    monkeypatch.setattr("store.queries.feed.affected._SLACK", timedelta(seconds=1))
+    monkeypatch.setattr("store.queries.feed.affected._LIVE", timedelta(days=36500))
+    consumer = Consumer(new_history())
+    observations = observations_of(new_history().load_lines(scene.lines()))
+    for batch in in_batches([each for each in observations if not isinstance(each.object, Span)], 1):
+        record_batches(consumer.recorded, [batch])
+        consumer.read()
+    assert consumer.lives() == timelines(consumer.recorded)
+    assert {each.data.job for each in consumer.events if each.retracts} == {"late-0"}
+    assert ("plain", "scheduled") in told(consumer.events)
 
 
 def test_a_role_that_can_only_read_gets_what_a_watcher_publishes_and_is_told_if_none_does(new_history):

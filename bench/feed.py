@@ -1,0 +1,82 @@
+"""What the feed costs the watcher and the disk, and how a Parquet export grows."""
+
+import asyncio
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+from statistics import median
+from unittest.mock import patch
+
+from bench.baseline import kb_on_disk
+from bench.live import _copies, _watching
+from bench.rig import PROGRAM, Rig, command, query, report
+from bench.traffic import Change, traffic
+from tests.support.receiver import receiver
+
+_ROUNDS = 3
+_UNREAD, _KEPT, _FORWARDED = "nobody reads it", "`watch --feed`", "a forwarder on the same cores"
+
+
+async def _top_rate(rig: Rig, changes: list[Change], mode: str) -> float:
+    with patch.dict(os.environ, KUEUE_HISTORY_FEED=str(mode == _KEPT)), ExitStack() as stack:
+        async with _watching(rig, {}) as live:
+            await live.listed()
+            if mode == _FORWARDED:
+                url, _ = stack.enter_context(receiver())
+                arguments = "--webhook", url, "--since=2000-01-01", "--type=evicted,finished"
+                forward = [*PROGRAM, "forward", *arguments, "--database-url", live.url, "--log-level=error"]
+                forwarder = stack.enter_context(subprocess.Popen(forward))
+                stack.callback(forwarder.terminate)
+            if mode != _UNREAD:
+                await live.until("count(*) > 0 FROM feeds")
+            began = time.perf_counter()
+            await live.feed(changes)
+            rate = len(changes) / (await live.settled() - began)
+            stack.close()
+    return rate
+
+
+def measure(rig: Rig) -> None:
+    changes = list(_copies(range(rig.scaled(12))))
+    rates: dict[str, list[float]] = {_UNREAD: [], _KEPT: [], _FORWARDED: []}
+    for _ in range(_ROUNDS):
+        for mode, own in rates.items():
+            own.append(asyncio.run(_top_rate(rig, changes, mode)))
+    for mode, own in rates.items():
+        spread = f"{min(own):,.0f} to {max(own):,.0f}"
+        cost = "" if mode == _UNREAD else f", {median(own) / median(rates[_UNREAD]) - 1:+.0%}"
+        report(
+            f"The watcher's top rate with the feed: {mode}", f"{median(own):,.0f} changes/s ({spread}){cost}"
+        )
+    _publishing(rig)
+
+
+def _publishing(rig: Rig) -> None:
+    copies = rig.scaled(12)
+    file, workloads = traffic().write(rig.folder / "watch.jsonl", range(copies)), copies * traffic().workloads
+    with rig.database() as url:
+        command("import", file, "--database-url", url)
+        before = kb_on_disk(url)
+        first, again = (command("feed", "--routine", "--database-url", url) for _ in range(2))
+        [(size,)] = query(url, "SELECT pg_total_relation_size('feed')")
+    report(
+        f"`feed`, {workloads:,} Workloads",
+        f"{workloads / first.seconds:.0f} a second at the first reading and {workloads / again.seconds:.0f} "
+        f"later; {size / 1000 / workloads:.1f} KB each, beside {before / workloads:.1f}",
+    )
+
+
+def measure_parquet(rig: Rig) -> None:
+    small, costs = traffic().copies_for(rig.scaled(5000)), []
+    with rig.database() as url:
+        for copies in (range(small), range(small, 10 * small)):
+            command("import", "-", "--database-url", url, feed=map(traffic().lines, copies))
+            costs.append(
+                command("export", rig.folder / "views", "--format=parquet", "--force", "--database-url", url)
+            )
+    (few, many), workloads = costs, small * traffic().workloads
+    report(
+        f"`export --format parquet`, {workloads:,} and {10 * workloads:,} Workloads",
+        f"{few.seconds:.1f} s and {many.seconds:.1f} s; {few.peak_mib:.0f} MiB and {many.peak_mib:.0f} MiB",
+    )
