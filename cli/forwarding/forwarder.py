@@ -104,7 +104,7 @@ class Forwarder:
         cursor, since = None, self.query.since
         if since is None:
             since = datetime.now(UTC) - _CLOCK_SLACK
-            cursor = (await self._ask(FeedQuery(after=NOW))).last_cursor
+            cursor = (await self._ask(FeedQuery(cluster=self.query.cluster, after=NOW))).last_cursor
         bookmark = turn.begin(cursor, since, lasting=not self.once)
         _log.info("starting a new cursor", forwarder=self.name, since=since.isoformat())
         return bookmark

@@ -78,4 +78,4 @@ tests:
       - {eval_time: 10m, expr: *firing, exp_samples: []}
       - eval_time: 11m
         expr: *firing
-        exp_samples: [{labels: '{alertname="KueueHistoryForwarderBehind", forwarder="stuck"}', value: 1}]
+        exp_samples: [{labels: '{alertname="KueueHistoryForwarderBehind"}', value: 1}]
