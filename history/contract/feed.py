@@ -1,7 +1,7 @@
 """What the record means, for other programs: one CloudEvent for each step of a life."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from history.contract.journal import NOW
 from history.contract.question import ListQuery, Namespace, Question, about
@@ -52,6 +52,8 @@ class CloudEvent(Wire, kw_only=True, omit_defaults=True):
     An event with `replaces` takes the place of the one with that id. If its type is `retracted`, nothing
     does, and `data` is the step that was withdrawn.
     """
+
+    WORDED: ClassVar = ("source", "type", "datacontenttype")
 
     specversion: str
     id: str
