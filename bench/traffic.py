@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 _RECORDING = Path(__file__).parent.parent / "tests/recordings/busy-0.19/watch.jsonl.xz"
 _PER_COPY = ("Workload", "Job", "Pod", "Event")
 _UID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_GENERATION = re.compile(rb'("(?:generation|observedGeneration)":)(\d+)')
 # Stands for the copy's number.
 _MARK = b"@@@@"
 
@@ -38,7 +39,7 @@ class Traffic:
         objects = [event["object"] for event in events]
         own = {each["metadata"]["uid"].encode() for each in objects if each["kind"] in _PER_COPY}
         stems = {each["metadata"]["name"].partition("-")[0] for each in objects if each["kind"] == "Job"}
-        text = b"".join(json.dumps(event, separators=(",", ":")).encode() + b"\n" for event in events)
+        text = b"".join(map(_line, events))
         text = _UID.sub(lambda uid: uid[0][:-4] + _MARK if uid[0] in own else uid[0], text)
         text = re.sub(rb"\b(%s)-(?=\d)" % "|".join(stems).encode(), rb"\1-" + _MARK, text)
         self._template = re.sub(
@@ -68,6 +69,14 @@ class Traffic:
         with path.open("wb") as file:
             file.writelines(map(self.lines, copies))
         return path
+
+
+def _line(event: dict[str, Any]) -> bytes:
+    line = json.dumps(event, separators=(",", ":")).encode() + b"\n"
+    if event["object"]["kind"] in _PER_COPY:
+        return line
+    # A generation that started over with each copy would show a restore of etcd.
+    return _GENERATION.sub(lambda found: b"%s1%s%03d" % (found[1], _MARK, int(found[2])), line)
 
 
 def _closing_deletions(events: list[dict[str, Any]]) -> list[dict[str, Any]]:

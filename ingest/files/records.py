@@ -24,6 +24,7 @@ TOO_DEEP = f"the record is nested more than {DEEPEST_RECORD} deep"
 
 WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
 
+_FEW_ARRAYS = 25
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _NOT_MARKS = bytes(set(range(256)) - set(b'[{,"'))
@@ -63,7 +64,7 @@ class Outline(Kept):
         )
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, gc=False):
     line: int
     text: bytes
     outline: Outline
@@ -133,9 +134,16 @@ def _outside_strings(text: bytes, table: bytes | None, dropped: bytes) -> bytes:
 
 
 def _too_deep(text: bytes) -> bool:
-    """Every step runs in C, and few records have enough brackets with content to need more than the first."""
+    """Every step runs in C, and each is slower and needed more seldom than the one before."""
+    if not (_has_more(text, b"{", DEEPEST_RECORD - _FEW_ARRAYS) or _has_more(text, b"[", _FEW_ARRAYS)):
+        return False
     brackets = text.translate(_STEPS, _NOT_STRUCTURE)
     if brackets.count(1) - brackets.count(b"\x01\xff") < DEEPEST_RECORD:
         return False
     steps = _outside_strings(text, _STEPS, _NOT_STRUCTURE)
     return max(accumulate(memoryview(steps).cast("b")), default=0) > DEEPEST_RECORD
+
+
+def _has_more(text: bytes, mark: bytes, than: int) -> bool:
+    """`replace` leaps from one to the next, where `count` looks at every byte."""
+    return mark in text.replace(mark, b" ", than)

@@ -66,6 +66,7 @@ class _Around(NamedTuple):
 def json_records(window: Window) -> Iterator[Piece]:
     while True:
         try:
+            yield from _whole_lines(window)
             if not window.text.startswith("{", window.at):
                 window.take(_past_blanks(window, 0))
             line, size = window.line, window.line_size(limit=_LONGEST_QUICK_LINE)
@@ -91,6 +92,18 @@ def json_records(window: Window) -> Iterator[Piece]:
             # A record stays in the window until it is whole, but a List's items do not.
             yield Damage(window.line, str(error))
             window.skip_to(_NEXT_DOCUMENT)
+
+
+def _whole_lines(window: Window) -> Iterator[Record]:
+    """The usual case, with the least work: the lines in the window, for as long as each is a record."""
+    text = window.text
+    while text.startswith("{", start := window.at):
+        end = text.find("\n", start, start + _LONGEST_QUICK_LINE) + 1
+        record = end and record_of(window.line, as_bytes(text[start:end]))
+        if not isinstance(record, Record):
+            return
+        window.at, window.line = end, window.line + 1
+        yield record
 
 
 def _object(window: Window, around: _Around) -> Iterator[Piece]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from ingest.files.cutting.lists import with_kinds
 from ingest.files.cutting.log_records import log_record
@@ -59,7 +60,7 @@ def _opened(record: Record, depth: int) -> Iterator[Piece]:
     for content in contents:
         for piece in with_kinds([_piece(record.line, content)]):
             if isinstance(piece, Record):
-                inner = piece._replace(enveloped=True, shipped_at=_zoned(content) or record.shipped_at)
+                inner = replace(piece, enveloped=True, shipped_at=_zoned(content) or record.shipped_at)
                 yield from [inner] if inner.outline.is_known else _opened(inner, depth + 1)
             else:
                 yield piece
