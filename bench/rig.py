@@ -52,9 +52,10 @@ def query(url: str, statement: str, *parameters: Any) -> list[Any]:
 
 
 def memory_mib(pid: int, field: str) -> float:
-    """`VmHWM` is the peak and `VmRSS` the present. getrusage would count the parent's too."""
+    """Of a process and those that it started. `VmHWM` is the peak of each, and `VmRSS` the present."""
     found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) / 1024 if found else 0
+    children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    return (int(found[1]) / 1024 if found else 0) + sum(memory_mib(int(each), field) for each in children)
 
 
 def command(*arguments: object, feed: Iterable[bytes] = ()) -> Cost:
