@@ -78,7 +78,7 @@ class ApiServer:
     def _list(self, request: web.BaseRequest, kind: str) -> web.Response:
         total, item = self._existing.get(kind, Existing(0, lambda index: b""))
         first = int(request.query.get("continue", 0))
-        end = min(total, first + int(request.query["limit"]))
+        end = min(total, first + int(request.query.get("limit", 0)))
         metadata = {"resourceVersion": _NEWEST_VERSION, "continue": str(end) if end < total else ""}
         items = b",".join(map(item, range(first, end)))
         body = b'{"metadata":%s,"items":[%s]}' % (json.dumps(metadata).encode(), items)

@@ -54,7 +54,7 @@ def query(url: str, statement: str, *parameters: Any) -> list[Any]:
 def memory_mib(pid: int, field: str) -> float:
     """Of a process and those that it started. `VmHWM` is the peak of each, and `VmRSS` the present."""
     found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return (int(found[1]) / 1024 if found else 0) + sum(memory_mib(int(each), field) for each in children)
 
 

@@ -10,7 +10,7 @@ from history.kubernetes import settings
 from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kubernetes.events import Event
 from history.kubernetes.exclusion import exclude_from_config, exclude_from_event, without_excluded_names
-from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
+from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
 from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import (
     STATES,
@@ -32,7 +32,7 @@ from history.kubernetes.objects import (
 from history.kubernetes.rules import Rules, matches
 from history.times import plausible
 
-__all__ = ["MalformedObjectError", "Rules", "Trimmer"]
+__all__ = ["MalformedObjectError", "Rules", "Trimmer", "form_of"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -125,10 +125,22 @@ class _Write(Kept):
     fields_v1: dict[str, Any] | None = None
 
 
+_FORMS: dict[str, type[Kept]] = {"event": _RawEvent, "workload": Workload, "pod": Pod, "owner": _RawOwner}
+
+
+def form_of(kind: Kind) -> type[Kept] | None:
+    """What its objects are decoded as, if that is known before one is read."""
+    return None if _is_deployment(kind) else _FORMS.get(kind.shape)
+
+
+def _is_deployment(kind: Kind) -> bool:
+    return kind.name == "Deployment" and kind.group == "apps"
+
+
 class Trimmer:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self._kinds = by_group_and_name(rules.kinds)
+        self._kinds = by_group_and_name(rules.extra_kinds + KINDS)
         self._kept_annotations = ("kueue.x-k8s.io/*", "*.kueue.x-k8s.io/*", *rules.keep_annotations)
         self._filters_namespaces = rules.filters_namespaces
 
@@ -137,20 +149,27 @@ class Trimmer:
 
     def trim(self, kind: Kind, api_version: str, raw: bytes | Raw) -> State | Event | None:
         """What is kept of one object, or None if the rules leave it out."""
-        if kind.shape == "event":
-            return self.trim_event(_event(decode(raw, _RawEvent)))
-        state = self._state(kind, raw)
-        if state is None:
-            return None
-        metadata = state.metadata
-        if self._filters_namespaces and state.kind != SETTINGS:
-            namespace = metadata.name if kind.name == "Namespace" else metadata.namespace
-            if not self.rules.records_namespace(namespace):
-                return None
-        state.api_version = api_version
-        self._trim_metadata(metadata)
-        self._trim_texts(state)
-        return state
+        if form := form_of(kind):
+            decoded = _decode_owner(raw) if form is _RawOwner else decode(raw, form)
+            return self.trim_decoded(kind, api_version, decoded)
+        state = self._config_or_deployment(kind, raw)
+        return state and self._trim_state(kind, api_version, state)
+
+    def trim_decoded(self, kind: Kind, api_version: str, decoded: Kept) -> State | Event | None:
+        """As `trim`, for an object that was decoded as `form_of` its kind."""
+        if isinstance(decoded, _RawEvent):
+            return self.trim_event(_event(decoded))
+        if isinstance(decoded, _RawOwner):
+            return self._trim_state(kind, api_version, _owner(kind, decoded))
+        if isinstance(decoded, Workload):
+            for pod_set in decoded.spec.pod_sets:
+                self._trim_metadata(pod_set.template.metadata)
+                _trim_volumes(pod_set.template.spec)
+        else:
+            assert isinstance(decoded, Pod)
+            _trim_volumes(decoded.spec)
+        decoded.kind = kind.name
+        return self._trim_state(kind, api_version, decoded)
 
     def trim_event(self, event: Event) -> Event | None:
         event.message = without_commands(event.message)
@@ -169,27 +188,24 @@ class Trimmer:
         namespace = about.name if about.kind == "Namespace" else about.namespace
         return about.kind == SETTINGS or self.rules.records_namespace(namespace)
 
-    def _state(self, kind: Kind, raw: bytes | Raw) -> State | None:
-        if kind.shape == "workload":
-            workload = decode(raw, Workload)
-            workload.kind = kind.name
-            for pod_set in workload.spec.pod_sets:
-                self._trim_metadata(pod_set.template.metadata)
-                _trim_volumes(pod_set.template.spec)
-            return workload
-        if kind.shape == "pod":
-            pod = decode(raw, Pod)
-            pod.kind = kind.name
-            _trim_volumes(pod.spec)
-            return pod
-        if (kind.group, kind.name) == ("apps", "Deployment"):
+    def _trim_state(self, kind: Kind, api_version: str, state: State) -> State | None:
+        metadata = state.metadata
+        if self._filters_namespaces and state.kind != SETTINGS:
+            namespace = metadata.name if kind.name == "Namespace" else metadata.namespace
+            if not self.rules.records_namespace(namespace):
+                return None
+        state.api_version = api_version
+        self._trim_metadata(metadata)
+        self._trim_texts(state)
+        return state
+
+    def _config_or_deployment(self, kind: Kind, raw: bytes | Raw) -> State | None:
+        if _is_deployment(kind):
             owner = _owner(kind, _decode_owner(raw))
             if not self._is_kueues(kind, owner.metadata):
                 return owner
             if kind.shape == "owner":
                 return None
-        if kind.shape == "owner":
-            return _owner(kind, _decode_owner(raw))
         try:
             return self._config(kind, decode(raw, dict))
         except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:

@@ -18,7 +18,7 @@ from ingest.files.interpreting.dumps import ListDating
 from ingest.files.interpreting.epochs import FileEpochs
 from ingest.files.interpreting.exports import read_export
 from ingest.files.interpreting.interpreter import ForeignRecordError, Interpreter
-from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record
+from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record, WatchLine
 from ingest.files.window import Window
 from store.postgres.database import Database
 from store.recording.recorder import record
@@ -84,7 +84,7 @@ class Import:
             self._read_export(window)
         elif self.format != "empty":
             for piece in pieces(window, self.format):
-                if isinstance(piece, Record):
+                if isinstance(piece, (WatchLine, Record)):
                     self._read_record(piece)
                 elif isinstance(piece, ListEdge):
                     self._list_dating.pass_edge(in_list=not piece.is_end)
@@ -104,7 +104,7 @@ class Import:
             else:
                 self._batches.add(window.line - 1, observation)
 
-    def _read_record(self, piece: Record) -> None:
+    def _read_record(self, piece: Record | WatchLine) -> None:
         try:
             observations = self._interpreter.observations(piece)
         except ForeignRecordError as error:

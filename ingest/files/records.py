@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import Raw, field
 
+from history.journal.observations import ChangeType
+from history.kubernetes.kinds import Kind
 from history.kubernetes.objects import Kept
 
 T = TypeVar("T")
@@ -73,6 +75,18 @@ class Record(msgspec.Struct, gc=False):
     shipped_at: datetime | None = None
 
 
+class WatchLine(msgspec.Struct, gc=False):
+    """A watch event that was decoded as it was cut."""
+
+    line: int
+    type: ChangeType
+    kind: Kind
+    api_version: str
+    # Not yet trimmed.
+    object: Kept
+    observed_at: datetime | None
+
+
 class Damage(NamedTuple):
     line: int
     reason: str
@@ -92,7 +106,7 @@ class ListEdge(NamedTuple):
     is_end: bool
 
 
-Piece = Record | Damage | Noise | ListEdge
+Piece = Record | WatchLine | Damage | Noise | ListEdge
 
 _OUTLINE = msgspec.json.Decoder(Outline)
 
@@ -113,7 +127,7 @@ def record_of(line: int, text: bytes) -> Record | Damage:
         return Damage(line, TOO_LARGE)
     if too_many_values(text):
         return Damage(line, TOO_MUCH)
-    if _too_deep(text):
+    if too_deep(text):
         return Damage(line, TOO_DEEP)
     try:
         return Record(line, text, decode(_OUTLINE, text))
@@ -133,7 +147,7 @@ def _outside_strings(text: bytes, table: bytes | None, dropped: bytes) -> bytes:
     return _STRING.sub(b"", structure.replace(b'""', b""))
 
 
-def _too_deep(text: bytes) -> bool:
+def too_deep(text: bytes) -> bool:
     """Every step runs in C, and each is slower and needed more seldom than the one before."""
     if not (_has_more(text, b"{", DEEPEST_RECORD - _FEW_ARRAYS) or _has_more(text, b"[", _FEW_ARRAYS)):
         return False

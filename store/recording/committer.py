@@ -1,12 +1,13 @@
 """A second process that commits batches, so that reading changes and recording them get a core each."""
 
 import gc
-import multiprocessing
-import signal
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +18,11 @@ from store.postgres.database import Database
 from store.recording.offers import Offer
 
 T = TypeVar("T")
+
+# A larger batch waits for the second process to come up, since this one would keep the memory that it took.
+_MOST_MEANWHILE = 1500
+# With what it will be asked to run. `multiprocessing` would start a third process to look after this one.
+_PROGRAM = "from store.recording import committer, leadership; committer.serve()"
 
 _log = structlog.get_logger()
 
@@ -54,23 +60,30 @@ class Committer:
 
 class _SecondProcess:
     def __init__(self, url: str) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, url, gc.get_threshold()))
+        self._pipe, theirs = Pipe()
+        self._pipe.send((url, gc.get_threshold()))
         with theirs:
-            self._process.start()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM],
+                stdin=theirs.fileno(),
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                # Out of reach of Ctrl-C, after which there is still a batch to commit.
+                start_new_session=True,
+            )
         self._is_up, self._in_use = False, threading.Lock()
 
     @property
     def was_lost(self) -> bool:
         """One that never came up would fare no better again."""
-        return self._is_up and not self._process.is_alive()
+        return self._is_up and self._process.poll() is not None
 
     def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> list[T]:
         """Its result, or none."""
         results: list[T] = []
         with self._in_use, suppress(EOFError, OSError):
-            self._is_up = self._is_up or (self._pipe.poll() and self._pipe.recv())
+            self._is_up = self._is_up or (
+                (len(offers) > _MOST_MEANWHILE or self._pipe.poll()) and self._pipe.recv()
+            )
             if self._is_up:
                 self._pipe.send(record)
                 self._pipe.send_bytes(msgspec.msgpack.encode(offers))
@@ -81,15 +94,15 @@ class _SecondProcess:
 
     def end(self) -> None:
         self._process.kill()
-        self._process.join()
+        self._process.wait()
         with self._in_use:
             self._pipe.close()
 
 
-def _serve(pipe: Connection, url: str, gc_threshold: tuple[int, int, int]) -> None:
+def serve() -> None:
     """Ends when the pipe closes, however the first process ends."""
-    # On Ctrl-C the first process still has a batch to commit.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    pipe = Connection(sys.stdin.fileno())
+    url, gc_threshold = pipe.recv()
     gc.set_threshold(*gc_threshold)
     decode = msgspec.msgpack.Decoder(list[Offer]).decode
     with closing(Database(url)) as database, suppress(EOFError, OSError):

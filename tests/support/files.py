@@ -13,7 +13,7 @@ from ingest.files.cutting.formats import format_of, pieces
 from ingest.files.decoding import utf8_chunks
 from ingest.files.interpreting.clock import Clock
 from ingest.files.interpreting.interpreter import Interpreter
-from ingest.files.records import Damage, Record
+from ingest.files.records import Damage, Record, WatchLine
 from ingest.files.window import Window
 from tests.support.builders import exact_stamp
 from tests.support.histories import RECORDINGS
@@ -77,7 +77,7 @@ def interpret(data, rules=None):
     found = []
     for piece in pieces_of(io.BytesIO(data)):
         assert not isinstance(piece, Damage), piece
-        if isinstance(piece, Record):
+        if isinstance(piece, Record | WatchLine):
             found += interpreter.observations(piece)
     return SimpleNamespace(
         observations=found, spans=[each.object for each in interpreter.coverage.spans()], clock=clock

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ingest.files.cutting.log_records import log_record
 from ingest.files.cutting.prompts import PROMPT, PROMPT_DAMAGE
+from ingest.files.cutting.watch_lines import watch_line
 from ingest.files.envelopes.table import BATCH_KEYS
 from ingest.files.records import (
     DEEPEST_RECORD,
@@ -66,7 +67,8 @@ class _Around(NamedTuple):
 def json_records(window: Window) -> Iterator[Piece]:
     while True:
         try:
-            yield from _whole_lines(window)
+            while lines := _whole_lines(window):
+                yield from lines
             if not window.text.startswith("{", window.at):
                 window.take(_past_blanks(window, 0))
             line, size = window.line, window.line_size(limit=_LONGEST_QUICK_LINE)
@@ -94,16 +96,19 @@ def json_records(window: Window) -> Iterator[Piece]:
             window.skip_to(_NEXT_DOCUMENT)
 
 
-def _whole_lines(window: Window) -> Iterator[Record]:
-    """The usual case, with the least work: the lines in the window, for as long as each is a record."""
-    text = window.text
-    while text.startswith("{", start := window.at):
-        end = text.find("\n", start, start + _LONGEST_QUICK_LINE) + 1
-        record = end and record_of(window.line, as_bytes(text[start:end]))
-        if not isinstance(record, Record):
-            return
-        window.at, window.line = end, window.line + 1
-        yield record
+def _whole_lines(window: Window) -> list[Piece]:
+    """The next lines that each are a record. Decoding some in a row is quicker than one at a time."""
+    text, start, line = window.text, window.at, window.line
+    limit, found = start + _LONGEST_QUICK_LINE, list[Piece]()
+    while text.startswith("{", start) and (end := text.find("\n", start, limit) + 1):
+        whole = as_bytes(text[start:end])
+        piece = watch_line(line, whole) or record_of(line, whole)
+        if isinstance(piece, Damage):
+            break
+        found.append(piece)
+        start, line = end, line + 1
+    window.at, window.line = start, line
+    return found
 
 
 def _object(window: Window, around: _Around) -> Iterator[Piece]:

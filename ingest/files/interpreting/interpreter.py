@@ -19,7 +19,7 @@ from ingest.files.interpreting.coverage import FileCoverage
 from ingest.files.interpreting.dumps import own_times
 from ingest.files.interpreting.holes import LISTED_AFTER
 from ingest.files.interpreting.kueue_log import KueueLog
-from ingest.files.records import DamagedRecordError, Outline, Record, decode
+from ingest.files.records import DamagedRecordError, Record, WatchLine, decode
 from ingest.unchanged import UnchangedFilter
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
@@ -36,6 +36,8 @@ class _Head(Kept):
 
 
 _START = re.compile(rb'\{"(apiVersion|kind)":"[\w./-]+","(?!\1)(?:apiVersion|kind)":"[\w./-]+"')
+# Only that of a ClusterQueue is read again, which never comes as a WatchLine.
+_NO_TEXT = Raw()
 _HEAD = msgspec.json.Decoder(_Head)
 _INSTANT: "msgspec.json.Decoder[datetime]" = msgspec.json.Decoder(Instant)
 
@@ -56,11 +58,11 @@ class Interpreter:
         self.coverage.holes.lose_next()
         self._unchanged = UnchangedFilter()
 
-    def observations(self, record: Record) -> list[Observation]:
+    def observations(self, record: Record | WatchLine) -> list[Observation]:
         """Raises DamagedRecordError."""
         self._passed_over = None
         try:
-            found = self._read(record)
+            found = self._watch_line(record) if isinstance(record, WatchLine) else self._read(record)
             for observation in found:
                 observation.observed_at = _checked(observation.observed_at)
         except MalformedObjectError as error:
@@ -108,9 +110,24 @@ class Interpreter:
             seen = self._trimmer.trim(kind, head.api_version, outline.object)
         if record.enveloped:
             return self._shipped(seen, "watch", change, at or record.shipped_at) if seen else []
+        return self._watched(change, kind, head.api_version, seen, at, outline.object)
+
+    def _watch_line(self, line: WatchLine) -> list[Observation]:
+        seen = self._trimmer.trim_decoded(line.kind, line.api_version, line.object)
+        return self._watched(line.type, line.kind, line.api_version, seen, line.observed_at, _NO_TEXT)
+
+    def _watched(
+        self,
+        change: ChangeType,
+        kind: Kind | None,
+        api_version: str,
+        seen: State | Event | None,
+        at: datetime | None,
+        raw: Raw,
+    ) -> list[Observation]:
         at = at and self._line_time(at)
         if at and kind:
-            self._cover(outline, kind, head, seen, at)
+            self._cover(change, kind, api_version, seen, at, raw)
         if not seen:
             return []
         if isinstance(seen, Event):
@@ -121,7 +138,7 @@ class Interpreter:
         found = []
         if not self._unchanged.repeats(seen, deleted=change == "DELETED"):
             found.append(Observation("watch", at, seen, change) if at else self._dumped(seen, change))
-        return found + _presence(seen, change, at) if at else found
+        return found + _presence(seen, change, at) if at and change == "ADDED" else found
 
     def _shipped(
         self, seen: State | Event, source: Source, change: ChangeType, at: datetime | None
@@ -145,20 +162,20 @@ class Interpreter:
         return holes.previous
 
     def _cover(
-        self, outline: Outline, kind: Kind, head: _Head, seen: State | Event | None, at: datetime
+        self, change: str, kind: Kind, api_version: str, seen: State | Event | None, at: datetime, raw: Raw
     ) -> None:
         coverage = self.coverage
-        if outline.type == "BOOKMARK":
+        if change == "BOOKMARK":
             coverage.holes.saw_bookmark(kind.name, at)
         elif seen is None:
             if kind.shape == "settings":
                 return
             coverage.filtered_kinds.add(kind.name)
         elif isinstance(seen, Event):
-            coverage.holes.saw_event(outline.type, head.api_version, seen, at)
+            coverage.holes.saw_event(change, api_version, seen, at)
         else:
-            coverage.holes.saw_state(outline.type, seen, at)
-            coverage.census.saw(seen, outline.object, at, outline.type)
+            coverage.holes.saw_state(change, seen, at)
+            coverage.census.saw(seen, raw, at, change)
         coverage.kinds.add(kind.name)
 
     def _dumped(self, seen: State | Event, change: ChangeType) -> Observation:

@@ -1,5 +1,5 @@
 import asyncio
-import multiprocessing
+import subprocess
 from datetime import UTC, datetime
 from itertools import count
 
@@ -65,7 +65,19 @@ class Busy:
 
 
 @pytest.fixture
-def busily(new_history, monkeypatch):
+def started(new_history, monkeypatch):
+    processes, start = [], subprocess.Popen
+
+    def noted(*arguments, **options):
+        processes.append(start(*arguments, **options))
+        return processes[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", noted)
+    return processes
+
+
+@pytest.fixture
+def busily(new_history, started, monkeypatch):
     recorded = new_history()
     lease = Lease(recorded.database, "default")
 
@@ -76,12 +88,12 @@ def busily(new_history, monkeypatch):
 
     yield lambda story: asyncio.run(run(story))
     lease.release()
-    assert multiprocessing.active_children() == []
+    assert all(each.poll() is not None for each in started)
 
 
-def test_a_second_process_that_is_killed_loses_and_repeats_nothing_and_is_replaced(busily):
+def test_a_second_process_that_is_killed_loses_and_repeats_nothing_and_is_replaced(busily, started):
     async def story(busy):
-        [second] = multiprocessing.active_children()
+        [second] = started
         second.kill()
         assert not await busy.write()
         await busy.hand_over()
