@@ -46,23 +46,26 @@ def convert(value: Any, shape: type[T]) -> T:
         raise MalformedObjectError(str(error)) from None
 
 
-def cleaned(value: Any, depth: int = 0) -> Any:
-    """Without nulls, and without text that UTF-8 cannot hold."""
+def cleaned(value: Any) -> Any:
+    """Without nulls, and without text that UTF-8 cannot hold. It may be `value` itself."""
+    try:
+        text = msgspec.json.encode(value)
+    except (TypeError, UnicodeEncodeError, RecursionError):
+        return _cleaned(value)
+    # Nearly all need nothing, which their text shows sooner than a walk does.
+    is_clean = b"null" not in text and text.count(b"{") + text.count(b"[") <= _DEEPEST
+    return value if is_clean else _cleaned(value)
+
+
+def _cleaned(value: Any, depth: int = 0) -> Any:
     if depth > _DEEPEST:
         raise MalformedObjectError("it is nested too deeply")
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", value)
     if isinstance(value, dict):
-        # Nearly all is ASCII text, and a call for each would take most of a ClusterQueue's time.
-        return {
-            key if type(key) is str and key.isascii() else cleaned(key): item
-            if type(item) is str and item.isascii()
-            else cleaned(item, depth + 1)
-            for key, item in value.items()
-            if item is not None
-        }
+        return {_cleaned(key): _cleaned(item, depth + 1) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [cleaned(item, depth + 1) for item in value if item is not None]
+        return [_cleaned(item, depth + 1) for item in value if item is not None]
     return value
 
 

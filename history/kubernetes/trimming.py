@@ -257,8 +257,8 @@ class Trimmer:
 
     def _trim_texts(self, state: State) -> None:
         """A controller copies a runtime's or the API server's message into the status of its object."""
-        status = state.status if isinstance(state, Workload | Pod) else state
-        own = [status] if isinstance(status, PodStatus | Owner) else []
+        status = state.status if isinstance(state, (Workload, Pod)) else state
+        own = [status] if isinstance(status, (PodStatus, Owner)) else []
         for holder in (*status.conditions, *own):
             if holder.message:
                 holder.message = without_commands(holder.message)
@@ -274,7 +274,8 @@ class Trimmer:
                 for key, value in metadata.annotations.items()
                 if key != _LAST_APPLIED and matches(key, self._kept_annotations)
             }
-        self._drop_labels(metadata)
+        if self.rules.drop_labels:
+            self._drop_labels(metadata)
 
     def _drop_labels(self, metadata: Metadata | TemplateMetadata) -> None:
         if dropped := self.rules.drop_labels:
@@ -324,7 +325,7 @@ def _event(raw: _RawEvent) -> Event:
         host=source.host,
         related=raw.related,
         repeated_at=last if last and last > first else None,
-        count=min(max(count, 1), 2**31 - 1),
+        count=min(count, 2**31 - 1) if count > 1 else 1,
         series=raw.series is not None,
     )
 
@@ -341,13 +342,16 @@ def _owner(kind: Kind, raw: _RawOwner) -> Owner:
     if kind.group == "apps":
         return Owner(kind.name, raw.metadata, conditions=raw.status.conditions)
     spec, status = raw.spec, raw.status
-    flags = (each.suspend for each in (spec, spec.run_policy, spec.ray_cluster_config) if each)
+    suspend = spec.suspend
+    for part in spec.run_policy, spec.ray_cluster_config:
+        if part and part.suspend is not None:
+            suspend = suspend or part.suspend
     restarts, spark = status.restarts or status.resetting_count, status.application_state
     states = status.job_deployment_status, status.terminal_state, status.state, status.phase, spark.state
     return Owner(
         kind.name,
         raw.metadata,
-        suspend=max((each for each in flags if each is not None), default=None),
+        suspend=suspend,
         state=_first_text(*states),
         reason=_first_text(status.reason, status.job_status),
         message=_first_text(status.message, spark.error_message),

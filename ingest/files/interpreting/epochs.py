@@ -105,8 +105,8 @@ class FileEpochs:
     def _remember(self, uid: str, observation: Observation) -> None:
         self._newest.pop(uid, None)
         self._newest[uid] = observation
-        if observation.type != "ADDED":
-            self._last_change = max(self._last_change, observation.observed_at)
+        if observation.type != "ADDED" and observation.observed_at > self._last_change:
+            self._last_change = observation.observed_at
         if len(self._newest) > 2 * _REMEMBERED:
             self._newest = dict(list(self._newest.items())[_REMEMBERED:])
 

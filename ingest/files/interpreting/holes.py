@@ -69,7 +69,7 @@ class Holes:
             last = moment
         elif last - moment > _ONE_START:
             self._in_order = False
-        self.extent = min(first, moment), last
+        self.extent = (first if first <= moment else moment), last
         if self._broken and self.previous:
             self.lose(min(self.previous, moment), max(self.previous, moment))
         self.previous, self._broken, self._undated = moment, False, False
