@@ -2,7 +2,7 @@
 
 import re
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -18,6 +18,7 @@ _START = re.compile(
     rb'\{(?:"[a-zA-Z]++": ?"[^"\\]*+", ?)*+"object": ?'
     rb'(\{(?:"(?:apiVersion|kind)": ?"[\w./-]{1,300}+", ?){2})'
 )
+_CHANGES = get_args(ChangeType)
 _KINDS = by_group_and_name(KINDS)
 
 
@@ -31,6 +32,8 @@ def watch_line(line: int, text: bytes) -> WatchLine | None:
     try:
         event = decoder.decode(text)
     except ValueError:
+        return None
+    if event.type not in _CHANGES:
         return None
     return WatchLine(line, event.type, kind, api_version, event.object, event.observed_at or None)
 
@@ -46,5 +49,6 @@ def _reading_for(start: bytes) -> "tuple[Kind, str, msgspec.json.Decoder[Any]] |
 
 @cache
 def _decoder(form: type) -> "msgspec.json.Decoder[Any]":
-    fields: Any = ("type", ChangeType), ("object", form), ("observed_at", Instant | UnsetType, UNSET)
+    # As a literal, MODIFIED would be an observation's very default, which its entry would then leave out.
+    fields: Any = ("type", str), ("object", form), ("observed_at", Instant | UnsetType, UNSET)
     return msgspec.json.Decoder(msgspec.defstruct("Event", fields, bases=(Kept,), forbid_unknown_fields=True))

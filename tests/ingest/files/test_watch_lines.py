@@ -7,8 +7,9 @@ import pytest
 from history.kubernetes.rules import Rules
 from ingest.files.cutting import json_records
 from ingest.files.records import TOO_DEEP, Damage, Record, WatchLine
-from tests.support.files import as_lines, interpret, pieces_of
-from tests.support.recordings import STORIES, watch_lines
+from store.journal.codec import to_json
+from tests.support.files import interpret, pieces_of
+from tests.support.histories import STORIES, watch_lines
 
 POD = b'{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","uid":"a"}%s}'
 
@@ -19,13 +20,14 @@ def only_piece(around=b'{"type":"ADDED","object":%s}\n', more=b""):
 
 
 @pytest.mark.parametrize("rules", [Rules(), Rules(exclude_namespaces=("team-*",), drop_labels=("*name",))])
-def test_a_recording_gives_the_same_observations_either_way(rules, monkeypatch):
-    data = as_lines(watch_lines(STORIES[1]))
+def test_a_recording_gives_the_same_entries_either_way(rules, monkeypatch):
+    data = b"".join(watch_lines(STORIES[1]))
     assert sum(isinstance(each, WatchLine) for each in pieces_of(io.BytesIO(data))) > data.count(b"\n") / 2
     quickly = interpret(data, rules)
     monkeypatch.setattr(json_records, "watch_line", lambda line, text: None)
     slowly = interpret(data, rules)
-    assert (quickly.observations, quickly.spans) == (slowly.observations, slowly.spans)
+    assert list(map(to_json, quickly.observations)) == list(map(to_json, slowly.observations))
+    assert quickly.spans == slowly.spans
 
 
 @pytest.mark.parametrize(
