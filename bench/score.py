@@ -9,7 +9,7 @@ import click
 
 from bench.agreement import DECISIONS, LAG, Replay, Trial
 from history.contract.access import Access
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from history.times import EPOCH
 from ingest.files import RefusedFileError, import_file
 from store.postgres.database import Database

@@ -17,7 +17,7 @@ from cli.wiring.logs import Logs
 from cli.wiring.options import option
 from cli.wiring.running import run_until_stopped
 from cli.wiring.storage import Storage
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.files import import_file
 
 _RECORDING = Path(__file__).parent.parent / "demo_data"

@@ -17,7 +17,7 @@ from cli.wiring.rules import rules_options
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import to_csv
 from history.errors import HistoryError, UnavailableError
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.files import Damage, Import, RefusedFileError
 from store.maintenance.upkeep import settle
 from store.postgres.database import Database

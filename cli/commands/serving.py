@@ -25,7 +25,7 @@ from cli.wiring.running import Task, run_until_stopped
 from cli.wiring.storage import Storage, storage_options
 from history.addresses import is_loopback
 from history.errors import UsageError
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from store.postgres.database import Database
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"

@@ -7,7 +7,7 @@ import click
 
 from cli.wiring.options import Decorator, gathered, option
 from history.kubernetes.kinds import owner_kind
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 
 
 def _list_option(

@@ -9,7 +9,8 @@ from history.errors import HistoryError
 from history.journal.chain import TamperingError
 from history.journal.epochs import Restore
 from history.journal.observations import Observation, Span
-from history.kubernetes.trimming import Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import Trimmer
 from ingest.files.committing.batches import Batches, Rejection
 from ingest.files.cutting.formats import ADVICE, format_of, pieces
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, bounded_lines, utf8_chunks

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from history.kubernetes.kinds import SETTINGS, Kind
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.kubernetes.client import Cluster, Query
 from ingest.kubernetes.discovery import Discovery
 from ingest.kubernetes.pace import Pace

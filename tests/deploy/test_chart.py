@@ -10,7 +10,7 @@ import yaml
 
 from cli.main import main
 from history.kubernetes.kinds import KINDS, owner_kind
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from tests.support.chart import CHART, ROOT, Helm, HelmError, containers_of, named, of_kind, pod_of, running
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 

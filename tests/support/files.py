@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import yaml
 
-from history.kubernetes.trimming import Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import Trimmer
 from ingest.files import Import
 from ingest.files.cutting.formats import format_of, pieces
 from ingest.files.decoding import utf8_chunks

@@ -7,7 +7,8 @@ import msgspec
 from history.journal.observations import Observation, Presence, subject_of
 from history.journal.spans import Spans
 from history.kubernetes.objects import Ref
-from history.kubernetes.trimming import Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import Trimmer
 from history.lifecycle.life import Life
 from history.lifecycle.workload.facts import workload_facts
 from history.lifecycle.workload.intervals import Intervals

@@ -10,7 +10,7 @@ import pytest
 from history.contract.status import STATUS
 from history.kubernetes.events import Event
 from history.kubernetes.objects import STATES
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.kubernetes.pace import Pace
 from ingest.watch.watcher import Watcher
 from store.journal import codec

@@ -6,7 +6,8 @@ import pytest
 
 from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import Owner
-from history.kubernetes.trimming import MalformedObjectError, Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import MalformedObjectError, Trimmer
 from store.journal import codec
 from tests.support.builders import KUEUE, Scene
 

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from history.contract.evictions import PREEMPTIONS
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from tests.support.builders import Scene, Thing, exact_stamp, seconds
 from tests.support.files import as_lines, feed, interpret, story_file
 

@@ -9,7 +9,7 @@ from history.contract.evictions import PREEMPTIONS
 from history.contract.workloads import WORKLOADS
 from history.errors import HistoryError
 from history.journal.observations import Presence, Span
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.files import Import, RefusedFileError
 from ingest.files.committing import batches
 from store.postgres import schema

@@ -8,7 +8,7 @@ from history.errors import HistoryError
 from history.journal.observations import Absence, Span, name_identity
 from history.kubernetes.kinds import KUEUE_GROUP, SETTINGS, owner_kind
 from history.kubernetes.objects import Ref
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.watch import listing
 from store.journal import codec
 from store.postgres import tables

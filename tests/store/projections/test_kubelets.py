@@ -7,7 +7,7 @@ from history.contract.evictions import EVICTIONS, PREEMPTIONS
 from history.contract.pods import PODS
 from history.contract.workloads import WORKLOADS
 from history.kubernetes.kinds import owner_kind
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from store.postgres import schema
 from tests.support.builders import NO_QUOTA, Scene, seconds, stamp
 from tests.support.snapshots import in_any_order

@@ -13,7 +13,8 @@ from history.contract.evictions import EVICTIONS
 from history.contract.pods import PODS
 from history.contract.workloads import WORKLOADS
 from history.journal.observations import Observation
-from history.kubernetes.trimming import MalformedObjectError, Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import MalformedObjectError, Trimmer
 from store.maintenance.rebuild import rebuild
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment

@@ -4,7 +4,7 @@ import pytest
 
 from history.contract.evictions import PREEMPTIONS
 from history.journal.observations import Observation, Span
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
 from tests.support.commands import run
