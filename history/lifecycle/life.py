@@ -10,7 +10,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import COMBINED, parse_created_workload, parse_victim
 from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
 from history.lifecycle.restores import same_content, went_back
-from history.times import EPOCH, NEVER, SECOND, refine
+from history.times import EPOCH, NEVER, SECOND, credible, refine
 
 S = TypeVar("S", bound=State)
 
@@ -240,7 +240,7 @@ def _was_there_already(state: State, observed_at: datetime) -> bool:
 def first_sightings(observations: Iterable[Observation]) -> list[Sighting]:
     """Each Event at the time that it gives itself, which is the same in all its versions."""
     return [
-        each._replace(times=[each.event.first_at], texts=[each.event.message])
+        each._replace(times=[credible(each.event.first_at, each.times[-1])], texts=[each.event.message])
         for each in sightings(observations)
     ]
 
@@ -289,7 +289,11 @@ def distribute(
     newest_first = sorted(lifetimes, key=lambda each: (each.created_at, each.uid), reverse=True)
     for observation in observations:
         seen = observation.object
-        at = seen.first_at if isinstance(seen, Event) else observation.observed_at
+        at = (
+            credible(seen.first_at, observation.observed_at)
+            if isinstance(seen, Event)
+            else observation.observed_at
+        )
         yield _bearer_at(at, newest_first), observation
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import cache, partial
 from itertools import product
 from math import inf
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from history.kubernetes.messages.eviction import (
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.facts import Evicted, Fact, insert
 from history.lifecycle.life import Life, Sighting
+from history.lifecycle.workload.repeats import Readmissions
 from history.times import EPOCH, NEVER, SECOND
 
 EVICTED_DUE_TO = "EvictedDueTo"
@@ -70,19 +72,35 @@ class Reach(Struct):
         self.earliest, self.latest = min(self.earliest, at - distance), max(self.latest, at + distance)
 
 
-def pair_evictions(life: Life[Workload], facts: list[Fact]) -> Reach:
+def pair_evictions(life: Life[Workload], facts: list[Fact], admissions: list[Sighting]) -> Reach:
     """Completes the `evicted` facts in place, and inserts those that only Events or logs tell of."""
     known = [_Eviction(fact, fact.eviction) for fact in facts if fact.eviction]
     for fact, details in known:
         _read_message(fact, details)
     watched, reach = life.watched_throughout, Reach()
+    readmissions = cache(partial(Readmissions, life, facts, admissions))
     for claims in _channels(life):
-        for left_over in _pair(claims, known, facts, watched, reach):
-            insert(facts, left_over.fact)
-            known.append(left_over)
+        left = _pair(claims, known, facts, watched, reach)
+        for left_over in sorted(left, key=lambda each: each.details.not_before is not None):
+            if not _is_a_repeat(left_over, known, readmissions()):
+                insert(facts, left_over.fact)
+                known.append(left_over)
     for fact, details in known:
         details.preemption = fact.reason == PREEMPTED
     return reach
+
+
+def _is_a_repeat(claim: _Eviction, known: list[_Eviction], readmissions: Readmissions) -> bool:
+    if claim.fact.reason != PREEMPTED:
+        return False
+    preemptions = [each for each in known if each.fact.reason == PREEMPTED]
+    if claim.details.not_before is None and readmissions.stayed_evicted(claim.fact.at):
+        return any(each.details.flipped and each.fact.at <= claim.fact.at for each in preemptions)
+    return any(
+        claim.details.preemptor_uid == each.details.preemptor_uid
+        and readmissions.none_between(claim.fact, each.fact)
+        for each in preemptions
+    )
 
 
 def _channels(life: Life[Workload]) -> list[list[_Eviction]]:

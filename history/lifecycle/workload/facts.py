@@ -59,7 +59,9 @@ def read_facts(
 ) -> tuple[list[Fact], Reach]:
     """Goes on from `reading` and `numbering`, and moves them on. `earlier` is as for `read_conditions`."""
     facts = read_conditions(life, reading, earlier)
-    reach = pair_evictions(life, facts)
+    reach = pair_evictions(
+        life, facts, [each for each in life.events if each.event.reason in ADMISSION_EVENTS]
+    )
     if life.versions and not earlier:
         numbering.unwatched = not life.watched_from_birth
     numbering.name(identity(life.ref), facts)

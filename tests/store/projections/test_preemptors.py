@@ -7,7 +7,7 @@ import pytest
 from history.contract.evictions import EVICTIONS, PREEMPTIONS
 from history.kubernetes.messages.eviction import reason_from_message
 from tests.support.builders import Scene, preemption_message, seconds
-from tests.support.histories import RECORDINGS
+from tests.support.histories import CASES, RECORDINGS
 from tests.support.snapshots import in_any_order
 
 START = "Preempted to accommodate a workload (UID: {uid}"
@@ -124,6 +124,34 @@ def test_an_event_that_counts_two_evictions_pairs_with_both(new_history):
         scene.event(victim, 7.2, reason, preemption_message(preemptor)).repeat(10.2)
     found = evictions(in_any_order(new_history, scene.lines()))
     assert [(seconds(each.at), each.attempt) for each in found] == [(6, 1), (9, 2)]
+
+
+def test_the_case_of_a_preemption_that_is_announced_thrice(new_history):
+    [found] = new_history().load(CASES / "repeated-preempted-event.jsonl").items(PREEMPTIONS)
+    assert (found.victim.label, found.preemptor.label) == ("vision/resnet-sweep", "vision/release-eval")
+
+
+@pytest.mark.parametrize("kinds", [("Workload", "Event"), ("Event",)])
+def test_a_preemption_that_is_announced_again_is_another_only_after_an_admission(new_history, kinds):
+    scene = Scene()
+    victim, preemptor = rivals(scene)
+    victim.preempt(6, by=preemptor).release(40).admit(50).preempt(60, by=preemptor)
+    scene.event(victim, 1, "QuotaReserved", "Quota reserved in ClusterQueue main").repeat(50)
+    scene.event(victim, 6, "Preempted", preemption_message(preemptor)).repeat(14).repeat(30).repeat(
+        60
+    ).repeat(70)
+    lines = [each for each in scene.lines() if each["object"]["kind"] in kinds]
+    assert [seconds(each.at) for each in evictions(in_any_order(new_history, lines))] == [6, 60]
+
+
+def test_a_second_preemptor_of_a_workload_that_is_stopping_evicts_nothing(new_history):
+    scene = Scene()
+    victim, preemptor = rivals(scene)
+    victim.preempt(6, by=preemptor).release(40)
+    scene.event(victim, 20, "Preempted", preemption_message(scene.workload(None, 19, name="late")))
+    assert [each.preemptor.uid for each in evictions(new_history().load_lines(scene.lines()))] == [
+        preemptor.uid
+    ]
 
 
 def test_an_event_made_again_after_it_expired_adds_no_eviction(new_history):
