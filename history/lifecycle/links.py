@@ -1,16 +1,25 @@
 """Which Workload a Pod belongs to, and how its owner ended."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.kubernetes.objects import Owner, Pod
+from history.kubernetes.objects import Metadata, Owner, Pod
 from history.lifecycle.life import Life, Version
 from history.lifecycle.workload.facts import Ending
 from history.times import NEVER
 
 _SUCCESS = ("Complete", "Completed", "Succeeded", "SUCCEEDED", "COMPLETED")
 _FAILURE = ("Failed", "FAILED", "SUBMISSION_FAILED")
+_FAMILIES = {
+    "AppWrapper": "AppWrapper",
+    **dict.fromkeys(("JobSet", "TrainJob"), "JobSet"),
+    **dict.fromkeys(("RayJob", "RayService"), "Ray"),
+}
+# As KubeRay names the cluster of a RayJob or a RayService.
+_RAY_CLUSTER = re.compile(r"(.+?)(?:-raycluster)?-[bcdfghj-np-tv-xz24-9]{5}")
 
 
 class Candidate(NamedTuple):
@@ -21,13 +30,30 @@ class Candidate(NamedTuple):
 
 
 def workload_name_of(life: Life[Pod]) -> str | None:
-    """The Workload that the Pod names itself."""
+    """The Workload that the Pod names itself, or else the `job_key` that it hints at."""
     for version in reversed(life.versions):
         metadata = version.state.metadata
         for key in ("prebuilt-workload-name", "pod-group-name", "workload"):
             if name := metadata.kueue(key):
                 return name
-    return None
+    return _job_hinted_at(life.versions[-1].state.metadata) if life.versions else None
+
+
+def _job_hinted_at(pod: Metadata) -> str | None:
+    """For when an owner between the two is not on record, as in a dump, or if its kind is not recorded."""
+    if name := pod.labels.get("workload.codeflare.dev/appwrapper"):
+        return job_key("AppWrapper", name)
+    # A TrainJob gives its JobSet its own name.
+    if name := pod.labels.get("jobset.sigs.k8s.io/jobset-name"):
+        return job_key("JobSet", name)
+    owner = pod.controller
+    generated = _RAY_CLUSTER.fullmatch(owner.name) if owner and owner.kind == "RayCluster" else None
+    return job_key("RayJob", generated[1]) if generated else None
+
+
+def job_key(kind: str | None, name: str | None) -> str | None:
+    """No Workload can have it as its name."""
+    return f"{_FAMILIES[kind]}/{name}" if kind in _FAMILIES else None
 
 
 class PodTimes(NamedTuple):
@@ -36,17 +62,36 @@ class PodTimes(NamedTuple):
     deleted_at: datetime | None
 
 
-def choose_workload(
-    pod: PodTimes, named: Sequence[Candidate], owned: Iterable[Sequence[Candidate]]
-) -> str | None:
-    """`named` bear the name that the Pod gives; `owned` belong to the Pod, then to each owner above it."""
-    if chosen := _contemporary(pod, named):
-        return chosen
-    for candidates in owned:
+class Candidates:
+    """The Workloads that Pods may belong to."""
+
+    def __init__(self) -> None:
+        # By namespace, and then by name, `job_key` or owner's UID.
+        self._named: dict[tuple[str, str | None], list[Candidate]] = defaultdict(list)
+        self._owned: dict[tuple[str, str | None], list[Candidate]] = defaultdict(list)
+
+    def add(
+        self, candidate: Candidate, namespace: str, name: str, owner_uid: str | None, job: str | None
+    ) -> None:
+        self._named[namespace, name].append(candidate)
         # The groups of a LeaderWorkerSet share one owner, so only a name can tell them apart.
-        if chosen := _contemporary(pod, [each for each in candidates if not each.pod_group]):
-            return chosen
-    return None
+        if not candidate.pod_group:
+            self._owned[namespace, owner_uid].append(candidate)
+            if job:
+                self._named[namespace, job].append(candidate)
+
+    def choose(
+        self, uid: str, namespace: str, name: str | None, pod: PodTimes, owner_of: Callable[[str], str | None]
+    ) -> str | None:
+        """The one that the Pod names, else that of itself or its nearest owner, else one that it hints at."""
+        chain: dict[str, None] = {}
+        link: str | None = uid
+        while link and link not in chain:
+            chain[link], link = None, owner_of(link)
+        named = self._named.get((namespace, name), [])
+        owned = [self._owned.get((namespace, each), []) for each in chain]
+        in_order = [*owned, named] if name and "/" in name else [named, *owned]
+        return next(filter(None, (_contemporary(pod, each) for each in in_order)), None)
 
 
 def _contemporary(pod: PodTimes, candidates: Sequence[Candidate]) -> str | None:

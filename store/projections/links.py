@@ -1,20 +1,18 @@
 """Links Pods to their Workloads, whichever of a Pod, its owners and its Workload arrives last."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from history.lifecycle.links import Candidate, PodTimes, choose_workload
+from history.lifecycle.links import Candidate, Candidates, PodTimes, job_key
 from history.lifecycle.workload.facts import is_pod_group
 from history.lifecycle.workload.runs import NO_RUN, PodChange, PodRun
 from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
 from store.projections.objects import Changes
 
-# Longer than any real chain. It also ends a loop of owner references.
-_DEEPEST = 6
 # For a Pod that another Workload has claimed. Its times are not at hand, so any may matter.
 _MOVED = PodChange(PodRun("", EPOCH, None, None), NO_RUN)
 
@@ -84,7 +82,7 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
     for uid in changes.moved:
         row = changes.objects[uid]
         if row["kind"] == "Workload":
-            names.add(row["name"])
+            names |= {row["name"], job_key(row["owner_kind"], row["owner_name"])}
             roots.add(row["owner_uid"])
         elif row["owner_uid"]:
             roots.add(uid)
@@ -111,7 +109,7 @@ def _affected_pods(connection: Connection, cluster: str, changes: Changes) -> li
                LATERAL (SELECT * FROM objects WHERE uid = p.uid AND cluster = p.cluster OFFSET 0) o""",
         cluster=cluster,
         roots=roots - {None},
-        names=names,
+        names=names - {None},
     )
     return [_Pod._make([*row[:-3], PodTimes(*row[-3:])]) for row in rows]
 
@@ -134,34 +132,29 @@ def _link(connection: Connection, cluster: str, pods: list[_Pod], changes: Chang
     if not pods:
         return {}
     owners = _owners(connection, cluster, pods, changes)
+    names = {pod.workload_name for pod in pods if pod.workload_name}
     rows = bulk.execute(
         connection,
-        """SELECT uid, o.namespace, name, owner_uid, o.created_at, deleted_at, pod_group
+        """SELECT uid, o.namespace, name, owner_uid, owner_kind, owner_name,
+                  o.created_at, deleted_at, pod_group
            FROM objects o LEFT JOIN workloads USING (uid, cluster)
-           WHERE (name = ANY(%(names)s::text[]) OR owner_uid = ANY(%(owners)s::text[]))
+           WHERE (name = ANY(%(names)s::text[]) OR owner_uid = ANY(%(owners)s::text[])
+                  OR owner_name = ANY(%(jobs)s::text[]))
              AND cluster = %(cluster)s AND kind || '' = 'Workload' AND resolved""",
         cluster=cluster,
-        names={pod.workload_name for pod in pods} - {None},
+        names=names,
         owners=owners,
+        jobs={name.partition("/")[2] for name in names if "/" in name},
     )
-    named, owned = defaultdict(list), defaultdict(list)
+    candidates = Candidates()
     for row in rows:
         life = changes.workloads.get(row.uid)
         pod_group = is_pod_group(life.versions[-1].state) if life else row.pod_group
         candidate = Candidate(row.uid, row.created_at, row.deleted_at, pod_group)
-        named[row.namespace, row.name].append(candidate)
-        owned[row.namespace, row.owner_uid].append(candidate)
-
-    def up_the_chain(pod: _Pod) -> Iterator[list[Candidate]]:
-        uid: str | None = pod.uid
-        for _ in range(_DEEPEST):
-            if uid:
-                yield owned.get((pod.namespace, uid), [])
-                uid = owners.get(uid)
-
-    return {
-        pod.uid: choose_workload(
-            pod.times, named.get((pod.namespace, pod.workload_name), []), up_the_chain(pod)
+        candidates.add(
+            candidate, row.namespace, row.name, row.owner_uid, job_key(row.owner_kind, row.owner_name)
         )
+    return {
+        pod.uid: candidates.choose(pod.uid, pod.namespace, pod.workload_name, pod.times, owners.get)
         for pod in pods
     }

@@ -22,7 +22,7 @@ API_VERSIONS = {
     **dict.fromkeys(("ResourceFlavor", "AdmissionCheck", "WorkloadPriorityClass"), f"{KUEUE}v1beta2"),
     **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), "apps/v1"),
-    **dict.fromkeys(("RayJob", "RayCluster"), "ray.io/v1"),
+    **dict.fromkeys(("RayJob", "RayCluster", "RayService"), "ray.io/v1"),
     "JobSet": "jobset.x-k8s.io/v1alpha2",
     "PyTorchJob": "kubeflow.org/v1",
     "SparkApplication": "sparkoperator.k8s.io/v1beta2",

@@ -11,7 +11,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_preemption, parse_scheduler_preemption
 from history.kubernetes.objects import STATES, Owner, Pod, Ref, State, Workload
 from history.lifecycle.life import Life, Lifetime, mentioned_by
-from history.lifecycle.links import owner_ending, workload_name_of
+from history.lifecycle.links import job_key, owner_ending, workload_name_of
 from history.lifecycle.retention.kinds import CONFIG_KINDS, PERMANENT_KINDS
 from history.lifecycle.workload.facts import is_elastic, is_pod_group
 from history.times import NEVER
@@ -41,6 +41,7 @@ class Outline:
     # The names of the Workloads that Events say it created.
     created: tuple[str, ...] = ()
     workload_name: str | None = None
+    job_key: str | None = None
     scheduled_at: datetime | None = None
     pod_group: bool = False
     elastic: bool = False
@@ -94,6 +95,7 @@ def _read_states(
         outline.fate = "lost" if _is_lost(life, moment, spans_of(life.ref.kind)) else "alive"
     if isinstance(state, Workload):
         outline.pod_group, outline.elastic = is_pod_group(state), is_elastic(state)
+        outline.job_key = job_key(life.owner.kind, life.owner.name) if life.owner else None
     elif isinstance(state, Pod):
         outline.workload_name = workload_name_of(life)
         stamps = (

@@ -12,13 +12,10 @@ from typing import NamedTuple
 from history.journal.observations import Observation, identity, name_identity
 from history.kubernetes.events import Event
 from history.lifecycle.life import Lifetime, distribute
-from history.lifecycle.links import Candidate, PodTimes, choose_workload
+from history.lifecycle.links import Candidate, Candidates, PodTimes
 from history.lifecycle.retention.kinds import CONFIG_KINDS
 from history.lifecycle.retention.outlines import Loose, Outline, preemptors_in, victim_named
 from history.times import NEVER
-
-# Longer than any real chain. It also ends a loop of owner references.
-_DEEPEST = 6
 
 
 class Bygone(NamedTuple):
@@ -118,7 +115,7 @@ class Selection:
             self._needs[bearer.who].update(preemptors_in(observation))
 
     def _find_needs(self) -> None:
-        named, owned = defaultdict(list), defaultdict(list)
+        candidates, owned = Candidates(), defaultdict(list)
         creators = {name: each.who for each in self._outlines.values() for name in each.created}
         for each in self._outlines.values():
             self._needs[each.who].update(filter(None, (each.owner, *each.preemptors)))
@@ -126,7 +123,7 @@ class Selection:
                 candidate = Candidate(
                     each.who, each.lifetime.created_at, each.lifetime.deleted_at, each.pod_group
                 )
-                named[each.ref.namespace, each.ref.name].append(candidate)
+                candidates.add(candidate, each.ref.namespace, each.ref.name, each.owner, each.job_key)
                 owned[each.owner].append(candidate)
             elif creator := creators.get(name_identity(each.ref)):
                 self._needs[each.who].add(creator)
@@ -135,18 +132,14 @@ class Selection:
                 self._needs[each.who].update(other.uid for other in owned[each.owner])
             if each.ref.kind == "Pod" and each.lifetime:
                 times = PodTimes(each.lifetime.created_at, each.scheduled_at, each.lifetime.deleted_at)
-                of_owners = (owned.get(who, []) for who in self._up_the_chain(each))
-                by_name = named.get((each.ref.namespace, each.workload_name or ""), [])
-                if workload := choose_workload(times, by_name, of_owners):
+                if workload := candidates.choose(
+                    each.who, each.ref.namespace, each.workload_name, times, self._owner_of
+                ):
                     self._needs[each.who].add(workload)
                     self._needs[workload].add(each.who)
 
-    def _up_the_chain(self, outline: Outline) -> Iterator[str]:
-        who: str | None = outline.who
-        for _ in range(_DEEPEST):
-            if who:
-                yield who
-                who = self._outlines[who].owner if who in self._outlines else None
+    def _owner_of(self, who: str) -> str | None:
+        return self._outlines[who].owner if who in self._outlines else None
 
 
 def _reached(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:

@@ -5,8 +5,11 @@ import pytest
 from history.contract.evictions import EVICTIONS
 from history.contract.lookup import LOOKUP
 from history.contract.pods import PODS
+from history.contract.why import WORKLOAD_WHY
+from history.contract.workloads import WORKLOADS
 from store.postgres import schema
 from tests.support.builders import KUEUE, Scene, seconds
+from tests.support.histories import CASES
 from tests.support.snapshots import in_any_order
 
 # From the job that Kueue queues down to the Pod's own owner.
@@ -20,6 +23,11 @@ CHAINS = {
     "mpi-launcher": ["MPIJob", "Job"],
     "trainjob": ["TrainJob", "JobSet", "Job"],
     "appwrapper": ["AppWrapper", "PyTorchJob"],
+    "rayservice": ["RayService", "RayCluster"],
+    "wrapped-deployment": ["AppWrapper", "Deployment", "ReplicaSet"],
+    "wrapped-trainjob": ["AppWrapper", "TrainJob", "JobSet", "Job"],
+    "wrapped-lws-worker": ["AppWrapper", "LeaderWorkerSet", "StatefulSet", "Pod", "StatefulSet"],
+    "wrapped-twice": ["AppWrapper", "AppWrapper", "LeaderWorkerSet", "StatefulSet", "Pod", "StatefulSet"],
     "driver-and-executor": ["Job", "Pod"],
 }
 MANAGED = {f"{KUEUE}managed": "true"}
@@ -44,8 +52,8 @@ def test_a_pod_follows_its_chain_of_owners(new_history):
     for name, (top, *below) in CHAINS.items():
         owner = scene.job(name, 0, top)
         workload = scene.workload(owner, 0).admit(1)
-        for kind in below:
-            owner = scene.thing(kind, f"{name}-{kind.lower()}", 2, owner=owner)
+        for depth, kind in enumerate(below):
+            owner = scene.thing(kind, f"{name}-{kind.lower()}{depth or ''}", 2, owner=owner)
             if kind == "Pod":
                 expected[owner.name] = workload.uid
         scene.pod(f"{name}-0", 3, owner=owner).schedule(4, f"{name}-node")
@@ -56,6 +64,38 @@ def test_a_pod_follows_its_chain_of_owners(new_history):
         workload = recorded.workload(name)
         assert (workload.owner.kind, workload.attempts[0].nodes) == (chain[0], [f"{name}-node"])
     assert recorded.find("trainjob-jobset") == recorded.find("trainjob")
+
+
+def test_a_pod_finds_its_workload_though_the_owners_between_them_are_not_on_record(new_history):
+    scene, expected = Scene(), {}
+    for top, owner, labels in (
+        ("AppWrapper", ("SparkApplication", "etl"), {"workload.codeflare.dev/appwrapper": "appwrapper"}),
+        ("TrainJob", ("Job", "trainjob-node-0"), {"jobset.sigs.k8s.io/jobset-name": "trainjob"}),
+        ("JobSet", ("Job", "jobset-workers-0"), {"jobset.sigs.k8s.io/jobset-name": "jobset"}),
+        ("RayJob", ("RayCluster", "rayjob-x7k2p"), {}),
+        ("RayService", ("RayCluster", "rayservice-raycluster-b9zzt"), {}),
+    ):
+        job = Scene().job(top.lower(), 0, top)
+        scene.workload(job, 0).admit(1).delete(10)
+        workload = scene.workload(Scene().job(top.lower(), 20, top), 20).admit(21)
+        pod = scene.pod(f"{job.name}-0", 22, owner=Scene().thing(*owner, 21), labels=labels)
+        scene.pod(
+            f"{job.name}-elsewhere", 22, owner=Scene().thing(*owner, 21, namespace="other"), labels=labels
+        )
+        expected |= {pod.name: workload.uid, f"{job.name}-elsewhere": None}
+    scene.pod("own-cluster", 22, owner=Scene().thing("RayCluster", "rayjob-debug"))
+    assert links(in_any_order(new_history, scene.lines())) == expected | {"own-cluster": None}
+
+
+def test_the_case_of_an_appwrapper_around_a_deployment(new_history):
+    recorded = new_history().load(CASES / "appwrapper.jsonl")
+    [workload] = recorded.items(WORKLOADS, node="node-3")
+    assert list(links(recorded).values()) == [workload.uid] * 2
+    summary = recorded.ask(WORKLOAD_WHY, uid=workload.uid).summary
+    assert (
+        summary
+        == "chat/assistant is running, but Pod web-6d5f8b7c9-w9d4m has no node: 1 node is short of GPUs."
+    )
 
 
 def test_a_pod_that_kueue_queues_itself_has_a_workload_of_its_own(new_history):
