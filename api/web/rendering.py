@@ -15,7 +15,7 @@ from api.access.sign_in import wants_page
 from api.service import AnyRequest
 from api.web import wording
 from api.web.visit import Visit
-from history.contract import caveats
+from history.contract import caveats, jobs
 from history.contract.evictions import EvictedBy
 from history.contract.workloads import WorkloadState
 from history.errors import HistoryError
@@ -48,13 +48,16 @@ _templates.filters |= {
     "share": format_share,
 }
 _templates.globals |= {
+    "attempts_of_job": jobs.attempts_of_job,
     "between": wording.between,
     "clock": wording.clock,
     "counted": wording.counted,
     "held": caveats.held,
     "hours_name": hours_name,
     "job_kind": wording.job_kind,
+    "part_name": jobs.part_name,
     "period": wording.period,
+    "placement": jobs.placement,
     "quantity": format_quantity,
     "reference_to": wording.reference_to,
     "lasted": wording.lasted,

@@ -54,7 +54,7 @@ def reference_to(summary: WorkloadSummary | PodSummary) -> Reference:
 
 def job_kind(reference: Reference) -> str:
     """The kind that goes with its label."""
-    return reference.owner.kind if reference.kind == "Workload" and reference.owner else reference.kind
+    return (reference.job or reference).kind
 
 
 def breakable(reason: str) -> Markup:

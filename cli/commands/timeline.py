@@ -7,12 +7,13 @@ import click
 
 from cli.commands.evictions import abridged
 from cli.commands.workloads import state_of
-from cli.output.terminal import print_json, printable, say, table
+from cli.output.terminal import note, print_json, printable, say, table
 from cli.wiring import options
 from cli.wiring.follow import follow
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
 from history.contract.caveats import held, waited
+from history.contract.jobs import AttemptOfJob, attempts_of_job, placement
 from history.contract.tabular import items_to_csv
 from history.contract.timelines import Entry, Timeline, timeline_question
 from history.contract.wire import Reference
@@ -57,9 +58,11 @@ def timeline(
             entries_table(session, subject, entries)
         else:
             say(f"Nothing is on record of it{' in this window' if since or until else ''}.")
-        if workload and workload.attempts:
+        if workload and (attempts := attempts_of_job(workload)):
             say()
-            _attempts_table(session, workload)
+            _attempts_table(session, attempts)
+        for each in life.unknowns:
+            note(each)
 
     session.show_page(read(), Entry, as_table)
 
@@ -76,7 +79,8 @@ def _print_as_they_come(
             click.echo(text.partition("\n")[2] if index else text, nl=False)
         elif routine or not entry.routine:
             at, what, detail = entry_row(session, subject, entry)
-            click.echo(printable(f"{at}  {what:18}  {detail}".rstrip()))
+            where = f"[{entry.object.cluster}] " * (entry.object.cluster != subject.cluster)
+            click.echo(printable(f"{at}  {what:18}  {where}{detail}".rstrip()))
 
 
 def _heading(session: Session, subject: Reference, workload: WorkloadDetail | None) -> None:
@@ -95,13 +99,18 @@ def _heading(session: Session, subject: Reference, workload: WorkloadDetail | No
 
 
 def entries_table(session: Session, subject: Reference, entries: Iterable[Entry]) -> None:
-    table((session.time_header(), "WHAT", "DETAIL"), (entry_row(session, subject, each) for each in entries))
+    rows = [(entry.object.cluster, *entry_row(session, subject, entry)) for entry in entries]
+    spans = any(cluster != subject.cluster for cluster, *_ in rows)
+    table(
+        (session.time_header(), "CLUSTER", "WHAT", "DETAIL"),
+        ((at, cluster if spans else None, what, detail) for cluster, at, what, detail in rows),
+    )
 
 
 def entry_row(session: Session, subject: Reference, entry: Entry) -> tuple[str, str, str]:
     what = entry.type + (f" x{entry.count}" if entry.count else "")
     detail = _story(entry)
-    if entry.object.uid != subject.uid:
+    if not entry.is_of_the_job(subject):
         others = " and others" if entry.count and entry.node_count else ""
         detail = f"{entry.object.kind} {entry.object.name}{others}" + (f": {detail}" if detail else "")
     remarks = []
@@ -122,7 +131,7 @@ def _story(entry: Entry) -> str:
     if entry.preemptor and entry.type == "evicted":
         return entry.reason
     if preemptor := entry.preemptor:
-        kind = preemptor.owner.kind if preemptor.owner and preemptor.kind == "Workload" else preemptor.kind
+        kind = (preemptor.job or preemptor).kind
         facts = [entry.preemption_reason or entry.reason]
         if preemptor.cluster_queue:
             facts.append(f"ClusterQueue {preemptor.cluster_queue}")
@@ -140,14 +149,15 @@ def _story(entry: Entry) -> str:
     return entry.message
 
 
-def _attempts_table(session: Session, workload: WorkloadDetail) -> None:
+def _attempts_table(session: Session, attempts: list[AttemptOfJob]) -> None:
     rows = []
-    for each in workload.attempts:
+    for where, _, each, phases in attempts:
         ending = f"evicted ({each.reason})" if each.ending == "evicted" else each.ending
-        times = session.time(each.reserved_at), waited(each), held(each, workload.phases)
-        rows.append((each.number, *times, ",".join(each.flavors), abridged(each.nodes), ending))
+        times = session.time(each.reserved_at), waited(each), held(each, phases)
+        placed = ",".join(each.flavors), abridged(each.nodes), placement(each)
+        rows.append((each.number, where, *times, *placed, ending))
     table(
-        ("ATTEMPT", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "ENDED"),
+        ("ATTEMPT", "OF", "RESERVED", "WAITED", "HELD", "FLAVORS", "NODES", "TOPOLOGY", "ENDED"),
         rows,
-        spare=("NODES", "FLAVORS"),
+        spare=("NODES", "FLAVORS", "TOPOLOGY"),
     )

@@ -23,11 +23,18 @@ from history.contract.workloads import WORKLOADS, WorkloadState, WorkloadSummary
 @options.node
 @options.window
 @options.at
+@option(
+    "--jobs/--workloads",
+    default=None,
+    help="A row for each job (as tables have), or for each slice, variant and copy too (JSON and CSV).",
+)
 @options.limit
 @asking()
-def ls(session: Session, limit: int | None, **filters: Any) -> None:
+def ls(session: Session, limit: int | None, jobs: bool | None, **filters: Any) -> None:
     """List workloads, newest first. NAME is a Workload's or its job's."""
-    session.show_page(session.pages(WORKLOADS, limit, **filters), WorkloadSummary, _workloads_table)
+    by_job = session.output not in ("json", "csv") if jobs is None else jobs
+    page = session.pages(WORKLOADS, limit, jobs=by_job or None, **filters)
+    session.show_page(page, WorkloadSummary, _workloads_table)
 
 
 def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
@@ -64,4 +71,5 @@ def state_of(session: Session, workload: WorkloadSummary) -> str:
     detail = workload.cause or workload.outcome
     if workload.can_ever_fit is False and detail != "exceeds-quota":
         detail = f"{detail}, can never fit"
-    return f"{workload.state} ({detail})" if detail and detail != workload.state else workload.state
+    state = "waits to grow" if workload.grows else workload.state
+    return f"{state} ({detail})" if detail and detail != workload.state else state

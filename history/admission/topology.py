@@ -8,12 +8,11 @@ from typing import NamedTuple
 from history.admission.configuration import Flavor
 from history.admission.results import Domain
 from history.kubernetes.constraints import Taint, meets, pod_terms, taints_in, untolerated
+from history.kubernetes.domains import HOSTNAME, domains_in
 from history.kubernetes.objects import Admission, PodSpec
 from history.kubernetes.quantities import Amounts
-from history.kubernetes.specs import Spec, amounts_in, entries, from_units, section, text, texts, to_units
+from history.kubernetes.specs import Spec, amounts_in, entries, from_units, text, texts, to_units
 from history.lifecycle.revisions import Revision
-
-HOSTNAME = "kubernetes.io/hostname"
 
 # The lowest domain: a hostname alone, or else the values of every level.
 Leaf = tuple[str, ...]
@@ -67,27 +66,8 @@ def placement_of(admission: Admission) -> Placement:
 
 
 def _leaves_in(assignment: Spec) -> Iterator[tuple[Leaf, int]]:
-    """v1beta1 lists domains. v1beta2 packs them into slices, with what they share taken out."""
-    found = [(texts(each, "values"), each.get("count")) for each in entries(assignment, "domains")]
-    for piece in entries(assignment, "slices"):
-        columns = [_values(level) for level in entries(piece, "valuesPerLevel")]
-        counts = section(piece, "podCounts")
-        individual = counts.get("individual")
-        for index in range(max(map(len, columns), default=0)):
-            count = (
-                individual[index % len(individual)] if isinstance(individual, list) and individual else None
-            )
-            found.append(([each[index % len(each)] for each in columns], count or counts.get("universal")))
     by_host = texts(assignment, "levels")[-1:] == [HOSTNAME]
-    for values, count in found:
-        if isinstance(count, int):
-            yield tuple(values[-1:] if by_host else values), count
-
-
-def _values(level: Spec) -> list[str]:
-    each = section(level, "individual")
-    roots = [text(each, "prefix") + root + text(each, "suffix") for root in texts(each, "roots")]
-    return roots or [text(level, "universal")]
+    return ((tuple(values[-1:] if by_host else values), count) for values, count in domains_in(assignment))
 
 
 class _Leaf(NamedTuple):

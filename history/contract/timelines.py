@@ -38,9 +38,18 @@ class Entry(Wire, kw_only=True, omit_defaults=True):
     # Bookkeeping that the other entries already tell.
     routine: bool = False
 
+    def is_of_the_job(self, subject: Reference) -> bool:
+        """Whether its object needs no naming: the subject, or a slice or a copy of it."""
+        own, variant = self.object, self.object.owner and self.object.owner.kind == "Workload"
+        return own.uid == subject.uid or (own.kind == subject.kind == "Workload" and not variant)
+
 
 class Timeline(Page[Entry]):
+    """For a Workload it is that of its whole job, and `subject` is the Workload that stands for the job."""
+
     subject: Reference
+    # Sentences on the sides of a MultiKueue job that are missing.
+    unknowns: list[str] = []
 
 
 WORKLOAD_TIMELINE = Question(

@@ -39,12 +39,19 @@ class Reference(Wire, kw_only=True):
     deleted_at: datetime | None = None
 
     @property
+    def job(self) -> JobOwner | None:
+        """What a Workload stands for. A variant goes by the job of its parent Workload."""
+        if self.kind != "Workload" or not self.owner or not self.owner.name:
+            return None
+        return self.root_owner if self.owner.kind == "Workload" and self.root_owner else self.owner
+
+    @property
     def label(self) -> str:
         """What its user calls it: a Workload goes by the name of its job."""
         thing = "workload" if self.kind == "Workload" else self.kind
         if self.resolution == "hidden":
             return f"a {thing} in another namespace"
-        job = self.owner if self.kind == "Workload" and self.owner and self.owner.name else self
+        job = self.job or self
         if not job.name:
             return f"an unrecorded {thing}" + (f" (UID {self.uid})" if self.uid else "")
         return f"{self.namespace}/{job.name}" if self.namespace else job.name

@@ -13,6 +13,7 @@ from history.contract.question import (
     Question,
     about,
 )
+from history.contract.topology import Domain, FailedNode
 from history.contract.wire import ConditionSummary, Coverage, JobOwner, Page, Reference, Wire
 
 WorkloadState = Literal[
@@ -40,6 +41,9 @@ class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
     state: WorkloadState | None = None
     label_selector: Annotated[str | None, about("As for kubectl, on its labels and its owner's.")] = None
     at: At = None
+    jobs: Annotated[bool, about("One row for a job: none for its variants, copies or earlier slices.")] = (
+        False
+    )
 
 
 class Attempt(Wire):
@@ -62,6 +66,9 @@ class Attempt(Wire):
     ending: str | None
     reason: str
     inferred: bool
+    # Under topology-aware scheduling: where it was placed, as of its end, and the nodes that failed under it.
+    domains: list[Domain] = []
+    failed_nodes: list[FailedNode] = []
 
 
 class WorkloadSummary(Wire):
@@ -98,6 +105,8 @@ class WorkloadSummary(Wire):
     # While it is pending. Null also if the record cannot tell.
     line: PlaceInLine | None
     can_ever_fit: bool | None
+    # It is a slice that waits, while an earlier one holds the job's quota.
+    grows: bool
 
 
 class PodSetSummary(Wire):
@@ -125,6 +134,15 @@ class WorkloadPhases(Wire):
     evicted_at: list[datetime]
 
 
+class JobPart(Wire):
+    """`role` is `slice`, `variant`, `copy` (on a MultiKueue worker), or `parent` or `original` of those."""
+
+    role: str
+    workload: Reference
+    attempts: list[Attempt]
+    phases: list[PhaseSummary]
+
+
 class WorkloadDetail(WorkloadSummary):
     flavors: list[str]
     annotations: dict[str, str]
@@ -134,6 +152,9 @@ class WorkloadDetail(WorkloadSummary):
     phases: list[PhaseSummary]
     # The other Workloads of an elastic job, oldest first.
     slices: list[Reference]
+    # All the other Workloads of its job, and the one that stands for the job, if this is not it.
+    parts: list[JobPart]
+    part_of: Reference | None
     coverage: Coverage
 
 

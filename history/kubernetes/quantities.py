@@ -10,6 +10,8 @@ from typing import NamedTuple
 from history.kubernetes.objects import KUEUE, Container, PodSpec, Quantities, Resources, Workload
 
 # In cores, bytes or units, by resource name.
+PARENT_OF_VARIANTS = KUEUE + "concurrent-admission-parent"
+
 Amounts = dict[str, float]
 
 _QUANTITY = re.compile(
@@ -143,7 +145,7 @@ def charged(workload: Workload) -> dict[tuple[str, str], float]:
 def mirrors_a_variant(workload: Workload) -> bool:
     """Under concurrent admission only variants use quota. The parent owns them, and they copy its labels."""
     metadata = workload.metadata
-    if metadata.labels.get(KUEUE + "concurrent-admission-parent") != "true":
+    if metadata.labels.get(PARENT_OF_VARIANTS) != "true":
         return False
     return not any(owner.kind == "Workload" for owner in metadata.owner_references)
 

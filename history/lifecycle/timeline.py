@@ -28,6 +28,7 @@ _STOPS = ("evicted", "deactivated", "finished", "deleted")
 # The Pods of a job that is deleted can go before its Workload does.
 _CASCADE = timedelta(minutes=1)
 _AT_ONCE = timedelta(seconds=2)
+_REPLACED = "WorkloadSliceReplaced"
 _SCHEDULING_EVENTS = {"FailedScheduling": "unschedulable", "Scheduled": "scheduled"}
 _DEACTIVATION_EVENTS = ("MaximumExecutionTimeExceeded", "AdmissionCheckRejected")
 _ROUTINE_REASONS = frozenset(
@@ -108,13 +109,24 @@ def _worded(fact: Fact, workload: Workload) -> Fact:
 
 
 def _as_one_job(steps: list[Step]) -> list[Step]:
-    """An elastic job does not end when a slice is replaced or cleared away."""
-    replaced = {step.reference.uid for step in steps if step.fact.reason == "WorkloadSliceReplaced"}
+    """An elastic job does not begin again with a new slice, nor end when one is replaced or cleared away."""
+    steps.sort(key=lambda step: step.order)
+    replaced = {step.reference.uid for step in steps if step.fact.reason == _REPLACED}
+    size: int | None = None
     for step in steps:
-        if step.reference.uid in replaced and step.fact.type in ("finished", "deleted"):
-            step.routine = step.fact.type == "deleted"
-            step.fact = replace(step.fact, type="event", reason=step.fact.reason or "WorkloadSliceDeleted")
-    return sorted(steps, key=lambda step: step.order)
+        fact = step.fact
+        if fact.type == "queued" and fact.workload and size is not None:
+            requests = format_amounts(total_requests(fact.workload)) or "no resources"
+            message = f"Asks for {fact.workload.pod_count} Pods in place of {size}: {requests}"
+            step.fact = replace(fact, type="event", reason="ResizeRequested", message=message)
+        elif step.reference.uid in replaced and fact.type == "finished":
+            step.fact = replace(fact, type="event", message="The new slice took over its Pods and its quota")
+        elif step.reference.uid in replaced and fact.type == "deleted":
+            step.fact, step.routine = replace(fact, type="event", reason="WorkloadSliceDeleted"), True
+        sets_the_size = size is None or fact.type == "admitted" or fact.reason == "Resized"
+        if fact.workload and sets_the_size:
+            size = fact.workload.pod_count
+    return steps
 
 
 def _quieten_races(lead: list[Step]) -> None:
@@ -130,10 +142,12 @@ def _quieten_races(lead: list[Step]) -> None:
 def _quieten_echoes(lead: list[Step], events: list[Step]) -> None:
     """Marks the Events that only repeat why it was deactivated, or how it finished."""
     endings = {step.fact.message for step in lead if step.fact.type == "finished"}
+    replaced = any(step.fact.reason == _REPLACED for step in lead)
     deactivated = any(step.fact.type == "deactivated" for step in lead)
     for step in events:
         if step.fact.message in endings or (deactivated and step.fact.reason in _DEACTIVATION_EVENTS):
             step.routine = True
+        step.routine |= replaced and step.fact.reason == _REPLACED
 
 
 def _follow_causes(lead: list[Step], rest: list[Step]) -> None:

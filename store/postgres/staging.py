@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from importlib.resources import files
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, select
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from history.errors import HistoryError
-from store.postgres import bulk, schema
+from store.postgres import bulk, mirrors, schema
 from store.postgres.columns import metadata
 
 STAGING = "kueue_history_next"
@@ -95,7 +95,7 @@ def _tables_in_use(connection: Connection) -> list[str]:
 
 def _views_in_use(connection: Connection) -> list[str]:
     sql = "SELECT 'reporting.' || viewname FROM pg_views WHERE schemaname = 'reporting'"
-    script = _views_script()
+    script = _views_script(connection)
     return [name for (name,) in bulk.execute(connection, sql) if f"VIEW {name} AS" in script]
 
 
@@ -119,14 +119,18 @@ def swap(connection: Connection) -> None:
         *(f"ALTER TABLE {name} SET SCHEMA {_RETIRED}" for name in _tables_in_use(connection)),
         *(f"ALTER TABLE {STAGING}.{table.name} SET SCHEMA {home}" for table in _TABLES),
         *(f"ALTER TABLE {table.name} OWNER TO {owner}" for table in _TABLES),
-        _views_script(),
+        _views_script(connection),
         f"DROP TABLE IF EXISTS {', '.join(f'{_RETIRED}.{name}' for name in _NAMES)}",
         f"DROP SCHEMA {_RETIRED}, {STAGING}",
     )
 
 
-def _views_script() -> str:
-    return files("store.postgres").joinpath("views.sql").read_text()
+def _views_script(connection: Connection) -> str:
+    script = files("store.postgres").joinpath("views.sql").read_text()
+    for name, condition in mirrors.for_views().items():
+        sql = select(condition).compile(connection, compile_kwargs={"literal_binds": True})
+        script = script.replace(f"{{{name}}}", f"({sql})")
+    return script
 
 
 def _refuse_foreign_views(connection: Connection) -> None:

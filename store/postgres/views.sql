@@ -1,5 +1,6 @@
 -- The stable SQL interface. A view may gain columns at its end, and never loses, renames or retypes one.
 -- This runs whenever new projections are swapped in, so each statement must be one that can be repeated.
+-- A name in braces stands for a condition of mirrors.py.
 
 CREATE OR REPLACE VIEW reporting.clusters AS
 SELECT name AS cluster, first_at, recorded_until, pruned_before,
@@ -27,7 +28,7 @@ SELECT cluster, uid, w.namespace, name, coalesce(owner_name, name) AS job, owner
            SELECT count(*)::integer FROM pods JOIN evictions e ON (e.victim_uid, e.cluster) = (pods.uid, pods.cluster)
            WHERE pods.workload_uid = w.uid AND pods.cluster = w.cluster
        ) AS eviction_count,
-       requests, labels, annotations
+       requests, labels, annotations, {has_original} AS copy
 FROM workloads w JOIN objects USING (uid, cluster);
 
 CREATE OR REPLACE VIEW reporting.attempts AS
@@ -55,7 +56,7 @@ FROM (
 
 CREATE OR REPLACE VIEW reporting.usage AS
 SELECT c.cluster, workload_uid, namespace, c.cluster_queue, flavor, resource, amount,
-       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period
+       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period, {is_mirrored} AS mirrored
 FROM (
     SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, started_at, ended_at
     FROM charges JOIN reporting.clusters USING (cluster)
@@ -87,7 +88,7 @@ SELECT e.cluster, e.id, e.at, e.not_before, e.by, e.reason, e.message, e.nodes, 
        coalesce(split_part(e.preemptor_path, '/', -1), (
            SELECT nullif(cluster_queue, '') FROM phases WHERE workload_uid = e.preemptor_uid AND cluster = e.cluster
            ORDER BY greatest(started_at, e.at), started_at DESC LIMIT 1
-       )) AS preemptor_queue
+       )) AS preemptor_queue, {is_echo} AS echo
 FROM evictions e
 JOIN objects victim ON (victim.uid, victim.cluster) = (e.victim_uid, e.cluster)
 LEFT JOIN pods pod ON (pod.uid, pod.cluster) = (e.victim_uid, e.cluster)

@@ -30,6 +30,7 @@ from store.projections.objects import Changes, Row, eviction_rows
 from store.projections.outdated import Outdated
 from store.projections.preemption_counts import recounting
 from store.projections.siblings import absorb_pod_changes
+from store.projections.slices import charge_slices_once
 from store.projections.surroundings import surroundings_of
 
 # A new LocalQueue can outdate a whole namespace, which must not be in memory at once.
@@ -71,11 +72,13 @@ def project_workloads(
     with recounting(connection, cluster, since):
         clear_workloads_after(connection, cluster, carries)
         bulk.delete(connection, cluster, replaced, *_KEYS)
-        _write(connection, rows)
-        _write(connection, _rows(connection, cluster, whole, {}, spans)[0])
+        slices = _write(connection, rows)
+        slices += _write(connection, _rows(connection, cluster, whole, {}, spans)[0])
         remaining = iter(rest.items())
         while chunk := dict(islice(remaining, _AT_A_TIME)):
-            _write(connection, _rows(connection, cluster, outdated.loader.fork().lives(chunk), {}, spans)[0])
+            lives = outdated.loader.fork().lives(chunk)
+            slices += _write(connection, _rows(connection, cluster, lives, {}, spans)[0])
+    charge_slices_once(connection, cluster, slices)
 
 
 def _cuts_that_stand(
@@ -135,9 +138,11 @@ def _own_rows(
     }
 
 
-def _write(connection: Connection, rows: dict[Table, list[Row]]) -> None:
+def _write(connection: Connection, rows: dict[Table, list[Row]]) -> list[str]:
+    """Returns the slices among them."""
     for table, table_rows in rows.items():
         bulk.copy_rows(connection, table, table_rows)
+    return [row["uid"] for row in rows.get(schema.workloads, ()) if row["elastic"]]
 
 
 def _unseen_workload_row(cluster: str, uid: str, life: Life[Workload]) -> Row:

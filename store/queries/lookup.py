@@ -1,8 +1,9 @@
 """From what a user types to the Workload, Pod or job that they mean."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
@@ -10,9 +11,10 @@ from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 from history.contract.lookup import Lookup, LookupQuery
 from history.times import NEVER
 from store.postgres.schema import objects, pods, workloads
+from store.queries.reading.job_parts import leads_of
 from store.queries.reading.names import NOT_JOBS, not_on_record
 from store.queries.reading.reader import Reader, among
-from store.queries.reading.references import descendants, pods_of, references, same_object, slices_of
+from store.queries.reading.references import descendants, pods_of, references, same_object
 
 _SHORT_KINDS = {
     "wl": "workload",
@@ -49,9 +51,12 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
     meanings: list[list[_Thing]] = []
     for lives in list(by_name.values())[:_MOST_LISTED]:
         subjects = _stories(reader, query, lives[:_MOST_LISTED])
-        # A job and its only Pod can share a name, and mean the same Workload.
-        if subjects and all(subjects[0] != each[0] for each in meanings):
-            meanings.append(subjects[:_MOST_LISTED])
+        # A job and its only Pod can share a name, and so can its sides on several clusters.
+        same = [each for each in meanings if not set(each).isdisjoint(subjects)]
+        meanings = [each for each in meanings if each not in same]
+        if subjects:
+            meanings.append(sorted({*subjects, *chain(*same)}, reverse=True)[:_MOST_LISTED])
+    meanings.sort(reverse=True)
     if not meanings:
         where = f"in namespace {query.namespace}" if query.namespace else "in any namespace"
         raise not_on_record(reader, "Workload, job or Pod", query.name, where)
@@ -64,7 +69,11 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
 def _stories(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_Thing]:
     """The subjects that the lives of one name stand for. The first is the newest, as of `at`."""
     wants_the_pod = lives[0].kind == "Pod" and _names_kind(query.name.rpartition("/")[0], "Pod")
-    subjects = set(lives) if wants_the_pod else {each for life in lives for each in _subjects(reader, life)}
+    subjects = (
+        set(lives)
+        if wants_the_pod
+        else {each for life in lives for each in _subjects(reader, life, query.at)}
+    )
     so_far = {each for each in subjects if each.created_at <= (query.at or NEVER)}
     return sorted(so_far or subjects, reverse=True)
 
@@ -142,10 +151,16 @@ def _names_kind(text: str, kind: str) -> bool:
     return _SHORT_KINDS.get(word, word) in (kind.lower(), kind.lower() + "s")
 
 
-def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
+def _subjects(reader: Reader, thing: _Thing, at: datetime | None) -> list[_Thing]:
     """Whose timeline tells this object's story: its Workloads if it has any, else its own."""
+    in_cluster = select(objects).where(
+        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload", thing.namespace)
+    )
     if thing.kind == "Workload":
-        return [thing]
+        return [
+            _thing(each)
+            for each in leads_of(reader, reader.rows(in_cluster.where(objects.c.uid == thing.uid)), at)
+        ] or [thing]
     family = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
     linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == thing.cluster)
     if thing.kind == "Pod":
@@ -153,26 +168,12 @@ def _subjects(reader: Reader, thing: _Thing) -> list[_Thing]:
         linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(
             workloads.c.pod_group
         )
-    in_cluster = select(objects).where(
-        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload", thing.namespace)
-    )
     uids = [*family, *filter(None, reader.connection.scalars(linked.distinct()))]
     rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))
     # The variants of a concurrent admission are their parent's business.
     if found := [row for row in rows if row.kind == "Workload" and row.owner_kind != "Workload"]:
-        return _without_older_slices(reader, found)
+        return [_thing(each) for each in leads_of(reader, found, at)]
     if thing.kind == "Pod" or any(row.uid == thing.uid for row in rows):
         return [thing]
     # A Deployment or CronJob outside Kueue: the nearest thing on record is what it owns.
     return [_thing(row) for row in rows if row.owner_uid == thing.uid]
-
-
-def _without_older_slices(reader: Reader, rows: list[Any]) -> list[_Thing]:
-    """The slices of an elastic job are one life, and the timeline of any of them tells all of it."""
-    things = {row.uid: _thing(row) for row in rows}
-    owners = Counter(row.owner_uid for row in rows if row.owner_uid)
-    for row in rows:
-        if row.uid in things and owners[row.owner_uid] > 1:
-            for older in slices_of(reader, row)[:-1]:
-                things.pop(older, None)
-    return list(things.values())

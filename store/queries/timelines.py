@@ -1,20 +1,26 @@
 """Timelines of Workloads, Pods and jobs."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Row, select
 
-from history.contract.timelines import Timeline, TimelineQuery
+from history.contract.timelines import Entry, Timeline, TimelineQuery
+from history.contract.wire import Reference
 from history.errors import UsageError
-from history.lifecycle.facts import Fact, endings
+from history.lifecycle.facts import Fact, endings, insert
 from history.lifecycle.timeline import build_timeline
+from history.lifecycle.topology import fact_of
 from history.lifecycle.view import LifeView
+from history.lifecycle.whole_job import as_one_timeline, where_the_rest_is
 from history.times import EPOCH, NEVER
 from store.postgres.schema import evictions, pods
 from store.queries.evictions.listing import evictions_where
+from store.queries.reading.job_parts import echoes_among, parts_of, slices_of, without_the_managers_pods
 from store.queries.reading.lives import family_of, views_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
+from store.queries.reading.placements import moves_of
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
 from store.queries.reading.references import find_object
 
@@ -23,7 +29,28 @@ _NEAR = timedelta(minutes=1)
 
 
 def workload_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
-    return _timeline(reader, query, find_object(reader, query.uid, "Workload"))
+    """Of its whole job."""
+    job = parts_of(reader, find_object(reader, query.uid, "Workload"))
+    slices, entries = _entries(reader, job.slices)
+    variants, copies = ([_entries(reader, [each]) for each in part] for part in (job.variants, job.copies))
+    if variants or copies:
+        of_variants, of_copies = ([own for _, own in part] for part in (variants, copies))
+        entries = as_one_timeline(entries, of_variants, of_copies, echoes_among(reader, job))
+    timeline = _page(reader, query, slices, entries, _among(slices, job.lead))
+    timeline.coverage = without_the_managers_pods(timeline.coverage, job)
+    timeline.unknowns = where_the_rest_is(slices, [view for [view], _ in copies])
+    return timeline
+
+
+def own_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
+    """Of a Workload and its other slices, without variants or copies."""
+    subject = find_object(reader, query.uid, "Workload")
+    slices, entries = _entries(reader, slices_of(reader, subject) or [subject])
+    return _page(reader, query, slices, entries, _among(slices, subject), subject.cluster)
+
+
+def _among(views: list[LifeView], wanted: Row[Any]) -> Reference:
+    return next(view.reference for view in views if view.reference.uid == wanted.uid)
 
 
 def pod_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
@@ -34,8 +61,9 @@ def owner_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
     return _timeline(reader, query, find_object(reader, query.uid, None))
 
 
-def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeline:
-    cluster, family = subject.cluster, family_of(reader, subject)
+def _entries(reader: Reader, subjects: Sequence[Row[Any]]) -> tuple[list[LifeView], list[Entry]]:
+    """Of one object, or of the slices of an elastic job."""
+    subject, cluster, family = subjects[0], subjects[0].cluster, family_of(reader, subjects)
     start = min(view.life.created_at for view in family.main)
     end = max(view.reference.deleted_at or NEVER for view in family.main)
 
@@ -45,7 +73,7 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
         near = [each for each in view.events if each.times[-1] >= start - _NEAR and each.at <= end + _NEAR]
         return view._replace(events=near)
 
-    main = [near_its_life(view) for view in family.main]
+    main = [_with_its_moves(reader, near_its_life(view)) for view in family.main]
     others = [near_its_life(view) for view in family.owners + family.pods]
     if subject.kind == "Pod":
         others += _evictions_of_its_workload(reader, subject, family.main[0].facts)
@@ -53,7 +81,32 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     suffered = evictions_where(reader, cluster, among(evictions.c.victim_uid, victims)) if victims else []
     preemptors = [view.reference.uid for view in family.main + family.pods]
     caused = evictions_where(reader, cluster, among(evictions.c.preemptor_uid, preemptors), any_victim=True)
-    entries = build_timeline(main, others, {each.id: each for each in suffered}, caused)
+    return family.main, build_timeline(main, others, {each.id: each for each in suffered}, caused)
+
+
+def _with_its_moves(reader: Reader, view: LifeView) -> LifeView:
+    if view.reference.kind != "Workload":
+        return view
+    facts = list(view.facts)
+    for move in moves_of(reader, view.reference.cluster, view.life.versions):
+        insert(facts, fact_of(move))
+    return view._replace(facts=facts)
+
+
+def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeline:
+    main, entries = _entries(reader, [subject])
+    return _page(reader, query, main, entries, main[0].reference, subject.cluster)
+
+
+def _page(
+    reader: Reader,
+    query: TimelineQuery,
+    main: list[LifeView],
+    entries: list[Entry],
+    subject: Reference,
+    cluster: str | None = None,
+) -> Timeline:
+    start = min(view.life.created_at for view in main)
     entries = [
         each
         for each in entries
@@ -64,7 +117,7 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
     if first < 0:
         raise UsageError("cursor: out of range")
     last = first + query.limit
-    ended_at = max(_ended_at(view) for view in family.main)
+    ended_at = max(_ended_at(view) for view in main)
     until = min(query.until or NEVER, ended_at)
     since = min(max(start, query.since or start), until)
     kinds = LIFE_KINDS if subject.kind == "Workload" else ("Pod", "Event")
@@ -72,7 +125,7 @@ def _timeline(reader: Reader, query: TimelineQuery, subject: Row[Any]) -> Timeli
         entries[first:last],
         encode_cursor(last) if last < len(entries) else None,
         reader.coverage(kinds, since, None if until == NEVER else until, cluster),
-        next(view.reference for view in family.main if view.reference.uid == subject.uid),
+        subject,
     )
 
 

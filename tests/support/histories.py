@@ -22,6 +22,7 @@ RECORDINGS = Path(__file__).parent.parent / "recordings"
 CASES = Path(__file__).parent.parent / "cases"
 STORIES = ["stories-0.10", "stories-0.19"]
 ALL_RECORDINGS = [*STORIES, "busy-0.19", "fair-0.19"]
+FLEET = {"oslo": "east", "porto": "west", "hub": "manager"}
 CANARY = "canary-never-store-me"
 
 
@@ -108,3 +109,12 @@ def recording(postgres_url, tmp_path_factory):
             return recorded.load(RECORDINGS / name / "watch.jsonl.xz")
 
         yield load
+
+
+@pytest.fixture(scope="session")
+def fleet(postgres_url, tmp_path_factory):
+    """multikueue-0.19 in one database, workers first, under names that are not the manager's for them."""
+    with _recorded(postgres_url, tmp_path_factory.mktemp("fleet")) as recorded:
+        for cluster, file in FLEET.items():
+            recorded.load(RECORDINGS / "multikueue-0.19" / f"{file}.jsonl.xz", cluster=cluster)
+        yield recorded

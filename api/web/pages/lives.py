@@ -13,17 +13,19 @@ from api.web.rendering import page, render
 from api.web.visit import Missing, Visit
 from api.web.wording import reference_to
 from history.contract.evictions import EVICTIONS, PREEMPTIONS, Eviction
+from history.contract.jobs import part_name
 from history.contract.pods import POD, PODS, PodSummary
 from history.contract.queues import CLUSTER_QUEUE
 from history.contract.timelines import timeline_question
 from history.contract.why import OWNER_WHY, Explanation, why_question
 from history.contract.wire import Page, Reference
-from history.contract.workloads import WORKLOAD, WORKLOADS, WorkloadDetail, WorkloadSummary
+from history.contract.workloads import WORKLOAD, WORKLOADS, JobPart, WorkloadDetail, WorkloadSummary
 from history.errors import UsageError
 
 _FIELDS = "at", "since", "until", "entries", "cursor"
 _MOST_PODS = 40
 _MOST_EVICTIONS = 50
+_MOST_PARTS = 12
 # Of preemptors and of victims, each.
 _MOST_RIVALS = 4
 _ENTRIES = 300
@@ -34,18 +36,30 @@ def workload(visit: Visit, uid: str) -> Response[str]:
     detail = visit.part(WORKLOAD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
-    story = _LifePage(visit, reference_to(detail))
-    axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
-    pods = visit.own(PODS, workloadUid=uid, **visit.pick("since", "until"), limit=_MOST_PODS)
+    if job := detail.part_of:
+        detail = visit.ask(WORKLOAD, uid=job.uid, cluster=job.cluster)
+    story = _LifePage(visit, reference_to(detail), parts=detail.parts)
+    began = min([detail.created_at, *(part.phases[0].started_at for part in detail.parts if part.phases)])
+    axis = story.axis(began, detail.ended_at or detail.deleted_at)
+    window = visit.pick("since", "until")
+    holders = [story.subject, *story.parts]
+    found = [
+        visit.own(PODS, workloadUid=each.uid, cluster=each.cluster, **window, limit=_MOST_PODS)
+        for each in holders
+    ]
+    pods = sorted(
+        (pod for each in found for pod in each.items),
+        key=lambda each: (each.created_at, len(each.name), each.name),
+    )
     own = [story.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
         own.append(
             Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, story.horizon)))
         )
-    in_order = sorted(pods.items, key=lambda each: (each.created_at, len(each.name), each.name))
     groups = {
         "": own,
-        "Pods": [story.pod_lane(axis, each) for each in in_order],
+        "Its other Workloads": [story.part_lane(axis, each) for each in detail.parts[-_MOST_PARTS:]],
+        "Pods": [story.pod_lane(axis, each) for each in pods[-_MOST_PODS:]],
         **story.rival_lanes(axis),
     }
     then = visit.at or _telling_moment(detail)
@@ -57,7 +71,9 @@ def workload(visit: Visit, uid: str) -> Response[str]:
         summary=summary,
         axis=axis,
         groups=groups,
-        more_pods=pods.next_cursor is not None,
+        more_pods=[each for each, own in zip(holders, found, strict=True) if own.items]
+        if len(pods) > _MOST_PODS or any(each.next_cursor for each in found)
+        else [],
         then=then,
         cohort=_cohort_of(visit, queue, then) if queue else None,
         flavors=recorded_flavors(visit, then) if detail.flavors else set(),
@@ -121,11 +137,14 @@ def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[
 class _LifePage:
     """What the three kinds of page share."""
 
-    def __init__(self, visit: Visit, subject: Reference, why: Explanation | None = None) -> None:
+    def __init__(
+        self, visit: Visit, subject: Reference, why: Explanation | None = None, parts: Sequence[JobPart] = ()
+    ) -> None:
         if visit.given.get("entries", "all") != "all":
             raise UsageError("entries: give all, to show routine Events too, or nothing")
         visit.cluster = subject.cluster
         self.visit, self.subject, self.horizon = visit, subject, visit.extent[1]
+        self.parts = [each.workload for each in parts if each.attempts][-_MOST_PARTS:]
         self.why = why or visit.part(why_question(subject.kind), uid=subject.uid, at=visit.at)
         self.evictions, self.caused = self._evictions(None)
         self.extent = visit.extent
@@ -136,9 +155,21 @@ class _LifePage:
         suffered = visit.own(EVICTIONS, victim=uid, until=until, limit=_MOST_EVICTIONS)
         # A Pod's explanation also has the evictions of its Workload.
         explained = [] if isinstance(self.why, Missing) else self.why.evictions
-        by_id = {each.id: each for each in (*explained, *suffered.items)}
+        caused = visit.own(PREEMPTIONS, preemptor=uid, until=until, limit=_MOST_EVICTIONS)
+        for part in self.parts:
+            caused.items += visit.own(
+                PREEMPTIONS, preemptor=part.uid, cluster=part.cluster, until=until, limit=_MOST_EVICTIONS
+            ).items
+        # A job's variants are among those that its own UID finds.
+        caused.items = sorted(
+            {each.id: each for each in caused.items}.values(), key=lambda each: each.at, reverse=True
+        )
+        # Of a job with several Workloads, only the explanation has each eviction once.
+        by_id = {
+            each.id: each for each in (*explained, *([] if self.parts and explained else suffered.items))
+        }
         suffered.items = sorted(by_id.values(), key=lambda each: each.at)[-_MOST_EVICTIONS:]
-        return suffered, visit.own(PREEMPTIONS, preemptor=uid, until=until, limit=_MOST_EVICTIONS)
+        return suffered, caused
 
     def render(self, template: str, **context: Any) -> Response[str]:
         visit, question = self.visit, timeline_question(self.subject.kind)
@@ -170,6 +201,10 @@ class _LifePage:
         spells = phase_spells(detail.phases, self.horizon)
         return Lane(label, bars(axis, spells), self._marks(axis, detail.uid))
 
+    def part_lane(self, axis: Axis, part: JobPart) -> Lane:
+        drawn = bars(axis, phase_spells(part.phases, self.horizon))
+        return Lane(part_name(part), drawn, self._marks(axis, part.workload.uid or ""))
+
     def pod_lane(self, axis: Axis, summary: PodSummary) -> Lane:
         drawn = bars(axis, pod_spells(summary, self.horizon))
         return Lane(summary.name, drawn, self._marks(axis, summary.uid), reference_to(summary), summary.state)
@@ -192,9 +227,9 @@ class _LifePage:
 
     def _lane_of(self, axis: Axis, reference: Reference) -> Lane | None:
         if reference.kind == "Pod":
-            summary = self.visit.part(POD, uid=reference.uid)
+            summary = self.visit.part(POD, uid=reference.uid, cluster=reference.cluster)
             return None if isinstance(summary, Missing) else self.pod_lane(axis, summary)
-        detail = self.visit.part(WORKLOAD, uid=reference.uid)
+        detail = self.visit.part(WORKLOAD, uid=reference.uid, cluster=reference.cluster)
         return None if isinstance(detail, Missing) else self.workload_lane(axis, detail, reference.label)
 
     def _marks(self, axis: Axis, uid: str) -> list[Mark]:

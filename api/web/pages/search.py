@@ -34,6 +34,7 @@ def search(visit: Visit) -> Response[str]:
         **filters | {"namespace": filters["namespace"] or prefix},
         **visit.pick("cursor"),
         search=part,
+        jobs="true",
         limit=_ROWS if visit.given.keys() & visit.fields else _ROWS_AT_FIRST,
     )
     if isinstance(listed, Missing) and listed.is_unrecorded and prefix and not filters["namespace"]:

@@ -8,6 +8,8 @@ from history.kubernetes.objects import Ref
 
 PREEMPTED = "Preempted"
 UNKNOWN_REASON = "Unknown"
+# Under concurrent admission a parent is evicted for these, and the real reason is on its variant.
+BY_A_VARIANT = ("VariantEvicted", "ConcurrentAdmission")
 PREVIOUSLY = "Previously: "
 COMBINED = "(combined from similar events): "
 

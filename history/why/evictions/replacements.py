@@ -1,10 +1,8 @@
 """Nodes that failed under a Workload placed by topology."""
 
 from datetime import datetime
-from itertools import pairwise
 
-from history.admission.topology import placement_of
-from history.kubernetes.objects import Workload
+from history.lifecycle.topology import REPLACED, moves_in
 from history.lifecycle.view import LifeView
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT
@@ -31,28 +29,15 @@ def explain_replacement(view: LifeView, *, ended: bool) -> Chapter | None:
         advice = "If the topology has no other node for it, Kueue will evict it."
         when = When("running", True, versions[-1].observed_at)
         return Chapter.of(when.diagnose("node-replacement", clause, advice, node=nodes[0]))
-    for before, after in reversed(list(pairwise(versions))):
-        lost = [each.name for each in before.state.status.unhealthy_nodes]
-        if lost and (gained := sorted(_hosts(after.state) - _hosts(before.state))):
-            diagnosis = When("running", False, after.observed_at).diagnose(
-                "node-replacement",
-                [
-                    IT,
-                    f" lost node {listed(lost)}, which Kueue replaced with {listed(gained)} "
-                    "without evicting it",
-                ],
-                "Tell an administrator of the node.",
-                node=lost[0],
-            )
-            return Chapter.of(diagnosis, sort="interruption", gist=[IT, " lost a node"])
-    return None
-
-
-def _hosts(workload: Workload) -> set[str]:
-    admission = workload.status.admission
-    return {
-        leaf[-1]
-        for leaves in (placement_of(admission) if admission else {}).values()
-        for leaf in leaves
-        if leaf
-    }
+    replaced = [each for each in moves_in(versions) if each.reason == REPLACED]
+    if not replaced:
+        return None
+    move = replaced[-1]
+    how = f"which Kueue replaced with {listed(move.replacements)} without evicting it"
+    diagnosis = When("running", False, move.version.observed_at).diagnose(
+        "node-replacement",
+        [IT, f" lost node {listed(move.failed)}, {how}"],
+        "Tell an administrator of the node.",
+        node=move.failed[0],
+    )
+    return Chapter.of(diagnosis, sort="interruption", gist=[IT, " lost a node"])

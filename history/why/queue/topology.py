@@ -2,8 +2,8 @@
 
 from history.admission import results
 from history.admission.results import Domain
-from history.admission.topology import HOSTNAME
 from history.contract.wire import Reference
+from history.kubernetes.domains import HOSTNAME
 from history.why.parts.diagnoses import Diagnosis
 from history.why.parts.phrases import Phrase, as_text, parties, series
 from history.why.parts.words import counted, listed

@@ -5,18 +5,20 @@ from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, Select, and_, any_, func, literal, or_, select
+from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, any_, func, literal, or_, select
 
 from history.contract.evictions import Eviction, EvictionsQuery
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.verdicts.verdict import Judgement
+from store.postgres import mirrors
 from store.postgres.schema import evictions, objects, pods, within
 from store.queries.evictions.labels import victim_matches
 from store.queries.evictions.lost_time import fill_lost_time
 from store.queries.evictions.queue_paths import fill_paths
 from store.queries.lookup import parties
 from store.queries.reading.jobs import edited_priority_at, queue_at
+from store.queries.reading.once import has_copies, has_variants
 from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
 from store.queries.reading.references import Key, references, same_object, shown
@@ -59,12 +61,30 @@ def select_evictions(
 
 
 def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
-    return _page(reader, query, select_evictions(reader, namespace=query.namespace))
+    statement = select_evictions(reader, namespace=query.namespace)
+    return _page(reader, query, statement.where(*_told_once(reader, query)))
 
 
 def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
     statement = select_evictions(reader, namespace=query.namespace)
     return _page(reader, query, statement.where(evictions.c.preemption))
+
+
+def _told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
+    """An eviction that echoes another is left out, if that one is of the same list."""
+
+    def scope(cause: FromClause) -> Iterator[ColumnElement[bool]]:
+        yield reader.visible(cause, "Workload", query.namespace)
+        if query.cluster_queue:
+            yield cause.c.cluster_queue == query.cluster_queue
+        if query.node:
+            yield literal(query.node) == any_(cause.c.nodes)
+        if query.victim:
+            yield among(cause.c.victim_uid, victims)
+
+    if not query.reason and (has_copies(reader) or has_variants(reader)):
+        victims = parties(reader, query.victim) if query.victim else ()
+        yield ~mirrors.is_echo(evictions.c, scope)
 
 
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:

@@ -18,7 +18,7 @@ from history.kubernetes.objects import KUEUE
 from store.journal.lives import LifeLoader
 from store.postgres import bulk
 from store.queries.reading.reader import Reader
-from store.queries.timelines import pod_timeline, workload_timeline
+from store.queries.timelines import own_timeline, pod_timeline
 
 # A Pod that names a Workload or a queue is told of in its Workload's life, even if that is yet to come.
 _OBJECTS = f"""
@@ -94,7 +94,7 @@ class Lives:
         row = self._rows.get(uid)
         if row is None or not row.has_own_life:
             return []
-        read = workload_timeline if row.kind == "Workload" else pod_timeline
+        read = own_timeline if row.kind == "Workload" else pod_timeline
         timeline = read(self._reader, TimelineQuery(uid=uid, limit=sys.maxsize))
         self._load({each.object.uid or uid for each in timeline.items if each.object.kind == "Workload"})
         return [self._step(uid, timeline.subject, each) for each in timeline.items]

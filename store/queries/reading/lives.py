@@ -12,7 +12,7 @@ from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts import workload_facts
 from store.projections.surroundings import owner_endings
 from store.queries.reading.reader import Reader
-from store.queries.reading.references import DEEPEST_CHAIN, descendants, pods_of, references, slices_of
+from store.queries.reading.references import DEEPEST_CHAIN, descendants, pods_of, references
 
 
 class Family(NamedTuple):
@@ -47,13 +47,13 @@ def views_of(reader: Reader, cluster: str, uids: Sequence[str]) -> list[LifeView
     return found
 
 
-def family_of(reader: Reader, subject: Row[Any]) -> Family:
-    """`subject` is a row of `objects`."""
-    cluster = subject.cluster
+def family_of(reader: Reader, subjects: Sequence[Row[Any]]) -> Family:
+    """`subjects` are rows of `objects`: one, or the slices of an elastic job."""
+    subject, cluster = subjects[0], subjects[0].cluster
     if subject.kind == "Pod":
         return Family(views_of(reader, cluster, [subject.uid]), [], [])
     if subject.kind == "Workload":
-        main = slices_of(reader, subject)
+        main = [each.uid for each in subjects]
         pod_uids = pods_of(reader, cluster, main)
     else:
         main = [subject.uid]

@@ -1,6 +1,6 @@
 """One question's view of the database: a snapshot, some clusters, and what the caller may see."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -57,7 +57,7 @@ class Reader:
         self.now = datetime.now(UTC)
         self._fresh_starts: dict[str, dict[str, datetime]] = {}
         recorded = self.rows(select(tables.clusters).order_by(tables.clusters.c.name))
-        known = self._known = [
+        known = self.known = [
             row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
         ]
         if cluster and known and cluster not in known:
@@ -74,6 +74,14 @@ class Reader:
         if self.clusters and not allowed:
             raise ForbiddenError(f"this needs the right to list {', '.join(kinds)} in the whole cluster")
         self.clusters = allowed
+
+    def turn_to(self, clusters: Collection[str]) -> None:
+        """Makes it a question about these, of those that the caller may know of. A job can be in several."""
+        wanted = [name for name in self.known if name in clusters]
+        if wanted != self.clusters:
+            self.clusters = wanted
+            for stale in ("records", "streams"):
+                vars(self).pop(stale, None)
 
     def rows(self, statement: Executable) -> Sequence[Row[Any]]:
         return self.connection.execute(statement).all()
@@ -195,6 +203,6 @@ class Reader:
             gaps=gaps,
             recorded_until=horizon,
             clusters=covered,
-            other_clusters=[name for name in self._known if name not in covered],
+            other_clusters=[name for name in self.known if name not in covered],
             filters=[each for record in records for each in record.filters(kinds, since, until)],
         )

@@ -12,13 +12,13 @@ from history.times import EPOCH, NEVER
 from store.postgres.columns import Time
 from store.postgres.schema import objects, revisions, workloads
 from store.queries.reading.jobs import Expression, Revised
+from store.queries.reading.once import counted_once
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reporting.frame import Frame
 
-_owners = objects.alias("owners")
-
-
+_owners, _parents = objects.alias("owners"), objects.alias("parents")
+_IS_VARIANT = objects.c.owner_kind == "Workload"
 _OF_THE_SPEC = {"localQueue": "local_queue", "priorityClass": "priority_class"}
 
 
@@ -26,6 +26,25 @@ def first_creation(reader: Reader) -> datetime | None:
     oldest = select(func.min(workloads.c.created_at)).where(reader.visible(workloads, "Workload"))
     created_at: datetime | None = reader.connection.scalar(oldest)
     return created_at
+
+
+def _of_job(column: str) -> Expression:
+    """A variant's parent stands for it."""
+    return func.coalesce(_parents.c[column], objects.c[column])
+
+
+def _of_first_slice(column: str) -> Expression:
+    """Null unless the job is elastic."""
+    other, sliced = objects.alias(), workloads.alias()
+    first = (
+        select(other.c[column])
+        .join(sliced, same_object(other, sliced))
+        .where(
+            other.c.owner_uid == objects.c.owner_uid, other.c.cluster == objects.c.cluster, sliced.c.elastic
+        )
+        .order_by(other.c.created_at, sliced.c.ended_at, other.c.uid)
+    )
+    return case((workloads.c.elastic, first.limit(1).correlate_except(other, sliced).scalar_subquery()))
 
 
 class Grouping:
@@ -52,9 +71,13 @@ class Grouping:
         self.source: FromClause = (
             table.outerjoin(workloads, same_object(table, workloads, "workload_uid"))
             .outerjoin(objects, same_object(table, objects, "workload_uid"))
-            .outerjoin(_owners, same_object(objects, _owners, "owner_uid"))
+            .outerjoin(_parents, same_object(objects, _parents, "owner_uid") & _IS_VARIANT)
+            .outerjoin(
+                _owners, and_(_owners.c.uid == _of_job("owner_uid"), _owners.c.cluster == table.c.cluster)
+            )
         )
         self.conditions = [among(table.c.cluster, reader.clusters)]
+        self.conditions += counted_once(reader, table, query, frame.steps.since, frame.steps.until)
         if not all(reader.access.everywhere(cluster, "Workload") for cluster in reader.clusters):
             self.conditions.append(reader.visible(workloads, "Workload", query.namespace))
         if query.namespace:
@@ -69,10 +92,10 @@ class Grouping:
             "cluster": self._table.c.cluster,
             "clusterQueue": self._queue,
             "namespace": workloads.c.namespace,
-            "workload": objects.c.name,
-            "workloadUid": self._table.c.workload_uid,
-            "ownerKind": objects.c.owner_kind,
-            "ownerName": objects.c.owner_name,
+            "workload": func.coalesce(_of_first_slice("name"), _of_job("name")),
+            "workloadUid": func.coalesce(_of_first_slice("uid"), _parents.c.uid, self._table.c.workload_uid),
+            "ownerKind": _of_job("owner_kind"),
+            "ownerName": _of_job("owner_name"),
         } | own
         values = [known[name] if name in known else self._changing(name) for name in self.columns]
         return [func.nullif(value, "").label(f"key{index}") for index, value in enumerate(values)]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import asdict
@@ -11,25 +12,26 @@ from sqlalchemy import Row, Select, case, func, select
 from history.contract.question import ObjectQuery
 from history.contract.wire import ConditionSummary, Page
 from history.contract.workloads import (
-    Attempt,
-    PhaseSummary,
     PodSetSummary,
     WorkloadDetail,
     WorkloadsQuery,
     WorkloadSummary,
 )
-from history.kubernetes.objects import Condition, Ref, Workload
+from history.kubernetes.objects import Condition, Workload
 from history.kubernetes.quantities import pod_set_requests
 from history.times import NEVER, TICK
 from history.why.prospects import Prospects
 from store.postgres import bulk
 from store.postgres.schema import attempts, objects, phases, shares_time, workloads
+from store.queries.reading.job_parts import parts_of, without_the_managers_pods
 from store.queries.reading.jobs import Revised
 from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import LIFE_KINDS, Reader
-from store.queries.reading.references import Key, find_object, references, same_object, slices_of
+from store.queries.reading.references import Key, find_object, references, same_object
 from store.queries.why.prospects import prospects_of
 from store.queries.workloads.filters import candidates, costly_filters, workload_filters
+from store.queries.workloads.jobs import causes_of_variants, one_for_each_job, other_slices
+from store.queries.workloads.parts import part_of_job, versions_of
 
 _EVICTIONS = """
     SELECT e.cluster, victims.workload_uid AS uid, kind, namespace, min(at) AS first_at, count(*) AS total
@@ -46,6 +48,8 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
     )
     if query.state:
         statement = statement.where(statement.selected_columns.state == query.state)
+    if query.jobs:
+        statement = statement.where(*one_for_each_job(reader, query))
     rows, cursor = newest_matching(
         reader,
         statement,
@@ -55,7 +59,7 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
         lambda: list(candidates(reader, query)),
     )
     coverage = reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
-    return Page(_summaries(reader, rows), cursor, coverage)
+    return Page(_summaries(reader, rows, whole_jobs=query.jobs), cursor, coverage)
 
 
 def _select_as_last_seen() -> Select[Any]:
@@ -88,7 +92,7 @@ def _select_as_of(at: datetime) -> Select[Any]:
         **{name: then[name] for name in ("local_queue", "priority_class", "requests", "labels")},
     }
     labelled = (value.label(name) for name, value in columns.items())
-    return select(own.cluster, own.uid, own.created_at, *labelled).select_from(source)
+    return select(own.cluster, own.uid, own.created_at, own.elastic, *labelled).select_from(source)
 
 
 def _eviction_counts(reader: Reader, rows: Sequence[Row[Any]]) -> Counter[Key]:
@@ -103,16 +107,21 @@ def _eviction_counts(reader: Reader, rows: Sequence[Row[Any]]) -> Counter[Key]:
     return counts
 
 
-def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary]:
+def _summaries(
+    reader: Reader, rows: Sequence[Row[Any]], *, whole_jobs: bool = False
+) -> list[WorkloadSummary]:
+    """With `whole_jobs`, the counts of a slice are those of its job."""
     known = references(reader, ((row.cluster, row.uid) for row in rows))
-    evicted = _eviction_counts(reader, rows)
+    siblings, causes = other_slices(reader, rows), causes_of_variants(reader, rows)
+    evicted = _eviction_counts(reader, [*rows, *chain(*siblings.values())])
+    counted = {(row.cluster, row.uid): [row, *siblings[row.cluster, row.uid] * whole_jobs] for row in rows}
     prospects = prospects_of(reader, [known[row.cluster, row.uid] for row in rows if row.state == "pending"])
     return [
         WorkloadSummary(
             **asdict(known[row.cluster, row.uid]),
             state=row.state,
             state_since=row.state_since,
-            cause=row.cause or None,
+            cause=causes.get((row.cluster, row.uid), row.cause) or None,
             outcome=row.outcome,
             local_queue=row.local_queue or None,
             priority_class=row.priority_class or None,
@@ -120,50 +129,13 @@ def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[WorkloadSummary
             labels=row.labels,
             created_at=row.created_at,
             ended_at=row.ended_at,
-            attempt_count=row.attempt_count,
-            eviction_count=evicted[row.cluster, row.uid],
+            attempt_count=sum(each.attempt_count for each in counted[row.cluster, row.uid]),
+            eviction_count=sum(evicted[each.cluster, each.uid] for each in counted[row.cluster, row.uid]),
+            grows=row.state == "pending" and any(each.holds_quota for each in siblings[row.cluster, row.uid]),
             **prospects.get((row.cluster, row.uid), Prospects())._asdict(),
         )
         for row in rows
     ]
-
-
-def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
-    found = find_object(reader, query.uid, "Workload")
-    cluster, uid = found.cluster, found.uid
-    [row] = reader.rows(_select_as_last_seen().where(workloads.c.uid == uid, workloads.c.cluster == cluster))
-    [life] = reader.loader(cluster).lives({uid: Ref("Workload", found.namespace, found.name)}).values()
-    state: Workload | None = life.versions[-1].state if life.versions else None
-    statement = select(attempts).filter_by(workload_uid=uid, cluster=cluster).order_by(attempts.c.number)
-    tried = [_attempt(reader, each) for each in reader.rows(statement)]
-    lived = reader.rows(
-        select(phases).filter_by(workload_uid=uid, cluster=cluster).order_by(phases.c.started_at)
-    )
-    siblings = [(cluster, each) for each in slices_of(reader, found) if each != uid]
-    slices = references(reader, siblings)
-    return WorkloadDetail(
-        **asdict(_summaries(reader, [row])[0]),
-        flavors=tried[-1].flavors if tried else [],
-        annotations=row.annotations,
-        pod_sets=_pod_sets(state) if state else [],
-        conditions=condition_summaries(state.status.conditions) if state else [],
-        attempts=tried,
-        phases=[phase_summary(each) for each in lived],
-        slices=[slices[key] for key in siblings],
-        coverage=reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster),
-    )
-
-
-def _attempt(reader: Reader, row: Row[Any]) -> Attempt:
-    so_far = max(reader.open_until(row.cluster, row.queued_at), row.reserved_at) - row.queued_at
-    stored = {name: getattr(row, name) for name in Attempt.__struct_fields__ if name != "wait_seconds"}
-    return Attempt(
-        **stored, wait_seconds=so_far.total_seconds() if row.wait_seconds is None else row.wait_seconds
-    )
-
-
-def phase_summary(row: Row[Any]) -> PhaseSummary:
-    return PhaseSummary(row.state, row.cause or None, row.cluster_queue or None, row.started_at, row.ended_at)
 
 
 def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:
@@ -171,6 +143,32 @@ def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:
         ConditionSummary(each.type, each.status, each.reason, each.message, each.last_transition_time)
         for each in conditions
     ]
+
+
+def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
+    found = find_object(reader, query.uid, "Workload")
+    cluster, uid, job = found.cluster, found.uid, parts_of(reader, found)
+    [row] = reader.rows(_select_as_last_seen().where(workloads.c.uid == uid, workloads.c.cluster == cluster))
+    versions = versions_of(reader, found)
+    state = versions[-1].state if versions else None
+    own = part_of_job(reader, job, found, versions)
+    others = [each for each in job.all if (each.cluster, each.uid) != (cluster, uid)]
+    parts = [part_of_job(reader, job, each, versions_of(reader, each)) for each in others]
+    return WorkloadDetail(
+        **asdict(_summaries(reader, [row])[0]),
+        flavors=own.attempts[-1].flavors if own.attempts else [],
+        annotations=row.annotations,
+        pod_sets=_pod_sets(state) if state else [],
+        conditions=condition_summaries(state.status.conditions) if state else [],
+        attempts=own.attempts,
+        phases=own.phases,
+        slices=[each.workload for each in parts if each.role == own.role == "slice"],
+        parts=parts,
+        part_of=next((each.workload for each in parts if each.workload.uid == job.lead.uid), None),
+        coverage=without_the_managers_pods(
+            reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster), job
+        ),
+    )
 
 
 def _pod_sets(workload: Workload) -> list[PodSetSummary]:

@@ -11,7 +11,8 @@ from history.times import NEVER, TICK
 from store.postgres.schema import evictions, phases, shares_time, within
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import Key, references
-from store.queries.workloads.listing import list_workloads, phase_summary
+from store.queries.workloads.listing import list_workloads
+from store.queries.workloads.parts import phase_summary
 
 
 def list_workload_phases(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadPhases]:

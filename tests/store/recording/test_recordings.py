@@ -11,7 +11,7 @@ from store.journal.entries import batches
 from store.postgres import schema
 from tests.support.histories import ALL_RECORDINGS, CANARY, truth
 
-pytestmark = pytest.mark.parametrize("name", ALL_RECORDINGS)
+pytestmark = pytest.mark.parametrize("name", [*ALL_RECORDINGS, "features-0.19"])
 
 
 def counted(name, counter, *labels):
@@ -54,10 +54,14 @@ def test_timelines_are_causal_and_their_admissions_equal_kueues_counters(recordi
     admitted, reserved = Counter(), Counter()
     for workload in workloads:
         timeline = recorded.ask(WORKLOAD_TIMELINE, uid=workload.uid)
-        types = [entry.type for entry in timeline.items]
+        # The timeline of a slice is that of its whole job.
+        slices = {entry.object.uid for entry in timeline.items if entry.object.kind == "Workload"} - {
+            workload.uid
+        }
+        types = [entry.type for entry in timeline.items if entry.object.uid not in slices]
         times = [entry.at for entry in timeline.items]
         assert times == sorted(times)
-        assert types[0] == "queued"
+        assert timeline.items[0].type == "queued"
         assert [gap.reason for gap in timeline.coverage.gaps] == (
             [] if workload.ended_at else ["after-recording"]
         )

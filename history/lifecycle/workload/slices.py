@@ -1,0 +1,29 @@
+"""A new slice holds the quota of its whole job, though Kueue finishes the old one only afterwards."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from history.lifecycle.workload.rows import Charge
+from history.lifecycle.workload.runs import within
+from history.times import NEVER, Period, unless_never
+
+
+def outside(charge: Charge, taken_over: Iterable[Period]) -> Iterator[Charge]:
+    """What is left of an old slice's charge, less the times in which a later one held the quota."""
+    start, end = charge.started_at, charge.ended_at or NEVER
+    for since, until in within(sorted(taken_over), start, end):
+        if start < since:
+            yield _piece(charge, start, since)
+        start = max(start, until)
+    if start < end:
+        yield _piece(charge, start, end)
+
+
+def _piece(charge: Charge, start: datetime, end: datetime) -> Charge:
+    ran = [(charge.running_from, charge.running_to or NEVER)] if charge.running_from else []
+    piece = replace(charge, started_at=start, ended_at=unless_never(end), running_from=None, running_to=None)
+    for since, until in within(ran, start, end):
+        piece.running_from, piece.running_to = since, unless_never(until)
+    return piece

@@ -1,0 +1,205 @@
+"""Which rows tell again what another Workload of the same job tells, as SQL. Queries and views share these.
+
+They are worked out when asked, since clusters are written apart, and either side may arrive first.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    case,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+)
+
+from history.kubernetes.messages.eviction import BY_A_VARIANT
+from history.kubernetes.multikueue import BY_THE_MANAGER, ORIGIN, SKEW
+from store.postgres.schema import attempts, charges, evictions, objects, workloads
+
+Expression = ColumnElement[Any]
+Condition = ColumnElement[bool]
+# What else must hold of the row that counts in the other's place. It is given an alias of that row's table.
+Scope = Callable[[FromClause], Iterable[Condition]]
+
+_SKEW: Expression = literal_column(f"interval '{SKEW.seconds} seconds'")
+_NEVER: Expression = literal_column("'infinity'::timestamptz")
+_EMPTY: Expression = literal_column("'{}'")
+
+
+def anywhere(_: FromClause) -> Iterable[Condition]:
+    return ()
+
+
+def _of(table: FromClause, cluster: Expression, uid: Expression, key: str = "uid") -> Condition:
+    return and_(table.c[key] == uid, table.c.cluster == cluster)
+
+
+def is_copy(own: FromClause) -> Condition:
+    """`own` is `objects`, or an alias of it."""
+    return and_(own.c.labels != _EMPTY, own.c.labels.has_key(ORIGIN), own.c.kind == "Workload")
+
+
+def was_copied(original: FromClause, copy: FromClause) -> Condition:
+    """Both are aliases of `objects`. An original reserves quota, and never has a Pod on a node."""
+    life, placed = workloads.alias(), attempts.alias()
+    at_that_time = exists().where(
+        _of(life, original.c.cluster, original.c.uid),
+        life.c.attempt_count > 0,
+        copy.c.created_at <= func.coalesce(life.c.ended_at + _SKEW, _NEVER),
+    )
+    ran_here = exists().where(
+        _of(placed, original.c.cluster, original.c.uid, "workload_uid"), placed.c.nodes != _EMPTY
+    )
+    return and_(
+        copy.c.name == original.c.name,
+        copy.c.namespace == original.c.namespace,
+        copy.c.cluster != original.c.cluster,
+        copy.c.created_at >= original.c.created_at - _SKEW,
+        is_copy(copy),
+        ~original.c.labels.has_key(ORIGIN),
+        at_that_time.correlate_except(life),
+        ~ran_here.correlate_except(placed),
+    )
+
+
+def has_original(cluster: Expression, uid: Expression, scope: Scope = anywhere) -> Condition:
+    """Of a worker's copy. `scope` is of the original's row in `objects`."""
+    original, copy = objects.alias(), objects.alias()
+    found = exists().where(_of(copy, cluster, uid), was_copied(original, copy), *scope(original))
+    return found.correlate_except(original, copy)
+
+
+def _lost_the_race(copy: FromClause, attempt: FromClause) -> Condition:
+    """Another worker admitted the job first, so this copy was deleted before any job had adopted it."""
+    withdrawn = attempt.c.ending.is_not_distinct_from("withdrawn")
+    return and_(copy.c.owner_uid.is_(None), withdrawn, attempt.c.nodes == _EMPTY)
+
+
+def is_mirrored(held: FromClause, scope: Scope = anywhere, attempt_scope: Scope = anywhere) -> Condition:
+    """Whether another cluster's attempt counts in the place of this row of `attempts`.
+
+    A manager's gives way to the copy that it led to, or to any copy if it led to nothing. That of a copy
+    which lost the race gives way to the job.
+    """
+    own, other, won = objects.alias(), objects.alias(), attempts.alias()
+    ran = exists().where(
+        _of(won, other.c.cluster, other.c.uid, "workload_uid"),
+        won.c.reserved_at.between(held.c.reserved_at - _SKEW, held.c.admitted_at + _SKEW),
+        # Or else it is of the attempt before, which a short while can part from this one.
+        or_(won.c.ending.is_distinct_from("evicted"), won.c.ended_at >= held.c.admitted_at),
+        ~_lost_the_race(other, won),
+        *attempt_scope(won),
+    )
+    related = exists().where(_of(own, held.c.cluster, held.c.workload_uid), *scope(other))
+    on_a_worker = related.where(
+        was_copied(own, other), held.c.admitted_at.is_(None) | ran.correlate_except(won)
+    )
+    in_vain = related.where(_lost_the_race(own, held), was_copied(other, own))
+    either = on_a_worker.correlate_except(own, other) | in_vain.correlate_except(own, other)
+    return case((held.c.nodes == _EMPTY, either), else_=False)
+
+
+def was_held_in(attempt: FromClause, charge: Any) -> Condition:
+    """`charge` has the columns of `charges`."""
+    end = func.coalesce(attempt.c.ended_at, _NEVER)
+    during = attempt.c.reserved_at <= charge.started_at, charge.started_at < end
+    return and_(_of(attempt, charge.cluster, charge.workload_uid, "workload_uid"), *during)
+
+
+def causes(echo: Any, scope: Scope = anywhere) -> list[tuple[Condition, Select[Any]]]:
+    """For each way in which an eviction can echo another: whether it may, and the evictions that it echoes.
+
+    `echo` has the columns of `evictions`.
+    """
+    own, other, cause, during = objects.alias(), objects.alias(), evictions.alias(), attempts.alias()
+
+    def of(related: Condition, *conditions: Condition) -> Select[Any]:
+        source = own.join(other, related).join(cause, _of(cause, other.c.cluster, other.c.uid, "victim_uid"))
+        stopped_it = cause.c.attempt.is_not(None), cause.c.at <= echo.at + _SKEW
+        return (
+            select(cause.c.cluster, cause.c.id, cause.c.at)
+            .select_from(source)
+            .where(_of(own, echo.cluster, echo.victim_uid), *stopped_it, *conditions, *scope(cause))
+            .correlate_except(own, other, cause)
+        )
+
+    attempt = _of(during, echo.cluster, echo.victim_uid, "workload_uid"), during.c.number == echo.attempt
+    in_its_attempt = exists().where(*attempt, cause.c.at >= during.c.reserved_at).correlate_except(during)
+    by_a_worker = of(was_copied(own, other), cause.c.reason.not_in(BY_THE_MANAGER), in_its_attempt)
+    by_the_manager = of(was_copied(other, own), cause.c.at >= own.c.created_at - _SKEW)
+    by_a_variant = of(_of(other, own.c.cluster, own.c.uid, "owner_uid"), in_its_attempt)
+    by_the_parent = of(
+        _of(other, own.c.cluster, own.c.owner_uid),
+        cause.c.reason.not_in(BY_A_VARIANT),
+        cause.c.at.between(echo.at - _SKEW, echo.at),
+    )
+    return [
+        (echo.reason.in_(BY_THE_MANAGER), by_the_manager),
+        (echo.reason.in_(BY_A_VARIANT), by_a_variant),
+        (echo.reason == "AdmissionCheck", by_a_worker),
+        (and_(echo.by == "kueue", ~echo.preemption), by_the_parent),
+    ]
+
+
+def stops_nothing(eviction: Any) -> Condition:
+    """It only sets aside a variant that held no quota."""
+    own = objects.alias()
+    of_a_variant = exists().where(
+        _of(own, eviction.cluster, eviction.victim_uid), own.c.owner_kind == "Workload"
+    )
+    return and_(eviction.by == "kueue", eviction.attempt.is_(None), of_a_variant.correlate_except(own))
+
+
+def is_echo(echo: Any, scope: Scope = anywhere) -> Condition:
+    ways = [case((may, found.exists()), else_=False) for may, found in causes(echo, scope)]
+    return or_(*ways, stops_nothing(echo))
+
+
+def is_superseded(own: FromClause, life: FromClause, at: datetime) -> Condition:
+    """Whether another slice stood for the job then: the newest that went on, or else the last to end.
+
+    `own` and `life` have its rows of `objects` and `workloads`.
+    """
+    other, its_life = objects.alias(), workloads.alias()
+
+    def rank(named: FromClause, lived: FromClause) -> Expression:
+        end = case((lived.c.ended_at <= at, lived.c.ended_at), else_=_NEVER)
+        return tuple_(end, named.c.created_at, func.coalesce(lived.c.ended_at, _NEVER), named.c.uid)
+
+    found = exists().where(
+        _of(other, own.c.cluster, own.c.owner_uid, "owner_uid"),
+        _of(its_life, other.c.cluster, other.c.uid),
+        its_life.c.elastic,
+        other.c.created_at <= at,
+        rank(other, its_life) > rank(own, life),
+    )
+    return case((life.c.elastic, found.correlate_except(other, its_life)), else_=False)
+
+
+class _Aliased:
+    """The columns of a table, under the alias that it has in views.sql."""
+
+    def __init__(self, table: FromClause, alias: str) -> None:
+        self._table, self._alias = table, alias
+
+    def __getattr__(self, name: str) -> Expression:
+        return literal_column(f"{self._alias}.{name}", self._table.c[name].type)
+
+
+def for_views() -> dict[str, Condition]:
+    """By their placeholders in views.sql."""
+    held, workload = attempts.alias(), _Aliased(workloads, "w")
+    return {
+        "is_mirrored": exists().where(was_held_in(held, _Aliased(charges, "c")), is_mirrored(held)),
+        "has_original": has_original(workload.cluster, workload.uid),
+        "is_echo": is_echo(_Aliased(evictions, "e")),
+    }

@@ -1,0 +1,164 @@
+"""The Workloads that stand for one job: its slices, its variants, and its copies on MultiKueue workers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, FromClause, Row, select, true
+
+from history.contract.wire import Coverage
+from history.kubernetes.multikueue import ORIGIN
+from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.times import NEVER
+from store.postgres import mirrors
+from store.postgres.schema import evictions, objects, workloads
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import same_object
+
+
+class JobParts(NamedTuple):
+    """Rows of `objects` that the caller may see, oldest first."""
+
+    # The one that stands for the job. It is among `slices`, and is the only one unless the job is elastic.
+    lead: Row[Any]
+    slices: list[Row[Any]]
+    variants: list[Row[Any]]
+    copies: list[Row[Any]]
+
+    @property
+    def all(self) -> list[Row[Any]]:
+        return self.slices + self.variants + self.copies
+
+
+def parts_of(reader: Reader, workload: Row[Any], at: datetime | None = None) -> JobParts:
+    """Any part leads to the same. From here on, the question is about the clusters that they are in."""
+    lead = _original_of(reader, _parent_of(reader, workload))
+    slices = slices_of(reader, lead, at or NEVER)
+    if slices:
+        lead = next((each for each in slices if each.stands), slices[0])
+    slices = slices or [lead]
+    parents = [each.uid for each in slices if PARENT_OF_VARIANTS in each.labels]
+    owned = (
+        among(objects.c.owner_uid, parents),
+        objects.c.cluster == lead.cluster,
+        objects.c.kind == "Workload",
+    )
+    variants = _visible(reader, *owned) if parents else []
+    parts = JobParts(lead, slices, variants, _copies(reader, slices))
+    reader.turn_to({each.cluster for each in parts.all})
+    return parts
+
+
+def leads_of(reader: Reader, rows: Sequence[Row[Any]], at: datetime | None = None) -> list[Row[Any]]:
+    """The Workloads that stand for the jobs of these, as `parts_of` has them."""
+    elastic = select(workloads.c.uid).where(
+        among(workloads.c.uid, [each.uid for each in rows]), workloads.c.elastic
+    )
+    slices, leads = set(reader.connection.scalars(elastic)), []
+    for row in rows:
+        lead = _original_of(reader, _parent_of(reader, row))
+        siblings = slices_of(reader, lead, at or NEVER) if row.uid in slices else []
+        leads.append(next((each for each in siblings if each.stands), lead))
+    return leads
+
+
+def _visible(reader: Reader, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
+    statement = select(objects).where(among(objects.c.cluster, reader.known), *conditions)
+    rows = reader.rows(statement.order_by(objects.c.created_at, objects.c.cluster, objects.c.uid))
+    return [row for row in rows if reader.sees(row.cluster, "Workload", row.namespace, row.created_at)]
+
+
+def _parent_of(reader: Reader, workload: Row[Any]) -> Row[Any]:
+    if workload.owner_kind != "Workload":
+        return workload
+    parent = objects.c.uid == workload.owner_uid, objects.c.cluster == workload.cluster, objects.c.resolved
+    return next(iter(_visible(reader, *parent)), workload)
+
+
+def _original_of(reader: Reader, workload: Row[Any]) -> Row[Any]:
+    if ORIGIN not in workload.labels or len(reader.known) < 2:
+        return workload
+    return _nearest(workload, _linked(reader, [workload], to_copies=False)) or workload
+
+
+def _copies(reader: Reader, originals: list[Row[Any]]) -> list[Row[Any]]:
+    if ORIGIN in originals[0].labels or len(reader.known) < 2:
+        return []
+    copies = _linked(reader, originals, to_copies=True)
+    bearers = _linked(reader, copies, to_copies=False) if copies else []
+    own = {(each.cluster, each.uid) for each in originals}
+    return [each for each in copies if (best := _nearest(each, bearers)) and (best.cluster, best.uid) in own]
+
+
+def _linked(reader: Reader, rows: list[Row[Any]], *, to_copies: bool) -> list[Row[Any]]:
+    given = objects.alias()
+    copied = mirrors.was_copied(given, objects) if to_copies else mirrors.was_copied(objects, given)
+    own = (
+        among(given.c.uid, [each.uid for each in rows]),
+        among(given.c.cluster, {each.cluster for each in rows}),
+    )
+    linked = select(given.c.uid).where(*own, copied).correlate(objects).exists()
+    return _visible(reader, among(objects.c.name, {each.name for each in rows}), linked)
+
+
+def _nearest(copy: Row[Any], originals: list[Row[Any]]) -> Row[Any] | None:
+    """Where a name was used again: the last to have borne it when the copy was made."""
+    named = [each for each in originals if each.name == copy.name]
+    return next((each for each in reversed(named) if each.created_at <= copy.created_at), None) or next(
+        iter(named), None
+    )
+
+
+def slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[Row[Any]]:
+    """None unless it is one."""
+    if not workload.owner_uid:
+        return []
+    stands = (objects.c.created_at <= at) & ~mirrors.is_superseded(objects, workloads, at)
+    rows = reader.rows(
+        select(objects, stands.label("stands"))
+        .join(workloads, same_object(workloads, objects))
+        .where(objects.c.owner_uid == workload.owner_uid, objects.c.cluster == workload.cluster)
+        .where(workloads.c.elastic)
+        .order_by(objects.c.created_at, workloads.c.ended_at, objects.c.uid)
+    )
+    return list(rows) if any(each.uid == workload.uid for each in rows) else []
+
+
+def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
+    """By id, the evictions that only follow from another part's, with its id. None if it stops nothing."""
+    uids = [each.uid for each in parts.all]
+    any_eviction = select(evictions.c.id).where(among(evictions.c.victim_uid, uids)).limit(1)
+    if not (parts.variants or parts.copies) or not reader.rows(any_eviction):
+        return {}
+
+    def scope(cause: FromClause) -> Iterable[ColumnElement[bool]]:
+        return among(cause.c.victim_uid, uids), among(cause.c.cluster, reader.clusters)
+
+    def pairs() -> Iterator[Row[Any]]:
+        for may, causes in mirrors.causes(evictions.c, scope):
+            cause = causes.lateral()
+            found = select(
+                evictions.c.id, evictions.c.at, cause.c.id.label("cause"), cause.c.at.label("then")
+            )
+            yield from reader.rows(found.join(cause, true()).where(*scope(evictions), may))
+
+    found: dict[str, str | None] = dict.fromkeys(
+        reader.connection.scalars(
+            select(evictions.c.id).where(*scope(evictions), mirrors.stops_nothing(evictions.c))
+        )
+    )
+    # The nearest in time is written last.
+    return found | {row.id: row.cause for row in sorted(pairs(), key=lambda row: -abs(row.at - row.then))}
+
+
+def without_the_managers_pods(coverage: Coverage, job: JobParts) -> Coverage:
+    """A job that went to workers has no Pod on the manager, so none can be missing there."""
+    gaps = [
+        replace(gap, kinds=[kind for kind in gap.kinds if kind != "Pod"])
+        if gap.cluster == job.lead.cluster
+        else gap
+        for gap in coverage.gaps
+    ]
+    gaps = [gap for gap in gaps if gap.kinds]
+    return replace(coverage, gaps=gaps, complete=coverage.complete or not gaps) if job.copies else coverage

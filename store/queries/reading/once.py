@@ -1,0 +1,74 @@
+"""Counts a job once, however many Workloads stand for it.
+
+A row gives way only to one that the same question would count, so nothing is lost to a filter, to the
+choice of a cluster, or to the caller's rights.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from sqlalchemy import FromClause, Table, any_, exists, literal, literal_column, select
+
+from history.contract.report import WorkloadReportQuery
+from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from store.postgres import mirrors
+from store.postgres.mirrors import Condition, Scope
+from store.postgres.schema import attempts, objects, overlaps, waits, workloads
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import same_object
+
+
+def has_copies(reader: Reader) -> bool:
+    """Whether the question spans clusters, with MultiKueue among them."""
+    found = select(objects.c.uid).where(mirrors.is_copy(objects), among(objects.c.cluster, reader.clusters))
+    return len(reader.clusters) > 1 and bool(reader.rows(found.limit(1)))
+
+
+def has_variants(reader: Reader) -> bool:
+    is_parent = (
+        objects.c.labels != literal_column("'{}'::jsonb"),
+        objects.c.labels.has_key(PARENT_OF_VARIANTS),
+    )
+    return bool(
+        reader.rows(
+            select(objects.c.uid).where(*is_parent, among(objects.c.cluster, reader.clusters)).limit(1)
+        )
+    )
+
+
+def counted_once(
+    reader: Reader, table: Table, query: WorkloadReportQuery, since: datetime, until: datetime
+) -> Iterator[Condition]:
+    """Conditions on charges or waits. Quota counts on the worker, and a wait on the manager."""
+    if not has_copies(reader):
+        return
+    scope = workloads_within(reader, [query.cluster_queue] if query.cluster_queue else [])
+    if table is waits:
+        yield ~mirrors.has_original(table.c.cluster, table.c.workload_uid, scope)
+        return
+
+    def in_the_flavor(attempt: FromClause) -> list[Condition]:
+        return [literal(query.flavor) == any_(attempt.c.flavors)] if query.flavor else []
+
+    # Decided once for an attempt, and not for each of its charges.
+    held, charged = attempts.alias(), select(table.c.workload_uid).where(overlaps(table, since, until))
+    mirrored = (
+        select(held.c.cluster, held.c.workload_uid, held.c.reserved_at, held.c.ended_at)
+        .where(
+            held.c.workload_uid.in_(charged.correlate(None)), mirrors.is_mirrored(held, scope, in_the_flavor)
+        )
+        .cte()
+        .prefix_with("MATERIALIZED")
+    )
+    yield ~exists().where(mirrors.was_held_in(mirrored, table.c)).correlate_except(mirrored)
+
+
+def workloads_within(reader: Reader, cluster_queues: list[str]) -> Scope:
+    def scope(other: FromClause) -> Iterator[Condition]:
+        yield reader.visible(other, "Workload")
+        if cluster_queues:
+            queued = workloads.alias()
+            there = exists().where(same_object(queued, other), among(queued.c.cluster_queue, cluster_queues))
+            yield there.correlate_except(queued)
+
+    return scope

@@ -1,0 +1,75 @@
+"""A list of Workloads as a list of jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Row, exists, func, select
+
+from history.contract.workloads import WorkloadsQuery
+from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.times import NEVER, TICK
+from store.postgres import bulk, mirrors
+from store.postgres.schema import objects, phases, shares_time, workloads
+from store.queries.reading.once import has_copies, workloads_within
+from store.queries.reading.reader import Reader
+from store.queries.reading.references import Key, same_object
+
+_OTHER_SLICES = """
+    SELECT own.uid AS of_uid, o.cluster, o.uid, count(a.number) AS attempt_count,
+           bool_or(a.number IS NOT NULL AND (a.ended_at <= %(at)s) IS NOT TRUE) AS holds_quota
+    FROM objects own JOIN objects o ON (o.owner_uid, o.cluster) = (own.owner_uid, own.cluster)
+    JOIN workloads w ON (w.uid, w.cluster) = (o.uid, o.cluster) AND w.elastic
+    LEFT JOIN attempts a ON (a.workload_uid, a.cluster) = (o.uid, o.cluster) AND a.reserved_at <= %(at)s
+    WHERE own.uid = ANY(%(uids)s::text[]) AND o.uid <> own.uid GROUP BY 1, 2, 3"""
+_CAUSES = """
+    SELECT DISTINCT ON (1, 2) o.cluster, owner_uid, cause
+    FROM objects o JOIN phases p ON (p.workload_uid, p.cluster) = (o.uid, o.cluster)
+    WHERE owner_uid = ANY(%(uids)s::text[]) AND state = 'pending' AND cause <> 'unevaluated'
+      AND coalesce(explained_at, started_at) <= %(at)s AND (p.ended_at <= %(at)s) IS NOT TRUE
+    ORDER BY 1, 2, cause IN ('exceeds-quota', 'no-flavor'), cause"""
+
+
+def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
+    """Conditions on `workloads` and `objects`. A part stays if a filter finds only that."""
+    parent = objects.alias()
+    has_parent = exists().where(same_object(objects, parent, "owner_uid"), parent.c.kind == "Workload")
+    yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
+    # A slice can be running while the next one waits.
+    if not query.node and query.state in (None, "pending", "finished", "deleted"):
+        yield ~mirrors.is_superseded(objects, workloads, query.at or (query.until or NEVER) - TICK)
+    if query.node or query.owner_uid or not has_copies(reader):
+        return
+    within = workloads_within(reader, query.cluster_queue.split(",") if query.cluster_queue else [])
+
+    def scope(original: FromClause) -> Iterator[ColumnElement[bool]]:
+        yield from within(original)
+        # Only a worker may know that the job runs.
+        if query.state == "running":
+            yield _state_of(original, query) == "running"
+
+    yield ~mirrors.has_original(workloads.c.cluster, workloads.c.uid, scope)
+
+
+def _state_of(named: FromClause, query: WorkloadsQuery) -> ColumnElement[Any]:
+    own, at = phases.alias(), query.at or NEVER - TICK
+    then = (
+        same_object(own, named, "workload_uid"),
+        shares_time(own.c.started_at, own.c.ended_at, at, at + TICK),
+    )
+    return select(func.min(own.c.state)).where(*then).correlate_except(own).scalar_subquery()
+
+
+def other_slices(reader: Reader, rows: Sequence[Row[Any]]) -> dict[Key, list[Row[Any]]]:
+    found: dict[Key, list[Row[Any]]] = defaultdict(list)
+    if uids := [row.uid for row in rows if row.elastic]:
+        for each in bulk.execute(reader.connection, _OTHER_SLICES, uids=uids, at=reader.as_of or NEVER):
+            found[each.cluster, each.of_uid].append(each)
+    return found
+
+
+def causes_of_variants(reader: Reader, rows: Sequence[Row[Any]]) -> dict[Key, str]:
+    """Kueue says nothing on a pending parent. The variant that waiting can help most tells why it waits."""
+    silent = [row.uid for row in rows if row.cause == "unevaluated" and PARENT_OF_VARIANTS in row.labels]
+    found = bulk.execute(reader.connection, _CAUSES, uids=silent, at=reader.as_of or NEVER) if silent else []
+    return {(each.cluster, each.owner_uid): each.cause for each in found}
