@@ -30,6 +30,8 @@ R = TypeVar("R", Attempt, Phase, Wait, Charge)
 _BEHIND = 8
 _TRIES = 6
 _LONGEST_REST = 20
+# Cutting takes two more folds, which most Workloads would not live to repay.
+LONG_WORKLOAD = 2 * LONG_LIFE
 # An Event of an admission can stand for one that was seen this much later.
 _SAME_STEP = timedelta(seconds=6)
 
@@ -109,7 +111,7 @@ def fold(
     whole = _fold(life, around, start.carry if start else None)
     if whole.intervals.ended_at:
         return whole, None
-    if len(life.observations) > (_LONGEST_REST if start else LONG_LIFE):
+    if len(life.observations) > (_LONGEST_REST if start else LONG_WORKLOAD):
         return whole, next(_cuts(life, around, start), start)
     return whole, start
 

@@ -20,6 +20,11 @@ from tests.support.lives import life_of, observed
 BINDINGS = [QueueBinding(moment(0), "main", "main"), QueueBinding(moment(0), "other", "second")]
 
 
+@pytest.fixture(autouse=True)
+def cut_early(monkeypatch):
+    monkeypatch.setattr("history.lifecycle.workload.fold.LONG_WORKLOAD", 24)
+
+
 def as_stored(cut):
     return cut and WorkloadCut(*msgspec.json.decode(msgspec.json.encode(cut), type=tuple[Cut, Carry]))
 
@@ -63,7 +68,7 @@ def fold_as_it_arrives(churn, sizes):
 @pytest.mark.parametrize("seed", range(8))
 def test_folding_in_order_equals_folding_from_the_start(seed):
     chance = random.Random(seed)
-    steps = list(fold_as_it_arrives(Churn(seed, 16), iter(lambda: chance.randint(1, 7), None)))
+    steps = list(fold_as_it_arrives(Churn(seed, 12), iter(lambda: chance.randint(1, 7), None)))
     for carried, whole, _ in steps:
         assert carried == whole
     assert any(resumed for *_, resumed in steps)

@@ -12,6 +12,11 @@ from tests.support.lives import observed
 from tests.support.snapshots import in_batches, projections, record_batches
 
 
+@pytest.fixture(autouse=True)
+def cut_early(monkeypatch):
+    monkeypatch.setattr("history.lifecycle.workload.fold.LONG_WORKLOAD", 24)
+
+
 def observations(scene):
     return [observed(line) for line in scene.lines()]
 
