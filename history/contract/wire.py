@@ -67,6 +67,8 @@ class Gap(Wire):
     start: datetime = field(name="from")
     end: datetime = field(name="to")
     reason: str
+    # Set if only this namespace has the gap.
+    namespace: str | None = None
 
 
 class Coverage(Wire):

@@ -52,6 +52,10 @@ class Span(Kept, tag="span", tag_field="shape"):
     end: Instant
     # Only some objects of these kinds were watched, as under a namespace filter.
     filtered: bool = False
+    # The one namespace that it holds for, if that was watched by itself.
+    namespace: str = ""
+    # It says the opposite: the namespace was to be watched then, and could not be.
+    missed: bool = False
 
 
 class Pruning(Kept, tag="pruning", tag_field="shape"):
@@ -122,7 +126,8 @@ def change_id(observation: Observation) -> str:
         return f"presence {observation.observed_at.timestamp()}"
     if isinstance(seen, Span):
         period = f"{seen.start.timestamp()} {seen.end.timestamp()}"
-        return f"span {observation.source} {seen.kinds} {period}" + (" filtered" if seen.filtered else "")
+        notes = "filtered" if seen.filtered else "", seen.namespace, "(missed)" if seen.missed else ""
+        return " ".join([f"span {observation.source} {seen.kinds} {period}", *filter(None, notes)])
     return f"pruning {seen.positions_digest}"
 
 
