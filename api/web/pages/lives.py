@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from litestar import Response
@@ -15,6 +16,7 @@ from api.web.wording import reference_to
 from history.contract.evictions import EVICTIONS, PREEMPTIONS, Eviction
 from history.contract.jobs import part_name
 from history.contract.pods import POD, PODS, PodSummary
+from history.contract.question import MOST_ITEMS
 from history.contract.queues import CLUSTER_QUEUE
 from history.contract.timelines import timeline_question
 from history.contract.why import OWNER_WHY, Explanation, why_question
@@ -211,7 +213,7 @@ class _LifePage:
 
     def rival_lanes(self, axis: Axis) -> dict[str, list[Lane]]:
         return {
-            "Preempted by": self.lanes_of(axis, (each.preemptor for each in self.evictions.items)),
+            "Preempted by": self.lanes_of(axis, (each.preemptor for each in self._charted)),
             "Its victims": self.lanes_of(axis, (each.victim for each in reversed(self.caused.items))),
         }
 
@@ -232,8 +234,16 @@ class _LifePage:
         detail = self.visit.part(WORKLOAD, uid=reference.uid, cluster=reference.cluster)
         return None if isinstance(detail, Missing) else self.workload_lane(axis, detail, reference.label)
 
+    @cached_property
+    def _charted(self) -> list[Eviction]:
+        """The table has only the last few, and the chart may show an earlier time."""
+        if not self.evictions.next_cursor:
+            return self.evictions.items
+        window = self.visit.pick("since", "until")
+        return self.visit.own(EVICTIONS, victim=self.subject.uid, **window, limit=MOST_ITEMS).items[::-1]
+
     def _marks(self, axis: Axis, uid: str) -> list[Mark]:
-        known: Sequence[Eviction] = [*self.evictions.items, *self.caused.items]
+        known: Sequence[Eviction] = [*self._charted, *self.caused.items]
         own = {each.id: each for each in known if each.victim.uid == uid}
         moments = [
             (each.at, f"Preempted by {each.preemptor.label}", self.visit.links.life(each.preemptor))
