@@ -1,6 +1,7 @@
 """`forward`: delivers the feed to a webhook, to Slack or as traces."""
 
 import asyncio
+import os
 import re
 from dataclasses import dataclass
 from hashlib import sha256
@@ -28,6 +29,7 @@ from store.postgres.database import Database
 from store.queries.catalog import History
 from store.queries.feed.forwarders import turn_of
 
+_NICENESS = 15
 _HEADER = re.compile(r"\s*([\w-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
 
 
@@ -150,6 +152,9 @@ def forward(
         forwarder = Forwarder(
             history, name, query, destination.receiver(database, query), timeout, once, skip
         )
+        if not once:
+            # On a machine that it shares with the watcher, recording comes first.
+            os.nice(_NICENESS)
         run_until_stopped(asyncio.Event(), forwarder.run)
 
 
