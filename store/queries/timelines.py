@@ -17,7 +17,7 @@ from history.lifecycle.whole_job import as_one_timeline, where_the_rest_is
 from history.times import EPOCH, NEVER
 from store.postgres.schema import evictions, pods
 from store.queries.evictions.listing import evictions_where
-from store.queries.reading.job_parts import echoes_among, parts_of, slices_of, without_the_managers_pods
+from store.queries.reading.job_parts import echoes_among, parts_of, without_the_managers_pods
 from store.queries.reading.lives import family_of, views_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.placements import moves_of
@@ -40,13 +40,6 @@ def workload_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
     timeline.coverage = without_the_managers_pods(timeline.coverage, job)
     timeline.unknowns = where_the_rest_is(slices, [view for [view], _ in copies])
     return timeline
-
-
-def own_timeline(reader: Reader, query: TimelineQuery) -> Timeline:
-    """Of a Workload and its other slices, without variants or copies."""
-    subject = find_object(reader, query.uid, "Workload")
-    slices, entries = _entries(reader, slices_of(reader, subject) or [subject])
-    return _page(reader, query, slices, entries, _among(slices, subject), subject.cluster)
 
 
 def _among(views: list[LifeView], wanted: Row[Any]) -> Reference:

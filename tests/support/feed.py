@@ -7,7 +7,7 @@ import msgspec
 from history.contract.feed import FEED
 from history.contract.pods import PODS
 from history.contract.timelines import POD_TIMELINE, WORKLOAD_TIMELINE, Entry
-from history.contract.workloads import WORKLOAD, WORKLOADS
+from history.contract.workloads import WORKLOADS
 from tests.support.builders import Scene
 
 _PARTIES = ("object", "preemptor", "victim")
@@ -47,18 +47,13 @@ def timelines(recorded):
     found = {}
     for workload in recorded.items(WORKLOADS):
         entries = recorded.items(WORKLOAD_TIMELINE, uid=workload.uid)
-        # The slices of an elastic job share one, which the first stands for.
-        shared = any(each.object.kind == "Workload" and each.object.uid != workload.uid for each in entries)
-        if not shared or entries[0].object.uid == workload.uid or not _has_slices(recorded, workload):
-            found[workload.uid] = entries
+        # A job's slices and variants share one, and the oldest of them stands for it.
+        first = next((each.object.uid for each in entries if each.type == "queued"), workload.uid)
+        found[first] = entries
     for pod in recorded.items(PODS):
         if not pod.workload:
             found[pod.uid] = recorded.items(POD_TIMELINE, uid=pod.uid)
     return {uid: Counter(map(_essence, entries)) for uid, entries in found.items() if entries}
-
-
-def _has_slices(recorded, workload):
-    return bool(recorded.ask(WORKLOAD, uid=workload.uid).slices)
 
 
 def _essence(entry):

@@ -39,6 +39,11 @@ _SIBLINGS = """
     WHERE own.uid = ANY(%(uids)s::text[]) AND own.cluster = %(cluster)s AND own.kind || '' = 'Workload'
         AND other.cluster = own.cluster
         AND (elastic OR coalesce(other.deleted_at, 'infinity') >= own.created_at - %(slack)s)"""
+_PARENTS = """SELECT owner_uid FROM objects WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s
+              AND owner_kind = 'Workload'"""
+_VARIANTS = "SELECT uid FROM objects WHERE owner_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
+_ON_NODES = """SELECT workload_uid FROM attempts
+               WHERE reserved_at >= %(since)s AND cluster = %(cluster)s AND nodes && %(uids)s::text[]"""
 _PODS_OF = "SELECT uid FROM pods WHERE workload_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"
 _VICTIMS = """SELECT victim_uid FROM evictions
               WHERE preemptor_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
@@ -67,6 +72,7 @@ class Affected:
         introduced: set[str] = set()
         nameless: dict[str, Ref] = {}
         new_queues: list[tuple[str, datetime]] = []
+        new_nodes: dict[str, datetime] = {}
         live_since = datetime.now(UTC) - _LIVE
         for observation in observations:
             seen, at = observation.object, observation.observed_at
@@ -83,6 +89,8 @@ class Affected:
                 introduced.add(identity(refs[0]))
                 if refs[0].kind == "LocalQueue":
                     new_queues.append((refs[0].namespace, at - _SLACK))
+                elif refs[0].kind == "Node":
+                    new_nodes[refs[0].name] = at - _SLACK
             for ref in refs:
                 for who in (identity(ref), name_identity(ref)):
                     touched[who] = min(at - _SLACK, touched.get(who, NEVER))
@@ -92,14 +100,17 @@ class Affected:
         found = {*touched, *self._below(touched, introduced), *self._uids(_VICTIMS, introduced)}
         if introduced:
             found |= self._uids(_VICTIMS_OF_JOBS, introduced, since=min(map(touched.__getitem__, introduced)))
+        if new_nodes:
+            placed = self._uids(_ON_NODES, new_nodes, since=min(new_nodes.values()))
+            found |= published_among(self._connection, self._cluster, self._lives(placed))
         return self._lives(found | self._by_surroundings(observations, new_queues))
 
     def by_notices(self, news: Mapping[str, list[Notice]], sent: Mapping[str, list[Notice]]) -> set[str]:
         """A preemption is a step of both sides, and a Pod that finds its Workload joins that life."""
         victims = {uid for uid, own in news.items() if any(each.step.preemptor for each in own)}
         preemptors = {uid for uid, own in news.items() if any(each.step.victim for each in own)}
-        found = self._uids(_PREEMPTORS, victims | self._uids(_PODS_OF, victims))
-        found |= self._uids(_VICTIMS, preemptors | self._uids(_PODS_OF, preemptors))
+        found = self._uids(_PREEMPTORS, self._parts(victims))
+        found |= self._uids(_VICTIMS, self._parts(preemptors))
         for notice in (each for uid in victims | preemptors for each in sent.get(uid, ())):
             found |= {
                 party.uid for party in (notice.step.preemptor, notice.step.victim) if party and party.uid
@@ -109,7 +120,12 @@ class Affected:
 
     def _lives(self, uids: set[str]) -> set[str]:
         uids = uids | self._uids(_WORKLOADS_OF, uids)
+        uids |= self._uids(_PARENTS, uids)
         return uids | self._uids(_SIBLINGS, uids, slack=_SLACK)
+
+    def _parts(self, lives: set[str]) -> set[str]:
+        workloads = lives | self._uids(_SIBLINGS, lives, slack=_SLACK) | self._uids(_VARIANTS, lives)
+        return workloads | self._uids(_PODS_OF, workloads)
 
     def _bearers(self, names: Mapping[str, Ref], touched: Mapping[str, datetime]) -> dict[str, datetime]:
         rows = self._rows(_BEARERS, names={ref.name for ref in names.values()}) if names else []

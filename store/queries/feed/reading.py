@@ -16,6 +16,7 @@ from history.contract.journal import NOW
 from history.errors import UsageError
 from history.feed.corrections import Notice
 from history.feed.filters import Filter
+from history.lifecycle.topology import ASSIGNED
 from history.times import EPOCH, NEVER
 from store.journal.entries import END, earliest_after
 from store.postgres.tables import feed as rows
@@ -178,4 +179,7 @@ def _as_shown(reader: Reader, step: Step) -> Step:
     if step.victim:
         step.victim = shown(reader, step.victim, step.at)
         step.message = f"Preempted {step.victim.label}"
+    if step.reason == ASSIGNED and not reader.access.everywhere(step.cluster, "Node"):
+        # It can quote the labels of Nodes.
+        step.message = "Placed by topology. Its timeline says where"
     return step

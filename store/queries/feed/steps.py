@@ -18,17 +18,21 @@ from history.kubernetes.objects import KUEUE
 from store.journal.lives import LifeLoader
 from store.postgres import bulk
 from store.queries.reading.reader import Reader
-from store.queries.timelines import own_timeline, pod_timeline
+from store.queries.reading.references import references
+from store.queries.timelines import pod_timeline, workload_timeline
 
 # A Pod that names a Workload or a queue is told of in its Workload's life, even if that is yet to come.
 _OBJECTS = f"""
     SELECT o.uid, kind, o.created_at, owner_uid, labels, local_queue, cluster_queue, w.priority,
            CASE kind WHEN 'Pod' THEN workload_uid IS NULL AND workload_name IS NULL
                    AND NOT labels ? '{KUEUE}queue-name'
-               WHEN 'Workload' THEN elastic IS NOT TRUE OR NOT EXISTS (
+               WHEN 'Workload' THEN NOT EXISTS (
+                   SELECT FROM objects parent WHERE o.owner_kind = 'Workload' AND parent.uid = o.owner_uid
+                       AND parent.cluster = o.cluster AND parent.resolved
+               ) AND (elastic IS NOT TRUE OR NOT EXISTS (
                    SELECT FROM objects older JOIN workloads slice USING (uid, cluster)
                    WHERE older.owner_uid = o.owner_uid AND cluster = o.cluster AND slice.elastic
-                       AND (older.created_at, older.uid) < (o.created_at, o.uid))
+                       AND (older.created_at, older.uid) < (o.created_at, o.uid)))
                ELSE false END AS has_own_life
     FROM objects o LEFT JOIN workloads w USING (uid, cluster) LEFT JOIN pods USING (uid, cluster)
     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
@@ -67,7 +71,7 @@ class _Reader(Reader):
 
 
 class Lives:
-    """An elastic job has one life, under its first slice."""
+    """A job has one life in a cluster: under its first slice, or the parent of its variants."""
 
     def __init__(self, connection: Connection, cluster: str, uids: Collection[str]) -> None:
         self._reader, self._cluster = _Reader(connection, cluster), cluster
@@ -77,6 +81,7 @@ class Lives:
         self._load(uids)
         self.born = {uid: row.created_at for uid in uids if (row := self._rows.get(uid))}
         own = [self._rows[uid] for uid in self.born if self._rows[uid].has_own_life]
+        self._subjects = references(self._reader, ((cluster, row.uid) for row in own))
         self._load({row.owner_uid for row in own if row.kind == "Workload"} - {None})
         self._reader.loader(cluster).fetch(self._rows)
         self._reader.loader(cluster).fetch_mentions(row.uid for row in own if row.kind == "Workload")
@@ -94,10 +99,10 @@ class Lives:
         row = self._rows.get(uid)
         if row is None or not row.has_own_life:
             return []
-        read = own_timeline if row.kind == "Workload" else pod_timeline
+        read = workload_timeline if row.kind == "Workload" else pod_timeline
         timeline = read(self._reader, TimelineQuery(uid=uid, limit=sys.maxsize))
         self._load({each.object.uid or uid for each in timeline.items if each.object.kind == "Workload"})
-        return [self._step(uid, timeline.subject, each) for each in timeline.items]
+        return [self._step(uid, self._subjects[self._cluster, uid], each) for each in timeline.items]
 
     def _step(self, uid: str, subject: Reference, entry: Entry) -> Step:
         at, is_workload = entry.at, subject.kind == "Workload"

@@ -10,6 +10,7 @@ import pytest
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
+from history.contract.access import Access
 from history.contract.feed import FEED, STEP_TYPES, FeedQuery
 from history.errors import NotFoundError, UnavailableError
 from history.journal.observations import Span
@@ -20,7 +21,7 @@ from store.queries.catalog import History
 from store.queries.feed.serving import Keeper
 from tests.support.builders import moment
 from tests.support.feed import Consumer, preemption_scene, thirds, timelines
-from tests.support.histories import watch_lines
+from tests.support.histories import CASES, watch_lines
 from tests.support.snapshots import in_batches, observations_of, record_batches
 
 
@@ -90,6 +91,36 @@ def test_a_preemptor_that_is_recorded_later_is_named_in_a_correction(new_history
         "preemptor",
         "prod/hotfix",
     )
+
+
+def test_a_job_with_variants_has_one_life(new_history):
+    consumer = Consumer(new_history())
+    for third in thirds((CASES / "variant-preempted.jsonl").read_bytes().splitlines(keepends=True)):
+        consumer.recorded.load_lines(third)
+        consumer.read()
+    assert consumer.lives() == timelines(consumer.recorded)
+    of_variants = [
+        each
+        for each in consumer.standing.values()
+        if each.object.owner and each.object.owner.kind == "Workload"
+    ]
+    assert "evicted" in {each.type for each in of_variants}
+    assert all(each.subject.uid == each.object.owner.uid for each in of_variants)
+
+
+def test_a_tenant_gets_no_step_that_its_timeline_would_keep_from_it(new_history):
+    class OnlyWorkloads(Access):
+        def namespaces(self, cluster, kind):
+            return frozenset(["research"] if kind == "Workload" else [])
+
+    scene = preemption_scene()
+    scene.event(scene.victims_job, 30, "Odd", "Something happened to the Job", type_="Warning")
+    recorded = new_history().load_lines(scene.lines())
+    assert {"event", "running"} < {each.data.type for each in Consumer(recorded, namespace="research").read()}
+    recorded.history = History(recorded.database, OnlyWorkloads())
+    tenant = Consumer(recorded)
+    assert "hotfix" not in repr(tenant.read())
+    assert tenant.lives() == timelines(recorded) != {}
 
 
 def test_a_rebuild_that_changes_an_answer_sends_a_correction(new_history):
