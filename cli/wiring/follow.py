@@ -39,9 +39,11 @@ def follow(session: Session, cluster: str, read: Callable[[], Timeline]) -> Iter
 def _end_of_journal(session: Session, cluster: str) -> str | None:
     """None for a tenant, who may not read the feed and so asks for the timeline each time."""
     try:
-        return session.ask(JOURNAL, cluster=cluster, after=NOW).last_cursor
+        journal = session.ask(JOURNAL, cluster=cluster, after=NOW)
     except ForbiddenError:
         return None
+    # A job can go on in another cluster, of which this journal tells nothing.
+    return None if journal.coverage.other_clusters else journal.last_cursor
 
 
 def _untold(timeline: Timeline, told: Counter[tuple[object, ...]]) -> Iterator[Entry]:

@@ -43,6 +43,11 @@ def _of(table: FromClause, cluster: Expression, uid: Expression, key: str = "uid
     return and_(table.c[key] == uid, table.c.cluster == cluster)
 
 
+def is_beside(own: FromClause, other: FromClause) -> Condition:
+    """Anyone can write any UID as an owner, but an owner counts only within its namespace."""
+    return and_(own.c.cluster == other.c.cluster, own.c.namespace == other.c.namespace)
+
+
 def is_copy(own: FromClause) -> Condition:
     """`own` is `objects`, or an alias of it."""
     return and_(own.c.labels != _EMPTY, own.c.labels.has_key(ORIGIN), own.c.kind == "Workload")
@@ -136,9 +141,9 @@ def causes(echo: Any, scope: Scope = anywhere) -> list[tuple[Condition, Select[A
     in_its_attempt = exists().where(*attempt, cause.c.at >= during.c.reserved_at).correlate_except(during)
     by_a_worker = of(was_copied(own, other), cause.c.reason.not_in(BY_THE_MANAGER), in_its_attempt)
     by_the_manager = of(was_copied(other, own), cause.c.at >= own.c.created_at - _SKEW)
-    by_a_variant = of(_of(other, own.c.cluster, own.c.uid, "owner_uid"), in_its_attempt)
+    by_a_variant = of((other.c.owner_uid == own.c.uid) & is_beside(own, other), in_its_attempt)
     by_the_parent = of(
-        _of(other, own.c.cluster, own.c.owner_uid),
+        (other.c.uid == own.c.owner_uid) & is_beside(own, other),
         cause.c.reason.not_in(BY_A_VARIANT),
         cause.c.at.between(echo.at - _SKEW, echo.at),
     )
@@ -176,7 +181,8 @@ def is_superseded(own: FromClause, life: FromClause, at: datetime) -> Condition:
         return tuple_(end, named.c.created_at, func.coalesce(lived.c.ended_at, _NEVER), named.c.uid)
 
     found = exists().where(
-        _of(other, own.c.cluster, own.c.owner_uid, "owner_uid"),
+        other.c.owner_uid == own.c.owner_uid,
+        is_beside(own, other),
         _of(its_life, other.c.cluster, other.c.uid),
         its_life.c.elastic,
         other.c.created_at <= at,

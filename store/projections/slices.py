@@ -22,7 +22,8 @@ _TAKEN_OVER = """
         LATERAL (SELECT * FROM workloads WHERE uid = new.uid AND cluster = new.cluster OFFSET 0) slice,
         LATERAL (SELECT * FROM attempts WHERE workload_uid = new.uid AND cluster = new.cluster OFFSET 0) later
     WHERE old.uid = ANY(%(uids)s::text[]) AND old.cluster = %(cluster)s
-        AND new.cluster = old.cluster AND slice.elastic AND new.uid <> old.uid
+        AND (new.cluster, new.namespace) = (old.cluster, old.namespace)
+        AND slice.elastic AND new.uid <> old.uid
         AND (later.reserved_at, new.created_at, new.uid) > (held.reserved_at, old.created_at, old.uid)
         AND later.reserved_at < coalesce(held.ended_at, 'infinity')"""
 

@@ -44,7 +44,7 @@ def parts_of(reader: Reader, workload: Row[Any], at: datetime | None = None) -> 
         objects.c.cluster == lead.cluster,
         objects.c.kind == "Workload",
     )
-    variants = _visible(reader, *owned) if parents else []
+    variants = _visible(reader, *owned, objects.c.namespace == lead.namespace) if parents else []
     parts = JobParts(lead, slices, variants, _copies(reader, slices))
     reader.turn_to({each.cluster for each in parts.all})
     return parts
@@ -73,7 +73,7 @@ def _parent_of(reader: Reader, workload: Row[Any]) -> Row[Any]:
     if workload.owner_kind != "Workload":
         return workload
     parent = objects.c.uid == workload.owner_uid, objects.c.cluster == workload.cluster, objects.c.resolved
-    return next(iter(_visible(reader, *parent)), workload)
+    return next(iter(_visible(reader, *parent, objects.c.namespace == workload.namespace)), workload)
 
 
 def _original_of(reader: Reader, workload: Row[Any]) -> Row[Any]:
@@ -119,7 +119,7 @@ def slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[
         select(objects, stands.label("stands"))
         .join(workloads, same_object(workloads, objects))
         .where(objects.c.owner_uid == workload.owner_uid, objects.c.cluster == workload.cluster)
-        .where(workloads.c.elastic)
+        .where(objects.c.namespace == workload.namespace, workloads.c.elastic)
         .order_by(objects.c.created_at, workloads.c.ended_at, objects.c.uid)
     )
     return list(rows) if any(each.uid == workload.uid for each in rows) else []

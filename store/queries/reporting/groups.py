@@ -10,6 +10,7 @@ from history.contract.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
 from store.postgres.columns import Time
+from store.postgres.mirrors import is_beside
 from store.postgres.schema import objects, revisions, workloads
 from store.queries.reading.jobs import Expression, Revised
 from store.queries.reading.once import counted_once
@@ -18,7 +19,7 @@ from store.queries.reading.references import same_object
 from store.queries.reporting.frame import Frame
 
 _owners, _parents = objects.alias("owners"), objects.alias("parents")
-_IS_VARIANT = objects.c.owner_kind == "Workload"
+_IS_VARIANT = (objects.c.owner_kind == "Workload") & is_beside(objects, _parents)
 _OF_THE_SPEC = {"localQueue": "local_queue", "priorityClass": "priority_class"}
 
 
@@ -39,9 +40,7 @@ def _of_first_slice(column: str) -> Expression:
     first = (
         select(other.c[column])
         .join(sliced, same_object(other, sliced))
-        .where(
-            other.c.owner_uid == objects.c.owner_uid, other.c.cluster == objects.c.cluster, sliced.c.elastic
-        )
+        .where(other.c.owner_uid == objects.c.owner_uid, is_beside(objects, other), sliced.c.elastic)
         .order_by(other.c.created_at, sliced.c.ended_at, other.c.uid)
     )
     return case((workloads.c.elastic, first.limit(1).correlate_except(other, sliced).scalar_subquery()))

@@ -68,7 +68,8 @@ def test_timelines_are_causal_and_their_admissions_equal_kueues_counters(recordi
         assert not any(entry.inferred for entry in timeline.items if entry.type != "finished")
         assert types.count("evicted") + types.count("pod-disrupted") == workload.eviction_count
         assert all(types[index + 1] == "evicted" for index, type_ in enumerate(types) if type_ == "preempted")
-        assert "scheduled" not in types[: types.index("admitted") if "admitted" in types else None]
+        whole = [entry.type for entry in timeline.items]
+        assert "scheduled" not in whole[: whole.index("admitted") if "admitted" in whole else None]
         assert types.count("quota-reserved") == workload.attempt_count
         admitted[workload.cluster_queue,] += types.count("admitted")
         reserved[workload.cluster_queue,] += types.count("quota-reserved")
