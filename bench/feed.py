@@ -9,7 +9,7 @@ from statistics import median
 from unittest.mock import patch
 
 from bench.baseline import kb_on_disk
-from bench.live import _copies, _watching
+from bench.live import watched_copies, watching
 from bench.rig import PROGRAM, Rig, command, query, report
 from bench.traffic import Change, traffic
 from tests.support.receiver import receiver
@@ -20,7 +20,7 @@ _UNREAD, _KEPT, _FORWARDED = "nobody reads it", "`watch --feed`", "a forwarder o
 
 async def _top_rate(rig: Rig, changes: list[Change], mode: str) -> float:
     with patch.dict(os.environ, KUEUE_HISTORY_FEED=str(mode == _KEPT)), ExitStack() as stack:
-        async with _watching(rig, {}) as live:
+        async with watching(rig, {}) as live:
             await live.listed()
             if mode == _FORWARDED:
                 url, _ = stack.enter_context(receiver())
@@ -38,7 +38,7 @@ async def _top_rate(rig: Rig, changes: list[Change], mode: str) -> float:
 
 
 def measure(rig: Rig) -> None:
-    changes = list(_copies(range(rig.scaled(12))))
+    changes = list(watched_copies(range(rig.scaled(12))))
     rates: dict[str, list[float]] = {_UNREAD: [], _KEPT: [], _FORWARDED: []}
     for _ in range(_ROUNDS):
         for mode, own in rates.items():

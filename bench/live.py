@@ -74,7 +74,7 @@ class Live:
 
 
 @asynccontextmanager
-async def _watching(rig: Rig, existing: dict[str, Existing]) -> AsyncIterator[Live]:
+async def watching(rig: Rig, existing: dict[str, Existing]) -> AsyncIterator[Live]:
     server, kubeconfig = ApiServer(existing), rig.folder / "kubeconfig"
     with rig.database() as url:
         arguments = "watch", "--kubeconfig", str(kubeconfig), "--database-url", url, "--log-level", "warning"
@@ -90,15 +90,15 @@ async def _watching(rig: Rig, existing: dict[str, Existing]) -> AsyncIterator[Li
                     await asyncio.to_thread(watcher.wait)
 
 
-def _copies(numbers: Iterable[int]) -> Iterator[Change]:
+def watched_copies(numbers: Iterable[int]) -> Iterator[Change]:
     return chain.from_iterable(map(traffic().watched, numbers))
 
 
 async def _speed(rig: Rig) -> None:
     base, copies = baseline(rig.server_url), rig.scaled(12)
     # Made beforehand, since the watcher and Postgres need both cores.
-    changes = list(_copies(range(copies)))
-    async with _watching(rig, {}) as live:
+    changes = list(watched_copies(range(copies)))
+    async with watching(rig, {}) as live:
         await live.listed()
         began = time.perf_counter()
         await live.feed(changes)
@@ -107,7 +107,7 @@ async def _speed(rig: Rig) -> None:
         "Live watch, top rate",
         f"{rate:,.0f} changes/s, {rate / base.changes_per_second:.1f} times the baseline",
     )
-    async with _watching(rig, {}) as live:
+    async with watching(rig, {}) as live:
         await live.listed()
         await live.feed(changes, rate / 2)
         median, p99 = percentile(live.delays, 0.5), percentile(live.delays, 0.99)
@@ -136,10 +136,10 @@ def _existing(kind: str, total: int) -> Existing:
 
 async def _cold_start(rig: Rig) -> None:
     sizes = {kind: rig.scaled(total) for kind, total in _COLD_START.items()}
-    async with _watching(rig, {kind: _existing(kind, total) for kind, total in sizes.items()}) as live:
+    async with watching(rig, {kind: _existing(kind, total) for kind, total in sizes.items()}) as live:
         began = time.perf_counter()
         flowing = asyncio.create_task(
-            live.feed((each for each in _copies(count()) if each.kind == "Workload"), 200)
+            live.feed((each for each in watched_copies(count()) if each.kind == "Workload"), 200)
         )
         await live.listed()
         flowing.cancel()
@@ -153,9 +153,9 @@ async def _cold_start(rig: Rig) -> None:
 
 async def _soak(rig: Rig) -> None:
     seconds, levels = rig.scaled(_SOAK_SECONDS), []
-    async with _watching(rig, {}) as live:
+    async with watching(rig, {}) as live:
         await live.listed()
-        changes = _copies(count())
+        changes = watched_copies(count())
         for _ in range(4):
             await live.feed(islice(changes, seconds * _SOAK_RATE // 4), _SOAK_RATE)
             levels.append(f"{memory_mib(live.pid, 'VmRSS'):.0f}")
