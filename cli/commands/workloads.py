@@ -66,8 +66,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
 
 def state_of(session: Session, workload: WorkloadSummary) -> str:
     if bounds := unknown_bounds(workload, session.time):
-        outcome = "" if workload.state == "unknown" else "outcome unknown, "
-        return f"{workload.state} ({outcome}{bounds})"
+        return f"{workload.state} ({bounds})"
     detail = workload.cause or workload.outcome
     if workload.can_ever_fit is False and detail != "exceeds-quota":
         detail = f"{detail}, can never fit"

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from history.contract.pods import PodSummary
 from history.contract.status import ClusterStatus
 from history.contract.wire import Coverage, Gap
-from history.contract.workloads import Attempt, PhaseSummary, WorkloadDetail, WorkloadSummary
+from history.contract.workloads import Attempt, PhaseSummary, WorkloadSummary
 from history.times import format_duration
 
 Clock = Callable[[datetime], str]
@@ -117,17 +117,13 @@ def behind(cluster: ClusterStatus) -> str | None:
 
 def unknown_bounds(summary: WorkloadSummary | PodSummary, clock: Clock) -> str | None:
     """For what was lost in a gap: when it may have ended."""
-    if isinstance(summary, PodSummary):
-        since, lost = summary.unknown_since, False
-    else:
-        is_lost = summary.state == "unknown" and summary.resolution == "resolved"
-        since, lost = summary.state_since if is_lost else None, summary.outcome == "unknown"
-        if lost and isinstance(summary, WorkloadDetail):
-            since = next((each.started_at for each in summary.phases[-1:] if each.state == "unknown"), None)
-    if since and summary.ended_at and since < summary.ended_at:
-        return f"ended between {clock(since)} and {clock(summary.ended_at)}"
-    if summary.ended_at and (since or lost):
-        return f"ended in a gap, by {clock(summary.ended_at)}"
+    since, end = summary.unknown_since, summary.ended_at
+    if since and end:
+        return (
+            f"ended between {clock(since)} and {clock(end)}"
+            if since < end
+            else f"ended in a gap, by {clock(end)}"
+        )
     return f"not seen since {clock(since)}" if since else None
 
 

@@ -107,6 +107,8 @@ class WorkloadSummary(Wire):
     can_ever_fit: bool | None
     # It is a slice that waits, while an earlier one holds the job's quota.
     grows: bool
+    # It was lost in a gap, and may have ended at any time from this one up to `endedAt`, if any.
+    unknown_since: datetime | None
 
 
 class PodSetSummary(Wire):

@@ -168,9 +168,11 @@ def _unseen_workload_row(cluster: str, uid: str, life: Life[Workload]) -> Row:
 def _summary(workload: Workload, folded: Folded) -> Row:
     intervals = folded.intervals
     last, revision = intervals.last_phase, revision_of(workload)
+    went_unseen = intervals.outcome == "unknown"
+    ended_at = None if went_unseen and last.state == "unknown" else intervals.ended_at
     return {
-        "state": intervals.final_state or last.state,
-        "state_since": intervals.ended_at or last.started_at,
+        "state": "unknown" if went_unseen else intervals.final_state or last.state,
+        "state_since": ended_at or last.started_at,
         "cause": "" if intervals.ended_at else last.cause,
         "cluster_queue": last.cluster_queue,
         "ended_at": intervals.ended_at,

@@ -63,7 +63,12 @@ def test_what_a_gap_hid_is_unknown_with_its_bounds(new_history):
     )
     assert "10s at least 1m 30s default node-1 unknown" in ask(history, "timeline lost")[0]
     gone, _ = ask(history, "timeline gone")
-    assert "(outcome unknown, ended between 2026-03-01 12:01:40 and 2026-03-01 12:16:40)" in gone
+    bounds = "unknown (ended between 2026-03-01 12:01:40 and 2026-03-01 12:16:40)"
+    assert bounds in gone
+    for when in ("", " --at 2026-03-01T12:10:00Z"):
+        unknown = ask(history, f"ls --state unknown{when}")[0]
+        assert (" gone " in unknown, " lost " in unknown, bounds in unknown) == (True, True, not when)
+    assert "team/gone went while nothing was watching, so whether it had" in ask(history, "why gone")[0]
     assert "10s 1m 30s to 16m 30s" in gone
     # Each held one core for 90 s, and perhaps for 900 s or 1,000 s more.
     usage, _ = ask(history, "report usage --group-by workload")

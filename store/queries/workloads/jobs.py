@@ -36,7 +36,7 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     has_parent = exists().where(same_object(objects, parent, "owner_uid"), parent.c.kind == "Workload")
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
-    if not query.node and query.state in (None, "pending", "finished", "deleted"):
+    if not query.node and query.state in (None, "pending", "finished", "deleted", "unknown"):
         yield ~mirrors.is_superseded(objects, workloads, query.at or (query.until or NEVER) - TICK)
     if query.node or query.owner_uid or not has_copies(reader):
         return

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Row, Select, case, func, select
 
 from history.contract.question import ObjectQuery
-from history.contract.wire import ConditionSummary, Page
+from history.contract.wire import ConditionSummary, Page, Reference
 from history.contract.workloads import (
     PodSetSummary,
     WorkloadDetail,
@@ -129,6 +129,7 @@ def _summaries(
             labels=row.labels,
             created_at=row.created_at,
             ended_at=row.ended_at,
+            unknown_since=row.state_since if _is_lost(row, known[row.cluster, row.uid]) else None,
             attempt_count=sum(each.attempt_count for each in counted[row.cluster, row.uid]),
             eviction_count=sum(evicted[each.cluster, each.uid] for each in counted[row.cluster, row.uid]),
             grows=row.state == "pending" and any(each.holds_quota for each in siblings[row.cluster, row.uid]),
@@ -136,6 +137,11 @@ def _summaries(
         )
         for row in rows
     ]
+
+
+def _is_lost(row: Row[Any], reference: Reference) -> bool:
+    """One that only Events tell of was never in sight."""
+    return bool(row.state == "unknown" and reference.resolution == "resolved")
 
 
 def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:

@@ -131,7 +131,7 @@ def test_a_workload_that_vanished_has_an_inferred_deletion_and_no_known_outcome(
         300,
     )
     detail = recorded.workload("job")
-    assert (detail.state, detail.outcome, detail.attempts[0].ending) == ("deleted", "unknown", "unknown")
+    assert (detail.state, detail.outcome, detail.attempts[0].ending) == ("unknown", "unknown", "unknown")
 
     workload.finish(100).delete(120)
     recorded.load_lines(scene.lines())
@@ -202,7 +202,7 @@ def test_a_deletion_that_only_an_audit_log_tells_of_leaves_the_outcome_unknown(n
     files = (CASES / f"gap-deletion{part}.jsonl" for part in ("", "-audit", "-later"))
     ledger = new_history().load(*files).workload("ledger")
     last = ledger.phases[-1]
-    assert (ledger.state, ledger.outcome, last.state) == ("deleted", "unknown", "unknown")
+    assert (ledger.state, ledger.outcome, last.state) == ("unknown", "unknown", "unknown")
     assert (f"{last.started_at:%T}", f"{last.ended_at:%T}") == ("09:05:00", "10:30:00")
 
 
