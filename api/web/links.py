@@ -17,6 +17,7 @@ _FOLDERS = {
     "ClusterQueue": "cluster-queues",
     "LocalQueue": "local-queues",
     "Cohort": "cohorts",
+    "Node": "nodes",
     "ResourceFlavor": "resource-flavors",
 }
 
@@ -64,13 +65,15 @@ class Links:
             or reference.kind == "PodGroup"
         ):
             return None
+        if reference.kind == "Node":
+            return self.named("Node", reference.name or "", reference.cluster, at)
         folder = _FOLDERS.get(reference.kind, "owners")
         return self.to(f"/{folder}/{quote(reference.uid, safe='')}", reference.cluster, at=at)
 
     def named(
         self, kind: str, name: str, cluster: str, at: datetime | None = None, namespace: str | None = None
     ) -> str:
-        """A queue, cohort or flavor as it was `at` that moment."""
+        """A queue, cohort, flavor or Node as it was `at` that moment."""
         return self.to(f"/{_FOLDERS[kind]}/{quote(name, safe='')}", cluster, namespace=namespace, at=at)
 
     def api(self, question: Question[Any, Any], **parameters: Value) -> str:

@@ -20,7 +20,7 @@ from history.contract.evictions import EvictedBy
 from history.contract.workloads import WorkloadState
 from history.errors import HistoryError
 from history.kubernetes.quantities import format_quantity
-from history.reports.amounts import format_share, hours_name, scarcest_first
+from history.reports.amounts import format_lost, format_share, hours_name, scarcest_first
 from history.times import format_duration
 
 POLICY = (
@@ -52,6 +52,7 @@ _templates.globals |= {
     "between": wording.between,
     "clock": wording.clock,
     "counted": wording.counted,
+    "format_lost": format_lost,
     "held": caveats.held,
     "hours_name": hours_name,
     "job_kind": wording.job_kind,

@@ -3,7 +3,6 @@
 from typing import Any
 
 import click
-import msgspec
 
 from cli.output.terminal import note, table
 from cli.wiring import options
@@ -12,8 +11,7 @@ from cli.wiring.session import Session, asking
 from history.contract.changes import CONFIG_CHANGES, ConfigChange
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Page
-
-_LONGEST_VALUE = 120
+from history.lifecycle.changes import describe_change
 
 
 @click.command()
@@ -56,12 +54,5 @@ def _changes_table(session: Session, page: Page[ConfigChange]) -> None:
 
 
 def _lines(change: ConfigChange) -> list[str]:
-    lines = [f"{each.path}: {_value(each.before)} -> {_value(each.after)}" for each in change.changes]
+    lines = [describe_change(each) for each in change.changes]
     return lines or [change.type]
-
-
-def _value(value: object) -> str:
-    if value is None:
-        return "(unset)"
-    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

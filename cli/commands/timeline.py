@@ -1,4 +1,4 @@
-"""`timeline`: one life, oldest first."""
+"""`timeline`: one life, or what happened in one place, oldest first."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import click
 
 from cli.commands.evictions import abridged
+from cli.commands.places import place_heading, place_named
 from cli.commands.workloads import state_of
 from cli.output.terminal import note, print_json, printable, say, table
 from cli.wiring import options
@@ -14,12 +15,19 @@ from cli.wiring.options import option
 from cli.wiring.session import Session, asking
 from history.contract.caveats import held, waited
 from history.contract.jobs import AttemptOfJob, attempts_of_job, placement
+from history.contract.lookup import LOOKUP
+from history.contract.places import PLACE_TIMELINES, PlaceEntry, PlaceTimeline
+from history.contract.question import MOST_ITEMS
 from history.contract.tabular import items_to_csv
 from history.contract.timelines import Entry, Timeline, timeline_question
 from history.contract.wire import Reference
 from history.contract.workloads import WORKLOAD, WorkloadDetail
+from history.errors import NotFoundError, UsageError
 from history.kubernetes.quantities import format_amounts
+from history.reports.amounts import format_lost
 from history.times import format_duration
+
+_FOLLOWED_SINCE = "1h"
 
 
 @click.command()
@@ -29,6 +37,7 @@ from history.times import format_duration
 @option("--at", metavar="TIME", help="Of several lives of the name, take the one of this moment.")
 @option("--all", "routine", is_flag=True, help="In a table, show routine Events too.")
 @option("-f", "--follow", "following", is_flag=True, help="Keep printing new entries, until it is deleted.")
+@option("--limit", type=click.IntRange(min=0), metavar="N", help="The first N entries, or 0 for all.")
 @asking()
 def timeline(
     session: Session,
@@ -39,14 +48,30 @@ def timeline(
     at: str | None,
     routine: bool,
     following: bool,
+    limit: int | None,
 ) -> None:
-    """Show the whole life of a job or Pod.
+    """Show the whole life of a job or Pod, or what happened on a Node or in a ClusterQueue.
 
-    NAME is a Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID.
+    NAME is a Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID. Or it is
+    node/NAME or clusterqueue/NAME.
     """
+    if place := place_named(name):
+        try:
+            if at or namespace:
+                raise UsageError(f"a {place[0]} takes a window, such as --since 12h, and no --at or -n")
+            _place_timeline(session, *place, since, until, limit, routine, following)
+            return
+        except (NotFoundError, UsageError) as error:
+            # A namespace can be called so too.
+            try:
+                session.ask(LOOKUP, name=name, namespace=namespace, at=at)
+            except NotFoundError:
+                raise error from None
     subject = session.find(name, namespace, at)
     which = {"uid": subject.uid, "cluster": subject.cluster}
-    read = partial(session.pages, timeline_question(subject.kind), 0, since=since, until=until, **which)
+    read = partial(
+        session.pages, timeline_question(subject.kind), limit or 0, since=since, until=until, **which
+    )
     if following:
         _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
         return
@@ -67,6 +92,39 @@ def timeline(
     session.show_page(read(), Entry, as_table)
 
 
+def _place_timeline(
+    session: Session,
+    kind: str,
+    name: str,
+    since: str | None,
+    until: str | None,
+    limit: int | None,
+    routine: bool,
+    following: bool,
+) -> None:
+    question = PLACE_TIMELINES[kind]
+    if following:
+        # The window's start must not move on as it is followed.
+        start = session.query(question, name=name, since=since or _FOLLOWED_SINCE).since
+        read = partial(session.pages, question, 0, name=name, since=start and start.isoformat(), until=until)
+        subject = read().subject
+        _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
+        return
+
+    def as_table(session: Session, place: PlaceTimeline) -> None:
+        place_heading(session, place)
+        if entries := [each for each in place.items if routine or not each.routine]:
+            entries_table(session, place.subject, entries)
+        else:
+            say(f"Nothing is on record of it{' in this window' if since or until else ''}.")
+
+    if limit is None and session.output == "table":
+        limit = MOST_ITEMS
+    session.show_page(
+        session.pages(question, limit, name=name, since=since, until=until), PlaceEntry, as_table
+    )
+
+
 def _print_as_they_come(
     session: Session, subject: Reference, entries: Iterable[Entry], routine: bool
 ) -> None:
@@ -75,7 +133,7 @@ def _print_as_they_come(
         if session.output == "json":
             print_json(entry, indent=-1)
         elif session.output == "csv":
-            text = items_to_csv(Entry, [entry])
+            text = items_to_csv(type(entry), [entry])
             click.echo(text.partition("\n")[2] if index else text, nl=False)
         elif routine or not entry.routine:
             at, what, detail = entry_row(session, subject, entry)
@@ -110,11 +168,18 @@ def entries_table(session: Session, subject: Reference, entries: Iterable[Entry]
 def entry_row(session: Session, subject: Reference, entry: Entry) -> tuple[str, str, str]:
     what = entry.type + (f" x{entry.count}" if entry.count else "")
     detail = _story(entry)
-    if not entry.is_of_the_job(subject):
+    remarks = []
+    if isinstance(entry, PlaceEntry):
+        if (entry.object.kind, entry.object.name) != (subject.kind, subject.name):
+            job = f" of {entry.workload.label}" if entry.workload else ""
+            kind = "" if entry.object.kind == "Workload" else f"{entry.object.kind} "
+            detail = f"{kind}{entry.object.label}{job}" + (f": {detail}" if detail else "")
+        if entry.lost and entry.lost.resource_seconds:
+            remarks.append(f"lost {format_lost(entry.lost)}")
+    elif not entry.is_of_the_job(subject):
         others = " and others" if entry.count and entry.node_count else ""
         detail = f"{entry.object.kind} {entry.object.name}{others}" + (f": {detail}" if detail else "")
-    remarks = []
-    if entry.node:
+    if entry.node and (subject.kind != "Node" or entry.nodes):
         remarks.append(f"on {abridged(entry.nodes or [entry.node], entry.node_count)}")
     if entry.actor:
         remarks.append(f"by {entry.actor}")

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from history.contract.changes import FieldChange
+
+_LONGEST_VALUE = 120
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[FieldChange]:
@@ -30,3 +34,14 @@ def _entries(value: Any) -> dict[str, Any]:
         return {}
     named = {each["name"]: each for each in value if isinstance(each.get("name"), str)}
     return named if len(named) == len(value) else {str(place): each for place, each in enumerate(value)}
+
+
+def describe_change(change: FieldChange) -> str:
+    return f"{change.path}: {_value(change.before)} -> {_value(change.after)}"
+
+
+def _value(value: object) -> str:
+    if value is None:
+        return "(unset)"
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -31,7 +31,7 @@ _AT_ONCE = timedelta(seconds=2)
 _REPLACED = "WorkloadSliceReplaced"
 _SCHEDULING_EVENTS = {"FailedScheduling": "unschedulable", "Scheduled": "scheduled"}
 _DEACTIVATION_EVENTS = ("MaximumExecutionTimeExceeded", "AdmissionCheckRejected")
-_ROUTINE_REASONS = frozenset(
+ROUTINE_REASONS = frozenset(
     [
         "AddedInterface",
         "Completed",
@@ -200,7 +200,7 @@ def _event_steps(view: LifeView) -> Iterator[Step]:
             continue
         type_ = _SCHEDULING_EVENTS.get(event.reason, "event") if kind == "Pod" else "event"
         node = event.message.rpartition(" to ")[2] if type_ == "scheduled" else event.host
-        routine = event.type == "Normal" and event.reason in _ROUTINE_REASONS
+        routine = event.type == "Normal" and event.reason in ROUTINE_REASONS
         for at, count, message in sighting.occurrences():
             fact = Fact(type_, at, at, False, event.reason, message, count, node, hearsay=True)
             yield Step(fact, view.reference, at, routine=routine)

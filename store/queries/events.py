@@ -1,9 +1,10 @@
 """Lists of Events."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, cast
 
-from sqlalchemy import Select, literal_column, or_, select, text
+from sqlalchemy import Row, Select, literal_column, or_, select, text
 
 from history.contract.events import EventsQuery, EventSummary
 from history.contract.wire import Page, Reference
@@ -33,6 +34,10 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     if any(wanted.values()):
         statement = _hour_by_hour(statement, query)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
+    return Page(event_summaries(reader, rows), cursor, reader.coverage(("Event",), query.since, query.until))
+
+
+def event_summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[EventSummary]:
     observations = observations_of_rows(reader.connection, rows)
     found = [
         (row, cast("Event", each.object).credible_at(each.observed_at), each.source)
@@ -40,7 +45,7 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     ]
     named = [(row.cluster, ref) for row, event, _ in found for ref in (event.regarding, event.related)]
     known = references(reader, ((cluster, ref.uid) for cluster, ref in named if ref and ref.uid))
-    items = [
+    return [
         EventSummary(
             cluster=row.cluster,
             uid=event.uid,
@@ -58,7 +63,6 @@ def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
         )
         for row, event, source in found
     ]
-    return Page(items, cursor, reader.coverage(("Event",), query.since, query.until))
 
 
 def _hour_by_hour(statement: Select[Any], query: EventsQuery) -> Select[Any]:

@@ -24,6 +24,7 @@ _KIND_OF_PATH = {
     "local-queues": "LocalQueue",
     "cluster-queues": "ClusterQueue",
     "cohorts": "Cohort",
+    "nodes": "Node",
     "resource-flavors": "ResourceFlavor",
 }
 # Nearly every question has these, and handles them in shared code, so one probe of each will do.
@@ -44,12 +45,14 @@ def objects_of(recording):
 
 
 def _shared_by(things, own):
-    """The queues, cohorts and flavors that these objects use."""
+    """The queues, cohorts, Nodes and flavors that these objects use."""
     names = {each["spec"]["clusterQueue"] for each in own if each["kind"] == "LocalQueue"}
     queues = [each for each in things if each["kind"] == "ClusterQueue" and each["name"] in names]
     cohorts = {each["spec"].get("cohortName") or each["spec"].get("cohort") for each in queues} - {None}
     flavor = next(each for each in things if each["kind"] == "ResourceFlavor")
-    return [*queues, *({"kind": "Cohort", "name": name} for name in sorted(cohorts)), flavor]
+    nodes = {each["spec"].get("nodeName") for each in own if each["kind"] == "Pod"} - {None}
+    named = [("Cohort", name) for name in sorted(cohorts)] + [("Node", name) for name in sorted(nodes)]
+    return [*queues, *({"kind": kind, "name": name} for kind, name in named), flavor]
 
 
 class Sweep:

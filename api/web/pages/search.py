@@ -19,7 +19,7 @@ _WORKLOAD_FILTERS = ("namespace", "clusterQueue", "state", "since", "until", "at
 _POD_FILTERS = ("name", "namespace", "node", "reason", "since", "until", "workloadUid")
 _EVICTION_FILTERS = (
     *("victim", "preemptor", "namespace", "clusterQueue", "preemptorClusterQueue", "node"),
-    *("by", "reason", "verdict", "since", "until"),
+    *("by", "reason", "verdict", "labelSelector", "since", "until"),
 )
 
 

@@ -62,7 +62,7 @@ def select_evictions(
 
 def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
     statement = select_evictions(reader, namespace=query.namespace)
-    return _page(reader, query, statement.where(*_told_once(reader, query)))
+    return _page(reader, query, statement.where(*told_once(reader, query)))
 
 
 def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
@@ -70,7 +70,7 @@ def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
     return _page(reader, query, statement.where(evictions.c.preemption))
 
 
-def _told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
+def told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
     """An eviction that echoes another is left out, if that one is of the same list."""
 
     def scope(cause: FromClause) -> Iterator[ColumnElement[bool]]:

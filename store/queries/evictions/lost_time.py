@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, select
 
@@ -33,25 +34,46 @@ _CHARGES = """
     WHERE a.cluster = %(cluster)s AND c.workload_uid = ANY(%(uids)s::text[])"""
 
 
+class _Told(NamedTuple):
+    id: str
+    victim_uid: str
+    attempt: int | None
+    by: str
+    at: datetime
+
+
 def fill_lost_time(reader: Reader, evictions: Sequence[Eviction]) -> None:
     for cluster in {each.cluster for each in evictions}:
-        own = [each for each in evictions if each.cluster == cluster and each.victim.uid]
-        if by_kueue := [each for each in own if each.attempt]:
-            _of_workloads(reader, cluster, by_kueue)
-        if of_pods := [each for each in own if each.by != "kueue"]:
-            _of_pods(reader, cluster, of_pods)
+        own = [each for each in evictions if each.cluster == cluster]
+        # A victim that is hidden has no UID.
+        told = [
+            _Told(each.id, each.victim.uid, each.attempt, each.by, each.at) for each in own if each.victim.uid
+        ]
+        lost = lost_by_eviction(reader, cluster, told)
+        for each in own:
+            each.lost = lost.get(each.id)
 
 
-def _of_workloads(reader: Reader, cluster: str, evictions: list[Eviction]) -> None:
-    uids = {each.victim.uid for each in evictions}
-    found = bulk.execute(
-        reader.connection, _FIRST_OF_ITS_ATTEMPT, uids=uids, cluster=cluster, interrupted=INTERRUPTED
-    )
-    first = {row.id for row in found}
-    keys = {each.id: (each.victim.uid or "", each.attempt or 0) for each in evictions if each.id in first}
-    held = held_by_attempts(reader, cluster, keys.values())
-    for each in evictions:
-        each.lost = held.get(keys[each.id]) if each.id in keys else lost_time([])
+def lost_by_eviction(
+    reader: Reader, cluster: str, evictions: Sequence[_Told | Row[Any]]
+) -> dict[str, LostTime]:
+    """By id, where it is on record."""
+    lost: dict[str, LostTime] = {}
+    if keys := {each.id: (each.victim_uid, each.attempt) for each in evictions if each.attempt}:
+        uids = {uid for uid, _ in keys.values()}
+        found = bulk.execute(
+            reader.connection, _FIRST_OF_ITS_ATTEMPT, uids=uids, cluster=cluster, interrupted=INTERRUPTED
+        )
+        first = {row.id for row in found}
+        held = held_by_attempts(reader, cluster, keys.values())
+        lost = {id_: held[key] if id_ in first else lost_time([]) for id_, key in keys.items() if key in held}
+    if of_pods := [each for each in evictions if each.by != "kueue"]:
+        wanted = among(pods.c.uid, {each.victim_uid for each in of_pods}), pods.c.cluster == cluster
+        placed = {row.uid: row for row in reader.rows(select(pods).where(*wanted)) if row.scheduled_at}
+        for each in of_pods:
+            if (pod := placed.get(each.victim_uid)) and pod.scheduled_at <= each.at:
+                lost[each.id] = held_by_pod(reader, pod)
+    return lost
 
 
 def held_by_attempts(reader: Reader, cluster: str, keys: Iterable[AttemptKey]) -> dict[AttemptKey, LostTime]:
@@ -67,15 +89,6 @@ def held_by_attempts(reader: Reader, cluster: str, keys: Iterable[AttemptKey]) -
         (sure if row.sure else unsure)[row.workload_uid, row.number].append(held)
     watched = bool(reader.records[cluster].spans("Pod"))
     return {key: lost_time(sure[key], unsure[key], pods_watched=watched) for key in {*sure, *unsure}}
-
-
-def _of_pods(reader: Reader, cluster: str, evictions: list[Eviction]) -> None:
-    uids = {each.victim.uid for each in evictions}
-    found = select(pods).where(among(pods.c.uid, uids), pods.c.cluster == cluster)
-    placed = {row.uid: row for row in reader.rows(found.where(pods.c.scheduled_at.is_not(None)))}
-    for each in evictions:
-        if (pod := placed.get(each.victim.uid)) and pod.scheduled_at <= each.at:
-            each.lost = held_by_pod(reader, pod)
 
 
 def held_by_pod(reader: Reader, pod: Row[Any]) -> LostTime:

@@ -1,0 +1,75 @@
+"""What happened on a Node, or in a ClusterQueue, in a window."""
+
+from datetime import timedelta
+from typing import Any
+
+from litestar import Response
+
+from api.web.charts.axis import Axis
+from api.web.charts.lanes import Lane, bars, marks, pod_spells
+from api.web.rendering import page, render
+from api.web.visit import ChartWindow, Missing, Visit
+from api.web.wording import reference_to
+from history.contract.evictions import EVICTIONS
+from history.contract.places import PLACE_TIMELINES, withheld
+from history.contract.pods import PODS
+from history.contract.question import MOST_ITEMS
+from history.reports.places.losses import in_sentences
+
+_FIELDS = "since", "until", "at", "cursor"
+_USUAL_WINDOW = timedelta(hours=24)
+_ENTRIES = 300
+_MOST_PODS = 100
+
+
+@page("/nodes/{name:str}", *_FIELDS)
+def node(visit: Visit, name: str) -> Response[str]:
+    return _place(visit, "Node", name)
+
+
+@page("/cluster-queues/{name:str}/timeline", *_FIELDS)
+def cluster_queue_timeline(visit: Visit, name: str) -> Response[str]:
+    return _place(visit, "ClusterQueue", name)
+
+
+def _place(visit: Visit, kind: str, name: str) -> Response[str]:
+    """`at` only places the window."""
+    question, window = PLACE_TIMELINES[kind], visit.window(_USUAL_WINDOW)
+    place = visit.ask(question, name=name, **window.bounds, **visit.pick("cursor"), limit=_ENTRIES)
+    visit.cluster = place.subject.cluster
+    return render(
+        visit,
+        "place.html",
+        place=place,
+        window=window,
+        sentences=in_sentences(place.summary, kind) if place.summary else [],
+        withheld=withheld(place),
+        as_json=visit.links.api(question, name=name, **window.bounds, cluster=visit.cluster),
+        **_pods(visit, name, window) if kind == "Node" and place.summary else {},
+    )
+
+
+def _pods(visit: Visit, name: str, window: ChartWindow) -> dict[str, Any]:
+    axis, horizon = Axis(window.start, window.end, visit.zone), visit.extent[1]
+    pods = visit.related(PODS, node=name, **window.bounds, limit=_MOST_PODS)
+    evictions = visit.related(EVICTIONS, node=name, **window.bounds, limit=MOST_ITEMS)
+    if isinstance(pods, Missing) or isinstance(evictions, Missing):
+        return {}
+    lanes = []
+    for pod in reversed(pods.items):
+        here = [
+            each for each in pod_spells(pod, horizon) if pod.scheduled_at and each.start >= pod.scheduled_at
+        ]
+        whose = {pod.uid, pod.workload and pod.workload.uid}
+        evicted = [
+            (each.at, f"Evicted ({each.reason})", visit.links.life(each.victim, each.at))
+            for each in evictions.items
+            if each.victim.uid in whose and pod.created_at <= each.at <= (pod.ended_at or each.at)
+        ]
+        if drawn := bars(axis, here):
+            label = f"{pod.namespace}/{pod.name}"
+            lanes.append(Lane(label, drawn, marks(axis, "eviction", evicted), reference_to(pod), pod.state))
+    return {"axis": axis, "lanes": lanes, "more_pods": pods.next_cursor is not None}
+
+
+PAGES = node, cluster_queue_timeline
