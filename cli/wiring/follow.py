@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from cli.output.terminal import note
 from cli.wiring.session import Session
 from history.contract.journal import JOURNAL, NOW
+from history.contract.places import PlaceTimeline
 from history.contract.timelines import Entry, Timeline
 from history.errors import ForbiddenError, UnavailableError
 
 _POLL_SECONDS = 1
 
 
-def follow(session: Session, cluster: str, read: Callable[[], Timeline]) -> Iterator[Entry]:
+def follow(session: Session, cluster: str, read: Callable[[], Timeline | PlaceTimeline]) -> Iterator[Entry]:
     """Each entry once, and again when more repeats fold into it. Ends when the subject has been deleted."""
     told: Counter[tuple[object, ...]] = Counter()
     position, unavailable = None, False
@@ -46,7 +47,7 @@ def _end_of_journal(session: Session, cluster: str) -> str | None:
     return None if journal.coverage.other_clusters else journal.last_cursor
 
 
-def _untold(timeline: Timeline, told: Counter[tuple[object, ...]]) -> Iterator[Entry]:
+def _untold(timeline: Timeline | PlaceTimeline, told: Counter[tuple[object, ...]]) -> Iterator[Entry]:
     seen: Counter[tuple[object, ...]] = Counter()
     for entry in timeline.items:
         # Not its time or its message, which later evidence can refine.

@@ -29,7 +29,7 @@ class Readmissions:
         follows_a_flip = bool(eviction.eviction and eviction.eviction.flipped and eviction.at <= claim.at)
         if not (self._has_events or follows_a_flip):
             return False
-        earliest = (each.eviction and each.eviction.not_before for each in (claim, eviction))
+        earliest = (each.eviction.not_before for each in (claim, eviction) if each.eviction)
         first, last = min(claim.at, eviction.at, *filter(None, earliest)), max(claim.at, eviction.at)
         index = bisect_left(self._times, first.replace(microsecond=0))
         dated = index < len(self._times) and self._times[index] < last + SECOND

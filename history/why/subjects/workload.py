@@ -66,8 +66,9 @@ class _WorkloadInquiry:
             leading, stops, without([*replaced, *mishaps], leading), holdups, abridged=abridged
         )
         stage = self._stage(leading)
+        state = "unknown" if self.end and outcome_of(self.end) == "unknown" else self.state
         narrative = Narrative(
-            stage, self.state, [self.view.reference, self._status(stage, leading)], leading, earlier
+            stage, state, [self.view.reference, self._status(stage, leading)], leading, earlier
         )
         narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
         narrative.waited = waited(self._spells(self.of_pods.unschedulable()))

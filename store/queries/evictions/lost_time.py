@@ -97,6 +97,6 @@ def held_by_pod(reader: Reader, pod: Row[Any]) -> LostTime:
     sure_until = min(pod.unknown_since or last, last)
     requests = pod.requests.items()
     return lost_time(
-        [Held(*request, pod.scheduled_at, sure_until, pod.running_at) for request in requests],
-        [Held(*request, sure_until, last) for request in requests if sure_until < last],
+        [Held(name, amount, pod.scheduled_at, sure_until, pod.running_at) for name, amount in requests],
+        [Held(name, amount, sure_until, last) for name, amount in requests if sure_until < last],
     )

@@ -40,7 +40,7 @@ from store.queries.reading.references import same_object
 
 Expression = ColumnElement[Any]
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Expression] = {
     "workload_uid": cast(null(), Text),
     "state": cast(null(), Text),
     "since": cast(null(), Time),
@@ -53,7 +53,9 @@ _LAST_SURE = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
 
 def _move(what: str | Expression, at: Expression, key: Expression, **fields: Expression) -> Select[Any]:
     """`key` tells apart the rows of one time."""
-    columns = _DEFAULTS | fields | {"what": literal(what) if isinstance(what, str) else what, "at": at}
+    columns: dict[str, Expression] = (
+        _DEFAULTS | fields | {"what": literal(what) if isinstance(what, str) else what, "at": at}
+    )
     return select(*(columns[name].label(name) for name in Move._fields), key.label("key"))
 
 

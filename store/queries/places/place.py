@@ -33,7 +33,7 @@ class Place:
 
     @property
     def cluster(self) -> str:
-        return self.reader.clusters[0]
+        return str(self.reader.clusters[0])
 
     @property
     def is_node(self) -> bool:

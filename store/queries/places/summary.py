@@ -15,7 +15,7 @@ from store.queries.reading.references import references
 def summary_of(place: Place) -> PlaceSummary:
     reader, cluster, window = place.reader, place.cluster, (place.since, place.until)
     blows = _blows(place)
-    keys = [(uid, number) for uid, number in reader.rows(place.failed_attempts())]
+    keys = [(row.workload_uid, row.number) for row in reader.rows(place.failed_attempts())]
     held = held_by_attempts(reader, cluster, keys) if keys else {}
     failed = {key[0]: held.get(key) for key in keys}
     if place.is_node:
@@ -37,7 +37,7 @@ def summary_of(place: Place) -> PlaceSummary:
         lost=total_of(each.lost for each in losses if each.lost),
         failed=total_of(each.failed for each in losses if each.failed),
         hit_count=len(losses),
-        hit=[Hit(known[cluster, uid], *rest) for uid, *rest in losses[:MOST_HIT]],
+        hit=[Hit(known[cluster, each.job_uid], *each[1:]) for each in losses[:MOST_HIT]],
     )
 
 

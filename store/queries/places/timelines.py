@@ -71,7 +71,7 @@ def _subject(place: Place, own: Sequence[Revision]) -> Reference:
 def _state(place: Place, own: Sequence[Revision]) -> PlaceState | None:
     last = (place.until or NEVER) - TICK
     then = next((each for each in reversed(own) if each.holds_at(last)), None)
-    return then and PlaceState(then.spec, then.labels, then.conditions)
+    return PlaceState(then.spec, then.labels, then.conditions) if then else None
 
 
 def _changes(
@@ -124,7 +124,7 @@ def _events(place: Place, after: Position | None, count: int) -> dict[Position, 
     own = events.c
     at = func.greatest(own.first_at, place.since or EPOCH).label("at")
     position = at, literal("event").label("what"), cast(own.id, Text).label("key")
-    source = select(own.cluster, own.node, own.subject, own.seq, *position).where(place.events())
+    source: Select[Any] = select(own.cluster, own.node, own.subject, own.seq, *position).where(place.events())
     rows = _next(place, source, after, count)
     described = zip(rows, event_summaries(place.reader, rows), strict=True)
     return {(row.at, row.rank, row.key): entry_of_event(each, row.at) for row, each in described}
