@@ -24,7 +24,6 @@ from cli.wiring.session import Session
 from cli.wiring.storage import Storage, storage_options
 from history.contract.feed import FEED, FeedQuery
 from history.errors import HistoryError, NotFoundError, UsageError
-from history.feed.filters import Filter
 from store.postgres.database import Database
 from store.queries.catalog import History
 from store.queries.feed.forwarders import turn_of
@@ -64,8 +63,7 @@ class Destination:
         base_url = self.base_url and str(receiver_url("--base-url", self.base_url)).rstrip("/")
         if self.webhook:
             keys = [] if self.webhook_secret is None else signing_keys(self.webhook_secret)
-            with_evictions = Filter(query).has_type("evicted")
-            return Webhook(self.url, headers, base_url, keys, self.format == "slack", with_evictions)
+            return Webhook(self.url, headers, base_url, keys, self.format == "slack", query)
         if self.format == "slack" or query.type:
             raise UsageError("--format and --type are for --webhook. A trace has a Workload's whole life")
         with extra("otlp"):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from cli.forwarding.sending import post
-from history.contract.feed import CloudEvent
+from history.contract.feed import CloudEvent, FeedQuery
 from history.errors import UsageError
 from history.feed.sentences import is_news_to_a_person
 from history.feed.slack import slack_message
@@ -50,8 +50,7 @@ class Webhook:
     base_url: str | None
     keys: Sequence[bytes]
     for_slack: bool
-    # The filter lets `evicted` through.
-    with_evictions: bool
+    query: FeedQuery
 
     async def deliver(self, session: aiohttp.ClientSession, event: CloudEvent) -> bool:
         if not self.for_slack:
@@ -60,7 +59,7 @@ class Webhook:
                 msgspec.json.encode(replace(event, data=linked)),
                 "application/cloudevents+json",
             )
-        elif is_news_to_a_person(event, with_evictions=self.with_evictions):
+        elif is_news_to_a_person(event, self.query):
             body, media_type = msgspec.json.encode(slack_message(event, self.base_url)), "application/json"
         else:
             return False

@@ -1,6 +1,7 @@
 """An event in a sentence, for the person whose job it is."""
 
-from history.contract.feed import CloudEvent, Step
+from history.contract.feed import CloudEvent, FeedQuery, Step
+from history.feed.filters import Filter
 
 _LONGEST_MESSAGE = 600
 _WHAT = {
@@ -12,6 +13,7 @@ _WHAT = {
     "nominated": "waits for a node to be cleared for it",
     "scheduled": "was scheduled",
     "running": "is running",
+    "preempted": "was preempted",
     "evicted": "was evicted",
     "requeued": "is back in its queue",
     "deactivated": "was deactivated, and will not run until spec.active is set to true",
@@ -25,7 +27,7 @@ _WHAT = {
 # There is something to find out, or to do.
 _TROUBLE = ("pending", "unschedulable", "preempted", "evicted", "deactivated", "pod-disrupted", "pod-failed")
 # A correction of nothing else reads the same, or nearly.
-_WORTH_CORRECTING = {"reason", "preemptor", "preemptionReason", "actor"}
+_WORTH_CORRECTING = {"reason", "preemptor", "preemptionReason", "actor", "routine"}
 
 
 def sentence(event: CloudEvent) -> str:
@@ -69,9 +71,17 @@ def happening(step: Step) -> str:
     return what + (f": {step.reason}" if is_telling else "") + (f", by {step.actor}" if step.actor else "")
 
 
-def is_news_to_a_person(event: CloudEvent, *, with_evictions: bool) -> bool:
-    """`with_evictions` says that the reader gets the `evicted` that follows each `preempted`."""
+def is_news_to_a_person(event: CloudEvent, query: FeedQuery) -> bool:
     step = event.data
-    if step.routine or (with_evictions and step.type == "preempted"):
+    # An `evicted` follows, and says the same.
+    if step.routine or (step.type == "preempted" and Filter(query).has_type("evicted")):
         return False
-    return event.changed is None or not _WORTH_CORRECTING.isdisjoint(event.changed.split(","))
+    if event.changed is None:
+        return True
+    # A change in what is filtered on may be the first that the reader hears of the step.
+    filters = {
+        "labels": query.label_selector,
+        "clusterQueue": query.cluster_queue,
+        "localQueue": query.local_queue,
+    }
+    return any(name in _WORTH_CORRECTING or filters.get(name) for name in event.changed.split(","))

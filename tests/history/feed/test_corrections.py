@@ -107,10 +107,11 @@ def test_in_slack_users_text_can_neither_mention_nor_link():
 
 def test_a_person_hears_of_a_correction_only_if_it_says_something_new():
     evicted = step("evicted", 0, reason="Preempted", preemptor=replace(JOB, namespace="prod", name="hotfix"))
-    assert not is_news_to_a_person(event(evicted, replaces="1", changed="at,count"), with_evictions=True)
-    assert is_news_to_a_person(
-        named := event(evicted, replaces="1", changed="preemptor"), with_evictions=True
-    )
+    assert not is_news_to_a_person(event(evicted, replaces="1", changed="at,count"), FeedQuery())
+    assert is_news_to_a_person(named := event(evicted, replaces="1", changed="preemptor"), FeedQuery())
     assert sentence(named).startswith(
         "Correction: Workload research/train in main was preempted by prod/hotfix"
     )
+    relabelled = event(evicted, replaces="1", changed="labels")
+    assert not is_news_to_a_person(relabelled, FeedQuery())
+    assert is_news_to_a_person(relabelled, FeedQuery(label_selector="team"))
