@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from history.admission.assessment import assess_as_guessed
+from history.admission.decisions import Change, Recent, changes_of, with_unwritten
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.results import Shortfall
 from history.admission.snapshot import Snapshot, group_of
@@ -16,7 +17,6 @@ from history.admission.sweep import Sweep
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.pending import parse_obstacles
 from history.kubernetes.objects import Workload
-from history.verdicts.decisions import Change, Recent, changes_of, with_unwritten
 
 LAG = timedelta(seconds=2)
 QUIET = timedelta(seconds=5)

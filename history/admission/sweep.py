@@ -128,9 +128,9 @@ class Sweep:
         for change in self._changes_until(moment):
             if isinstance(change, Step):
                 states[change.uid] = change.state
-                if change.state is None or change.state.status.admission or _is_preempting(change.state):
+                if change.state is None or change.state.status.admission or is_preempting(change.state):
                     preempting.pop(change.uid, None)
-                if change.state and _is_preempting(change.state):
+                if change.state and is_preempting(change.state):
                     preempting[change.uid] = None
             elif isinstance(change, Config):
                 samples.append(change)
@@ -190,7 +190,7 @@ class Sweep:
         return snapshot
 
 
-def _is_preempting(workload: Workload) -> bool:
+def is_preempting(workload: Workload) -> bool:
     return any(
         each.type == "QuotaReserved" and not each.holds and parse_victim_count(each.message)
         for each in workload.status.conditions

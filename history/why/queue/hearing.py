@@ -9,6 +9,7 @@ from typing import TypeVar
 from history.admission import results
 from history.admission.advice import AskForFewerPods, changed
 from history.admission.assessment import assess, assess_as_guessed, either
+from history.admission.decisions import states_behind
 from history.admission.flavors import nominate
 from history.admission.results import Assessment
 from history.admission.snapshot import Snapshot
@@ -25,11 +26,8 @@ from history.why.parts.records import Inquiry
 T = TypeVar("T", bound=results.Obstacle)
 
 # Kueue's caches trail the record, but it charges an admission before it writes it. So its message may be
-# about a moment a little before its own, or just after.
-_OFFSETS = [
-    timedelta(milliseconds=each)
-    for each in (*range(-2000, -100, 100), *range(-100, 100, 10), *range(100, 1001, 100))
-]
+# about a state this much older than itself, with reservations that were written this much later.
+_LAG = timedelta(seconds=2)
 
 
 class Hearing:
@@ -51,7 +49,7 @@ class Hearing:
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return next(self.records.snapshots(self.phase.cluster_queue, [self.when.at]))
+        return self.records.sweep(self.phase.cluster_queue, self.when.at, self.when.at).advance(self.when.at)
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -93,9 +91,15 @@ class Hearing:
         """Against Kueue's word, only if the model gave the same at the time: then the word is merely old."""
         if not self.on_record or self.agrees or not self.said:
             return self.on_record
-        moments = sorted({min(self.said.order + each, self.when.at) for each in _OFFSETS})
-        earlier = self.records.snapshots(self.queue_name, moments)
-        return any(_would_say(each, self.uid, self.told) for each in earlier)
+        at = self.said.order
+        since, until = min(at - _LAG, self.when.at), min(at + _LAG, self.inquiry.at)
+        states = states_behind(self.records.sweep(self.queue_name, since, until), self.uid, since, at, until)
+        return any(_would_say(each, self.uid, self.told) for each in states)
+
+    @property
+    def too_fresh_to_check(self) -> bool:
+        """Kueue's word may count on reservations that it had yet to write."""
+        return bool(self.said and self.inquiry.at < self.said.order + _LAG)
 
 
 def last_word(view: LifeView, when: When) -> Fact | None:

@@ -63,7 +63,7 @@ def _by_kueues_word(hearing: Hearing) -> Chapter:
         if (each.cause.flavor, each.cause.resource) == (first.cause.flavor, first.cause.resource):
             first.cause.holders, first.cause.holder_count = each.cause.holders, each.cause.holder_count
             first.cause.quota, first.cause.evidence = each.cause.quota, each.cause.evidence
-    if hearing.told and hearing.sees_queues and hearing.on_record:
+    if hearing.told and hearing.sees_queues and hearing.on_record and not hearing.too_fresh_to_check:
         how = " by preempting" * bool(assessment.victims)
         shown: Phrase = lacks[0].clause if lacks else f"there {hearing.when.be} room for it{how}"
         if lacks or not assessment.unrecorded:

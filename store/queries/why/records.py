@@ -1,14 +1,14 @@
 """The look-ups that an explanation makes beyond its subject. Each goes by an index."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from sqlalchemy import Double, Row, Table, cast, func, select, true
 
-from history.admission.snapshot import Snapshot
+from history.admission.sweep import Sweep
 from history.contract.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.objects import Workload
@@ -114,13 +114,8 @@ class StoredRecords(StoredViewer):
                 by_node[row.node][row.key] = row.amount
         return self._reserved[moment]
 
-    def snapshots(self, cluster_queue: str, moments: Sequence[datetime]) -> Iterator[Snapshot]:
-        return map(
-            sweep_of(
-                self.reader, self.cluster, moments[0], moments[-1], [cluster_queue], self._loader
-            ).advance,
-            moments,
-        )
+    def sweep(self, cluster_queue: str, since: datetime, until: datetime) -> Sweep:
+        return sweep_of(self.reader, self.cluster, since, until, [cluster_queue], self._loader)
 
     def views(self, uids: Iterable[str]) -> list[LifeView]:
         wanted = list(dict.fromkeys(uids))

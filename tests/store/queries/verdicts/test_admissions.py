@@ -108,6 +108,11 @@ def it_may_borrow(team):
     each.judged(2)
 
 
+@case("violation", QUOTA)
+def but_no_more_than_its_cohort_has(team):
+    team(cpu=1, cohortName="alone").judged(2)
+
+
 @case("consistent")
 def a_slice_takes_over_the_quota_of_the_last(team):
     each = team()
@@ -125,6 +130,12 @@ def strict_fifo_passes_nobody(team):
 def but_for_a_lower_priority(team):
     each = team(queueingStrategy="StrictFIFO")
     each.refused(50, 9), each.judged(priority=1)
+
+
+@case("violation", TURN)
+def strict_fifo_puts_a_later_one_of_higher_priority_first(team):
+    each = team(queueingStrategy="StrictFIFO")
+    each.refused(60, 9, priority=1), each.judged(since=50)
 
 
 @case("consistent")
@@ -169,6 +180,25 @@ def nor_one_that_was_woken_with_it(team):
 def a_newcomer_may_slip_in_before_the_wake_up(team):
     each = team()
     each.running(4).finish(99), each.refused(50, 4), each.judged()
+
+
+def one_ahead_that_could_preempt(team, policy="LowerPriority", freed_at=93):
+    each = team(preemption={"withinClusterQueue": policy})
+    each.running(2), each.running(1, name="short").finish(freed_at)
+    each.refused(50, 4, name="urgent", priority=9), each.refused(94, 9, name="answered"), each.judged()
+
+
+case("violation", TURN)(one_ahead_that_could_preempt)
+
+
+@case("undetermined", TURN)
+def unless_nothing_woke_it_in_time(team):
+    one_ahead_that_could_preempt(team, freed_at=99)
+
+
+@case("consistent")
+def under_never_it_could_not(team):
+    one_ahead_that_could_preempt(team, "Never")
 
 
 @case("violation", TURN)
@@ -278,6 +308,17 @@ def test_with_a_quota_lowered_what_no_longer_fits_is_a_violation(new_history):
                 quota["nominalQuota"] = "2" if quota["name"] == "cpu" else quota["nominalQuota"]
 
     assert violations(new_history, "stories-0.19", lower) == {("wait/second", QUOTA)}
+
+
+def test_a_cohort_that_is_not_on_record_may_have_had_quota_but_lifts_no_borrowing_limit(new_history):
+    scene = Scene()
+    Team(scene, "open", cpu=1, cohortName="one").judged(3)
+    limited = Team(scene, "limited", cpu=1, cohortName="other")
+    limited.queue.spec["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] = "1"
+    limited.queue.write(0.5), limited.judged(3)
+    recorded = new_history().load_lines(finished(scene, cohorts=False))
+    assert judged_in(recorded, "open") == ("undetermined", {QUOTA})
+    assert judged_in(recorded, "limited") == ("violation", {QUOTA})
 
 
 def test_with_a_priority_raised_those_that_passed_it_are_violations(new_history):

@@ -210,6 +210,19 @@ def test_where_the_model_never_agreed_kueues_word_is_given_and_that_is_said(
     )
 
 
+def test_kueue_may_count_a_reservation_before_it_writes_it_and_a_release_after(scene, record):
+    scene.cluster_queue()
+    job(scene, "leaving", cpu=2).admit(1).finish(9.5)
+    job(scene, "unwritten", 5, cpu=2).admit(10.4)
+    job(scene, "next", 6, cpu=4).wait(10, LEAD + short(amount=4))
+    recorded = record()
+    fresh = why(recorded, "next", 10.2)
+    assert "because Kueue found it 4 CPUs short" in fresh.summary
+    later = why(recorded, "next", 20)
+    assert (later.causes[0].short, holders(later.causes[0])) == (2, {"team/unwritten": 2})
+    assert "disagrees" not in fresh.summary + later.summary
+
+
 def test_waiting_is_not_advised_behind_a_head_that_can_never_fit(scene, record):
     scene.cluster_queue(queueingStrategy="StrictFIFO")
     job(scene, "huge", 1, cpu=9)

@@ -1,0 +1,23 @@
+"""What is known of one reservation of quota."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from history.admission.snapshot import Snapshot
+from history.kubernetes.objects import Workload
+from history.verdicts.case import Setup, Watched
+
+
+class Reserved(NamedTuple):
+    at: datetime
+    workload: Workload
+    # Oldest first: the states before the write, and some after it. Only the last before it is needed.
+    before: Sequence[Snapshot]
+    after: Sequence[Snapshot]
+    # Workloads whose reservations were written just after, and so may have been decided before.
+    following: frozenset[str]
+    # Workloads with a change that was seen just after, but was made before.
+    overtaken: frozenset[str]
+    setups: Sequence[Setup]
+    watched: Watched

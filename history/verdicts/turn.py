@@ -1,0 +1,194 @@
+"""Whether a reservation was made in its turn, or passed over a Workload that was ahead."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import groupby, pairwise
+
+from history.admission.assessment import either, unrecorded_for
+from history.admission.flavors import Mode, nominate, resumptions
+from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
+from history.admission.snapshot import Snapshot, group_of, shares_by_usage
+from history.admission.sweep import is_preempting
+from history.admission.tree import QuotaNode
+from history.admission.workloads import WorkloadInfo
+from history.kubernetes.objects import by_type
+from history.verdicts.case import FAILED, LEAD, PASSED, UNDETERMINED, Finding
+from history.verdicts.reserved import Reserved
+
+IN_TURN = "in-turn"
+
+# After a wake-up Kueue needs a moment, and then at most this long for each Workload in a line.
+_SETTLING, _CYCLE = 3.0, 0.1
+
+_Test = Callable[[Snapshot, WorkloadInfo, QuotaNode], bool]
+
+
+def _can_start(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
+    return nominate(snapshot, info, queue).can_go
+
+
+def _surely_fits(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, *, resumes: bool) -> bool:
+    """Only free quota wakes it for certain. With `resumes`, its search may have begun at a later flavor."""
+    tries = [nominate(snapshot, info, queue), *(resumptions(snapshot, info, queue) if resumes else ())]
+    return all(each.mode == Mode.FIT and not each.placement for each in tries)
+
+
+def _surely_goes(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
+    """It fits, or has victims by the plainest rules, and Kueue shows no sign of having tried that."""
+    if info.lost_race or info.closed_gates or is_preempting(info.state):
+        return False
+    found = nominate(snapshot, info, queue)
+    plain = all(each.reason in (IN_QUEUE, RECLAMATION) for each in found.victims)
+    return found.can_go and plain and not found.placement
+
+
+class Turn:
+    def __init__(self, case: Reserved, queue: QuotaNode) -> None:
+        self.case, self.queue, self.uid = case, queue.name, case.workload.metadata.uid
+        self.strategy = queue.queueing_strategy
+        # The last first.
+        self.waiting = [each for each in reversed(case.before) if self._pending(each, self.uid)]
+
+    def _pending(self, snapshot: Snapshot, uid: str) -> WorkloadInfo | None:
+        info = snapshot.workloads.get(uid)
+        queue = snapshot.queue_of(info) if info and not info.reservation else None
+        return info if queue and queue.name == self.queue else None
+
+    def check(self) -> Finding:
+        if not self.waiting:
+            return Finding(IN_TURN, UNDETERMINED, "It was not seen waiting in that ClusterQueue.")
+        last, stops = self.waiting[0], map(self._stop, (*self.waiting, *self.case.after))
+        if (stop := next(stops)) and all(stops):
+            return Finding(IN_TURN, FAILED, f"{stop.kind} {stop.name} had stopPolicy: {stop.policy}.")
+        suspects = list(self._passed_over(last))
+        own, rule = last.workloads[self.uid].priority, f"ClusterQueue {self.queue} was {self.strategy}"
+        if wronged := next(filter(self._surely_passed_over, suspects), None):
+            ahead = f"A Workload of priority {wronged.priority} was ahead of this one, of priority {own}"
+            if self.strategy != "StrictFIFO":
+                fitted = nominate(last, wronged, last.tree.queues[self.queue]).mode == Mode.FIT
+                ahead += ", and fitted" if fitted else ", and could have preempted"
+            return Finding(IN_TURN, FAILED, f"{rule}. {ahead}.")
+        # Under BestEffortFIFO, one that could not start a moment ago may still be set aside.
+        lately = self.case.before[self._in_force(self.case.at.timestamp() - _SETTLING) :]
+        states = self.waiting if self.strategy == "StrictFIFO" else lately[::-1]
+        if any(all(self._has_claim(each, info.uid) for each in states) for info in suspects):
+            evidence = (
+                f"{rule}, and another Workload seems to have been ahead. Kueue may not have had it in line."
+            )
+            return Finding(IN_TURN, UNDETERMINED, evidence)
+        if not self.case.watched.all_namespaces:
+            return Finding(
+                IN_TURN, UNDETERMINED, "A Workload of a namespace that was not recorded may have been ahead."
+            )
+        nobody = (
+            "nobody was ahead of it" if self.strategy == "StrictFIFO" else "nobody ahead of it could start"
+        )
+        return Finding(IN_TURN, PASSED, f"{rule}, and {nobody} then or just before.")
+
+    def _in_force(self, moment: float) -> int:
+        """The place of the state of that moment, or else of the first."""
+        return max((n for n, each in enumerate(self.case.before) if each.at.timestamp() <= moment), default=0)
+
+    def _stop(self, snapshot: Snapshot) -> StoppedQueue | None:
+        info, queue = self.waiting[0].workloads[self.uid], snapshot.tree.queues.get(self.queue)
+        found = [*snapshot.why_not_in_line(info), snapshot.why_inactive(queue) if queue else None]
+        return next((each for each in found if isinstance(each, StoppedQueue)), None)
+
+    def _passed_over(self, snapshot: Snapshot) -> Iterator[WorkloadInfo]:
+        """One of each group of twins."""
+        queue, own = snapshot.tree.queues[self.queue], snapshot.workloads[self.uid]
+        groups = snapshot.lines[self.queue].groups.values()
+        for members in groups:
+            uid = next((uid for _, uid in members if uid not in self.case.following and uid != own.uid), None)
+            if uid and self._is_ahead(snapshot, queue, uid) and self._has_claim(snapshot, uid):
+                yield snapshot.workloads[uid]
+
+    def _is_ahead(self, snapshot: Snapshot, queue: QuotaNode, uid: str) -> bool:
+        pair = [snapshot.workloads[uid], snapshot.workloads[self.uid]]
+        return snapshot.in_order(queue, pair)[0] is pair[0]
+
+    def _has_claim(self, snapshot: Snapshot, uid: str, can_start: _Test = _can_start) -> bool:
+        """It is in line, ahead of this one if that is there yet, and under BestEffortFIFO it can start."""
+        info, own = self._pending(snapshot, uid), self._pending(snapshot, self.uid)
+        queue = snapshot.tree.queues.get(self.queue)
+        if not (info and queue) or snapshot.why_not_in_line(info):
+            return False
+        if own and not self._is_ahead(snapshot, queue, uid):
+            return False
+        return queue.queueing_strategy == "StrictFIFO" or can_start(snapshot, info, queue)
+
+    def _surely_passed_over(self, info: WorkloadInfo) -> bool:
+        case, last = self.case, self.waiting[0]
+        queue, own = last.tree.queues[self.queue], last.workloads[self.uid]
+        if shares_by_usage(queue) and info.local_queue != own.local_queue:
+            return False
+        groups = len(last.lines[self.queue].groups)
+        if self.strategy == "StrictFIFO":
+            # Kueue sees the changes to Workloads in their order, so whenever it had this one it had both.
+            since = min(self.waiting[-1].at.timestamp(), case.at.timestamp() - LEAD)
+            start = self._in_force(since)
+            if last.configuration.accepts_namespace(queue, info.local_queue[0]) is None:
+                return False
+        elif (
+            not case.watched.all_namespaces
+            or unrecorded_for(last, info, queue)
+            or not (info.stated or info.shape == own.shape)
+        ):
+            return False
+        elif self._was_woken(groups) and self._has_claim_from(0, info.uid, _surely_goes):
+            return True
+        else:
+            start = self._last_wake_up(groups)
+        seen = (self._pending(each, info.uid) for each in (*case.before, *case.after))
+        fits = partial(_surely_fits, resumes=start == 0 or any(each and each.lost_race for each in seen))
+        return self._has_claim_from(start, info.uid, fits)
+
+    def _has_claim_from(self, start: int, uid: str, can_start: _Test) -> bool:
+        """In every state from that one on, whatever the switches that are not on record."""
+        states = self.case.before[start:][::-1]
+        return all(self._has_claim(each, uid, can_start) for each in states) and all(
+            claim
+            for snapshot in states
+            for _, claim in either(snapshot, lambda view: self._has_claim(view, uid, can_start))
+        )
+
+    def _was_woken(self, groups: int) -> bool:
+        """Quota was freed, and Kueue had shown in good time that it knew: it answered a later arrival."""
+        before = self.case.before
+        settled = self._in_force(self.case.at.timestamp() - _SETTLING - _CYCLE * groups)
+        tree = [each.name for each in self.waiting[0].tree.queues[self.queue].root.queues]
+        for earlier, later in pairwise(before[: settled + 1]):
+            if any(earlier.holders[name].keys() - later.holders[name].keys() for name in tree):
+                return any(
+                    uid not in later.workloads and "QuotaReserved" in by_type(info.state.status.conditions)
+                    for uid, info in before[settled].workloads.items()
+                )
+        return False
+
+    def _last_wake_up(self, groups: int) -> int:
+        """The state from which Kueue tried the line anew, having set this one aside. Else the first."""
+        before, start = self.case.before, 0
+        runs = [next(run)[0] for _, run in groupby(enumerate(before), key=lambda each: self._usage(each[1]))]
+        for first, following in pairwise(runs):
+            quiet = (before[following].at - before[first].at).total_seconds()
+            if quiet >= _SETTLING + _CYCLE * groups and self._is_set_aside(
+                before[first:following], before[following].at
+            ):
+                start = following
+        return start
+
+    def _usage(self, snapshot: Snapshot) -> object:
+        queue = snapshot.tree.queues.get(self.queue)
+        return [
+            (node.spec, [snapshot.balance.used_units(node, slot) for slot in node.quotas])
+            for node in (queue.root.subtree if queue else ())
+        ]
+
+    def _is_set_aside(self, quiet: Sequence[Snapshot], until: datetime) -> bool:
+        """Kueue had refused it some time before the quiet ended, and it has not been touched since."""
+        settled = [each for each in quiet if (until - each.at).total_seconds() >= _SETTLING][-1]
+        info, own = self._pending(settled, self.uid), self.waiting[0].workloads[self.uid]
+        if not info or info.lost_race or group_of(info) != group_of(own) or info.held:
+            return False
+        return not nominate(settled, info, settled.tree.queues[self.queue]).can_go
