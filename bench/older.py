@@ -1,8 +1,8 @@
 """Makes an archive many times as large in SQL, by cloning its history into the time before it.
 
 The clones have UIDs, names and times of their own in every table that questions read, so lists, reports and
-indexes bear their whole weight. Their journal blocks keep the originals' bytes: ask for no clone's timeline or
-`why`, and do not verify or rebuild such a database.
+indexes bear their whole weight. Their journal blocks keep the originals' bytes: ask for no clone's timeline
+or `why`, and do not verify or rebuild such a database.
 """
 
 from datetime import timedelta
@@ -44,7 +44,7 @@ def clone_into_the_past(url: str, times: int) -> None:
             url,
             f"""INSERT INTO {table.name} ({", ".join(f'"{name}"' for name in values)})
                 SELECT {", ".join(values.values())} FROM generate_series(1, {times}) AS clone,
-                LATERAL (SELECT * FROM {table.name} WHERE {_WHICH.get(table.name, "true")} OFFSET 0) original""",
+                (SELECT * FROM {table.name} WHERE {_WHICH.get(table.name, "true")}) original""",
         )
         for _, definition in indexes:
             query(url, f"SET maintenance_work_mem = '512MB'; {definition}")
@@ -57,7 +57,7 @@ def _cloned(column: Column[Any], shift: str) -> str:
     if isinstance(column.type, type(Time)):
         return f"{name} - {shift}"
     if column.name in ("id", "subject", "mentions") and isinstance(column.type, BigInteger):
-        return f"hashint8extended({name}, clone)"
+        return f"{name} # hashint4extended(clone, 0)"
     if column.name == "id" or column.name.endswith("uid"):
         return f"md5({name} || clone)::uuid::text"
     if column.name.endswith("name"):

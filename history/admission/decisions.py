@@ -1,6 +1,5 @@
 """Kueue's own decisions as the record shows them, each with the states that it can have been made on."""
 
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -69,16 +68,14 @@ def states_behind(
     sweep: Sweep, uid: str, since: datetime, at: datetime, until: datetime
 ) -> Iterator[Snapshot]:
     """Each use of quota that Kueue's word of `at` on a Workload can rest on, the likeliest first."""
-    seen = [sweep.advance(since).copy()]
-    moments = [each for each in sweep.moments() if since < each <= until]
-    for moment in moments[: bisect_right(moments, at)]:
-        snapshot, last = sweep.advance(moment), seen[-1]
-        if snapshot.generation is not last.generation or snapshot.workloads.get(
-            uid
-        ) is not last.workloads.get(uid):
-            seen.append(snapshot.copy())
-    yield from reversed(seen)
     written = [each for each in changes_of(sweep.steps, "QuotaReserved") if each.condition.holds]
-    for snapshot in reversed(seen):
+
+    def with_those_written_later(snapshot: Snapshot) -> Iterator[Snapshot]:
+        yield snapshot
         yield from with_unwritten(snapshot, (each for each in written if snapshot.at < each.at <= until), uid)
-    yield from map(sweep.advance, moments[bisect_right(moments, at) :])
+
+    yield from with_those_written_later(sweep.restarted().advance(at))
+    tried = None
+    for snapshot in map(sweep.advance, [since, *(each for each in sweep.moments() if since < each <= until)]):
+        if tried != (tried := (snapshot.generation, snapshot.workloads.get(uid))):
+            yield from with_those_written_later(snapshot) if snapshot.at < at else [snapshot]

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from history.admission.configuration import Configuration, configuration_of
+from history.admission.configuration import Configuration
+from history.admission.readings import Readings
 from history.admission.snapshot import Generation, Snapshot
 from history.admission.topology import node_of
+from history.admission.workloads import is_finished
 from history.kubernetes.messages.pending import parse_victim_count
 from history.kubernetes.objects import Config, Workload, WorkloadStatus, by_type
 from history.kubernetes.quantities import Amounts
@@ -85,9 +87,10 @@ class Sweep:
         queues: Iterable[Life[Config]] = (),
         pods: Iterable[BoundPod] = (),
         unrecorded: Callable[[datetime], frozenset[str]] = lambda _: frozenset(),
+        readings: Readings | None = None,
     ) -> None:
         self.steps = sorted((step for life in workloads for step in steps_of(life)), key=itemgetter(0))
-        self._unrecorded = unrecorded
+        self._unrecorded, self._readings = unrecorded, readings or Readings()
         self._snapshot: Snapshot | None = None
         self._in_force: dict[int, Revision] = {}
         self._api_version = next((each.state.api_version for each in self.steps if each.state), "")
@@ -128,9 +131,10 @@ class Sweep:
         for change in self._changes_until(moment):
             if isinstance(change, Step):
                 states[change.uid] = change.state
-                if change.state is None or change.state.status.admission or is_preempting(change.state):
+                begins = change.state and is_preempting(change.state)
+                if begins or change.state is None or change.state.status.admission:
                     preempting.pop(change.uid, None)
-                if change.state and is_preempting(change.state):
+                if begins:
                     preempting[change.uid] = None
             elif isinstance(change, Config):
                 samples.append(change)
@@ -139,21 +143,24 @@ class Sweep:
             elif isinstance(change[2], BoundPod):
                 pods.append((change[2], change[0]))
             else:
-                begins, index, revision = change[0], change[1], change[2]
+                starts, index, revision = change[0], change[1], change[2]
                 self._in_force.pop(index, None)
-                self._in_force.update({index: revision} if begins else {})
+                self._in_force.update({index: revision} if starts else {})
                 nodes.update([revision.name] if revision.kind == "Node" else [])
                 edited |= revision.kind != "Node"
         snapshot = self._snapshot = self._configured(moment, edited)
         for uid, state in states.items():
-            snapshot.observe(state) if state else snapshot.remove(uid)
+            if state and not is_finished(state):
+                snapshot.put(self._readings.info(state, snapshot))
+            else:
+                snapshot.remove(uid)
         for uid in preempting:
             snapshot.stick(uid)
         for each in samples:
             if usage := each.fair_sharing and each.fair_sharing.admission_fair_sharing_status:
                 snapshot.sample((each.metadata.namespace, each.metadata.name), usage)
-        for pod, begins in pods:
-            snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if begins else None)
+        for pod, bound in pods:
+            snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if bound else None)
         if nodes or pods:
             snapshot.generation = Generation()
         if nodes:
@@ -173,7 +180,9 @@ class Sweep:
         return newest_of_each_name(self._in_force.values())
 
     def _configuration(self) -> Configuration:
-        return configuration_of(self._revisions(), self._api_version, shares_reported=self._shares_reported)
+        return self._readings.configuration(
+            self._revisions(), self._api_version, shares_reported=self._shares_reported
+        )
 
     def _configured(self, moment: datetime, edited: bool) -> Snapshot:
         snapshot = self._snapshot

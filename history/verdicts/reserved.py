@@ -21,3 +21,5 @@ class Reserved(NamedTuple):
     overtaken: frozenset[str]
     setups: Sequence[Setup]
     watched: Watched
+    # Otherwise it has only the last state before, which can acquit but not convict.
+    whole: bool

@@ -1,12 +1,13 @@
 """Whether a reservation was made in its turn, or passed over a Workload that was ahead."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import groupby, pairwise
 
 from history.admission.assessment import either, unrecorded_for
-from history.admission.flavors import Mode, nominate, resumptions
+from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
 from history.admission.snapshot import Snapshot, group_of, shares_by_usage
 from history.admission.sweep import is_preempting
@@ -24,13 +25,22 @@ _SETTLING, _CYCLE = 3.0, 0.1
 _Test = Callable[[Snapshot, WorkloadInfo, QuotaNode], bool]
 
 
+def _nominated(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Assignment:
+    """Many states in a row differ only in Kueue's messages."""
+    memo, key = snapshot.generation.memo, (IN_TURN, queue, group_of(info), info.queued_at)
+    if key not in memo:
+        memo[key] = nominate(snapshot, info, queue)
+    assignment: Assignment = memo[key]
+    return assignment
+
+
 def _can_start(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
-    return nominate(snapshot, info, queue).can_go
+    return _nominated(snapshot, info, queue).can_go
 
 
 def _surely_fits(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, *, resumes: bool) -> bool:
     """Only free quota wakes it for certain. With `resumes`, its search may have begun at a later flavor."""
-    tries = [nominate(snapshot, info, queue), *(resumptions(snapshot, info, queue) if resumes else ())]
+    tries = [_nominated(snapshot, info, queue), *(resumptions(snapshot, info, queue) if resumes else ())]
     return all(each.mode == Mode.FIT and not each.placement for each in tries)
 
 
@@ -38,7 +48,7 @@ def _surely_goes(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bo
     """It fits, or has victims by the plainest rules, and Kueue shows no sign of having tried that."""
     if info.lost_race or info.closed_gates or is_preempting(info.state):
         return False
-    found = nominate(snapshot, info, queue)
+    found = _nominated(snapshot, info, queue)
     plain = all(each.reason in (IN_QUEUE, RECLAMATION) for each in found.victims)
     return found.can_go and plain and not found.placement
 
@@ -63,7 +73,7 @@ class Turn:
             return Finding(IN_TURN, FAILED, f"{stop.kind} {stop.name} had stopPolicy: {stop.policy}.")
         suspects = list(self._passed_over(last))
         own, rule = last.workloads[self.uid].priority, f"ClusterQueue {self.queue} was {self.strategy}"
-        if wronged := next(filter(self._surely_passed_over, suspects), None):
+        if self.case.whole and (wronged := next(filter(self._surely_passed_over, suspects), None)):
             ahead = f"A Workload of priority {wronged.priority} was ahead of this one, of priority {own}"
             if self.strategy != "StrictFIFO":
                 fitted = nominate(last, wronged, last.tree.queues[self.queue]).mode == Mode.FIT
@@ -88,7 +98,7 @@ class Turn:
 
     def _in_force(self, moment: float) -> int:
         """The place of the state of that moment, or else of the first."""
-        return max((n for n, each in enumerate(self.case.before) if each.at.timestamp() <= moment), default=0)
+        return max(bisect_right(self.case.before, moment, key=lambda each: each.at.timestamp()) - 1, 0)
 
     def _stop(self, snapshot: Snapshot) -> StoppedQueue | None:
         info, queue = self.waiting[0].workloads[self.uid], snapshot.tree.queues.get(self.queue)
@@ -138,6 +148,8 @@ class Turn:
             return False
         elif self._was_woken(groups) and self._has_claim_from(0, info.uid, _surely_goes):
             return True
+        elif _nominated(last, info, queue).mode != Mode.FIT:
+            return False
         else:
             start = self._last_wake_up(groups)
         seen = (self._pending(each, info.uid) for each in (*case.before, *case.after))
@@ -179,11 +191,13 @@ class Turn:
         return start
 
     def _usage(self, snapshot: Snapshot) -> object:
-        queue = snapshot.tree.queues.get(self.queue)
-        return [
-            (node.spec, [snapshot.balance.used_units(node, slot) for slot in node.quotas])
-            for node in (queue.root.subtree if queue else ())
-        ]
+        queue, memo = snapshot.tree.queues.get(self.queue), snapshot.generation.memo
+        if queue and (IN_TURN, queue.root) not in memo:
+            memo[IN_TURN, queue.root] = [
+                (node.spec, [snapshot.balance.used_units(node, slot) for slot in node.quotas])
+                for node in queue.root.subtree
+            ]
+        return memo[IN_TURN, queue.root] if queue else []
 
     def _is_set_aside(self, quiet: Sequence[Snapshot], until: datetime) -> bool:
         """Kueue had refused it some time before the quiet ended, and it has not been touched since."""

@@ -1,21 +1,27 @@
 """Loads what the model of admission needs. It hides nothing: callers check what they may show of it."""
 
-from collections.abc import Callable, Collection
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
-from typing import Any
+from functools import cache, cached_property
+from operator import attrgetter, itemgetter
 
 from sqlalchemy import exists, select
 
-from history.admission.configuration import KINDS, configuration_of
+from history.admission.configuration import KINDS
+from history.admission.excerpts import Excerpts
+from history.admission.readings import Readings
 from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
 from history.admission.snapshot import Snapshot, shares_by_usage
 from history.admission.sweep import BoundPod, Sweep
 from history.admission.tree import QuotaNode
 from history.journal.spans import merge
+from history.kubernetes.objects import Config, Workload
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import Revision, stretches
 from history.times import Period
-from store.journal.lives import LifeLoader
+from store.journal import codec
+from store.journal.states import texts_about, texts_around
 from store.postgres.schema import attempts, overlaps, phases, pods
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.revisions import revisions_during
@@ -31,41 +37,77 @@ def snapshot_at(
 
 
 def sweep_of(
-    reader: Reader,
-    cluster: str,
-    since: datetime,
-    until: datetime,
-    queues: Collection[str] | None = None,
-    loader: LifeLoader | None = None,
+    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None = None
 ) -> Sweep:
-    """As `snapshot_at`, for each moment of a window and its ends. Sweeps may share a `loader`'s lives."""
-    loader = loader or reader.loader(cluster)
-    revisions = revisions_during(reader, cluster, KINDS, since, until)
-    wanted: list[QuotaNode] = []
-    placed: set[str] = set()
-    with_topology: set[str] = set()
-    blocks = knows_fair_sharing = False
-    for _, _, in_force in stretches(revisions, since, until):
-        configuration = configuration_of(in_force)
-        with_topology |= {name for name, flavor in configuration.flavors.items() if flavor.topology}
-        nodes = configuration.tree.queues.values()
-        roots = {each.root for each in nodes if queues is None or each.name in queues}
-        wanted += (each for each in nodes if each.root in roots)
-        placed |= {each.name for each in nodes if any(flavor in with_topology for flavor, _ in each.quotas)}
-        blocks |= configuration.settings.recorded.get(BLOCK_ADMISSION, False)
-        knows_fair_sharing |= FAIR_SHARING in configuration.settings.recorded
-    names = {each.name for each in wanted}
-    needs_nodes = not placed.isdisjoint(names)
-    # Nodes are shared between cohort trees, and so is a block on admissions.
-    scope = None if queues is None or blocks else {"", *queues, *names, *(placed if needs_nodes else ())}
-    reporting = _reporting(revisions, wanted, knows_fair_sharing)
-    return Sweep(
-        revisions + (revisions_during(reader, cluster, ["Node"], since, until) if needs_nodes else []),
-        _lives(loader, _workloads(reader, cluster, since, until, scope)),
-        _lives(loader, reporting),
-        _pods(reader, cluster, since, until, with_topology) if needs_nodes else (),
-        _unrecorded(reader, cluster),
-    )
+    """As `snapshot_at`, for each moment of a window and its ends."""
+    return Sweeps(reader, cluster).of(since, until, queues)
+
+
+class Sweeps:
+    """Several sweeps of one cluster, which share what has been read."""
+
+    def __init__(self, reader: Reader, cluster: str) -> None:
+        self._reader, self._cluster = reader, cluster
+        self._excerpts: dict[str, Excerpts] = {}
+        self._parse = cache(codec.parse)
+        self._readings = Readings()
+
+    def of(self, since: datetime, until: datetime, queues: Collection[str] | None = None) -> Sweep:
+        reader, cluster = self._reader, self._cluster
+        revisions = revisions_during(reader, cluster, KINDS, since, until)
+        wanted: list[QuotaNode] = []
+        placed: set[str] = set()
+        with_topology: set[str] = set()
+        blocks = knows_fair_sharing = False
+        for _, _, in_force in stretches(revisions, since, until):
+            configuration = self._readings.configuration(in_force)
+            with_topology |= {name for name, flavor in configuration.flavors.items() if flavor.topology}
+            nodes = configuration.tree.queues.values()
+            roots = {each.root for each in nodes if queues is None or each.name in queues}
+            wanted += (each for each in nodes if each.root in roots)
+            placed |= {
+                each.name for each in nodes if any(flavor in with_topology for flavor, _ in each.quotas)
+            }
+            blocks |= configuration.settings.recorded.get(BLOCK_ADMISSION, False)
+            knows_fair_sharing |= FAIR_SHARING in configuration.settings.recorded
+        names = {each.name for each in wanted}
+        needs_nodes = not placed.isdisjoint(names)
+        # Nodes are shared between cohort trees, and so is a block on admissions.
+        scope = None if queues is None or blocks else {"", *queues, *names, *(placed if needs_nodes else ())}
+        reporting = _reporting(revisions, wanted, knows_fair_sharing)
+        return Sweep(
+            revisions + (revisions_during(reader, cluster, ["Node"], since, until) if needs_nodes else []),
+            self._workload_lives(_workloads(reader, cluster, since, until, scope), since, until),
+            self._queue_lives(reporting, since, until),
+            _pods(reader, cluster, since, until, with_topology) if needs_nodes else (),
+            self._unrecorded,
+            self._readings,
+        )
+
+    def _workload_lives(self, uids: list[str], since: datetime, until: datetime) -> Iterator[Life[Workload]]:
+        keys = {codec.subject_key(self._cluster, uid): uid for uid in uids if uid not in self._excerpts}
+        texts = texts_about(self._reader.connection, keys)
+        self._excerpts |= {uid: Excerpts(texts.pop(key, ())) for key, uid in keys.items()}
+        return (Life(map(self._parse, self._excerpts[uid].around(since, until))) for uid in uids)
+
+    def _queue_lives(self, uids: Collection[str], since: datetime, until: datetime) -> Iterator[Life[Config]]:
+        """A queue lives as long as the record, so only a part of its life is read."""
+        keys = [codec.subject_key(self._cluster, uid) for uid in uids]
+        texts = texts_around(self._reader.connection, keys, since, until)
+        for key in keys:
+            seen = list(map(self._parse, texts[key]))
+            last = max(
+                (each for each in seen if each.observed_at < since),
+                key=attrgetter("observed_at"),
+                default=None,
+            )
+            if not (last and isinstance(last.object, Config)):
+                seen = list(map(self._parse, texts_about(self._reader.connection, [key])[key]))
+            yield Life(seen)
+
+    @cached_property
+    def _unrecorded(self) -> Callable[[datetime], frozenset[str]]:
+        return _unrecorded(self._reader, self._cluster)
 
 
 def _reporting(revisions: list[Revision], wanted: list[QuotaNode], knows_fair_sharing: bool) -> set[str]:
@@ -92,11 +134,6 @@ def _workloads(
     return sorted(row.workload_uid for row in reader.rows(statement.distinct()))
 
 
-def _lives(loader: LifeLoader, uids: Collection[str]) -> list[Life[Any]]:
-    loader.fetch(uids)
-    return [Life(loader.about(uid)) for uid in uids]
-
-
 def _pods(
     reader: Reader, cluster: str, since: datetime, until: datetime, with_topology: set[str]
 ) -> list[BoundPod]:
@@ -121,14 +158,15 @@ def _unrecorded(reader: Reader, cluster: str) -> Callable[[datetime], frozenset[
     filtered = {kind: merge(record.filtered.get(kind, ())) for kind in _COVERED_KINDS}
 
     def covers(periods: list[Period], moment: datetime) -> bool:
-        return any(start <= moment <= end for start, end in periods)
+        index = bisect_right(periods, moment, key=itemgetter(0))
+        return index > 0 and moment <= periods[index - 1][1]
+
+    def lacks(kind: str, moment: datetime) -> bool:
+        if covers(filtered[kind], moment) or not spans[kind]:
+            return True
+        return not covers(spans[kind], moment) and bool(record.gaps([kind], moment, moment, reader.now))
 
     def at(moment: datetime) -> frozenset[str]:
-        return frozenset(
-            kind
-            for kind in _COVERED_KINDS
-            if covers(filtered[kind], moment)
-            or (not covers(spans[kind], moment) and record.gaps([kind], moment, moment, reader.now))
-        )
+        return frozenset(kind for kind in _COVERED_KINDS if lacks(kind, moment))
 
     return at

@@ -91,8 +91,8 @@ class Hearing:
         """Against Kueue's word, only if the model gave the same at the time: then the word is merely old."""
         if not self.on_record or self.agrees or not self.said:
             return self.on_record
-        at = self.said.order
-        since, until = min(at - _LAG, self.when.at), min(at + _LAG, self.inquiry.at)
+        at = min(self.said.order, self.inquiry.at)
+        since, until = at - _LAG, min(at + _LAG, self.inquiry.at)
         states = states_behind(self.records.sweep(self.queue_name, since, until), self.uid, since, at, until)
         return any(_would_say(each, self.uid, self.told) for each in states)
 

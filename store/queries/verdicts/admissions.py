@@ -78,7 +78,7 @@ class _Evidence:
         matched = sorted(self._matched(), key=lambda each: each[1].at)
         sweep, recent = self._sweep.restarted(), Recent(self._sweep.restarted())
         judged = {
-            row: self._judge(write, write.at - _LAG, [sweep.advance(write.at - _INSTANT)])
+            row: self._judge(write, write.at - _LAG, [sweep.advance(write.at - _INSTANT)], whole=False)
             for row, write in matched
         }
         for row, write in matched:
@@ -96,7 +96,9 @@ class _Evidence:
                 )
         return judged
 
-    def _judge(self, write: Change, since: datetime, states: Sequence[Snapshot]) -> Judgement:
+    def _judge(
+        self, write: Change, since: datetime, states: Sequence[Snapshot], *, whole: bool = True
+    ) -> Judgement:
         at, steps, version = write.at, self._sweep.steps, version_of(write.after)
         window = since.timestamp(), at.timestamp()
         case = Reserved(
@@ -108,6 +110,7 @@ class _Evidence:
             frozenset(uid for _, uid, state in _soon(steps, at) if state and version_of(state) < version),
             list(self._past.setups(*window)),
             self._past.watched(*window),
+            whole,
         )
         return judge_admission(case)
 

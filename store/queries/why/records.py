@@ -26,7 +26,7 @@ from store.queries.reading.lives import views_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reading.revisions import revisions_at, revisions_where
-from store.queries.snapshots import sweep_of
+from store.queries.snapshots import Sweeps
 from store.queries.verdicts.judging import judgements_of
 
 T = TypeVar("T", bound=Struct)
@@ -72,7 +72,7 @@ class StoredRecords(StoredViewer):
 
     def __init__(self, reader: Reader, cluster: str, at: datetime) -> None:
         super().__init__(reader, cluster)
-        self.at, self._loader = at, reader.loader(cluster)
+        self.at, self._sweeps = at, Sweeps(reader, cluster)
         self._reserved: dict[datetime, dict[str, Amounts]] = {}
 
     def shown(self, message: str) -> str:
@@ -115,7 +115,7 @@ class StoredRecords(StoredViewer):
         return self._reserved[moment]
 
     def sweep(self, cluster_queue: str, since: datetime, until: datetime) -> Sweep:
-        return sweep_of(self.reader, self.cluster, since, until, [cluster_queue], self._loader)
+        return self._sweeps.of(since, until, [cluster_queue])
 
     def views(self, uids: Iterable[str]) -> list[LifeView]:
         wanted = list(dict.fromkeys(uids))
