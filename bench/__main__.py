@@ -16,6 +16,8 @@ PARTS = {
     "live": live.measure,
     "commands": questions.measure_commands,
     "questions": questions.measure,
+    "preempted": questions.measure_preempted,
+    "million": questions.measure_million,
     "maintenance": maintenance.measure,
     "cold-start": live.measure_cold_start,
     "soak": live.measure_soak,

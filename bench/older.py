@@ -15,6 +15,7 @@ from bench.traffic import SPACING
 from store.postgres import schema, tables
 from store.postgres.columns import Time
 
+_SHIFT = "clone * interval '1 hour'"
 _EDITED = "uid IN (SELECT uid FROM revisions WHERE number > 1)"
 # What is not named here is cloned whole. Queues and Nodes are the same ones throughout.
 _WHICH = {
@@ -29,21 +30,23 @@ _INDEXES = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FRO
 def clone_into_the_past(url: str, times: int) -> None:
     [(first, last)] = query(url, "SELECT first_at, last_at FROM extents")
     length: timedelta = ((last - first) // SPACING + 1) * SPACING
-    shift = f"clone * interval '{length.total_seconds()} s'"
+    # Each clone goes by how many hours older it is, so an archive can be cloned again.
+    hours = length // timedelta(hours=1)
     cloned = {key.table for key in schema.OBJECT_KEYS} | {schema.events, schema.spans, tables.blocks}
     for table in sorted(cloned, key=lambda each: each.name):
-        values = {each.name: _cloned(each, shift) for each in table.c}
+        values = {each.name: _cloned(each) for each in table.c}
         if table is schema.revisions:
             values["uid"], values["name"] = "uid", "name"
-            values["started_at"] = f"greatest(started_at, '{first}') - {shift}"
-            values["ended_at"] = f"coalesce(ended_at, '{first + length}') - {shift}"
+            values["started_at"] = f"greatest(started_at, '{first}') - {_SHIFT}"
+            values["ended_at"] = f"coalesce(ended_at, '{first + length}') - {_SHIFT}"
         indexes = query(url, _INDEXES, table.name)
         for name, _ in indexes:
             query(url, f"DROP INDEX {name}")
         query(
             url,
             f"""INSERT INTO {table.name} ({", ".join(f'"{name}"' for name in values)})
-                SELECT {", ".join(values.values())} FROM generate_series(1, {times}) AS clone,
+                SELECT {", ".join(values.values())}
+                FROM generate_series({hours}, {times * hours}, {hours}) AS clone,
                 (SELECT * FROM {table.name} WHERE {_WHICH.get(table.name, "true")}) original""",
         )
         for _, definition in indexes:
@@ -52,10 +55,10 @@ def clone_into_the_past(url: str, times: int) -> None:
     query(url, "UPDATE extents SET first_at = first_at - %s", times * length)
 
 
-def _cloned(column: Column[Any], shift: str) -> str:
+def _cloned(column: Column[Any]) -> str:
     name = f'"{column.name}"'
     if isinstance(column.type, type(Time)):
-        return f"{name} - {shift}"
+        return f"{name} - {_SHIFT}"
     if column.name in ("id", "subject", "mentions") and isinstance(column.type, BigInteger):
         return f"{name} # hashint4extended(clone, 0)"
     if column.name == "id" or column.name.endswith("uid"):

@@ -3,22 +3,26 @@
 import json
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median
-from typing import Any
 
 import httpx
 
+from bench.filters import Request, filtered_lists, label_of
+from bench.older import clone_into_the_past
 from bench.rig import Rig, command, percentile, query, report
 from bench.traffic import traffic
+from store.queries.reading.paging import encode_cursor
 from tests.support.builders import Scene
 from tests.support.commands import serving
 
 _SAMPLES = 300
-_REPORTS = ("usage", "waits", "fairness", "preemptions")
+_REPORTS = ("usage", "goodput", "waits", "fairness", "starvation", "preemptions")
 _PODS = 2000
+_PREEMPTIONS = (100, 300, 1000)
 
-Request = tuple[str, dict[str, Any]]
+Timings = dict[str, float]
 
 
 def measure(rig: Rig) -> None:
@@ -27,23 +31,48 @@ def measure(rig: Rig) -> None:
     with rig.database() as url:
         for copies in (range(small), range(small, large)):
             command("import", "-", "--database-url", url, feed=map(traffic().lines, copies))
-            # Autovacuum would get here within a minute, and meanwhile compete for the cores.
-            query(url, "VACUUM ANALYZE")
-            figures.append(_timings(rig, url))
-    sizes = f"{small * traffic().workloads:,} and {large * traffic().workloads:,} Workloads"
-    for name, few in figures[0].items():
-        many = figures[1][name]
+            figures.append(_timings(rig, url, _sample(url)))
+    _compare(f"{small * traffic().workloads:,} and {large * traffic().workloads:,} Workloads", *figures)
+
+
+def measure_million(rig: Rig) -> None:
+    """A hundredth is imported, and those are asked about. The rest is older history, cloned in SQL."""
+    copies, figures = traffic().copies_for(rig.scaled(10_000)), []
+    with rig.database() as url:
+        command("import", "-", "--database-url", url, feed=map(traffic().lines, range(copies)))
+        imported = _sample(url)
+        for _ in range(2):
+            clone_into_the_past(url, 9)
+            figures.append(_timings(rig, url, imported))
+    size = copies * traffic().workloads
+    _compare(f"{10 * size:,} and {100 * size:,} Workloads, all but {size:,} cloned", *figures)
+
+
+def _compare(sizes: str, smaller: Timings, larger: Timings) -> None:
+    for name, few in smaller.items():
+        many = larger[name]
         report(f"{name}, {sizes}", f"{few * 1000:,.0f} ms and {many * 1000:,.0f} ms ({many / few:.1f} times)")
 
 
-def _timings(rig: Rig, url: str) -> dict[str, float]:
+def _sample(url: str) -> list[tuple[str, str]]:
     workloads = query(url, "SELECT uid, job FROM reporting.workloads ORDER BY uid")
-    chosen = random.Random(1).choices(workloads, k=_SAMPLES)
+    return random.Random(1).choices(workloads, k=min(_SAMPLES, len(workloads) // 10))
+
+
+@contextmanager
+def _client(rig: Rig, url: str) -> Iterator[httpx.Client]:
     with (
         serving(rig.folder / "log", "serve", "--database-url", url) as address,
-        httpx.Client(base_url=f"{address}/api/v1", timeout=120) as client,
+        httpx.Client(base_url=f"{address}/api/v1", timeout=600) as client,
     ):
-        deep = _deep_cursor(client, len(workloads) * 9 // 10)
+        yield client
+
+
+def _timings(rig: Rig, url: str, chosen: list[tuple[str, str]]) -> Timings:
+    # Autovacuum would get here within a minute, and meanwhile compete for the cores.
+    query(url, "VACUUM ANALYZE")
+    with _client(rig, url) as client:
+        deep = _deep_cursor(url)
         requests: dict[str, Callable[[str, str], Request]] = {
             "timeline": lambda uid, job: (f"/workloads/{uid}/timeline", {}),
             "why": lambda uid, job: (f"/workloads/{uid}/why", {}),
@@ -55,18 +84,54 @@ def _timings(rig: Rig, url: str) -> dict[str, float]:
             f"p95 of {name}": percentile([_seconds(client, request(*each)) for each in chosen], 0.95)
             for name, request in requests.items()
         }
-        for name in _REPORTS:
-            timings[f"`report {name}` over all"] = median(
-                _seconds(client, (f"/reports/{name}", {})) for _ in range(3)
-            )
+        whole: list[Request] = [(f"/reports/{name}", {}) for name in _REPORTS]
+        for request in (*whole, *filtered_lists(url)):
+            timings[label_of(request)] = _median(client, request)
     return timings
 
 
-def _deep_cursor(client: httpx.Client, depth: int) -> str:
-    parameters = {"limit": str(min(depth, 1000))}
-    for _ in range(max(1, depth // 1000)):
-        parameters["cursor"] = client.get("/workloads", params=parameters).json()["nextCursor"]
-    return parameters["cursor"]
+def _median(client: httpx.Client, request: Request) -> float:
+    return median(_seconds(client, request) for _ in range(3))
+
+
+def _deep_cursor(url: str) -> str:
+    keys = "SELECT created_at, uid, cluster FROM workloads ORDER BY 1"
+    [position] = query(url, f"{keys} OFFSET (SELECT count(*) / 10 FROM workloads) LIMIT 1")
+    return encode_cursor(position)
+
+
+def measure_preempted(rig: Rig) -> None:
+    """Each on a fresh import, with only the statistics that the import itself gathers."""
+    for times in map(rig.scaled, _PREEMPTIONS):
+        with rig.database() as url:
+            command("import", "-", "--database-url", url, feed=_preempted(times))
+            [(uid,)] = query(url, "SELECT uid FROM workloads WHERE eviction_count = %s", times)
+            with _client(rig, url) as client:
+                why, timeline = (
+                    _median(client, (f"/workloads/{uid}/{each}", {})) for each in ("why", "timeline")
+                )
+        report(
+            f"`why` and timeline after {times:,} preemptions",
+            f"{why * 1000:,.0f} ms and {timeline * 1000:,.0f} ms",
+        )
+
+
+def _preempted(times: int) -> list[bytes]:
+    scene = Scene()
+    scene.cluster_queue(quota={"cpu": 1}, preemption={"withinClusterQueue": "LowerPriority"})
+    scene.local_queue()
+    victim = scene.workload(scene.job("victim")).admit(1)
+    for index in range(times):
+        at = 60 * (index + 1)
+        urgent = scene.workload(scene.job(f"urgent-{index}", at), at, priority=100)
+        victim.preempt(at + 1, by=urgent).release(at + 2).wait(at + 4)
+        urgent.admit(at + 3).finish(at + 30)
+        victim.admit(at + 31)
+    return _lines(scene)
+
+
+def _lines(scene: Scene) -> list[bytes]:
+    return [json.dumps(line).encode() + b"\n" for line in scene.lines()]
 
 
 def _seconds(client: httpx.Client, request: Request) -> float:
@@ -103,4 +168,4 @@ def _large_job() -> list[bytes]:
     urgent = scene.workload(scene.job("urgent", at=59), at=59, priority=100)
     workload.preempt(60, by=urgent).release(63)
     urgent.admit(64)
-    return [json.dumps(line).encode() + b"\n" for line in scene.lines()]
+    return _lines(scene)

@@ -17,7 +17,8 @@ HOSTNAME = "kubernetes.io/hostname"
 _GROUPS = {"Lease": "coordination.k8s.io/v1", "Topology": f"{KUEUE}v1beta2", "RuntimeClass": "node.k8s.io/v1"}
 
 
-def sweep_of(lines):
+def observations_in(lines):
+    """A list for each object."""
     trimmer, seen = Trimmer(Rules()), defaultdict(list)
     for line in lines:
         thing = line["object"]
@@ -25,8 +26,12 @@ def sweep_of(lines):
         state = trimmer.trim(kind, thing["apiVersion"], msgspec.json.encode(thing))
         at = msgspec.convert(line["observedAt"], type(moment(0)))
         seen[state.metadata.uid].append(Observation("watch", at, state, line["type"]))
+    return list(seen.values())
+
+
+def sweep_of(lines):
     lives = defaultdict(list)
-    for observations in seen.values():
+    for observations in observations_in(lines):
         lives[type(observations[0].object)].append(Life(observations))
     pods = [
         BoundPod(pod.metadata.uid, pod.spec.node_name, pod_requests(pod.spec), life.created_at, None)

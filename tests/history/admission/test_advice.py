@@ -2,15 +2,18 @@
 
 import random
 from collections import Counter
+from typing import get_args
 
 import pytest
 
 from history.admission.advice import (
     AskForFewerPods,
     AskForLess,
+    Change,
     LiftStop,
     RaisePriority,
     RaiseQuota,
+    Reactivate,
     SetPolicy,
     advise,
 )
@@ -110,7 +113,11 @@ def random_cluster(seed):
         )
         for _ in range(3)
     ]
-    return cluster, queues, draw.choice(waiting)
+    workload = draw.choice(waiting)
+    queues["local"] = cluster.local_queue("own", 0, workload.spec["queueName"])
+    queues["local"].edit(1, stopPolicy=draw.choice(["Hold", *["None"] * 7]))
+    workload.edit(400, queueName="own", active=draw.random() > 1 / 8)
+    return cluster, queues, workload
 
 
 def follow(change, queues, workload):
@@ -126,7 +133,9 @@ def follow(change, queues, workload):
         case SetPolicy():
             queues[change.queue].spec["preemption"][change.field] = change.after
         case LiftStop():
-            queues[change.name].spec["stopPolicy"] = "None"
+            queues["local" if change.kind == "LocalQueue" else change.name].spec["stopPolicy"] = "None"
+        case Reactivate():
+            workload.spec["active"] = True
         case RaisePriority():
             workload.spec["priority"] = change.after
         case AskForFewerPods():
@@ -145,7 +154,8 @@ def test_each_piece_of_advice_gets_the_workload_its_quota():
             cluster, queues, workload = random_cluster(seed)
             for change in each.changes:
                 follow(change, queues, workload)
-                given[getattr(change, "field", type(change))] += 1
+                given[type(change), getattr(change, "field", getattr(change, "kind", ""))] += 1
             found = assess(cluster.snapshot(), workload.uid)
             assert found.outcome == each.then.outcome in ("fits", "preempts"), (seed, each.changes)
-    assert len(given) >= 9, given
+    assert {each for each, _ in given} == set(get_args(Change))
+    assert len(given) >= 11, given
