@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from history.contract.wire import Gap
@@ -33,20 +33,27 @@ class ClusterCoverage:
     filtered: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     # Kinds that a watcher was keeping up with when it last reported.
     flowing: set[str] = field(default_factory=set)
+    # Watched spans, imported ones, and what they come to. Most kinds have the same.
+    _known: list[tuple[list[Period], list[Period], list[Period]]] = field(default_factory=list, compare=False)
 
     def spans(self, kind: str) -> list[Period]:
+        watched, imported = self.watched.get(kind, []), self.imported.get(kind, [])
+        for each in self._known:
+            if each[:2] == (watched, imported):
+                return each[2]
         stretched = []
-        for start, end in self.imported.get(kind, ()):
+        for start, end in imported:
             since, until = self._imports[bisect_right(self._imports, start, key=itemgetter(0)) - 1]
             stretched.append((max(start - QUIET_SPELL, since), min(end + QUIET_SPELL, until)))
-        return merge([*self.watched.get(kind, ()), *stretched])
+        self._known.append((list(watched), list(imported), merge([*watched, *stretched])))
+        return self._known[-1][2]
 
     def of_kind(self, kind: str) -> Spans:
         return Spans(self.spans(kind), [start for start, _ in merge(self.watched.get(kind, ()))])
 
     @cached_property
     def _imports(self) -> list[Period]:
-        return merge(span for spans in self.imported.values() for span in spans)
+        return merge(span for spans, _ in groupby(self.imported.values()) for span in spans)
 
     @cached_property
     def horizon(self) -> datetime | None:

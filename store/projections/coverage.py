@@ -15,11 +15,13 @@ from history.times import EPOCH, Period
 from store.journal.entries import JournalEntry
 from store.postgres import bulk, schema
 
-# Each gap adds a span for every kind, and arrays are much quicker than rows.
+# Each gap adds a span for every kind. Arrays are much quicker than rows, and most kinds have the same ones.
 _SPANS = """
-    SELECT kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
-    FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
-    GROUP BY 1, 2, 3"""
+    SELECT array_agg(kind) AS kinds, from_file, filtered, starts, ends FROM (
+        SELECT kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+        FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
+        GROUP BY 1, 2, 3
+    ) of_kind GROUP BY 2, 3, 4, 5"""
 # Those whose unknown time a new span may shorten, and those that were alive when watching resumed blindly.
 _AFFECTED = """
     SELECT o.uid, kind, namespace, name FROM (
@@ -45,9 +47,10 @@ class LifeSpans(NamedTuple):
 def read_spans(connection: Connection, coverage: ClusterCoverage, *, all_kinds: bool = True) -> None:
     for row in bulk.execute(connection, _SPANS, cluster=coverage.cluster, all_kinds=all_kinds):
         spans = list(zip(row.starts, row.ends, strict=True))
-        (coverage.imported if row.from_file else coverage.watched)[row.kind] += spans
-        if row.filtered:
-            coverage.filtered[row.kind] += spans
+        for kind in row.kinds:
+            (coverage.imported if row.from_file else coverage.watched)[kind] += spans
+            if row.filtered:
+                coverage.filtered[kind] += spans
 
 
 def life_spans(connection: Connection, cluster: str) -> LifeSpans:

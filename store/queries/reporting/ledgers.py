@@ -96,11 +96,10 @@ def _queued_at(reader: Reader, cluster: str, moment: datetime) -> ColumnElement[
     """For a pending phase, by Kueue's settings of `moment`. Only the last eviction before it counts."""
     settings = read_settings(running_settings(revisions_at(reader, cluster, [SETTINGS], moment)))
     reasons = [each for each in REQUEUING_REASONS if sends_to_the_back(each, settings.on)]
-    last = (
-        select(case((among(evictions.c.reason, reasons), evictions.c.at)))
-        .where(same_object(evictions, workloads, "victim_uid"), evictions.c.at <= phases.c.started_at)
-        .order_by(evictions.c.at.desc())
-        .limit(1)
+    # With sorting off, ORDER BY and LIMIT would walk the index of all evictions for each phase.
+    newest = func.max(evictions.c.at)
+    last = select(case((newest.filter(among(evictions.c.reason, reasons)) == newest, newest))).where(
+        same_object(evictions, workloads, "victim_uid"), evictions.c.at <= phases.c.started_at
     )
     moved = case((workloads.c.eviction_count > 0, last.scalar_subquery()))
     return func.coalesce(moved, workloads.c.created_at)
