@@ -37,6 +37,7 @@ def clone_into_the_past(url: str, times: int) -> None:
         values = {each.name: _cloned(each) for each in table.c}
         if table is schema.revisions:
             values["uid"], values["name"] = "uid", "name"
+            values["number"] = f"number - clone / {hours} * count(*) OVER (PARTITION BY uid, clone)"
             values["started_at"] = f"greatest(started_at, '{first}') - {_SHIFT}"
             values["ended_at"] = f"coalesce(ended_at, '{first + length}') - {_SHIFT}"
         indexes = query(url, _INDEXES, table.name)

@@ -41,12 +41,18 @@ class ClusterCoverage:
         for each in self._known:
             if each[:2] == (watched, imported):
                 return each[2]
+        spans = merge([*watched, *self._stretched(imported)]) if watched else self._stretched(imported)
+        self._known.append((list(watched), list(imported), spans))
+        return spans
+
+    def _stretched(self, imported: list[Period]) -> list[Period]:
+        if not imported or sorted(imported) == self._imports:
+            return self._imports if imported else []
         stretched = []
         for start, end in imported:
             since, until = self._imports[bisect_right(self._imports, start, key=itemgetter(0)) - 1]
             stretched.append((max(start - QUIET_SPELL, since), min(end + QUIET_SPELL, until)))
-        self._known.append((list(watched), list(imported), merge([*watched, *stretched])))
-        return self._known[-1][2]
+        return merge(stretched)
 
     def of_kind(self, kind: str) -> Spans:
         return Spans(self.spans(kind), [start for start, _ in merge(self.watched.get(kind, ()))])

@@ -124,7 +124,21 @@ def _would_say(snapshot: Snapshot, uid: str, told: Sequence[Obstacle]) -> bool:
         queue = view.queue_of(info)
         return nominate(view, view.workloads[uid], queue).obstacles if queue else []
 
-    return any(bears_out(found, told) for _, found in either(snapshot, obstacles))
+    for _, found in either(snapshot, obstacles):
+        if bears_out(found, told):
+            return True
+        if len(info.pod_sets) == 1 and any(_differs(each, other) for each in told for other in found):
+            # A switch can change which flavors are tried, but not what one of them lacks.
+            break
+    return False
+
+
+def _differs(told: Obstacle, found: results.Obstacle) -> bool:
+    same_slot = isinstance(found, results.Shortfall) and (told.flavor, told.resource) == (
+        found.flavor,
+        found.resource,
+    )
+    return same_slot and not _same(told, found)
 
 
 def bears_out(obstacles: Sequence[results.Obstacle], told: Sequence[Obstacle]) -> bool:

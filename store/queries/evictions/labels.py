@@ -1,17 +1,35 @@
 """Evictions by the labels that their victim's job had at the time."""
 
-from sqlalchemy import ColumnElement, exists, func
+from collections.abc import Iterator
+
+from sqlalchemy import ColumnElement, and_, exists, func, select
 
 from history.kubernetes.selectors import parse_selector
 from store.postgres.schema import evictions, objects, pods
 from store.queries.reading.jobs import Revised
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.workloads.filters import _meets
+from store.queries.workloads.filters import _MANY, _bearers, _count, _meets
 
 
 def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
     """A Pod goes by its Workload, and with none by its owner."""
+    return and_(*_among_bearers(reader, selector), _matches(reader, selector))
+
+
+def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool]]:
+    """Where few objects ever had a label that it asks for, only their evictions need be looked at."""
+    for requirement in parse_selector(selector):
+        if not requirement.negated and _count(reader, bearers := _bearers(requirement, timed=True)) < _MANY:
+            uids = set(reader.connection.scalars(bearers))
+            uids.update(
+                reader.connection.scalars(select(objects.c.uid).where(among(objects.c.owner_uid, uids)))
+            )
+            uids.update(reader.connection.scalars(select(pods.c.uid).where(among(pods.c.workload_uid, uids))))
+            yield among(evictions.c.victim_uid, uids)
+
+
+def _matches(reader: Reader, selector: str) -> ColumnElement[bool]:
     itself, owner = objects.alias(), objects.alias()
     own, owners = Revised(itself), Revised(owner)
     source = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))

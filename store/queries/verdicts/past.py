@@ -2,7 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from math import floor
+from operator import itemgetter
 
 import msgspec
 
@@ -58,6 +60,12 @@ class _Periods:
         return bool(self._ends) and 0 <= at - self._ends[-1] < _REPORTING_DELAY
 
 
+def _near(spans: list[Period], since: datetime, until: datetime) -> list[Period]:
+    """Those that touch the window, and one on each side."""
+    first, last = (bisect_right(spans, each, key=itemgetter(0)) for each in (since, until))
+    return spans[max(first - 2, 0) : last + 1]
+
+
 class Past:
     """From `first`, the oldest moment that Kueue may have decided on, to the `last` decision."""
 
@@ -74,7 +82,9 @@ class Past:
         record = reader.records[cluster]
         kept_from = record.pruned_before or EPOCH
         self._spans = {
-            kind: _Periods([(max(start, kept_from), end) for start, end in record.spans(kind)])
+            kind: _Periods(
+                [(max(start, kept_from), end) for start, end in _near(record.spans(kind), since, until)]
+            )
             for kind in (*VERDICT_KINDS, "Cohort", "LocalQueue", "ResourceFlavor")
         }
         self._flowing = record.flowing
@@ -88,6 +98,12 @@ class Past:
         }
         uniform = self._whole.issuperset(VERDICT_KINDS) and not self._partly
         unfiltered = not self._filtered.touch(first, last + LEAD)
+        # Or else they were all watched at the same times.
+        kinds = frozenset(kind for kind in self._spans if record.spans(kind))
+        alike = kinds.issuperset(VERDICT_KINDS) and all(
+            record.spans(kind) == record.spans("Workload") for kind in kinds
+        )
+        self._alike = Watched(True, kinds, True) if alike else None
         self._unbroken = Watched(True, self._whole, True) if uniform and unfiltered else None
 
     def _indexes(self, since: float, at: float) -> range:
@@ -114,6 +130,12 @@ class Past:
     def watched(self, since: float, at: float) -> Watched:
         if self._unbroken:
             return self._unbroken
+        if (
+            self._alike
+            and self._spans["Workload"].cover(since, at + LEAD)
+            and not self._filtered.touch(since, at + LEAD)
+        ):
+            return self._alike
         for index in self._indexes(since, at):
             # Before there was a ClusterQueue, there was nothing for Kueue's cache to be wrong about.
             if any(row.kind == "ClusterQueue" for row in self._stretches[index][2]):
