@@ -101,7 +101,10 @@ def _queued_at(reader: Reader, cluster: str, moment: datetime) -> ColumnElement[
     last = select(case((newest.filter(among(evictions.c.reason, reasons)) == newest, newest))).where(
         same_object(evictions, workloads, "victim_uid"), evictions.c.at <= phases.c.started_at
     )
-    moved = case((workloads.c.eviction_count > 0, last.scalar_subquery()))
+    ever = select(evictions.c.victim_uid).where(
+        evictions.c.cluster == cluster, among(evictions.c.reason, reasons)
+    )
+    moved = case((among(workloads.c.uid, reader.connection.scalars(ever.distinct())), last.scalar_subquery()))
     return func.coalesce(moved, workloads.c.created_at)
 
 
