@@ -1,6 +1,6 @@
 """What an explanation may know. The store supplies it, already cut off at the moment asked about."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from history.admission.snapshot import Snapshot
+from history.admission.sweep import Sweep
 from history.contract.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.objects import Workload
@@ -109,8 +109,8 @@ class Records(Viewer, Protocol):
     def reserved(self, moment: datetime) -> Mapping[str, Amounts]:
         """By node, what its Pods requested."""
 
-    def snapshots(self, cluster_queue: str, moments: Sequence[datetime]) -> Iterator[Snapshot]:
-        """Of its cohort tree, with nothing hidden. The moments ascend, and each outdates the one before."""
+    def sweep(self, cluster_queue: str, since: datetime, until: datetime) -> Sweep:
+        """Of its cohort tree, with nothing hidden."""
 
     def views(self, uids: Iterable[str]) -> list[LifeView]: ...
 

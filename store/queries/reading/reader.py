@@ -136,6 +136,8 @@ class Reader:
             records[row.cluster] = ClusterCoverage(row.cluster, row.first_at, row.last_at, row.pruned_before)
         for record in records.values():
             read_spans(self.connection, record)
+            # As journalled, and so without what a running watcher has covered since.
+            self._life_spans[record.cluster] = LifeSpans(record.of_kind("Workload"), record.of_kind("Pod"))
         for row in self.streams:
             if row.covered_from and row.covered_to:
                 records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
@@ -161,7 +163,7 @@ class Reader:
         return [Gap(cluster, list(kinds), since, until or max(self.now, since), "unprojected")]
 
     def life_spans(self, cluster: str) -> LifeSpans:
-        if cluster not in self._life_spans:
+        if cluster not in self.records and cluster not in self._life_spans:
             self._life_spans[cluster] = life_spans(self.connection, cluster)
         return self._life_spans[cluster]
 
