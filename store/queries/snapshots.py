@@ -88,7 +88,7 @@ class Sweeps:
         keys = {codec.subject_key(self._cluster, uid): uid for uid in uids if uid not in self._excerpts}
         texts = texts_about(self._reader.connection, keys)
         self._excerpts |= {uid: Excerpts(texts.pop(key, ())) for key, uid in keys.items()}
-        return (Life(map(self._parse, self._excerpts[uid].around(since, until))) for uid in uids)
+        return (Life(list(map(self._parse, self._excerpts[uid].around(since, until)))) for uid in uids)
 
     def _queue_lives(self, uids: Collection[str], since: datetime, until: datetime) -> Iterator[Life[Config]]:
         """A queue lives as long as the record, so only a part of its life is read."""

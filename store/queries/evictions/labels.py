@@ -32,8 +32,8 @@ def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool
 def _matches(reader: Reader, selector: str) -> ColumnElement[bool]:
     itself, owner = objects.alias(), objects.alias()
     own, owners = Revised(itself), Revised(owner)
-    source = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))
-    source = owners.join(own.join(source, evictions.c.at, evictions.c.at), evictions.c.at, evictions.c.at)
+    both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))
+    source = owners.join(own.join(both, evictions.c.at, evictions.c.at), evictions.c.at, evictions.c.at)
     return (
         exists()
         .select_from(source)

@@ -11,8 +11,9 @@ from history.admission.decisions import Change, Recent, changes_of
 from history.admission.snapshot import Snapshot
 from history.admission.sweep import Step
 from history.journal.observations import version_of
-from history.verdicts.admissions import Reserved, judge_admission
+from history.verdicts.admissions import judge_admission
 from history.verdicts.case import LAG, LEAD
+from history.verdicts.reserved import Reserved
 from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement, unjudged
 from store.queries.reading.reader import Reader
 from store.queries.snapshots import sweep_of

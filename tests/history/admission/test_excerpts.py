@@ -64,7 +64,7 @@ def test_excerpts_give_the_same_snapshots(busy, spoil):
     for since in draw.sample(whole.moments(), 16):
         until = since + timedelta(seconds=draw.choice([0, 3]))
         entries = [each.around(since, until) for each in excerpts]
-        ours, theirs = Sweep(revisions, (Life(map(parse, each)) for each in entries)), whole.restarted()
+        ours, theirs = Sweep(revisions, (Life(list(map(parse, each))) for each in entries)), whole.restarted()
         for moment in (since, until):
             expected = outline(theirs.advance(moment))
             assert outline(ours.advance(moment)) == expected
