@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 # A larger batch waits for the second process to come up, since this one would keep the memory that it took.
 _MOST_MEANWHILE = 1500
+# Sent whole, a batch would be in memory twice in each process.
+_PART = 100
 # With what it will be asked to run. `multiprocessing` would start a third process to look after this one.
 _PROGRAM = "from store.recording import committer, leadership; committer.serve()"
 
@@ -61,7 +63,7 @@ class Committer:
 class _SecondProcess:
     def __init__(self, url: str) -> None:
         self._pipe, theirs = Pipe()
-        self._pipe.send((url, gc.get_threshold()))
+        self._pipe.send(url)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM],
@@ -86,7 +88,9 @@ class _SecondProcess:
             )
             if self._is_up:
                 self._pipe.send(record)
-                self._pipe.send_bytes(msgspec.msgpack.encode(offers))
+                for first in range(0, len(offers), _PART):
+                    self._pipe.send_bytes(msgspec.msgpack.encode(offers[first : first + _PART]))
+                self._pipe.send_bytes(b"")
                 results, logs = self._pipe.recv()
                 for entry in logs:
                     getattr(_log, entry.pop("log_level"))(**entry)
@@ -102,15 +106,18 @@ class _SecondProcess:
 def serve() -> None:
     """Ends when the pipe closes, however the first process ends."""
     pipe = Connection(sys.stdin.fileno())
-    url, gc_threshold = pipe.recv()
-    gc.set_threshold(*gc_threshold)
+    # Between batches there is next to nothing to visit.
+    gc.disable()
+    gc.freeze()
     decode = msgspec.msgpack.Decoder(list[Offer]).decode
-    with closing(Database(url)) as database, suppress(EOFError, OSError):
+    with closing(Database(pipe.recv())) as database, suppress(EOFError, OSError):
         pipe.send(True)
         while True:
-            record, offers, results = pipe.recv(), decode(pipe.recv_bytes()), []
+            record, results = pipe.recv(), []
+            offers = [offer for part in iter(pipe.recv_bytes, b"") for offer in decode(part)]
             # The first process knows how its user wants them written.
             with capture_logs() as logs, suppress(Exception):
                 results.append(record(database, offers))
-            del offers
             pipe.send((results, logs))
+            del offers
+            gc.collect()
