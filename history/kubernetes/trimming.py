@@ -355,7 +355,7 @@ def _owner(kind: Kind, raw: _RawOwner) -> Owner:
         state=_first_text(*states),
         reason=_first_text(status.reason, status.job_status),
         message=_first_text(status.message, spark.error_message),
-        restarts=restarts if isinstance(restarts, int) else 0,
+        restarts=restarts if type(restarts) is int else 0,
         conditions=status.conditions,
     )
 

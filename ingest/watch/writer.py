@@ -22,8 +22,9 @@ from store.recording.streams import Position, is_refusal_of_data
 
 log = structlog.get_logger()
 
-# With this much in hand besides the batch being written, the streams stop reading.
-_BATCH_CHANGES = 8000
+# With this much in hand besides the batch being written, the streams stop reading. Larger batches cost
+# less for each change, but a thousand more take about 13 MiB.
+_BATCH_CHANGES = 6000
 _BATCH_BYTES = 48 * 2**20
 # Lists fill a batch only up to about this much work, so that no watched change waits long behind them.
 _FILLED_BATCH_SECONDS = 0.2

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from history.journal.chain import digest
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.kubernetes.decoding import convert
-from history.kubernetes.objects import Ref
 from history.times import EPOCH, LATEST
 from store.journal import codec
 
@@ -23,7 +22,6 @@ class Offer(msgspec.Struct, array_like=True, gc=False):
     subject: int
     change: int
     rank: tuple[int, datetime]
-    about: Ref
     # The entry, if it is taken.
     text: bytes
     digest: bytes
@@ -45,6 +43,10 @@ def offer_of(cluster: str, observation: Observation) -> Offer:
         # A lone surrogate.
         observation = convert(msgspec.to_builtins(observation), Observation)
         text = codec.to_json(observation)
-    about = subject_of(observation)
-    subject, change = _subject_key(cluster, identity(about)), fingerprint(change_id(observation))
-    return Offer(subject, change, observation.rank, about, text, digest(observation.observed_at, text))
+    subject, change = (
+        _subject_key(cluster, identity(subject_of(observation))),
+        fingerprint(change_id(observation)),
+    )
+    # The encoder leaves spare room, and a copy has none.
+    text = bytes(memoryview(text))
+    return Offer(subject, change, observation.rank, text, digest(observation.observed_at, text))

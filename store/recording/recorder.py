@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from history.journal.chain import Head, next_link
-from history.journal.observations import Observation
+from history.journal.observations import Observation, subject_of
 from history.kubernetes.events import Event
 from history.lifecycle.retention.outlines import Retirement
 from history.times import is_misdated
@@ -80,7 +80,8 @@ def _append(connection: Connection, cluster: str, head: Head, offers: Sequence[O
         if is_misdated(at, now):
             misdated.append(stored[-1])
         else:
-            entries.append(JournalEntry(seq, offer.about, offer.observation()))
+            observation = offer.observation()
+            entries.append(JournalEntry(seq, subject_of(observation), observation))
     # Projecting first spares it reading back the entries that it has in hand.
     projected = project_at_once(connection, cluster, entries, head.seq, seq)
     if len(entries) >= _BULK_ENTRIES and not misdated:
