@@ -4,12 +4,21 @@ from functools import reduce
 from typing import Any
 
 import msgspec
-from msgspec import Raw, field
+from msgspec import Raw
 
 from history.kubernetes import settings
 from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kubernetes.events import Event
 from history.kubernetes.exclusion import exclude_from_config, exclude_from_event, without_excluded_names
+from history.kubernetes.forms import (
+    RawEvent,
+    RawOwner,
+    decode_owner,
+    event_of,
+    form_of,
+    is_deployment,
+    owner_of,
+)
 from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
 from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import (
@@ -32,90 +41,9 @@ from history.kubernetes.objects import (
 from history.kubernetes.rules import Rules, matches
 from history.times import plausible
 
-__all__ = ["MalformedObjectError", "Rules", "Trimmer", "form_of"]
+__all__ = ["MalformedObjectError", "Rules", "Trimmer"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-class _Identity(Kept):
-    name: str
-    uid: str
-    namespace: str = ""
-    resource_version: str = ""
-    creation_timestamp: Instant | None = None
-
-
-class _Source(Kept):
-    component: str = ""
-    host: str = ""
-
-
-class _Series(Kept):
-    count: int = 1
-    last_observed_time: Instant | None = None
-
-
-class _RawEvent(Kept):
-    """The fields of core/v1 and of events.k8s.io/v1 together."""
-
-    metadata: _Identity
-    involved_object: Ref | None = None
-    regarding: Ref | None = None
-    related: Ref | None = None
-    type: str = "Normal"
-    reason: str = ""
-    message: str = ""
-    note: str = ""
-    source: _Source | None = None
-    deprecated_source: _Source | None = None
-    reporting_component: str = ""
-    reporting_controller: str = ""
-    event_time: Instant | None = None
-    first_timestamp: Instant | None = None
-    deprecated_first_timestamp: Instant | None = None
-    last_timestamp: Instant | None = None
-    deprecated_last_timestamp: Instant | None = None
-    count: int = 0
-    deprecated_count: int = 0
-    series: _Series | None = None
-
-
-class _Suspension(Kept):
-    suspend: bool | None = None
-
-
-class _OwnerSpec(Kept):
-    suspend: bool | None = None
-    run_policy: _Suspension | None = None
-    # A RayService's. Newer releases of Kueue use its `suspend` instead.
-    ray_cluster_config: _Suspension | None = None
-
-
-class _ApplicationState(Kept):
-    state: Any = None
-    error_message: Any = None
-
-
-class _OwnerStatus(Kept):
-    """Each operator has its own words for these, and some use an object where others use text."""
-
-    conditions: list[Condition] = []
-    job_deployment_status: Any = None
-    terminal_state: Any = None
-    state: Any = None
-    phase: Any = None
-    job_status: Any = None
-    reason: Any = None
-    message: Any = None
-    restarts: Any = None
-    resetting_count: Any = None
-    application_state: _ApplicationState = field(default_factory=_ApplicationState)
-
-
-class _RawOwner(Kept):
-    metadata: Metadata
-    spec: _OwnerSpec = field(default_factory=_OwnerSpec)
-    status: _OwnerStatus = field(default_factory=_OwnerStatus)
 
 
 class _Write(Kept):
@@ -123,18 +51,6 @@ class _Write(Kept):
     subresource: str = ""
     time: Instant | None = None
     fields_v1: dict[str, Any] | None = None
-
-
-_FORMS: dict[str, type[Kept]] = {"event": _RawEvent, "workload": Workload, "pod": Pod, "owner": _RawOwner}
-
-
-def form_of(kind: Kind) -> type[Kept] | None:
-    """What its objects are decoded as, if that is known before one is read."""
-    return None if _is_deployment(kind) else _FORMS.get(kind.shape)
-
-
-def _is_deployment(kind: Kind) -> bool:
-    return kind.name == "Deployment" and kind.group == "apps"
 
 
 class Trimmer:
@@ -150,17 +66,17 @@ class Trimmer:
     def trim(self, kind: Kind, api_version: str, raw: bytes | Raw) -> State | Event | None:
         """What is kept of one object, or None if the rules leave it out."""
         if form := form_of(kind):
-            decoded = _decode_owner(raw) if form is _RawOwner else decode(raw, form)
+            decoded = decode_owner(raw) if form is RawOwner else decode(raw, form)
             return self.trim_decoded(kind, api_version, decoded)
         state = self._config_or_deployment(kind, raw)
         return state and self._trim_state(kind, api_version, state)
 
     def trim_decoded(self, kind: Kind, api_version: str, decoded: Kept) -> State | Event | None:
         """As `trim`, for an object that was decoded as `form_of` its kind."""
-        if isinstance(decoded, _RawEvent):
-            return self.trim_event(_event(decoded))
-        if isinstance(decoded, _RawOwner):
-            return self._trim_state(kind, api_version, _owner(kind, decoded))
+        if isinstance(decoded, RawEvent):
+            return self.trim_event(event_of(decoded))
+        if isinstance(decoded, RawOwner):
+            return self._trim_state(kind, api_version, owner_of(kind, decoded))
         if isinstance(decoded, Workload):
             for pod_set in decoded.spec.pod_sets:
                 self._trim_metadata(pod_set.template.metadata)
@@ -200,8 +116,8 @@ class Trimmer:
         return state
 
     def _config_or_deployment(self, kind: Kind, raw: bytes | Raw) -> State | None:
-        if _is_deployment(kind):
-            owner = _owner(kind, _decode_owner(raw))
+        if is_deployment(kind):
+            owner = owner_of(kind, decode_owner(raw))
             if not self._is_kueues(kind, owner.metadata):
                 return owner
             if kind.shape == "owner":
@@ -299,69 +215,3 @@ def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
 def _trim_volumes(spec: PodSpec) -> None:
     if spec.volumes:
         spec.volumes = [each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral]
-
-
-def _event(raw: _RawEvent) -> Event:
-    metadata = raw.metadata
-    last = plausible(raw.last_timestamp or raw.deprecated_last_timestamp)
-    first = plausible(raw.event_time) or plausible(raw.first_timestamp or raw.deprecated_first_timestamp)
-    first = first or last or plausible(metadata.creation_timestamp)
-    if first is None:
-        raise MalformedObjectError("an Event with no time at all")
-    count = raw.count or raw.deprecated_count
-    if raw.series:
-        last, count = plausible(raw.series.last_observed_time) or last, raw.series.count
-    source = raw.source or raw.deprecated_source or _Source()
-    return Event(
-        uid=metadata.uid,
-        regarding=raw.involved_object or raw.regarding or Ref(namespace=metadata.namespace),
-        first_at=first,
-        name=metadata.name,
-        resource_version=metadata.resource_version,
-        type=raw.type,
-        reason=raw.reason,
-        message=raw.message or raw.note,
-        reporter=raw.reporting_component or raw.reporting_controller or source.component,
-        host=source.host,
-        related=raw.related,
-        repeated_at=last if last and last > first else None,
-        count=min(count, 2**31 - 1) if count > 1 else 1,
-        series=raw.series is not None,
-    )
-
-
-def _decode_owner(raw: bytes | Raw) -> _RawOwner:
-    """A job of any kind can be watched. Whatever its spec and status look like, it still links its Pods."""
-    try:
-        return decode(raw, _RawOwner)
-    except MalformedObjectError:
-        return _RawOwner(convert(decode(raw, dict).get("metadata"), Metadata))
-
-
-def _owner(kind: Kind, raw: _RawOwner) -> Owner:
-    if kind.group == "apps":
-        return Owner(kind.name, raw.metadata, conditions=raw.status.conditions)
-    spec, status = raw.spec, raw.status
-    suspend = spec.suspend
-    for part in spec.run_policy, spec.ray_cluster_config:
-        if part and part.suspend is not None:
-            suspend = suspend or part.suspend
-    restarts, spark = status.restarts or status.resetting_count, status.application_state
-    states = status.job_deployment_status, status.terminal_state, status.state, status.phase, spark.state
-    return Owner(
-        kind.name,
-        raw.metadata,
-        suspend=suspend,
-        state=_first_text(*states),
-        reason=_first_text(status.reason, status.job_status),
-        message=_first_text(status.message, spark.error_message),
-        restarts=restarts if type(restarts) is int else 0,
-        conditions=status.conditions,
-    )
-
-
-def _first_text(*values: Any) -> str:
-    for value in values:
-        if value and isinstance(value, str):
-            return value
-    return ""

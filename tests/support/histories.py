@@ -12,7 +12,7 @@ import pytest
 from history.contract.lookup import LOOKUP
 from history.contract.timelines import timeline_question
 from history.contract.workloads import WORKLOAD
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.files import import_file
 from store.postgres.database import Database
 from store.queries.catalog import History
