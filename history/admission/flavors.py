@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from history.admission import settings as switches
-from history.admission.configuration import Configuration, Flavor
+from history.admission.configuration import Flavor
+from history.admission.demands import Demand, Option, demands_of
+from history.admission.demands import unsuitable as unsuitable
 from history.admission.preemption import find_victims
 from history.admission.results import (
     Grant,
@@ -16,16 +17,13 @@ from history.admission.results import (
     Obstacle,
     OverCapacity,
     Shortfall,
-    Uncovered,
-    Unsuitable,
     Victim,
 )
 from history.admission.snapshot import Snapshot, rooms_of
-from history.admission.topology import Placement, Search, Taken, asks_for_topology, levels_named
+from history.admission.topology import Placement, Search, Taken
 from history.admission.tree import Balance, QuotaNode
-from history.admission.workloads import PodSetRequest, WorkloadInfo
-from history.kubernetes.constraints import pod_terms, untolerated
-from history.kubernetes.specs import NEVER_PREEMPT, ResourceGroup, Slot, from_units, text, to_units
+from history.admission.workloads import WorkloadInfo
+from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
 
 
 class Mode(IntEnum):
@@ -58,11 +56,14 @@ class Assignment(Struct, gc=False):
         return self.mode == Mode.FIT or bool(self.victims)
 
 
-class _Attempt(NamedTuple):
+class _Attempt(Struct, gc=False):
     mode: Mode
     borrowing: int
-    flavor: str = ""
+    amounts: Sequence[tuple[Slot, int]] = ()
     contested: Sequence[Slot] = ()
+
+
+_NO_FIT = _Attempt(Mode.NO_FIT, 0)
 
 
 def nominate(
@@ -84,6 +85,15 @@ def nominate(
     return found
 
 
+def fits_outright(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
+    """Whether each of its demands, taken alone, has a flavor with enough free quota."""
+    return all(
+        any(not each.unsuitable and snapshot.balance.fits(queue, dict(each.amounts)) for each in options)
+        for demand in demands_of(snapshot, info, queue, [each.pods for each in info.pod_sets])
+        for options in demand.choices
+    )
+
+
 def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Iterator[Assignment]:
     """If it has `lost_race`, Kueue may go on from the next flavor. The record does not say which that is."""
     groups = {group for each in info.pod_sets for name in each.quota if (group := queue.groups.get(name))}
@@ -94,8 +104,7 @@ def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Ite
 
 def _largest(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Collection[str]) -> Assignment:
     full = _Assigner(snapshot, info, queue, skip).assign([each.pods for each in info.pod_sets])
-    spare = sum(each.pods - each.min_pods for each in info.pod_sets)
-    if full.can_go or not spare:
+    if full.can_go or not (spare := sum(each.pods - each.min_pods for each in info.pod_sets)):
         return full
 
     def reduced(by: int) -> Assignment:
@@ -106,39 +115,14 @@ def _largest(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Col
     return reduced(least) if least <= spare else full
 
 
-def unsuitable(
-    configuration: Configuration, queue: QuotaNode, pod_set: PodSetRequest, name: str, group: ResourceGroup
-) -> Unsuitable | None:
-    """Whatever the quota. A flavor that is not on record suits: Kueue stops a queue that lacks one."""
-    if not (flavor := configuration.flavors.get(name)):
-        return None
-    if not asks_for_topology(pod_set.topology):
-        if flavor.topology and not configuration.has_only_topologies(queue):
-            return Unsuitable(pod_set.name, name, "only-topology")
-    elif not flavor.topology:
-        if not group.resources.isdisjoint(pod_set.room.keys() - {"pods"}):
-            return Unsuitable(pod_set.name, name, "no-topology")
-    elif flavor.levels and (missing := set(levels_named(pod_set.topology)) - set(flavor.levels)):
-        return Unsuitable(pod_set.name, name, "level", min(missing))
-    if flavor.taints and (
-        taints := untolerated(flavor.taints, pod_set.spec.tolerations + flavor.tolerations)
-    ):
-        return Unsuitable(pod_set.name, name, "taint", str(taints[0]))
-    # Keys that the flavor does not set are left to the Nodes.
-    broken = [
-        [rule.key for rule in term if rule.key in flavor.labels and not rule.holds_for(flavor.labels)]
-        for term in (pod_terms(pod_set.spec) if flavor.labels else ())
-    ]
-    if broken and all(broken):
-        return Unsuitable(pod_set.name, name, "affinity", ", ".join(dict.fromkeys(broken[0])))
-    return None
-
-
 def searches(
     snapshot: Snapshot, info: WorkloadInfo, grants: list[Grant]
 ) -> list[tuple[Grant, Flavor, Search]]:
     """For the pod sets that Kueue places by topology before it reserves quota."""
-    configuration, found = snapshot.configuration, []
+    configuration = snapshot.configuration
+    found: list[tuple[Grant, Flavor, Search]] = []
+    if not snapshot.has_topologies:
+        return found
     by_name = {each.name: each for each in info.pod_sets}
     for grant in grants:
         flavors = (configuration.flavors.get(name) for name in grant.flavors.values())
@@ -175,25 +159,23 @@ class _Assigner:
         self, snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Collection[str]
     ) -> None:
         self.snapshot, self.info, self.queue, self.skip = snapshot, info, queue, skip
-        self.replaced = snapshot.replaced_by(info)
         self.result = Assignment()
 
     def assign(self, counts: list[int]) -> Assignment:
         result = self.result
-        # Pod sets of one group, such as a leader and its workers, share their flavors.
-        groups: dict[str | int, list[tuple[PodSetRequest, int]]] = {}
-        for index, (pod_set, pods) in enumerate(zip(self.info.pod_sets, counts, strict=True)):
-            groups.setdefault(text(pod_set.topology, "podSetGroupName") or index, []).append((pod_set, pods))
-        for members in groups.values():
-            self._assign_group(members)
+        for demand in demands_of(self.snapshot, self.info, self.queue, counts):
+            self._assign(demand)
             if result.mode == Mode.NO_FIT:
                 return result
         wanted = searches(self.snapshot, self.info, result.grants)
-        gone, taken = {self.replaced.uid} if self.replaced else set(), self.snapshot.taken
+        if result.mode == Mode.FIT and not wanted:
+            return result
+        replaced = self.snapshot.replaced_by(self.info)
+        gone, taken = {replaced.uid} if replaced else set(), self.snapshot.taken
         if wanted:
             self._check_topology(wanted, gone)
-        # With one resource, the search for a flavor has already looked for victims.
-        hopeless = result.mode == Mode.NO_CANDIDATES and len(result.usage) == 1 and not wanted
+        # If only one resource is short, the search for a flavor has already looked for victims.
+        hopeless = result.mode == Mode.NO_CANDIDATES and len(result.contested) == 1 and not wanted
         if result.mode not in (Mode.NO_FIT, Mode.FIT) and not hopeless:
 
             def has_room(victims: Collection[str]) -> bool:
@@ -225,67 +207,40 @@ class _Assigner:
                 (name, each) for grant, _, _ in wanted for each, name in grant.flavors.items()
             ]
 
-    def _requests(self, pod_set: PodSetRequest, pods: int) -> dict[str, int]:
-        requests = {resource: units * pods for resource, units in pod_set.quota.items()}
-        return requests | {"pods": pods} if "pods" in self.queue.groups else requests
-
-    def _assign_group(self, members: list[tuple[PodSetRequest, int]]) -> None:
-        result, pod_sets = self.result, [pod_set for pod_set, _ in members]
-        own = [self._requests(*each) for each in members]
-        wanted: dict[ResourceGroup, dict[str, int]] = {}
-        for requests in own:
-            for resource, units in requests.items():
-                if group := self.queue.groups.get(resource):
-                    totals = wanted.setdefault(group, {})
-                    totals[resource] = totals.get(resource, 0) + units
-                elif units and not self.snapshot.settings.on(switches.IGNORE_UNDECLARED):
-                    result.obstacles.append(Uncovered(pod_sets[0].name, resource))
-                    result.mode = Mode.NO_FIT
+    def _assign(self, demand: Demand) -> None:
+        result = self.result
+        if demand.uncovered and not self.snapshot.settings.on(switches.IGNORE_UNDECLARED):
+            result.obstacles += demand.uncovered
+            result.mode = Mode.NO_FIT
         flavors: dict[str, str] = {}
-        for group, requests in wanted.items():
-            kept = self._take_over(pod_sets, requests)
-            best = self._find_flavor(pod_sets, group, requests, kept)
+        for options in demand.choices:
+            best = self._find_flavor(demand.name, options)
             result.mode, result.borrowing = min(result.mode, best.mode), max(result.borrowing, best.borrowing)
             result.contested += best.contested
-            for resource, units in requests.items() if best.mode else ():
-                flavors[resource] = best.flavor
-                result.usage[best.flavor, resource] = result.usage.get((best.flavor, resource), 0) + units
-        for (pod_set, pods), requests in zip(members, own, strict=True):
+            for slot, units in best.amounts:
+                flavors[slot[1]] = slot[0]
+                result.usage[slot] = result.usage.get(slot, 0) + units
+        for name, pods, resources in demand.pod_sets:
             result.grants.append(
-                Grant(pod_set.name, pods, {key: flavors[key] for key in requests if key in flavors})
+                Grant(name, pods, {key: flavors[key] for key in resources if key in flavors})
             )
 
-    def _take_over(self, pod_sets: list[PodSetRequest], requests: dict[str, int]) -> str:
-        """A slice needs only what it adds to the one that it replaces. Returns the flavor to keep."""
-        admission, kept = self.replaced and self.replaced.state.status.admission, ""
-        if self.replaced and admission:
-            names = {each.name for each in pod_sets}
-            for old in (each for each in self.replaced.pod_sets if each.name in names):
-                for resource, units in self._requests(old, old.pods).items():
-                    if resource in requests:
-                        requests[resource] -= units
-            for each in admission.pod_set_assignments:
-                if each.name in names:
-                    kept = next((each.flavors[name] for name in requests if name in each.flavors), kept)
-        return kept
-
-    def _find_flavor(
-        self, pod_sets: list[PodSetRequest], group: ResourceGroup, requests: dict[str, int], kept: str
-    ) -> _Attempt:
-        fungibility, allowed = self.queue.fungibility, self.info.allowed_flavors
-        best, obstacles = _Attempt(Mode.NO_FIT, 0), list[Obstacle]()
-        for flavor in (each for each in group.flavors if each not in self.skip):
-            reasons = [
-                unsuitable(self.snapshot.configuration, self.queue, each, flavor, group) for each in pod_sets
-            ]
-            if kept and flavor != kept:
-                reasons.append(Unsuitable(pod_sets[0].name, flavor, "slice", kept))
-            if allowed and flavor not in allowed:
-                reasons.append(Unsuitable(pod_sets[0].name, flavor, "variant"))
-            if reason := next(filter(None, reasons), None):
-                obstacles.append(reason)
+    def _find_flavor(self, pod_set: str, options: list[Option]) -> _Attempt:
+        fungibility = self.queue.fungibility
+        # By default any fit beats any preemption, so no victims need be sought unless nothing fits.
+        if fungibility.past_preemption and not (fungibility.prefers_preemption or fungibility.past_borrowing):
+            for index, option in enumerate(options):
+                if not option.unsuitable and option.flavor not in self.skip and (fit := self._fit(option)):
+                    self._stop_at(options, index)
+                    return fit
+        best, obstacles = _NO_FIT, list[Obstacle]()
+        for index, option in enumerate(options):
+            if option.flavor in self.skip:
                 continue
-            attempt = self._try(pod_sets[0].name, flavor, requests, obstacles)
+            if option.unsuitable:
+                obstacles.append(option.unsuitable)
+                continue
+            attempt = self._try(pod_set, option, obstacles)
             goes_on = (
                 attempt.mode < Mode.PREEMPT
                 or (attempt.mode != Mode.FIT and fungibility.past_preemption)
@@ -294,12 +249,24 @@ class _Assigner:
             if not goes_on or self._merit(attempt) > self._merit(best):
                 best = attempt
             if not goes_on:
-                if flavor != group.flavors[-1]:
-                    self.result.passed += group.flavors[: group.flavors.index(flavor) + 1]
+                self._stop_at(options, index)
                 break
         if best.mode != Mode.FIT:
             self.result.obstacles += obstacles
         return best
+
+    def _stop_at(self, options: list[Option], index: int) -> None:
+        if index + 1 < len(options):
+            self.result.passed += [each.flavor for each in options[: index + 1]]
+
+    def _fit(self, option: Option) -> _Attempt | None:
+        balance, queue, usage, borrowing = self.snapshot.balance, self.queue, self.result.usage, 0
+        for slot, units in option.amounts:
+            units += usage.get(slot, 0)
+            if units > 0 and units > balance.headroom(queue, slot):
+                return None
+            borrowing = max(borrowing, _borrowing(balance, queue, slot, units))
+        return _Attempt(Mode.FIT, borrowing, option.amounts)
 
     def _merit(self, attempt: _Attempt) -> tuple[int, int, int]:
         mode, borrowing = attempt.mode, attempt.borrowing if attempt.mode else 0
@@ -307,14 +274,12 @@ class _Assigner:
             return min(mode, Mode.PREEMPT), -borrowing, mode
         return min(mode, Mode.PREEMPT), mode, -borrowing
 
-    def _try(
-        self, pod_set: str, flavor: str, requests: dict[str, int], obstacles: list[Obstacle]
-    ) -> _Attempt:
+    def _try(self, pod_set: str, option: Option, obstacles: list[Obstacle]) -> _Attempt:
         """A flavor is as good as its worst resource."""
         balance, queue = self.snapshot.balance, self.queue
         attempts, short = [], {}
-        for resource, units in requests.items():
-            slot = flavor, resource
+        for slot, units in option.amounts:
+            resource = slot[1]
             units += self.result.usage.get(slot, 0)
             available = balance.available_units(queue, slot)
             if units <= available:
@@ -332,10 +297,10 @@ class _Assigner:
                 )
             short[slot] = units if may_preempt else None
         if None in short.values():
-            return _Attempt(Mode.NO_FIT, 0)
+            return _NO_FIT
         attempts += [self._simulate_preemption(slot, units or 0) for slot, units in short.items()]
         worst = min(attempts, key=self._merit)
-        return _Attempt(worst.mode, max(each.borrowing for each in attempts), flavor, list(short))
+        return _Attempt(worst.mode, max(each.borrowing for each in attempts), option.amounts, list(short))
 
     def _may_preempt(self, slot: Slot, units: int) -> bool:
         queue, policy, settings = self.queue, self.queue.policy, self.snapshot.settings

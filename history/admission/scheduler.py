@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from history.admission import settings as switches
 from history.admission.flavors import Assignment, Mode, nominate, place, searches
 from history.admission.results import NoRoom
-from history.admission.snapshot import Snapshot, group_of, rooms_of
+from history.admission.snapshot import Snapshot, rooms_of
 from history.admission.topology import Leaf, Room
 from history.admission.tree import Balance, QuotaNode, Units
 from history.admission.workloads import Reservation, WorkloadInfo
@@ -33,6 +33,9 @@ class Entry(Struct, gc=False):
     decision: Decision = "blocked"
     # What later entries of the cycle cannot have.
     claim: Units = {}
+    # Once it is carried out: the victims that were not evicted already, and the slice that it took over from.
+    evicted: Sequence[str] = ()
+    replaced: str = ""
 
 
 def cycle(snapshot: Snapshot) -> list[Entry]:
@@ -44,11 +47,12 @@ def cycle(snapshot: Snapshot) -> list[Entry]:
 
 
 def decide(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
-    state = _Cycle(snapshot)
-    decided, halted = [], False
+    state = _Cycle(snapshot, alone=len(entries) == 1)
+    decided: list[Entry] = []
+    halted = False
     # 3. Order the entries: by borrowing, priority and time, or by a tournament of shares.
     for entry in _in_order(snapshot, state.balance, entries):
-        assignment = entry.assignment
+        assignment, state.is_last = entry.assignment, len(decided) + 1 == len(entries)
         if halted:
             entry.decision = "blocked"
         elif assignment.mode == Mode.NO_FIT:
@@ -76,25 +80,23 @@ def decide(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
     return decided
 
 
-def carry_out(snapshot: Snapshot, entries: Sequence[Entry]) -> None:
-    """Changes the snapshot as a cycle decided. Victims hold their quota until the caller puts them back."""
+def carry_out(snapshot: Snapshot, entries: Sequence[Entry]) -> bool:
+    """Returns whether that changed anything. Victims hold their quota until the caller puts them back."""
+    changed = False
     for entry in entries:
-        info, waiting = entry.workload, snapshot.lines[entry.queue.name]
         if entry.decision == "reserve":
             reserve(snapshot, entry)
+            changed = True
         elif entry.decision == "preempt":
-            snapshot.stick(info.uid)
-            for victim in entry.assignment.victims:
-                holder = snapshot.workloads[victim.uid]
-                if holder.reservation and not holder.reservation.evicted:
-                    snapshot.put(replace(holder, reservation=replace(holder.reservation, evicted=True)))
+            snapshot.stick(entry.workload.uid)
+            entry.evicted = [each.uid for each in entry.assignment.victims if snapshot.evict(each.uid)]
+            changed |= bool(entry.evicted)
         # 7. Requeue. BestEffortFIFO sets a refused head aside, with its twins, until quota is freed.
         elif entry.decision not in ("skipped", "blocked") and entry.queue.queueing_strategy != "StrictFIFO":
-            waiting.set_aside.add(group_of(info))
-            if waiting.fronts and waiting.fronts[-1] is info:
-                waiting.fronts.pop()
-            else:
-                waiting.fronts = None
+            waiting = snapshot.lines[entry.queue.name]
+            waiting.move(entry.workload, waiting.refused)
+            changed = True
+    return changed
 
 
 def reserve(snapshot: Snapshot, entry: Entry) -> None:
@@ -103,30 +105,34 @@ def reserve(snapshot: Snapshot, entry: Entry) -> None:
         for slot, units in replaced.reservation.usage.items():
             usage[slot] = usage.get(slot, 0) + units
         snapshot.remove(replaced.uid)
+        entry.replaced = replaced.uid
     reservation = Reservation(entry.queue.name, snapshot.at.timestamp(), usage, entry.assignment.placement)
     snapshot.put(replace(entry.workload, reservation=reservation))
 
 
 def heads(snapshot: Snapshot) -> Iterator[tuple[QuotaNode, WorkloadInfo]]:
-    for name, waiting in snapshot.lines.items():
-        if len(waiting.groups) > len(waiting.set_aside):
-            queue = snapshot.tree.queues[name]
-            if waiting.fronts is None:
-                waiting.fronts = snapshot.fronts(queue)[::-1]
-            if not snapshot.why_inactive(queue):
-                yield queue, waiting.fronts[-1]
+    for name in snapshot.lines:
+        queue = snapshot.tree.queues.get(name)
+        if queue and (head := snapshot.head(queue)) and not snapshot.why_inactive(queue):
+            yield queue, head
 
 
 class _Cycle:
     """The snapshot, with what the entries so far have claimed."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self.balance = snapshot, snapshot.balance.copy()
+    def __init__(self, snapshot: Snapshot, *, alone: bool) -> None:
+        self.snapshot, self.balance = snapshot, snapshot.balance if alone else snapshot.balance.copy()
         self.victims: set[str] = set()
+        # Then nothing is left that a claim could keep out.
+        self.is_last = False
+        self.has_claims = False
         self.placed: dict[Leaf, dict[str, Room]] = {}
 
     def claim(self, entry: Entry, usage: Units) -> None:
         entry.claim, uid = usage, entry.workload.uid
+        if self.is_last:
+            return
+        self.has_claims = True
         self.balance.charge(entry.queue, usage)
         self.victims.update(each.uid for each in entry.assignment.victims)
         for leaf, room in rooms_of(entry.workload, entry.assignment.placement).items():
@@ -137,6 +143,8 @@ class _Cycle:
         own = {each.uid for each in assignment.victims}
         if own & self.victims:
             return False
+        if not self.has_claims and not snapshot.has_topologies:
+            return True
         gone = own | self.victims
         balance = self.balance.copy() if gone else self.balance
         for uid in gone:
@@ -170,6 +178,9 @@ def _capacity_to_keep(balance: Balance, entry: Entry) -> Units:
 
 def _in_order(snapshot: Snapshot, balance: Balance, entries: list[Entry]) -> Iterator[Entry]:
     """Lazy, as each tournament sees what the winners before it have claimed."""
+    if len(entries) == 1:
+        yield from entries
+        return
     # Those that cannot fit claim nothing, so their place does not matter.
     yield from (each for each in entries if each.assignment.mode == Mode.NO_FIT)
     trees: dict[QuotaNode, list[Entry]] = {}

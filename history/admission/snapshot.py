@@ -1,17 +1,19 @@
 """The queues, reservations, pending Workloads and Nodes of a moment, and the line of each queue."""
 
-from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from datetime import datetime
 from math import inf
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from history.admission import settings as switches
 from history.admission.configuration import Configuration, LocalQueueKey
+from history.admission.lines import Line
+from history.admission.lines import group_of as group_of
+from history.admission.lines import line_order as line_order
 from history.admission.results import (
     InactiveQueue,
     MissingQueue,
@@ -25,19 +27,12 @@ from history.admission.tree import QuotaNode
 from history.admission.workloads import WorkloadInfo, info_of, is_finished, priority_of, queue_time_of
 from history.kubernetes.objects import Usage, Workload
 from history.kubernetes.quantities import parse_quantities
-from history.kubernetes.specs import from_units, section, text
+from history.kubernetes.specs import from_units
 
-T = TypeVar("T")
-U = TypeVar("U")
 Order = tuple[float, bool, int, float, str]
 
 # `why_not_in_line` and `why_inactive`, as stored causes of a wait. With any other, a Workload is in line.
 CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
-
-
-def line_order(priority: Any, queued_at: T, uid: U) -> tuple[Any, T, U]:
-    """Unless admission fair sharing or a sticky head overrules it. It takes values, or columns of them."""
-    return -priority, queued_at, uid
 
 
 class Generation:
@@ -47,36 +42,13 @@ class Generation:
         self.memo: dict[Hashable, Any] = {}
 
 
-class Line:
-    """A ClusterQueue's pending Workloads, in groups of twins, so that a refusal costs the same for many."""
-
-    def __init__(self) -> None:
-        self.groups: dict[Hashable, list[tuple[float, str]]] = {}
-        # Kueue's inadmissible set. Only `carry_out` adds to it: the record does not show it.
-        self.set_aside: set[Hashable] = set()
-        # The head that began to preempt.
-        self.sticky: str | None = None
-        # The first of each group that is not set aside, the head last. None if it must be sorted again.
-        self.fronts: list[WorkloadInfo] | None = None
-
-    def copy(self) -> "Line":
-        twin = copy(self)
-        twin.groups = {key: list(members) for key, members in self.groups.items()}
-        twin.set_aside, twin.fronts = set(self.set_aside), None
-        return twin
-
-
-def group_of(info: WorkloadInfo) -> Hashable:
-    alone = info.replaces or info.out_of_range or info.state.spec.preemption_gates or info.allowed_flavors
-    return info.uid if alone else (info.local_queue, info.priority, info.shape)
-
-
 class Snapshot:
     """Questions leave it as it is. `put` and `remove` cost the same however many Workloads it has."""
 
     def __init__(self, configuration: Configuration, at: datetime) -> None:
         self.configuration, self.at = configuration, at
         self.tree, self.settings = configuration.tree, configuration.settings
+        self.has_topologies = any(each.levels for each in configuration.flavors.values())
         self.balance = self.tree.with_usage({})
         self.workloads: dict[str, WorkloadInfo] = {}
         # By ClusterQueue, then by UID.
@@ -90,6 +62,8 @@ class Snapshot:
         # Kinds of which the record may lack objects or changes at this moment.
         self.unrecorded: frozenset[str] = frozenset()
         self.generation = Generation()
+        # The memo of `demands_of`, which holds as long as the configuration does.
+        self.demands: dict[Hashable, Any] = {}
         self._in_line: dict[str, str] = {}
         self._usages: dict[str, dict[LocalQueueKey, float]] = {}
 
@@ -105,30 +79,27 @@ class Snapshot:
             self.workloads[info.uid] = self.holders[info.reservation.queue][info.uid] = info
             return
         sticky = (name := self._in_line.get(info.uid)) and self.lines[name].sticky == info.uid
-        self.remove(info.uid)
+        if old:
+            self.remove(info.uid)
         self.workloads[info.uid] = info
         if info.reservation:
             self._charge(info, 1)
-        elif (queue := self.queue_of(info)) and not self.why_not_in_line(info):
+        elif queue := self._line_for(info):
             self._in_line[info.uid] = queue.name
             waiting = self.lines[queue.name]
-            insort(waiting.groups.setdefault(group_of(info), []), (info.queued_at, info.uid))
-            waiting.fronts = None
+            waiting.add(info)
             if sticky:
                 waiting.sticky = info.uid
+
+    def _line_for(self, info: WorkloadInfo) -> QuotaNode | None:
+        return None if self.why_not_in_line(info) else self.queue_of(info)
 
     def remove(self, uid: str) -> None:
         info = self.workloads.pop(uid, None)
         if info and info.reservation:
             self._charge(info, -1)
         elif info and uid in self._in_line:
-            waiting, key = self.lines[self._in_line.pop(uid)], group_of(info)
-            members = waiting.groups[key]
-            del members[bisect_left(members, (info.queued_at, uid))]
-            if not members:
-                del waiting.groups[key]
-                waiting.set_aside.discard(key)
-            waiting.fronts, waiting.sticky = None, None if waiting.sticky == uid else waiting.sticky
+            self.lines[self._in_line.pop(uid)].discard(info)
 
     def _charge(self, info: WorkloadInfo, sign: int) -> None:
         reservation, uid = info.reservation, info.uid
@@ -141,31 +112,41 @@ class Snapshot:
         else:
             del self.holders[reservation.queue][uid]
             self.not_ready.discard(uid)
-        for leaf, room in rooms_of(info, reservation.placement).items():
+        for leaf, room in rooms_of(info, reservation.placement).items() if reservation.placement else ():
             others = {key: each for key, each in self.taken.get(leaf, {}).items() if key != uid}
             self.taken[leaf] = others | {uid: room} if sign > 0 else others
         if queue := self.tree.queues.get(reservation.queue):
             self.balance.charge(queue, reservation.usage, sign)
-            if self._usages.pop(queue.name, None) is not None:
-                self.lines[queue.name].fronts = None
+            self._usages.pop(queue.name, None)
             if sign < 0:
-                self.wake(queue)
+                self._freed(queue)
+
+    def _freed(self, queue: QuotaNode) -> None:
+        self.wake(queue)
 
     def wake(self, queue: QuotaNode) -> None:
         """Freed quota gives every Workload of the cohort tree another try."""
         for each in queue.root.queues:
-            if (waiting := self.lines.get(each.name)) and waiting.set_aside:
-                waiting.set_aside, waiting.fronts = set(), None
+            if waiting := self.lines.get(each.name):
+                waiting.wake()
+
+    def evict(self, uid: str) -> bool:
+        """It keeps its quota until it is put back. False if it has none, or is evicted already."""
+        info = self.workloads.get(uid)
+        if not info or not info.reservation or info.reservation.evicted:
+            return False
+        marked = replace(info, reservation=replace(info.reservation, evicted=True))
+        self.workloads[uid] = self.holders[info.reservation.queue][uid] = marked
+        self.generation = Generation()
+        return True
 
     def stick(self, uid: str) -> None:
         """It has begun to preempt."""
         if name := self._in_line.get(uid):
-            self.lines[name].sticky, self.lines[name].fronts = uid, None
+            self.lines[name].sticky = uid
 
     def sample(self, local_queue: LocalQueueKey, usage: Usage) -> None:
         self.samples[local_queue], self._usages, self.generation = usage, {}, Generation()
-        for waiting in self.lines.values():
-            waiting.fronts = None
 
     def copy(self) -> "Snapshot":
         twin = copy(self)
@@ -176,9 +157,9 @@ class Snapshot:
         twin._in_line, twin._usages = dict(self._in_line), {}
         return twin
 
-    def under(self, configuration: Configuration, *, reread: bool = True) -> "Snapshot":
+    def under(self, configuration: Configuration, *, reread: bool = True) -> Self:
         """The same Workloads and Nodes. `reread` works out their requests and priorities again."""
-        twin = Snapshot(configuration, self.at)
+        twin = type(self)(configuration, self.at)
         twin.nodes, twin.samples, twin.unrecorded = self.nodes.copy(), dict(self.samples), self.unrecorded
         for info in self.workloads.values():
             twin.put(info_of(info.state, configuration, self.at) if reread else info)
@@ -195,7 +176,7 @@ class Snapshot:
             configuration.settings,
         )
         twin.balance, twin._usages = self.balance.copy(twin.tree), {}
-        twin.generation = Generation()
+        twin.generation, twin.demands = Generation(), {}
         return twin
 
     def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
@@ -252,7 +233,7 @@ class Snapshot:
 
     def usages(self, queue: QuotaNode) -> Mapping[LocalQueueKey, float]:
         """Under admission fair sharing, what each LocalQueue has used, by weight. Otherwise empty."""
-        if not shares_by_usage(queue) or not self.settings.on(switches.ADMISSION_FAIR_SHARING):
+        if not queue.shares_by_usage or not self.settings.on(switches.ADMISSION_FAIR_SHARING):
             return {}
         if queue.name not in self._usages:
             self._usages[queue.name] = dict(self._weighted_usages(queue))
@@ -290,11 +271,21 @@ class Snapshot:
     def fronts(self, queue: QuotaNode) -> list[WorkloadInfo]:
         """The first of each group of twins that is not set aside, in order."""
         waiting, sticky = self.lines[queue.name], self.sticky_head(queue)
-        uids = {key: members[0][1] for key, members in waiting.groups.items()}
-        if sticky:
-            uids[group_of(self.workloads[sticky])] = sticky
-        awake = [self.workloads[uid] for key, uid in uids.items() if key not in waiting.set_aside]
-        return self.in_order(queue, awake)
+        uids = {key: uid for _, _, uid, key in waiting.awake}
+        if sticky and (key := group_of(self.workloads[sticky])) in uids:
+            uids[key] = sticky
+        return self.in_order(queue, [self.workloads[uid] for uid in uids.values()])
+
+    def head(self, queue: QuotaNode) -> WorkloadInfo | None:
+        """The first of `fronts`."""
+        waiting = self.lines[queue.name]
+        if not waiting.awake:
+            return None
+        if queue.shares_by_usage:
+            return self.fronts(queue)[0]
+        if waiting.sticky and self.sticky_head(queue) and waiting.is_awake(self.workloads[waiting.sticky]):
+            return self.workloads[waiting.sticky]
+        return self.workloads[waiting.awake[0][2]]
 
     def waiting_in(self, queue: QuotaNode) -> list[WorkloadInfo]:
         groups = self.lines[queue.name].groups.values()
@@ -302,7 +293,7 @@ class Snapshot:
 
 
 def shares_by_usage(queue: QuotaNode) -> bool:
-    return text(section(queue.spec, "admissionScope"), "admissionMode") == "UsageBasedAdmissionFairSharing"
+    return queue.shares_by_usage
 
 
 def rooms_of(info: WorkloadInfo, placement: Mapping[str, Mapping[Leaf, int]]) -> dict[Leaf, Room]:

@@ -10,6 +10,8 @@ from functools import cached_property
 from math import inf
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from history.kubernetes import specs
 from history.kubernetes.specs import Quota, Slot, Spec, from_units, to_units
 
@@ -24,6 +26,8 @@ _NO_QUOTA = Quota()
 class QuotaNode:
     """A ClusterQueue or a cohort. Nodes compare by identity, and do not change once their tree is built."""
 
+    steps: "_Steps"
+
     def __init__(self, kind: str, name: str, spec: Spec | None) -> None:
         self.kind, self.name = kind, name
         # A cohort exists as soon as it is named, with no object of its own.
@@ -36,6 +40,8 @@ class QuotaNode:
         self.stop_policy = specs.text(spec, "stopPolicy", default="None")
         self.queueing_strategy = specs.text(spec, "queueingStrategy", default="BestEffortFIFO")
         self.admission_checks = specs.admission_checks_of(spec)
+        admission_mode = specs.text(specs.section(spec, "admissionScope"), "admissionMode")
+        self.shares_by_usage = admission_mode == "UsageBasedAdmissionFairSharing"
         self.fungibility = specs.fungibility_of(spec)
         self.groups = {name: group for group in specs.resource_groups_of(spec) for name in group.resources}
         self.parent: QuotaNode | None = None
@@ -55,7 +61,7 @@ class QuotaNode:
             nodes.append(parent)
         return nodes
 
-    @property
+    @cached_property
     def root(self) -> "QuotaNode":
         return self.lineage[-1]
 
@@ -100,11 +106,28 @@ class QuotaNode:
         return self.quotas.get(slot, _NO_QUOTA)
 
 
-class _Step(NamedTuple):
+class _Step(Struct, eq=False, gc=False):
+    """One node's quota of one flavor and resource. Usage is kept by these, as they are quick to look up."""
+
     node: QuotaNode
     total: int
     kept: int
     borrowing_limit: int | None
+
+
+class _Steps(dict[Slot, list[_Step]]):
+    """For each flavor and resource, the quotas from a node up to its root."""
+
+    def __init__(self, tree: "QuotaTree", node: QuotaNode) -> None:
+        self._tree, self._node = tree, node
+
+    def __missing__(self, slot: Slot) -> list[_Step]:
+        tree, node = self._tree, self._node
+        limit = node.quota(slot).borrowing_limit
+        units = None if limit is None else to_units(slot[1], limit)
+        own = _Step(node, tree.total_units(node, slot), tree.kept_units(node, slot), units)
+        steps = self[slot] = [own, *(node.parent.steps[slot] if node.parent else ())]
+        return steps
 
 
 class QuotaTree:
@@ -131,7 +154,8 @@ class QuotaTree:
                 self._add_up(node)
         self._lendable: dict[QuotaNode, dict[str, int]] = {}
         self._capacities: dict[tuple[QuotaNode, Slot], int] = {}
-        self._paths: dict[tuple[QuotaNode, Slot], list[_Step]] = {}
+        for node in (*self.cohorts.values(), *self.queues.values()):
+            node.steps = _Steps(self, node)
 
     def with_spec(self, node: QuotaNode, spec: Spec) -> "QuotaTree":
         queues = {name: each.spec for name, each in self.queues.items()}
@@ -141,16 +165,6 @@ class QuotaTree:
 
     def node(self, kind: str, name: str) -> QuotaNode:
         return (self.queues if kind == "ClusterQueue" else self.cohorts)[name]
-
-    def steps(self, node: QuotaNode, slot: Slot) -> "list[_Step]":
-        """The quotas from the node up to its root."""
-        if (steps := self._paths.get((node, slot))) is None:
-            steps = self._paths[node, slot] = []
-            for each in node.lineage:
-                limit = each.quota(slot).borrowing_limit
-                units = None if limit is None else to_units(slot[1], limit)
-                steps.append(_Step(each, self.total_units(each, slot), self.kept_units(each, slot), units))
-        return steps
 
     def _leads_back(self, start: QuotaNode) -> bool:
         seen: set[QuotaNode] = set()
@@ -200,25 +214,22 @@ class QuotaTree:
 
     def share(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
         """Its ratio, by weight."""
-        ratio = self.ratio(node, used_units)
-        return ratio and (ratio / node.weight if node.weight > 0 else inf)
-
-    def ratio(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
-        """Thousandths of what its parent can lend that it borrows, in its dominant resource."""
-        if node.parent is None:
-            return 0.0
         borrowed: dict[str, int] = {}
         for slot, used in used_units.items():
             if (above := used - self._totals.get((node, slot), 0)) > 0:
                 borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
-        if not borrowed:
+        return _weighted(node, self.ratio(node, borrowed))
+
+    def ratio(self, node: QuotaNode, borrowed: Mapping[str, int]) -> float:
+        """Thousandths of what its parent can lend that it borrows, in its dominant resource."""
+        if node.parent is None or not borrowed:
             return 0.0
-        lendable = self._lendable_units(node.parent)
+        lendable = self.lendable_units(node.parent)
         return max(
             [1000 * units / lendable[name] if lendable.get(name) else 0.0 for name, units in borrowed.items()]
         )
 
-    def _lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
+    def lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
         """By resource, what a child's borrowing is measured against."""
         if cohort not in self._lendable:
             lendable: dict[str, int] = defaultdict(int)
@@ -226,6 +237,10 @@ class QuotaTree:
                 lendable[slot[1]] += self.capacity_units(cohort, slot)
             self._lendable[cohort] = dict(lendable)
         return self._lendable[cohort]
+
+
+def _weighted(node: QuotaNode, ratio: float) -> float:
+    return ratio and (ratio / node.weight if node.weight > 0 else inf)
 
 
 class Limit(NamedTuple):
@@ -240,7 +255,7 @@ class Balance:
 
     def __init__(self, tree: QuotaTree, usage: Usage) -> None:
         self.tree = tree
-        self._used: dict[QuotaNode, dict[Slot, int]] = defaultdict(dict)
+        self._used: dict[_Step, int] = defaultdict(int)
         for (queue, flavor, resource), amount in usage.items():
             self.add(queue, (flavor, resource), amount)
 
@@ -251,58 +266,76 @@ class Balance:
             self.add_units(node, slot, units if amount > 0 else -units)
 
     def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
-        for node, _, kept, _ in self.tree.steps(queue, slot):
-            used = self._used[node]
-            before = used.get(slot, 0)
-            used[slot] = before + units
-            if kept:
-                units = max(0, before + units - kept) - max(0, before - kept)
+        self.charge(queue, {slot: units})
 
     def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
+        used, steps = self._used, queue.steps
         for slot, units in usage.items():
-            self.add_units(queue, slot, sign * units)
+            units *= sign
+            for step in steps[slot]:
+                before = used[step]
+                used[step] = before + units
+                if kept := step.kept:
+                    units = max(0, before + units - kept) - max(0, before - kept)
 
     def copy(self, tree: QuotaTree | None = None) -> "Balance":
         """The same usage, if need be under other quotas."""
         twin = Balance(tree or self.tree, {})
-        for node, used in self._used.items():
-            if twin.tree is self.tree:
-                twin._used[node] = dict(used)
-            elif node.kind == "ClusterQueue" and node.name in twin.tree.queues:
-                twin.charge(twin.tree.queues[node.name], used)
+        if twin.tree is self.tree:
+            twin._used = self._used.copy()
+            return twin
+        for name in self.tree.queues.keys() & twin.tree.queues.keys():
+            steps = self.tree.queues[name].steps
+            twin.charge(twin.tree.queues[name], {slot: self._used[own[0]] for slot, own in steps.items()})
         return twin
 
     def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
         """In any of these."""
-        used, total = self._used[node], self.tree.total_units
-        for slot in slots:  # noqa: SIM110
-            if slot in used and used[slot] > total(node, slot):
+        for slot in slots:
+            step = node.steps[slot][0]
+            if self._used[step] > step.total:
                 return True
         return False
 
     def fits(self, queue: QuotaNode, usage: Units) -> bool:
-        return all(units <= self.available_units(queue, slot) for slot, units in usage.items())
+        for slot, units in usage.items():  # noqa: SIM110
+            if units > 0 and units > self.headroom(queue, slot):
+                return False
+        return True
 
     def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
         """The queue, or else the lowest cohort above it, whose quota has room for the request."""
-        for node, used in self.usage_with(queue, slot, units):
-            if used <= self.tree.total_units(node, slot):
-                return node
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            if used + units <= step.total:
+                return step.node
+            if step.kept > used:
+                units = max(0, units - step.kept + used)
         return None
+
+    def rooms(self, queue: QuotaNode, slot: Slot) -> list[int]:
+        """From the queue up to the root, the largest request that each one's quota has room for."""
+        rooms, kept_below = [], 0
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            rooms.append(step.total - used + kept_below)
+            if step.kept > used:
+                kept_below += step.kept - used
+        return rooms
 
     def usage_with(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, int]]:
         """From the queue up to the root, what each would use with the request."""
-        for node, _, kept, _ in self.tree.steps(queue, slot):
-            used = self._used[node].get(slot, 0)
-            yield node, used + units
-            if kept > used:
-                units = max(0, units - kept + used)
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            yield step.node, used + units
+            if step.kept > used:
+                units = max(0, units - step.kept + used)
 
     def available_units(self, node: QuotaNode, slot: Slot) -> int:
-        return max(0, self._available(node, slot)[0])
+        return max(0, self.headroom(node, slot))
 
     def used_units(self, node: QuotaNode, slot: Slot) -> int:
-        return self._used[node].get(slot, 0)
+        return self._used[node.steps[slot][0]]
 
     def used(self, node: QuotaNode, slot: Slot) -> float:
         """For a cohort this is not the plain sum: it leaves out use of what its children keep back."""
@@ -322,40 +355,50 @@ class Balance:
 
     def available(self, node: QuotaNode, slot: Slot) -> float:
         """What it could still be given. Negative after a quota was lowered."""
-        return from_units(slot[1], self._available(node, slot)[0])
+        return from_units(slot[1], self.headroom(node, slot))
 
     def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
-        limiting = self._available(node, slot)[1]
+        """The lowest borrowing limit that leaves no more than the cohort above it has."""
+        limiting = node.root
+        for step in node.steps[slot]:
+            if step.borrowing_limit is not None and (parent := step.node.parent):
+                allowed = step.total - max(step.kept, self._used[step]) + step.borrowing_limit
+                if allowed <= self.headroom(parent, slot):
+                    limiting = step.node
+                    break
         return Limit("borrowing-limit" if limiting.parent else "quota", limiting)
 
     def shortfall(self, node: QuotaNode, slot: Slot, request: float) -> float:
         """How much more must be free for the request to fit, or 0."""
-        free = max(0, self._available(node, slot)[0])
+        free = self.available_units(node, slot)
         return from_units(slot[1], max(0, to_units(slot[1], request) - free))
 
-    def _available(self, node: QuotaNode, slot: Slot) -> tuple[int, QuotaNode]:
-        available, limiting = 0, None
-        for each, total, kept, borrowing_limit in reversed(self.tree.steps(node, slot)):
-            used = self._used[each].get(slot, 0)
-            if limiting is None:
-                available, limiting = total - used, each
+    def headroom(self, node: QuotaNode, slot: Slot) -> int:
+        """`available`, in units."""
+        available = None
+        for step in reversed(node.steps[slot]):
+            used = self._used[step]
+            if available is None:
+                available = step.total - used
                 continue
-            if borrowing_limit is not None:
-                allowed = total - max(kept, used) + borrowing_limit
-                if allowed <= available:
-                    available, limiting = allowed, each
-            if kept > used:
-                available += kept - used
-        return available, limiting or node
+            if step.borrowing_limit is not None:
+                available = min(available, step.total - max(step.kept, used) + step.borrowing_limit)
+            if step.kept > used:
+                available += step.kept - used
+        return available or 0
 
     def share(self, node: QuotaNode) -> float:
         """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
-        return self.tree.share(node, self._used[node])
+        return self.rank(node)[0]
 
     def rank(self, node: QuotaNode) -> tuple[float, float]:
         """Orders nodes by share. Two infinite shares compare by their ratios."""
-        share = self.share(node)
-        return share, self.tree.ratio(node, self._used[node]) if share == inf else 0.0
+        borrowed: dict[str, int] = {}
+        for (_, resource), steps in node.steps.items():
+            if (above := self._used[steps[0]] - steps[0].total) > 0:
+                borrowed[resource] = borrowed.get(resource, 0) + above
+        share = _weighted(node, ratio := self.tree.ratio(node, borrowed))
+        return share, ratio if share == inf else 0.0
 
     def rank_with(self, node: QuotaNode, queue: QuotaNode, usage: Units) -> tuple[float, float]:
         """If a queue at or below it held this much more."""
