@@ -35,6 +35,7 @@ COMMANDS = {
     },
     "Audit": {
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
+        "what-if": ("what_if:what_if", "Replay a window under other quotas or policies."),
         "verify": ("verify:verify", "Check that the record has not been altered."),
         "checkpoint": ("checkpoint:checkpoint", "Write the head of the hash chain, for an auditor to keep."),
         "export": (
@@ -61,6 +62,8 @@ _FLAGS = {
     "at": "--at",
     "namespace": "--namespace",
     "kind": "--kind",
+    "set": "--set",
+    "apply": "--apply",
     "type": "--type",
     "groupBy": "--group-by",
     "labelSelector": "--selector",

@@ -96,8 +96,12 @@ def page(path: str, *fields: str) -> Callable[[View], HTTPRouteHandler]:
     return route
 
 
+def render_text(template: str, **context: Any) -> str:
+    return _templates.get_template(template).render(context)
+
+
 def render(visit: Visit, template: str, status_code: int = HTTPStatus.OK, **context: Any) -> Response[str]:
-    text = _templates.get_template(template).render(context, visit=visit, links=visit.links)
+    text = render_text(template, **context, visit=visit, links=visit.links)
     headers = {
         "Content-Security-Policy": POLICY,
         "Referrer-Policy": "same-origin",

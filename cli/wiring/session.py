@@ -210,10 +210,12 @@ def _in_session(command: Command) -> Command:
     return with_session
 
 
-def asking(default_cluster: str | None = "default") -> options.Decorator:
+def asking(
+    default_cluster: str | None = "default", output: options.Decorator = options.output
+) -> options.Decorator:
     """Adds the options of a question, and passes the command a `Session`. Put it below the others."""
     return together(
-        options.output,
+        output,
         options.timezone,
         options.cluster("The cluster to ask about.", default_cluster),
         options.all_clusters("Ask about every recorded cluster."),

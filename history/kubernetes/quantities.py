@@ -33,6 +33,10 @@ def _exact(quantity: str | float) -> Decimal:
     return Decimal(number) * _SCALES[suffix] if suffix in _SCALES else Decimal(match[0])
 
 
+def is_quantity(value: object) -> bool:
+    return isinstance(value, str | int | float) and bool(_QUANTITY.fullmatch(str(value)))
+
+
 def parse_quantity(quantity: str | float) -> float:
     return float(_exact(quantity))
 

@@ -18,6 +18,7 @@ from history.contract.report import Report, RowsQuery
 from history.contract.starvation import Starvation
 from history.contract.status import STATUS
 from history.contract.timelines import OWNER_TIMELINE, POD_TIMELINE, WORKLOAD_TIMELINE
+from history.contract.what_if import WHAT_IF, WhatIf, WhatIfQuery
 from history.contract.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
 from history.contract.workloads import WORKLOAD, WORKLOAD_PHASES, WORKLOADS
 from store.postgres.database import Database
@@ -38,6 +39,14 @@ from store.queries.reporting import answerers as reports
 from store.queries.why import explanations
 from store.queries.workloads import listing as workloads
 from store.queries.workloads.phases import list_workload_phases
+
+
+def _what_if(reader: Reader, query: WhatIfQuery) -> WhatIf:
+    # Imported when asked, so that only it pays for numpy and YAML.
+    from store.queries.what_if.answer import what_if
+
+    return what_if(reader, query)
+
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     WORKLOADS: workloads.list_workloads,
@@ -61,6 +70,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     CONFIG_CHANGES: list_config_changes,
     **reports.ANSWERERS,
     PREEMPTION_REPORT: report_preemptions,
+    WHAT_IF: _what_if,
     JOURNAL: read_journal,
     FEED: read_feed,
 }

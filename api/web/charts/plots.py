@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from math import ceil, floor, log, log10
 from typing import NamedTuple
 
@@ -53,6 +54,19 @@ def waiting_plot(axis: Axis, usage: UsageSeries) -> Plot:
     xs = [axis.x(each) for each in usage.times]
     top, levels = _scale(max(usage.waiting, default=0), "", whole=True)
     return Plot(levels, {"backlog": _band(xs, [0] * len(usage.waiting), usage.waiting, top)}, _readings(xs))
+
+
+def before_and_after(
+    axis: Axis, times: Sequence[datetime], sides: Sequence[list[float]], resource: str
+) -> Plot:
+    """`sides` are the recorded values, the replayed ones and, if there are any, the proposed ones."""
+    xs = [axis.x(each) for each in times]
+    top, levels = _scale(max(map(max, sides)), resource, whole=not resource)
+    paths = {"recorded": _band(xs, [0] * len(sides[0]), sides[0], top)}
+    paths |= {
+        look: _line(xs, each, top) for look, each in zip(("replayed", "proposed"), sides[1:], strict=False)
+    }
+    return Plot(levels, paths, _readings(xs))
 
 
 def _scale(largest: float, resource: str, *, whole: bool = False) -> tuple[float, list[Gridline]]:

@@ -31,7 +31,7 @@ def test_links_lead_from_the_search_to_every_workload_pod_and_kind_of_page(clien
 def test_every_page_of_an_empty_database_says_how_to_fill_it(new_history):
     with reader_of(new_history()) as client:
         pages = [each for each in sound_paths(client) if not each.startswith(("/static/", "/api/"))]
-        assert len(pages) == 6
+        assert len(pages) == 7
         for path in pages:
             assert "kueue-history import FILE" in read(client, path).text, path
 

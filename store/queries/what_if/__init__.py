@@ -1,0 +1,1 @@
+"""Loads a window for a replay, and answers `what-if`."""

@@ -1,0 +1,81 @@
+"""The recorded figures of a window, from the rows that the reports count."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Double, and_, func, literal, select
+
+from history.kubernetes.specs import from_units
+from history.reports.replay.arrivals import FINISHED
+from history.reports.replay.tally import Curve, Curves, Figure, Key, count_curve, time_curve
+from store.postgres.schema import attempts, charges, evictions, overlaps, phases, within, workloads
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import same_object
+from store.queries.reporting.accounts import charges_during
+from store.queries.reporting.packing import packed, unpack
+from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION
+
+_ONE = literal(1.0, Double)
+_MICROS = 1e6
+
+
+def recorded_curves(reader: Reader, cluster: str, since: datetime, until: datetime, edges: Curve) -> Curves:
+    found: Curves = {}
+    pending = select(
+        phases.c.cluster_queue, packed(phases.c.started_at, reader.end_of(phases), amount=_ONE)
+    ).where(
+        phases.c.cluster == cluster,
+        overlaps(phases, since, until),
+        phases.c.state == "pending",
+        ~phases.c.variant,
+    )
+    rows: Sequence[Any] = reader.rows(pending.group_by(phases.c.cluster_queue))
+    for queue, string in rows:
+        (starts, ends), _ = unpack([string], 2)
+        found[queue, "pendingSeconds", ""] = time_curve(edges, starts / _MICROS, ends / _MICROS)
+    for (queue, (_, resource)), held in sorted(charges_during(reader, cluster, since, until).items()):
+        curve = time_curve(edges, held[0] / _MICROS, held[1] / _MICROS, held[2]) * from_units(resource, 1)
+        key: Key = queue, "resourceSeconds", resource
+        found[key] = found.get(key, 0) + curve
+
+    preempted = and_(
+        evictions.c.cluster == cluster, BY_KUEUE_PREEMPTION, within(evictions.c.at, since, until)
+    )
+    is_variant = (
+        select(phases).where(same_object(phases, workloads, "workload_uid"), phases.c.variant).exists()
+    )
+    finished = and_(
+        workloads.c.cluster == cluster,
+        among(workloads.c.outcome, FINISHED),
+        within(workloads.c.ended_at, since, until),
+        ~is_variant,
+    )
+    held_for = func.date_part("epoch", func.least(charges.c.ended_at, evictions.c.at) - charges.c.started_at)
+    interrupted = and_(
+        preempted,
+        (attempts.c.workload_uid == evictions.c.victim_uid) & (attempts.c.number == evictions.c.attempt),
+        (charges.c.workload_uid == evictions.c.victim_uid) & (charges.c.cluster == cluster),
+        attempts.c.cluster == cluster,
+        charges.c.started_at.between(attempts.c.reserved_at, func.least(evictions.c.at, attempts.c.ended_at)),
+    )
+    figure: Figure
+    for figure, keys, amounts, condition in (
+        ("preemptions", [evictions.c.cluster_queue], packed(evictions.c.at, amount=_ONE), preempted),
+        ("finished", [workloads.c.cluster_queue], packed(workloads.c.ended_at, amount=_ONE), finished),
+        (
+            "interruptedResourceSeconds",
+            [evictions.c.cluster_queue, charges.c.resource],
+            packed(evictions.c.at, amount=charges.c.amount * held_for),
+            interrupted,
+        ),
+    ):
+        rows = reader.rows(select(*keys, amounts).where(condition).group_by(*keys))
+        for queue, *resource, string in rows:
+            [moments], values = unpack([string], 1)
+            order = np.lexsort((values, moments))
+            found[queue, figure, "".join(resource)] = count_curve(
+                edges, moments[order] / _MICROS, values[order]
+            )
+    return found

@@ -1,0 +1,111 @@
+"""Loads the Workloads of a window for a replay."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from math import inf
+
+from history.admission.configuration import Configuration
+from history.admission.sweep import steps_of
+from history.admission.topology import placement_of
+from history.kubernetes.objects import Workload
+from history.lifecycle.life import Life
+from history.reports.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded
+from history.reports.replay.requests import Requests, whole_state
+from store.journal.newest import newest_first
+from store.postgres import bulk
+from store.queries.reading.reader import Reader
+
+# Bounds the memory that their entries take.
+_AT_A_TIME = 2000
+
+
+def _seconds(column: str) -> str:
+    return f"coalesce(date_part('epoch', {column}), 'infinity')"
+
+
+# A variant is left to its parent.
+_WORKLOADS = f"""
+    SELECT uid, cluster_queue, {_seconds("created_at")} AS created, {_seconds("ended_at")} AS ended, outcome,
+           EXISTS (SELECT FROM job_revisions r WHERE (r.uid, r.cluster) = (w.uid, w.cluster)) AS edited
+    FROM workloads w
+    WHERE cluster = %(cluster)s AND created_at < %(until)s AND coalesce(ended_at, 'infinity') >= %(since)s
+      AND NOT EXISTS (SELECT FROM phases WHERE (workload_uid, cluster) = (w.uid, w.cluster) AND variant)
+    ORDER BY created_at, uid"""
+# OFFSET 0 keeps each a lookup by key, whatever the statistics.
+_OWN = "unnest(%(uids)s::text[]) AS wanted, LATERAL (SELECT * FROM {} WHERE workload_uid = wanted OFFSET 0)"
+_ATTEMPTS = f"""
+    SELECT workload_uid, a.cluster_queue, {_seconds("reserved_at")} AS reserved,
+           {_seconds("coalesce(running_at, admitted_at)")} AS started, running_at IS NOT NULL AS ran,
+           CASE WHEN ending = 'evicted' OR ending IS NULL THEN (
+               SELECT {_seconds("min(at)")} FROM evictions
+               WHERE (victim_uid, cluster, attempt, "by") = (workload_uid, a.cluster, number, 'kueue')
+           ) ELSE 'infinity' END AS evicted,
+           CASE WHEN ending IS NULL THEN (
+               SELECT coalesce(min(reason), '') FROM evictions
+               WHERE (victim_uid, cluster, attempt, "by") = (workload_uid, a.cluster, number, 'kueue')
+           ) ELSE reason END AS reason,
+           {_seconds("ended_at")} AS ended
+    FROM {_OWN.format("attempts")} a WHERE cluster = %(cluster)s ORDER BY number"""
+_ABSENCES = f"""
+    SELECT workload_uid, state, {_seconds("started_at")} AS started, {_seconds("ended_at")} AS ended
+    FROM phases WHERE cluster = %(cluster)s AND started_at < %(until)s
+      AND tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, %(until)s)
+      AND (state = ANY(%(states)s::text[]) OR state = 'pending' AND cause = ANY(%(causes)s::text[]))
+    ORDER BY started_at"""
+# Those that held quota as the window began, and those with a charge that began during an attempt.
+_WITH_CHARGES = """
+    SELECT DISTINCT c.workload_uid FROM charges c
+    WHERE cluster = %(cluster)s AND tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, NULL)
+      AND (started_at < %(since)s OR NOT EXISTS (
+          SELECT FROM attempts a
+          WHERE (a.workload_uid, a.cluster, a.reserved_at) = (c.workload_uid, c.cluster, c.started_at)))"""
+_CHARGES = f"""
+    SELECT workload_uid, flavor, resource, amount, {_seconds("started_at")} AS started,
+           {_seconds("ended_at")} AS ended
+    FROM {_OWN.format("charges")} c WHERE cluster = %(cluster)s"""
+
+
+class WorkloadLoader:
+    def __init__(self, reader: Reader, cluster: str, since: datetime, until: datetime) -> None:
+        self._reader, self._cluster, self._since = reader, cluster, since
+        self._window = {"cluster": cluster, "since": since, "until": until}
+        self._rows = bulk.execute(reader.connection, _WORKLOADS, **self._window)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def load(self, configuration: Configuration, advance: Callable[[int], None]) -> Iterator[Recorded]:
+        """In order of creation. One that is known only from Events is left out."""
+        connection, requests = self._reader.connection, Requests(configuration)
+        absences: dict[str, list[Absence]] = {}
+        kinds = {"states": STATES_AWAY, "causes": CAUSES_OF_A_PAUSE}
+        for uid, *absence in bulk.execute(connection, _ABSENCES, **self._window, **kinds):
+            absences.setdefault(uid, []).append(Absence(*absence))
+        with_charges = {uid for (uid,) in bulk.execute(connection, _WITH_CHARGES, **self._window)}
+        has_topology = any(each.topology for each in configuration.flavors.values())
+        for first in range(0, len(self._rows), _AT_A_TIME):
+            rows = self._rows[first : first + _AT_A_TIME]
+            found = {row.uid: Recorded(*row[:-1]) for row in rows}
+            for uid in absences.keys() & found.keys():
+                found[uid].absences = absences[uid]
+            for uid, *attempt in bulk.execute(connection, _ATTEMPTS, cluster=self._cluster, uids=found):
+                found[uid].attempts.append(Attempt(*attempt))
+            charged = with_charges.intersection(found)
+            for uid, *charge in bulk.execute(connection, _CHARGES, cluster=self._cluster, uids=charged):
+                found[uid].charges.append(Charge(*charge))
+            in_full = {row.uid for row in rows if row.edited} | (charged if has_topology else set())
+            self._read_lives([found[uid] for uid in in_full], requests)
+            for uid, states in newest_first(connection, self._cluster, found.keys() - in_full):
+                if state := whole_state(states):
+                    found[uid].requests = [(-inf, requests.of(state))]
+            yield from (each for each in found.values() if each.requests)
+            advance(len(rows))
+
+    def _read_lives(self, workloads: list[Recorded], requests: Requests) -> None:
+        loader = self._reader.loader(self._cluster)
+        loader.fetch(each.uid for each in workloads)
+        for each in workloads:
+            life: Life[Workload] = Life(loader.about(each.uid))
+            each.requests = requests.over_time(steps_of(life))
+            if (then := life.as_of(self._since)) and then.state.status.admission:
+                each.placement = placement_of(then.state.status.admission)
