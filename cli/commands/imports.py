@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 import click
 import msgspec
 
+from cli.commands.judge import judge_if_few
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, say
 from cli.wiring import options
@@ -88,6 +89,7 @@ def _settle(database: Database, cluster: str) -> None:
     """What was read is committed by now, so a failure here must not hide the counts."""
     try:
         settle(database, cluster)
+        judge_if_few(database, cluster)
     except HistoryError as error:
         note(f"The journal is not yet compacted, which the next import or a watcher does: {error}")
 

@@ -2,6 +2,7 @@
 
 import click
 
+from cli.commands.judge import judge_if_few
 from cli.output.progress import progress_bar
 from cli.output.terminal import say
 from cli.wiring import options
@@ -24,6 +25,8 @@ def migrate(no_seal: bool, storage: Storage) -> None:
     """
     with storage.connect(create=True) as database, progress_bar("Migrating", None) as advance:
         changed = upgrade(database, advance, seal=not no_seal)
+        if changed and not no_seal:
+            judge_if_few(database)
     say(f"The schema is {'now' if changed else 'already'} at revision {REVISION}.")
 
 
@@ -42,6 +45,7 @@ def rebuild(cluster: str | None, storage: Storage) -> None:
             counts = projections.rebuild(database, cluster, advance)
         with database.reading() as connection:
             skipped = {name: each.skipped for name, each in standings(connection).items() if name in chosen}
+        judge_if_few(database)
     for name in chosen:
         say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
     if not chosen:

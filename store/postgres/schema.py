@@ -32,7 +32,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 from history.times import TICK
 from store.postgres.columns import String, Time, columns, metadata
 
-# Raise it in each release that changes these tables, views.sql or what the projections write.
+# Raise it in each release that changes these tables, views.sql, what the projections write or a verdict.
 # `migrate` then builds them anew.
 PROJECTIONS_VERSION = 2
 
@@ -329,6 +329,24 @@ cuts = Table(
     *columns(String, "cluster", "uid"),
     *columns(LargeBinary, "cut", "carry?"),
     PrimaryKeyConstraint("uid", "cluster"),
+)
+
+# What `judge` stored, and for which stretches of time. See store.queries.verdicts.stored.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    *columns(Time, "at"),
+    *columns(BigInteger, "key"),
+    *columns(Boolean, "preemption"),
+    *columns(String, "cluster", "cluster_queue", "verdict"),
+    Index(None, "at"),
+)
+judged = Table(
+    "judged",
+    metadata,
+    *columns(Time, "started_at", "ended_at"),
+    *columns(BigInteger, "position", "fingerprint"),
+    *columns(String, "cluster"),
 )
 
 WORKLOAD_PARTS = (attempts, phases, waits, charges, unknown_charges)

@@ -12,7 +12,7 @@ from store.postgres.columns import metadata
 
 STAGING = "kueue_history_next"
 _RETIRED = "kueue_history_retired"
-_TABLES = (schema.projections_version, schema.projected, *schema.PROJECTIONS)
+_TABLES = (schema.projections_version, schema.projected, schema.judged, schema.verdicts, *schema.PROJECTIONS)
 _SMALL_SAMPLE = "SET LOCAL default_statistics_target = 30"
 _GROWN = """SELECT name FROM unnest(%(names)s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)
             WHERE pg_has_role(relowner, 'USAGE') AND pg_relation_size(oid) / 8192 > CASE WHEN EXISTS (

@@ -105,3 +105,84 @@ FROM revisions,
      jsonb_path_query(spec, '$.resourceGroups[*].flavors[*]') AS flavor,
      jsonb_path_query(flavor, '$.resources[*]') AS resource
 WHERE kind = 'ClusterQueue';
+
+CREATE OR REPLACE VIEW reporting.waits AS
+SELECT cluster, workload_uid, namespace, nullif(waits.cluster_queue, '') AS cluster_queue,
+       started_at, waits.ended_at, tstzrange(started_at, waits.ended_at, '[]') AS period, running_at,
+       waits.outcome, waits.cause,
+       date_part('epoch', coalesce(
+           waits.ended_at, CASE WHEN started_at <= workloads_until THEN workloads_until ELSE recorded_until END
+       ) - started_at) AS wait_seconds
+FROM (waits JOIN reporting.clusters USING (cluster))
+LEFT JOIN (SELECT cluster, uid AS workload_uid, namespace FROM workloads) w USING (cluster, workload_uid)
+WHERE (waits.ended_at < pruned_before) IS NOT TRUE;
+
+-- As history.journal.coverage has it. Each span is held open for a second, since a shorter hole is none.
+CREATE OR REPLACE VIEW reporting.gaps AS
+WITH recorded AS (
+    SELECT cluster, kind, started_at, ended_at, from_file, filtered FROM spans
+    UNION ALL
+    SELECT cluster, kind, covered_from, covered_to, false, scope <> '' FROM streams WHERE covered_from <= covered_to
+), imports AS (
+    SELECT cluster, unnest(range_agg(tstzrange(started_at, ended_at + interval '1s'))) AS whole
+    FROM recorded WHERE from_file GROUP BY cluster
+), stretched AS (
+    SELECT cluster, kind, tstzrange(started_at, ended_at + interval '1s') AS span FROM recorded WHERE NOT from_file
+    UNION ALL
+    SELECT cluster, kind, tstzrange(started_at - interval '5 min', ended_at + interval '5 min 1s') * whole
+    FROM recorded JOIN imports USING (cluster) WHERE from_file AND whole @> started_at
+), watched AS (
+    SELECT cluster, kind, lower(span) AS since, upper(span) - interval '1s' AS until,
+           lead(lower(span)) OVER in_turn AS next, row_number() OVER in_turn AS turn
+    FROM (SELECT cluster, kind, unnest(range_agg(span)) AS span FROM stretched GROUP BY cluster, kind) merged
+    WINDOW in_turn AS (PARTITION BY cluster, kind ORDER BY span)
+), found AS (
+    SELECT cluster, kind, until AS started_at, next AS ended_at, 'unwatched' AS reason FROM watched
+    WHERE next > until
+    UNION ALL
+    SELECT cluster, kind, first_at, since, 'before-recording' FROM watched w JOIN extents USING (cluster)
+    WHERE turn = 1 AND since - first_at >= CASE WHEN EXISTS (
+        SELECT FROM recorded r WHERE (r.cluster, r.kind) = (w.cluster, w.kind) AND NOT from_file
+    ) THEN interval '30s' ELSE interval '1s' END
+    UNION ALL
+    SELECT cluster, kind, until, NULL, 'after-recording' FROM watched LEFT JOIN streams USING (cluster, kind)
+    WHERE next IS NULL
+        AND now() - until >= CASE WHEN state IN ('watching', 'absent') THEN interval '30s' ELSE interval '1s' END
+    UNION ALL
+    SELECT cluster, kind, first_at, NULL, 'unwatched'
+    FROM extents e, unnest(ARRAY['Workload', 'ClusterQueue', 'Pod', 'Event']) AS wanted (kind)
+    WHERE first_at IS NOT NULL
+        AND NOT EXISTS (SELECT FROM recorded r WHERE (r.cluster, r.kind) = (e.cluster, wanted.kind))
+    UNION ALL
+    SELECT cluster, kind, lower(span), upper(span) - interval '1s', 'filtered' FROM (
+        SELECT cluster, kind, unnest(range_agg(tstzrange(started_at, ended_at + interval '1s'))) AS span
+        FROM recorded WHERE filtered GROUP BY cluster, kind
+    ) merged
+    UNION ALL
+    SELECT DISTINCT cluster, kind, first_at, pruned_before, 'pruned' FROM extents JOIN recorded USING (cluster)
+    WHERE first_at < pruned_before
+)
+SELECT cluster, kind, started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period, reason FROM found;
+
+-- See store.queries.verdicts.stored. A verdict is withheld as soon as an entry of its time arrives.
+CREATE OR REPLACE VIEW reporting.verdicts AS
+WITH news AS MATERIALIZED (
+    SELECT cluster, least(
+               (SELECT min(first_at) FROM pages WHERE pages.cluster = j.cluster AND last_seq > j.position),
+               (SELECT min(observed_at) FROM journal WHERE journal.cluster = j.cluster AND seq > j.position)
+           ) - interval '1 min' AS since
+    FROM (SELECT cluster, min(position) AS position FROM judged GROUP BY cluster) j
+)
+SELECT cluster, at, CASE WHEN preemption THEN 'preemption' ELSE 'admission' END AS decision,
+       workload_uid, namespace, d.cluster_queue, attempt, eviction_id,
+       CASE WHEN (at >= since) IS NOT TRUE THEN verdict END AS verdict
+FROM (
+    SELECT a.cluster, reserved_at AS at, false AS preemption, workload_uid, namespace,
+           nullif(cluster_queue, '') AS cluster_queue, number AS attempt, NULL AS eviction_id,
+           hashtextextended(workload_uid || '/' || number, 0) AS key
+    FROM attempts a JOIN objects o ON (o.uid, o.cluster) = (a.workload_uid, a.cluster)
+    WHERE NOT labels @> '{"kueue.x-k8s.io/concurrent-admission-parent": "true"}' OR owner_kind = 'Workload'
+    UNION ALL
+    SELECT cluster, at, true, victim_uid, namespace, cluster_queue, attempt, id, hashtextextended(id, 0)
+    FROM evictions WHERE preemption AND by = 'kueue'
+) d LEFT JOIN verdicts USING (cluster, at, preemption, key) LEFT JOIN news USING (cluster);

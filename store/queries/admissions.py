@@ -22,7 +22,7 @@ from store.queries.verdicts.past import VERDICT_KINDS
 
 _ORDER = attempts.c.reserved_at, attempts.c.workload_uid, attempts.c.number, attempts.c.cluster
 # Under concurrent admission, a parent only mirrors the reservation of one of its variants.
-_HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent": "true"}) | (
+HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent": "true"}) | (
     objects.c.owner_kind == "Workload"
 )
 
@@ -32,7 +32,7 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
     statement = (
         select(*attempts.c[AttemptRow._fields], attempts.c.flavors, priority.label("edited_priority"))
         .join_from(attempts, objects, same_object(attempts, objects, "workload_uid"))
-        .where(reader.visible(objects, "Workload", query.namespace), _HOLDS_ITS_OWN, *_filters(reader, query))
+        .where(reader.visible(objects, "Workload", query.namespace), HOLDS_ITS_OWN, *_filters(reader, query))
     )
 
     def judge(rows: Sequence[Row[Any]]) -> list[Judgement]:

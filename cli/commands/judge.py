@@ -1,0 +1,39 @@
+"""`judge`."""
+
+import click
+
+from cli.output.progress import progress_bar
+from cli.output.terminal import note, say
+from cli.wiring import options
+from cli.wiring.storage import Storage, storage_options
+from store.journal.entries import heads
+from store.postgres.database import Database
+from store.queries.verdicts.storing import store_all_verdicts, store_verdicts
+
+# A few seconds' work.
+_FEW = 500
+
+
+@click.command()
+@options.cluster("By default, every cluster.", default=None)
+@storage_options
+def judge(cluster: str | None, storage: Storage) -> None:
+    """Store the verdicts on admissions and preemptions, for the SQL views and a quick audit.
+
+    It judges only what is new, or what later evidence bears on. It is safe to stop it and run it again.
+    """
+    with storage.open() as database:
+        with database.reading() as connection:
+            chosen = heads(connection, cluster)
+        for name in chosen:
+            with progress_bar(f"Judging {name}", None) as advance:
+                count = store_verdicts(database, name, advance)
+            say(f"Judged {count:,} decisions in cluster {name}. The rest stand as they were.")
+        if not chosen:
+            say("Nothing is recorded yet.")
+
+
+def judge_if_few(database: Database, cluster: str | None = None) -> None:
+    """After other work, which it must not hold up for long."""
+    if None in store_all_verdicts(database, cluster, most=_FEW).values():
+        note("The view reporting.verdicts lacks many verdicts until you run `kueue-history judge`.")
