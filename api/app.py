@@ -14,6 +14,7 @@ from api.routes import question_router
 from api.service import Service, cancel_when_abandoned
 from api.streams import feed_stream, journal_stream
 from api.web import rendering
+from api.web.pages.audit import DOCUMENTS
 from api.web.router import page_router
 
 
@@ -22,7 +23,7 @@ def create_app(service: Service, *, answers: bool = True) -> Litestar:
     handlers: list[ControllerRouterHandler] = [healthz, readyz, metrics if answers else health_metrics]
     if answers:
         handlers += [sign_in_router(), page_router()]
-        handlers += [question_router(), journal_stream, feed_stream, openapi_json]
+        handlers += [question_router(DOCUMENTS), journal_stream, feed_stream, openapi_json]
     return Litestar(
         handlers,
         state=State({"service": service}),

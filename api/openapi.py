@@ -9,6 +9,7 @@ from litestar import Response, get
 
 from api import problems
 from api.routes import CSV
+from api.web.pages.audit import DOCUMENTS
 from history.contract.question import PREFIX, Question
 from history.contract.wire import Problem
 from store.queries.catalog import ANSWERERS
@@ -66,6 +67,12 @@ def _operation(question: Question[Any, Any], answer: Schema, errors: Schema) -> 
     if question.to_csv:
         content[CSV] = {"schema": {"type": "string"}}
         parameters.append(_FORMAT)
+    elif question in DOCUMENTS:
+        content["text/html"] = {"schema": {"type": "string"}}
+        schema = {"type": "string", "enum": ["json", "html"], "default": "json"}
+        parameters.append(
+            _FORMAT | {"description": "With html, the document, fit to print.", "schema": schema}
+        )
     return {
         "operationId": question.operation_id,
         "summary": question.summary,

@@ -1,11 +1,12 @@
 """A route for each question."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, cast
 
 import msgspec
 from litestar import MediaType, Response, Router, get
+from litestar.concurrency import sync_to_thread
 from litestar.handlers import HTTPRouteHandler
 from litestar.response import Stream
 from msgspec.structs import replace
@@ -17,19 +18,27 @@ from store.queries.catalog import ANSWERERS
 
 CSV = "text/csv"
 
-
-def question_router() -> Router:
-    return Router(PREFIX, route_handlers=[_handler(question) for question in ANSWERERS])
+AsHtml = Callable[[Any], Response[Any]]
 
 
-def _handler(question: Question[Any, Any]) -> HTTPRouteHandler:
+def question_router(documents: Mapping[Question[Any, Any], AsHtml]) -> Router:
+    """`documents` are the questions that also take format=html."""
+    return Router(
+        PREFIX, route_handlers=[_handler(question, documents.get(question)) for question in ANSWERERS]
+    )
+
+
+def _handler(question: Question[Any, Any], as_html: AsHtml | None) -> HTTPRouteHandler:
     @get(re.sub(r"\{(\w+)\}", r"{\1:str}", question.path), name=question.operation_id)
     async def answer(request: AnyRequest) -> Response[Any]:
         parameters = parameters_of(request, question.path_parameters) | request.path_params
-        form = parameters.pop("format", "json") if question.to_csv else "json"
-        if form not in ("json", "csv"):
-            raise UsageError(f"format: {form!r} is neither json nor csv")
+        other = "html" if as_html else "csv" if question.to_csv else None
+        form = parameters.pop("format", "json") if other else "json"
+        if form not in ("json", other):
+            raise UsageError(f"format: {form!r} is neither json nor {other}")
         query = question.parse(parameters)
+        if as_html and form == "html":
+            return await sync_to_thread(as_html, await ask(request, question, query))
         if form == "csv":
             return await _as_csv(
                 request, question, query, whole=question.is_list and "limit" not in parameters

@@ -11,9 +11,10 @@ from typing import Any, Protocol
 from litestar import Request
 from litestar.concurrency import sync_to_thread
 from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
+from msgspec.structs import replace
 
 from api.access.reviews import Reviews
-from history.contract.access import NoAccess
+from history.contract.access import Access, NoAccess
 from history.contract.question import A, Q, Question
 from history.errors import UsageError
 from store.postgres.cancelling import CancellableDatabase
@@ -63,6 +64,8 @@ class Service:
     reviews: Reviews | None = None
     # Without `reviews`, whether to answer under any name, and not only as localhost.
     any_host: bool = False
+    # The texts of the server's own `rates` and `objectives`, for a question that brings none.
+    defaults: dict[str, str | None] = field(default_factory=dict)
     # Set when the process is asked to end, so that open streams end too.
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -113,10 +116,21 @@ def cancel_when_abandoned(app: ASGIApp) -> ASGIApp:
     return watched
 
 
+class _ServersHistory(History):
+    def __init__(self, database: Database, access: Access, service: Service) -> None:
+        super().__init__(database, access, service.time_limit)
+        self._defaults = service.defaults
+
+    def ask(self, question: Question[Q, A], query: Q) -> A:
+        unset = {name: text for name, text in self._defaults.items() if getattr(query, name, "") is None}
+        return super().ask(question, replace(query, **unset) if unset else query)
+
+
 def history_for(request: AnyRequest) -> History:
     """The history as this caller may see it. Its methods block, so call them in a thread."""
-    service = service_of(request)
-    return History(request.state.database, request.state.get("access") or NoAccess(), service.time_limit)
+    return _ServersHistory(
+        request.state.database, request.state.get("access") or NoAccess(), service_of(request)
+    )
 
 
 async def ask(request: AnyRequest, question: Question[Q, A], query: Q) -> A:

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import click
 
+from cli.output.files import write_privately
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, table
 from cli.wiring import options
@@ -20,7 +20,8 @@ from cli.wiring.storage import Storage, storage_options
 from history.contract.question import WindowQuery
 from history.errors import HistoryError, UsageError
 from store.journal.entries import heads
-from store.maintenance.export import export as export_lines
+from store.maintenance.export import Exporter
+from store.queries.tenants import NamespaceTenant
 
 _TYPED = click.core.ParameterSource.COMMANDLINE
 _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".xz": lzma.open}
@@ -36,6 +37,9 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".x
     show_default=True,
 )
 @options.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="Only this tenant's evidence, with nothing of others."
+)
 @options.window
 @options.timezone
 @options.cluster("The cluster to export.")
@@ -46,6 +50,7 @@ def export(
     form: str,
     all_clusters: bool,
     force: bool,
+    namespace: str | None,
     since: str | None,
     until: str | None,
     timezone: str | None,
@@ -59,6 +64,8 @@ def export(
     With --format parquet, FILE is a folder, which gets VIEW.parquet for each reporting view.
     """
     if form == "parquet":
+        if namespace is not None:
+            raise UsageError("--format parquet writes every tenant's rows; --namespace is for the journal")
         if since or until:
             raise UsageError("--format parquet writes whole views; choose a window when you query the files")
         _export_views(storage, None if all_clusters else cluster, file, force=force)
@@ -67,6 +74,9 @@ def export(
         raise UsageError(f"{file} is a directory. Name a file, or pass --format parquet")
     if all_clusters and click.get_current_context().get_parameter_source("all_clusters") == _TYPED:
         raise UsageError("--all-clusters is for --format parquet. Each cluster has a journal of its own")
+    # As from an unset shell variable. It must not give a tenant everyone's history.
+    if namespace == "":
+        raise UsageError("--namespace: it is empty")
     window = WindowQuery(
         since=None if since is None else moment_of("--since", since, timezone),
         until=None if until is None else moment_of("--until", until, timezone, end_of_day=True),
@@ -74,12 +84,16 @@ def export(
     with storage.open() as database:
         with database.reading() as connection:
             length = heads(connection, cluster)[cluster].seq
+            tenant = NamespaceTenant(connection, cluster, namespace) if namespace else None
         with progress_bar(f"Exporting {cluster}", length) as advance:
-            lines = export_lines(database, cluster, window.since, window.until, advance)
+            exporter = Exporter(database, cluster, tenant)
+            lines = exporter.lines(window.since, window.until, advance)
             if str(file) == "-":
                 sys.stdout.buffer.writelines(lines)
             else:
-                _write(file, lines, force=force)
+                write_privately(file, lambda output: _compress(file.suffix, output, lines), force=force)
+    if namespace:
+        note(f"{exporter.withheld:,} entries name another tenant's object, and are there only as digests.")
 
 
 def _export_views(storage: Storage, cluster: str | None, folder: Path, *, force: bool) -> None:
@@ -97,31 +111,6 @@ def _export_views(storage: Storage, cluster: str | None, folder: Path, *, force:
     table(("FILE", "ROWS"), ((folder / name, count) for name, count in counts.items()))
     if others := [name for name in recorded if name not in clusters]:
         note(f"This leaves out {', '.join(others)}: add --all-clusters, or choose with --cluster.")
-
-
-def _write(file: Path, lines: Iterable[bytes], *, force: bool) -> None:
-    try:
-        if file.exists() and not file.is_file():
-            with file.open("wb") as pipe:
-                _compress(file.suffix, pipe, lines)
-            return
-        target = file.resolve()
-        _spare(target, force=force)
-        # Only its owner can read it, and it takes the file's place only once it is whole.
-        with TemporaryDirectory(prefix=".export-", dir=target.parent) as folder:
-            partial = Path(folder, target.name)
-            partial.touch(0o600)
-            with partial.open("wb") as output:
-                _compress(file.suffix, output, lines)
-            _spare(target, force=force)
-            partial.replace(target)
-    except OSError as error:
-        raise HistoryError(f"cannot write {file}: {error.strerror}") from None
-
-
-def _spare(file: Path, *, force: bool) -> None:
-    if not force and file.exists() and file.stat().st_size:
-        raise HistoryError(f"{file} exists. Name another file, or pass --force to replace it.")
 
 
 def _compress(suffix: str, output: BinaryIO, lines: Iterable[bytes]) -> None:

@@ -24,6 +24,7 @@ from history.times import parse_zone
 REPORTS = (
     "usage",
     "goodput",
+    "cost",
     "waits",
     "fairness",
     "starvation",
@@ -71,13 +72,13 @@ def ask_report(session: Session, question: Question[Any, A], group_by: Sequence[
     cluster_is_chosen = click.get_current_context().get_parameter_source("cluster") != ParameterSource.DEFAULT
     if "cluster" in map(str.strip, groups.split(",")) and not cluster_is_chosen:
         session.cluster = None
-    zone = _zone_name(session)
+    zone = zone_name(session)
     if given["step"] and not zone:
         raise UsageError("--step: the local time zone has no name; give one with --timezone")
     return session.ask(question, group_by=groups if group_by else None, timezone=zone, **given)
 
 
-def _zone_name(session: Session) -> str | None:
+def zone_name(session: Session) -> str | None:
     try:
         return str(parse_zone(str(session.zone)))
     except ValueError:

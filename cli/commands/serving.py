@@ -15,7 +15,8 @@ from api import server
 from api.app import create_app
 from api.service import Service
 from api.tls import Certificate
-from cli.wiring import options
+from cli.wiring import inputs, options
+from cli.wiring.judging import keep_judging
 from cli.wiring.logs import Logs, log_options
 from cli.wiring.options import Decorator, gathered, option, together
 from cli.wiring.publishing import keep_feed
@@ -50,6 +51,8 @@ class Listening:
     auth: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    rates: str | None = None
+    objectives: str | None = None
 
     @cached_property
     def certificate(self) -> Certificate | None:
@@ -71,6 +74,7 @@ class Listening:
     ) -> Task:
         """`watching` is the cluster whose tokens count."""
         service.time_limit, service.any_host = self.query_timeout, self.auth == "none"
+        service.defaults = {"rates": self.rates, "objectives": self.objectives}
         server.use_own_threads()
 
         async def serve_until(stop: asyncio.Event) -> None:
@@ -89,7 +93,7 @@ class Listening:
         return serve_until
 
 
-def _listening_options(default: str | None, help_text: str) -> Decorator:
+def _listening_options(default: str | None, help_text: str, *further: Decorator) -> Decorator:
     return gathered(
         "listening",
         Listening,
@@ -110,10 +114,11 @@ def _listening_options(default: str | None, help_text: str) -> Decorator:
         ),
         option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
         option("--tls-key", type=_FILE, help="The certificate's private key."),
+        *further,
     )
 
 
-_serving_options = _listening_options(DEFAULT_ADDRESS, "Where to serve.")
+_serving_options = _listening_options(DEFAULT_ADDRESS, "Where to serve.", inputs.rates, inputs.objectives)
 _watching_options = together(
     gathered(
         "watching",
@@ -192,6 +197,9 @@ def _watch(
     tasks: list[Task] = [watcher.run, housekeeping]
     if watching.feed:
         tasks.append(partial(keep_feed, database, watching.cluster, lambda: watcher.stats.leader))
+    # `watch` leaves it to a `judge` of its own, with its own memory.
+    if answers:
+        tasks.append(partial(keep_judging, database.url, watching.cluster, lambda: watcher.stats.leader))
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)

@@ -1,17 +1,17 @@
 """`verify`: has the record been altered?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 from msgspec.structs import replace
 
 from cli.output.progress import progress_bar
 from cli.output.terminal import print_json, say
-from cli.wiring import options
+from cli.wiring import keys, options
 from cli.wiring.options import option
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import items_to_csv
@@ -22,11 +22,14 @@ from history.contract.verification import (
     Tampering,
     Verification,
 )
-from history.errors import HistoryError, NotFoundError
-from history.journal.chain import ChainCheck, TamperingError
-from history.journal.checkpoints import Anchor, read_checkpoints
+from history.errors import HistoryError, NotFoundError, UsageError
+from history.journal.chain import ChainCheck, Head, TamperingError
+from history.journal.checkpoints import Anchor, SignatureError, read_checkpoints
 from history.journal.exports import Export
 from ingest.files.decoding import decoded_lines
+
+if TYPE_CHECKING:
+    from history.journal.signatures import PublicKey
 
 
 @click.command()
@@ -38,6 +41,7 @@ from ingest.files.decoding import decoded_lines
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The chain must pass through the checkpoints in this file.",
 )
+@keys.public_keys
 @option("--journal-only", is_flag=True, help="Leave the projections out: quicker, and works on a replica.")
 @options.output
 @options.cluster("By default, every cluster.", default=None)
@@ -45,6 +49,7 @@ from ingest.files.decoding import decoded_lines
 def verify(
     export_file: BinaryIO | None,
     checkpoint_files: tuple[Path, ...],
+    public_keys: "Sequence[PublicKey]",
     journal_only: bool,
     output: str,
     cluster: str | None,
@@ -54,11 +59,23 @@ def verify(
 
     Given a file from `export`, it checks that instead, and needs no database.
     """
-    anchors = [anchor for path in checkpoint_files for anchor in _read_checkpoints(path)]
-    if export_file:
-        results = [_verify_export(export_file, anchors, must_be_anchored=bool(checkpoint_files))]
+    if public_keys and not checkpoint_files:
+        raise UsageError("--public-key checks the signatures of checkpoints: give some with --checkpoint")
+    try:
+        anchors = [anchor for path in checkpoint_files for anchor in _read_checkpoints(path, public_keys)]
+    except SignatureError as error:
+        finding = Tampering(error.kind, error.seq, str(error))
+        results = [
+            ClusterVerification(cluster=name, finding=finding) for name in error.clusters or ["unknown"]
+        ]
     else:
-        results = _verify_database(storage, cluster, anchors, projections=not journal_only)
+        if export_file:
+            results = [_verify_export(export_file, anchors, must_be_anchored=bool(checkpoint_files))]
+        else:
+            results = _verify_database(storage, cluster, anchors, projections=not journal_only)
+        results = [
+            replace(each, signatures_checked=bool(public_keys and each.checkpoints)) for each in results
+        ]
     verification = Verification(not any(each.finding for each in results), results)
     if output == "json":
         print_json(verification)
@@ -69,10 +86,10 @@ def verify(
     click.get_current_context().exit(0 if verification.intact else TamperingError.exit_code)
 
 
-def _read_checkpoints(path: Path) -> list[Anchor]:
+def _read_checkpoints(path: Path, public_keys: "Sequence[PublicKey]") -> list[Anchor]:
     try:
         with path.open("rb") as file:
-            return read_checkpoints(b"\n".join(decoded_lines(file)).decode())
+            return read_checkpoints(b"\n".join(decoded_lines(file)).decode(), public_keys)
     except (OSError, ValueError, RecursionError) as error:
         raise HistoryError(f"{path} is not what `kueue-history checkpoint` writes: {error}") from None
 
@@ -100,7 +117,12 @@ def _verify_export(file: BinaryIO, anchors: list[Anchor], *, must_be_anchored: b
             + (f"Beyond its end: {_listed(beyond)}. " if beyond else "")
             + "Give one that was taken before the export, or export again."
         )
-    return replace(outcome, exported_at=export.header.exported_at)
+    return replace(
+        outcome,
+        exported_at=export.header.exported_at,
+        namespace=export.header.namespace,
+        withheld=export.withheld,
+    )
 
 
 def _verify_database(
@@ -108,6 +130,13 @@ def _verify_database(
 ) -> list[ClusterVerification]:
     # Imported here, since an export is verified with no database.
     from store.maintenance import verify as stored
+    from store.queries.verdicts.storing import check_verdicts
+
+    def verify_one(name: str, heads: list[Head], advance: Callable[[int], None]) -> ChainCheck:
+        check = stored.verify(database, name, heads, advance, projections=projections)
+        if projections:
+            check_verdicts(database, name)
+        return check
 
     with storage.open() as database:
         # A cluster that a checkpoint knows must be there.
@@ -119,7 +148,7 @@ def _verify_database(
             own = [each for each in anchors if each.cluster == name]
             heads = [each.head for each in own]
             with progress_bar(f"Verifying {name}", lengths[name] * (2 if projections else 1)) as advance:
-                check = partial(stored.verify, database, name, heads, advance, projections=projections)
+                check = partial(verify_one, name, heads, advance)
                 outcome = _outcome(name, check, own, projections=projections)
             outcomes.append(outcome)
         if not any(each.seq or each.finding for each in outcomes):
@@ -171,8 +200,17 @@ def _show(verification: Verification) -> None:
                 f"{entries:,} entries from before {before.isoformat(timespec='seconds')} were pruned.",
                 indent=2,
             )
+        if each.namespace:
+            say(_of_a_tenant(each), indent=2)
         for line in _anchoring(each):
             say(line, indent=2)
+
+
+def _of_a_tenant(result: ClusterVerification) -> str:
+    return (
+        f"It is for namespace {result.namespace} alone, so it cannot show that none of its entries "
+        f"is missing. It says that {result.withheld:,} were left out for naming another tenant's object."
+    )
 
 
 def _anchoring(result: ClusterVerification) -> list[str]:
@@ -185,6 +223,8 @@ def _anchoring(result: ClusterVerification) -> list[str]:
         if beyond
         else f"It passes through every checkpoint given ({len(checked)}): {_listed(checked)}."
     ]
+    if result.signatures_checked:
+        lines.append("Each was signed with the key given.")
     if result.anchored_seq < result.seq:
         lines.append(f"No checkpoint vouches for the entries after {result.anchored_seq:,}.")
     if beyond:

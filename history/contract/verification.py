@@ -6,7 +6,7 @@ from history.contract.wire import Wire
 
 
 class Tampering(Wire):
-    """`kind` is `altered`, `missing`, `inserted`, `rewritten`, `shortened` or `projection`."""
+    """`kind` is `altered`, `missing`, `inserted`, `rewritten`, `shortened`, `projection` or `signature`."""
 
     kind: str
     seq: int | None
@@ -43,6 +43,10 @@ class ClusterVerification(Wire, kw_only=True):
     checkpoints_beyond_end: list[CheckpointSummary] = []
     # An export's own word, which no hash covers.
     exported_at: datetime | None = None
+    signatures_checked: bool = False
+    # Of an export for one namespace, and by its own word how many of that namespace's entries it leaves out.
+    namespace: str | None = None
+    withheld: int = 0
 
 
 class Verification(Wire):

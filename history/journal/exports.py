@@ -10,7 +10,7 @@ from msgspec import Raw
 from history.errors import HistoryError
 from history.journal.chain import ChainCheck, FullEntry, Head, LeftOut, TamperingError
 from history.journal.checkpoints import Anchor, Link, Seq, check_not_cut_short
-from history.journal.observations import Observation
+from history.journal.observations import Observation, Pruning, Span, subject_of
 from history.kubernetes.objects import Instant, Kept
 
 _encode = msgspec.json.Encoder().encode
@@ -28,6 +28,8 @@ class Header(Kept):
     pruned_before: Instant | None = None
     # Release 0.1 did not write it.
     exported_at: Instant | None = None
+    # It holds only what `is_for` this namespace.
+    namespace: str | None = None
 
 
 class _Line(Kept):
@@ -36,16 +38,28 @@ class _Line(Kept):
     entry: Raw = Raw()
     digests: bytes = b""
     pruned_by: Seq | None = None
+    # So many are the namespace's own, and name another tenant's object.
+    withheld: Seq = 0
+
+
+def is_for(observation: Observation, namespace: str) -> bool:
+    """Spans and prunings are of no tenant, and the chain and its coverage need them."""
+    about = subject_of(observation)
+    return (
+        isinstance(observation.object, Span | Pruning)
+        or about.namespace == namespace
+        or (about.kind, about.name) == ("Namespace", namespace)
+    )
 
 
 def write_header(header: Header) -> bytes:
     return _encode(header) + b"\n"
 
 
-def write_part(part: FullEntry | LeftOut) -> bytes:
+def write_part(part: FullEntry | LeftOut, withheld: int = 0) -> bytes:
     if isinstance(part, FullEntry):
         return b'{"seq":%d,"link":"%s","entry":%s}\n' % (part.seq, part.link.hex().encode(), part.text)
-    return _encode(_Line(part.seq, digests=part.digests, pruned_by=part.pruned_by)) + b"\n"
+    return _encode(_Line(part.seq, digests=part.digests, pruned_by=part.pruned_by, withheld=withheld)) + b"\n"
 
 
 class Export:
@@ -63,10 +77,19 @@ class Export:
         window = since or datetime.min.replace(tzinfo=UTC), until or datetime.max.replace(tzinfo=UTC)
         self.anchors = [each for each in anchors if each.cluster == cluster]
         within = [each.head for each in self.anchors if each.head.seq <= self.header.head_seq]
-        self.check = ChainCheck(cluster, within, window)
+        self.check = ChainCheck(cluster, within, None if self.header.namespace else window)
+        self.withheld = 0
 
     def observations(self) -> Iterator[Observation]:
-        yield from self.check.follow(self._parts())
+        namespace = self.header.namespace
+        for observation in self.check.follow(self._parts()):
+            # Or else a whole export could be relabelled, to excuse the entries that were cut from it.
+            if namespace and not is_for(observation, namespace):
+                seq = self.check.head.seq
+                raise TamperingError(
+                    "altered", seq, f"entry {seq} is not of namespace {namespace}, as the header says"
+                )
+            yield observation
         self.check.finish(Head(self.header.head_seq, bytes.fromhex(self.header.head_link)))
         check_not_cut_short(self.anchors, self.header.head_seq, self.header.exported_at)
 
@@ -81,4 +104,5 @@ class Export:
             if line.link:
                 yield FullEntry(line.seq, bytes.fromhex(line.link), bytes(line.entry))
             else:
+                self.withheld += line.withheld
                 yield LeftOut(line.seq, line.digests, line.pruned_by)

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from history.contract.fairness import Fairness, FairnessQuery
-from history.reports.fairness import fairness_cells, longest_episodes, quota_changes
+from history.reports.fairness import Ledgers, fairness_cells, longest_episodes, quota_changes
 from history.reports.groups import columns_of
 from history.reports.ledger.figures import FIGURES
 from history.reports.step_functions import times_of
@@ -17,8 +17,11 @@ from store.queries.starvation import describe
 def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
     reader.require(*RIGHTS)
     frame = Frame(reader, query)
-    columns = [*columns_of(frame.groups), "resource"]
-    ledgers = list(read_ledgers(reader, frame.steps.edges, query))
+    return fairness_of(frame, query, list(read_ledgers(reader, frame.steps.edges, query)))
+
+
+def fairness_of(frame: Frame, query: FairnessQuery, ledgers: Ledgers) -> Fairness:
+    reader, columns = frame.reader, [*columns_of(frame.groups), "resource"]
     cells = fairness_cells(ledgers, columns, times_of(frame.steps.edges), whole_cohorts=query.whole_cohorts)
     items = [
         frame.period(step) | dict(zip(columns, key, strict=True)) | figures for step, key, figures in cells

@@ -31,7 +31,7 @@ def report_waits(reader: Reader, query: WaitsQuery) -> Report:
     columns = columns_of(frame.groups)
     cells: dict[Cell, Row] = defaultdict(NO_WAITS.copy)
     if not frame.is_empty:
-        chosen = _chosen_waits(frame, query)
+        chosen = chosen_waits(frame, query)
         for cell, figures in _ended(frame, chosen):
             cells[cell] |= figures
         for cell, count, seconds in _outlasting(frame, chosen):
@@ -48,7 +48,7 @@ def report_waits(reader: Reader, query: WaitsQuery) -> Report:
     return frame.report([*columns, *NO_WAITS], items, ["Workload", "Pod"] if with_pods else ["Workload"])
 
 
-def _chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
+def chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
     """Each is in the groups that it was in as it ended, or as the window did."""
     reader, until = frame.reader, frame.steps.until
     last = func.least(reader.end_of(waits), until - TICK)

@@ -26,6 +26,10 @@ VALUES = {
     "everything": {
         "cluster": "prod",
         "retention": "90d",
+        "rates": 'resource,price,currency\r\n"cpu",0.04,EUR\r\n',
+        "objectives": "objectives:\n  - maxViolations: 0\n",
+        "judge": PLACEMENT,
+        "checkpoint": {"keySecret": "key", "existingClaim": "kept", **PLACEMENT},
         "imagePullSecrets": [{"name": "registry"}],
         "record": {
             "onlyNamespaces": ["team-*", "research"],
@@ -48,6 +52,7 @@ VALUES = {
         "fullnameOverride": "a-name-that-is-much-too-long-to-have-anything-more-added-to-it",
         "record": {"onlyNamespaces": ["research", "2026"], "extraKinds": [SPARK]},
         "rbac": {"perNamespace": True},
+        "checkpoint": {"keySecret": "key"},
         "podSecurityContext": None,
         "postgres": {
             "existingSecret": "password",
@@ -136,7 +141,8 @@ def command_of(container):
 def parsed(container, monkeypatch):
     """The options as the real command reads them."""
     # The command checks that its files exist.
-    name, *arguments = (re.sub(r"=/etc/.*", "=/dev/null", each) for each in container["args"])
+    given = (each for each in container["args"] if "=/etc/kueue-history/files/" not in each)
+    name, *arguments = (re.sub(r"=/etc/.*", "=/dev/null", each) for each in given)
     with monkeypatch.context() as patch:
         for variable in container["env"]:
             patch.setenv(variable["name"], variable.get("value", "from-a-secret"))
@@ -301,6 +307,10 @@ def start_pod(stack, plane, objects, component, database_url, folder):
             "/etc/kueue-history/tls/tls.key": plane.key_file,
         },
     }
+    for files in of_kind(objects, "ConfigMap"):
+        for name, text in plane.get(files)["data"].items():
+            (folder / name).write_text(text)
+    surroundings["replacements"]["/etc/kueue-history/files"] = folder
     log = folder / f"{component}.log"
     for container in pod.get("initContainers", []):
         with running(container, log, **surroundings) as child:
@@ -348,6 +358,9 @@ def test_the_pods_commands_work_with_exactly_the_charts_rights(plane, helm, data
             [*(k.name for k in KINDS), "Deployment.apps", SPARK["kind"]], "watching"
         )
         assert api.get("/api/v1/workloads").status_code == 401
+        audit = api.get("/api/v1/audit", headers=as_auditor).raise_for_status().json()
+        own_files = (audit["cost"] or {}).get("currency") == "EUR", not audit["objectives"]["areDefaults"]
+        assert own_files == (name == "everything",) * 2
         for client in (watcher, api):
             assert client.get("/metrics").status_code == 401
             assert client.get("/metrics", headers=as_scraper).status_code == 200

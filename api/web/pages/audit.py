@@ -1,25 +1,30 @@
-"""The audit: fairness, starvation, waits, and who preempted whom."""
+"""The audit: its conclusion, then fairness, starvation, waits, who preempted whom, goodput and cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 from typing import Any, NamedTuple
 
-from litestar import Response
+from litestar import MediaType, Response
 
+from api.web.document.rendering import POLICY, hours_table, render_document
 from api.web.links import Value
 from api.web.pages.queues import chosen_resource
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
+from history.contract.audit import AUDIT, Audit
+from history.contract.cost import COST
 from history.contract.fairness import FAIRNESS
+from history.contract.goodput import GOODPUT
 from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReport
 from history.contract.question import Question
 from history.contract.report import Row
 from history.contract.starvation import STARVATION
 from history.contract.usage import USAGE
 from history.contract.waits import WAITS
+from history.reports import money
 from history.reports.amounts import format_hours, scarcest_first
 
 _USUAL_WINDOW = timedelta(days=7)
@@ -32,6 +37,7 @@ _DOWNLOADS: dict[str, Question[Any, Any]] = {
     "preemptions": PREEMPTION_REPORT,
     "waits": WAITS,
     "usage": USAGE,
+    "goodput": GOODPUT,
 }
 
 
@@ -76,7 +82,6 @@ def audit(visit: Visit) -> Response[str]:
     refuse_unknown_names(fairness, preemptions, waits)
     rows = [] if isinstance(fairness, Missing) else fairness.items
     resources = scarcest_first(row["resource"] for row in rows)
-    resource = chosen_resource(visit, resources)
     queue = visit.given.get("clusterQueue")
     downloads = {
         name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
@@ -85,10 +90,24 @@ def audit(visit: Visit) -> Response[str]:
     downloads["preemptions made"] = visit.links.api(
         PREEMPTION_REPORT, **window.bounds, preemptorClusterQueue=queue, cluster=visit.cluster, format="csv"
     )
+    zone = visit.pick("timezone")
+    downloads["cost"] = visit.links.api(COST, **scope, **zone, cluster=visit.cluster, format="csv")
+    for form in ("html", "json"):
+        downloads[form] = visit.links.api(AUDIT, **window.bounds, **zone, cluster=visit.cluster, format=form)
+    goodput, cost = visit.part(GOODPUT, **scope), visit.part(COST, **scope, **zone)
+    spent = [] if isinstance(goodput, Missing) else goodput.items
+    resources = resources or scarcest_first(row["resource"] for row in spent)
+    resource = chosen_resource(visit, resources)
     return render(
         visit,
         "audit.html",
         window=window,
+        audit=visit.part(AUDIT, **window.bounds, **zone),
+        goodput=goodput,
+        spent=[row for row in spent if row["resource"] == resource],
+        hours_table=hours_table,
+        cost=cost,
+        money=money,
         fairness=fairness,
         resources=resources,
         resource=resource,
@@ -147,3 +166,11 @@ def _matrices(report: PreemptionReport, queue: str | None) -> dict[str, _Matrix]
 def _busiest(counts: Counter[str | None]) -> list[str | None]:
     names = [name for name, _ in counts.most_common(_MOST_IN_MATRIX)]
     return sorted(names, key=lambda name: (name is None, name))
+
+
+def _as_document(answer: Audit) -> Response[str]:
+    headers = {"Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'"}
+    return Response(render_document(answer), media_type=MediaType.HTML, headers=headers)
+
+
+DOCUMENTS: dict[Question[Any, Any], Callable[[Any], Response[Any]]] = {AUDIT: _as_document}

@@ -25,6 +25,10 @@ record:
 # Delete history older than this, such as 90d. Empty keeps all of it.
 retention: ""
 
+# The texts of the API's files of prices and of objectives, as from --set-file rates=rates.csv.
+rates: ""
+objectives: ""
+
 # Where Kueue's own settings are. The namespace must exist, unless readSettings is false.
 kueue:
   readSettings: true
@@ -128,6 +132,33 @@ extraVolumeMounts: []
 podSecurityContext:
   runAsUser: 65532
   runAsGroup: 65532
+
+# Stores verdicts, for the view reporting.verdicts and for the audit of a long period.
+judge:
+  enabled: true
+  schedule: "*/15 * * * *"
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Signs a checkpoint of the journal, if it has a key.
+checkpoint:
+  # A Secret whose "key.pem" is from `openssl genpkey -algorithm ed25519`.
+  keySecret: ""
+  schedule: "0 0 * * *"
+  # A PersistentVolumeClaim on which to append to checkpoints.jsonl. Without one, each is its Pod's log.
+  existingClaim: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
 
 # These two need the Prometheus Operator.
 serviceMonitor:

@@ -53,16 +53,31 @@ def is_foreign(reader: Reader, cluster: str, namespace: str) -> bool:
     return not any(reader.access.allows(cluster, kind, namespace) for kind in (*LIFE_KINDS, "LocalQueue"))
 
 
+def redactor_for(reader: Reader, cluster: str, text: str) -> Redactor:
+    """It knows whose the objects are that this text names."""
+    connection = reader.connection
+    redactor = Redactor(lambda kind, namespace: reader.sees(cluster, kind, namespace, None))
+    if uids := uids_in(text):
+        for row in bulk.execute(connection, _WHERE_THEY_ARE, uids=uids, cluster=cluster):
+            if reader.sees(cluster, right_kind(row.kind), row.namespace, row.created_at):
+                redactor.visible_uids.add(row.uid)
+            elif row.namespace and is_foreign(reader, cluster, row.namespace):
+                redactor.foreign_uids.add(row.uid)
+    if pairs := names_in(text):
+        namespaces = namespaces_among(connection, cluster, pairs)
+        redactor.foreign_namespaces = {each for each in namespaces if is_foreign(reader, cluster, each)}
+    return redactor
+
+
 class _Hider:
     def __init__(self, reader: Reader, cluster: str) -> None:
         self._reader, self._cluster = reader, cluster
-        self._redactor = Redactor(lambda kind, namespace: reader.sees(cluster, kind, namespace, None))
 
     def hide(self, answer: A) -> A:
         texts: dict[str, str] = {}
         answer = self._rewrite(answer, lambda text: texts.setdefault(text, text))
-        self._look_up("\n".join(texts))
-        cleaned = {text: self._redactor.redact(text) for text in texts}
+        redactor = redactor_for(self._reader, self._cluster, "\n".join(texts))
+        cleaned = {text: redactor.redact(text) for text in texts}
         if cleaned != texts:
             answer = self._rewrite(answer, cleaned.__getitem__)
         return answer
@@ -99,15 +114,3 @@ class _Hider:
 
     def _is_foreign(self, namespace: str) -> bool:
         return is_foreign(self._reader, self._cluster, namespace)
-
-    def _look_up(self, text: str) -> None:
-        connection = self._reader.connection
-        if uids := uids_in(text):
-            for row in bulk.execute(connection, _WHERE_THEY_ARE, uids=uids, cluster=self._cluster):
-                if self._reader.sees(self._cluster, right_kind(row.kind), row.namespace, row.created_at):
-                    self._redactor.visible_uids.add(row.uid)
-                elif row.namespace and self._is_foreign(row.namespace):
-                    self._redactor.foreign_uids.add(row.uid)
-        if pairs := names_in(text):
-            namespaces = namespaces_among(connection, self._cluster, pairs)
-            self._redactor.foreign_namespaces = set(filter(self._is_foreign, namespaces))

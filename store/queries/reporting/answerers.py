@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from history.contract.audit import AUDIT
+from history.contract.cost import COST
 from history.contract.fairness import FAIRNESS
 from history.contract.goodput import GOODPUT
 from history.contract.question import Question
@@ -24,6 +26,8 @@ def _later(module: str, function: str) -> Callable[[Reader, Any], Any]:
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     USAGE: _later("usage", "report_usage"),
     GOODPUT: _later("goodput", "report_goodput"),
+    COST: _later("cost", "report_cost"),
+    AUDIT: _later("audit.document", "audit"),
     WAITS: _later("waits", "report_waits"),
     FAIRNESS: _later("fairness", "report_fairness"),
     STARVATION: _later("starvation", "report_starvation"),

@@ -109,7 +109,8 @@ class ChargesReport:
 
     def _borrowed_shares(self, quotas: set[Quota]) -> dict[Quota, StepFunction]:
         """It tells how much others held, so it takes the rights that the fairness report does."""
-        reader, steps, shares = self._reader, self._frame.steps, {}
+        reader, steps = self._reader, self._frame.steps
+        shares: dict[Quota, StepFunction] = {}
         edges = self.edges[[0, -1]]
         for cluster in {each.cluster for each in quotas}:
             if all(reader.access.everywhere(cluster, kind) for kind in RIGHTS):

@@ -104,7 +104,7 @@ def test_the_audit_counts_what_kueue_logged_and_offers_it_as_csv(client):
     assert f"Preemptions by Kueue {logged} " in page.text
     assert "starved/entitled hog The queue never takes its quota back" in page.text
     downloads = [address for address, text in page.links if text.endswith("CSV")]
-    assert len(downloads) == 5
+    assert len(downloads) == 6
     for address in downloads:
         assert len(client.get(address).text.splitlines()) > 1
     narrowed = read(client, "/audit?clusterQueue=many&since=2026-12-25&timezone=Asia/Tokyo")

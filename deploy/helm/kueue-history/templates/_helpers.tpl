@@ -48,3 +48,12 @@ secretKeyRef:
   name: {{ .Values.postgres.existingSecret | default (include "kueue-history.name" (list . "postgres")) | quote }}
   key: password
 {{- end }}
+
+{{/* The API's files, as the data of a ConfigMap. Empty if there are none. */}}
+{{- define "kueue-history.files" -}}
+{{- range $name := list "rates" "objectives" }}
+{{- with get $.Values $name }}
+{{ $name }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}

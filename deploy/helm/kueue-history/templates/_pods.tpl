@@ -7,7 +7,10 @@ enableServiceLinks: false
 securityContext:
   {{- $required := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
   {{- $chosen := ternary $own.podSecurityContext $root.Values.podSecurityContext (eq (last .) "postgres") }}
-  {{- merge $required ($chosen | default dict) | toYaml | nindent 2 }}
+  {{- $chosen = $chosen | default dict }}
+  {{- /* It must be able to write on its volume. */}}
+  {{- $writing := ternary (dict "fsGroup" $chosen.runAsGroup) dict (and (eq (last .) "checkpoint") (hasKey $chosen "runAsGroup")) }}
+  {{- merge $required $chosen $writing | toYaml | nindent 2 }}
 {{- with $root.Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -42,7 +45,9 @@ spec:
   template:
     metadata:
       labels: {{- include "kueue-history.labels" . | nindent 8 }}
-      {{- with $own.podAnnotations }}
+      {{- /* The API reads its files as it starts, so a change to them must replace its Pods. */}}
+      {{- $files := ternary (include "kueue-history.files" (first .)) "" (eq (last .) "api") }}
+      {{- with merge ($files | empty | ternary dict (dict "checksum/files" (sha256sum $files))) ($own.podAnnotations | default dict) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:

@@ -1,5 +1,6 @@
 {{- $api := list . "api" }}
 {{- $tls := .Values.api.tlsSecret }}
+{{- $files := include "kueue-history.files" . }}
 {{- if and .Values.database.readUrlKey (not .Values.database.existingSecret) }}
 {{- fail "database.readUrlKey is a key of database.existingSecret, which is not set" }}
 {{- end }}
@@ -18,6 +19,9 @@
             - --tls-cert=/etc/kueue-history/tls/tls.crt
             - --tls-key=/etc/kueue-history/tls/tls.key
             {{- end }}
+            {{- range $name, $_ := fromYaml $files }}
+            - --{{ $name }}=/etc/kueue-history/files/{{ $name }}
+            {{- end }}
             {{- range .Values.api.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -26,12 +30,27 @@
             {{- if $tls }}
             - {name: tls, mountPath: /etc/kueue-history/tls, readOnly: true}
             {{- end }}
+            {{- if $files }}
+            - {name: files, mountPath: /etc/kueue-history/files, readOnly: true}
+            {{- end }}
       {{- include "kueue-history.volumes" . | nindent 6 }}
+        {{- if $files }}
+        - name: files
+          configMap:
+            name: {{ include "kueue-history.name" $api }}
+        {{- end }}
         {{- with $tls }}
         - name: tls
           secret:
             secretName: {{ quote . }}
         {{- end }}
+{{- with $files }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "kueue-history.metadata" $api | nindent 2 }}
+data: {{- indent 2 . }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,0 +1,1 @@
+"""The audit as one HTML document, for the route and for the command."""

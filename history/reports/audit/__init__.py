@@ -1,0 +1,1 @@
+"""Holds the reports' figures to the objectives, and words the findings."""

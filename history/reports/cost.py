@@ -1,0 +1,103 @@
+"""Prices the quota that was held, in decimal arithmetic."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal, localcontext
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from history.contract.cost import AppliedRate, Unpriced
+from history.contract.report import Row
+from history.kubernetes.quantities import is_bytes
+from history.reports import usage
+from history.reports.charges import Held, Key, add_up
+from history.reports.inputs.rates import Rate, Rates
+from history.reports.step_functions import Times, moment_of, times_of, union
+from history.times import EPOCH
+
+K = TypeVar("K")
+
+FIGURES = (*usage.FIGURES, "unpricedResourceSeconds", "cost", "currency")
+
+_CENT = Decimal("0.01")
+_DIGITS = 80
+
+
+class Bill:
+    def __init__(self, charged: usage.Charged, edges: Times, rates: Rates) -> None:
+        self._charged, self._edges, self._rates = charged, edges, rates
+        self._used: set[Rate] = set()
+        self._unpriced_in: dict[tuple[int, Key], float] = defaultdict(float)
+        self._unpriced: dict[tuple[str, str, str], float] = defaultdict(float)
+        with localcontext(prec=_DIGITS):
+            self._costs = to_cents(self._exact_costs())
+            self.total = str(sum(self._costs.values(), Decimal("0.00"))) if rates.currency else None
+
+    def _exact_costs(self) -> dict[tuple[int, Key], Decimal]:
+        held, shares, edges = self._charged.held, self._charged.borrowed_shares, self._edges
+        # Within each of these, no price changes.
+        cuts = union(edges, times_of(each.since for each in self._rates.rates).clip(edges[0], edges[-1]))
+        steps = (np.searchsorted(edges, cuts, "right") - 1).tolist()
+        rate_at = cache(
+            lambda resource, flavor, cut: self._rates.at(resource, flavor, moment_of(int(cuts[cut])))
+        )
+        keys = [(each.key, each.quota.flavor, each.quota in shares) for each in held.groups]
+        costs: dict[tuple[int, Key], Decimal] = defaultdict(Decimal)
+        for (cut, (key, flavor, is_split)), part in add_up(held, keys, cuts, shares).items():
+            rate = rate_at(key[-1], flavor, cut)
+            if rate and (is_split or rate.price == rate.borrowed_price):
+                costs[steps[cut], key] += _cost(part, rate)
+                self._used.add(rate)
+            else:
+                self._unpriced_in[steps[cut], key] += part.total
+                self._unpriced[key[-1], flavor, "borrowing-unknown" if rate else "no-rate"] += part.total
+        return costs
+
+    def cells(self) -> Iterator[tuple[int, Key, Row]]:
+        """In the rows of the usage report. A row of which nothing has a price has no cost."""
+        for step, key, figures in usage.usage_cells(self._charged, self._edges):
+            cost = self._costs.get((step, key))
+            priced = round(self._unpriced_in[step, key], 9), cost if cost is None else str(cost)
+            yield (
+                step,
+                key,
+                dict(zip(FIGURES, (*figures.values(), *priced, self._rates.currency), strict=True)),
+            )
+
+    @property
+    def unpriced(self) -> list[Unpriced]:
+        return [Unpriced(*key, round(seconds, 9)) for key, seconds in sorted(self._unpriced.items())]
+
+    @property
+    def rates(self) -> list[AppliedRate]:
+        return [
+            AppliedRate(
+                each.resource,
+                each.flavor or None,
+                None if each.since == EPOCH else each.since,
+                f"{each.price:f}",
+                f"{each.borrowed_price:f}",
+                each in self._used,
+            )
+            for each in sorted(self._rates.rates)
+        ]
+
+
+def _cost(held: Held, rate: Rate) -> Decimal:
+    # A float's last digits are noise, which could tip half a cent either way.
+    total, borrowed = (Decimal(f"{each:.13g}") for each in (held.total, held.borrowed))
+    per_hour = 3600 * (2**30 if is_bytes(rate.resource) else 1)
+    return ((total - borrowed) * rate.price + borrowed * rate.borrowed_price) / per_hour
+
+
+def to_cents(exact: Mapping[K, Decimal]) -> dict[K, Decimal]:
+    """They add up to the rounded total, whatever the grouping. The largest remainders go up."""
+    cents = {key: amount.quantize(_CENT, ROUND_DOWN) for key, amount in exact.items()}
+    # Thirds of a cent add up to a whole one only once the division's last digit is dropped.
+    total = sum(exact.values(), Decimal()).quantize(Decimal("1e-20")).quantize(_CENT, ROUND_HALF_UP)
+    short = int((total - sum(cents.values())) / _CENT)
+    for key in sorted(cents, key=lambda key: (cents[key] - exact[key], repr(key)))[:short]:
+        cents[key] += _CENT
+    return cents

@@ -1,0 +1,1 @@
+"""Reads the small files that people write for a report: rates and objectives."""
