@@ -42,7 +42,8 @@ class Committer:
         """It takes a second of CPU and some memory, which only a lot of work repays."""
         if self._second is None or self._second.was_lost:
             self.close()
-            self._second = _SecondProcess(self._database.url)
+            with suppress(OSError):
+                self._second = _SecondProcess(self._database.url)
 
     def commit(self, record: Callable[[Database, Sequence[Offer]], T], offers: Sequence[Offer]) -> T:
         """`record` must be fit to pickle, as must its result, and to call again after any failure."""
