@@ -41,7 +41,7 @@ from history.kubernetes.objects import (
 from history.kubernetes.rules import Rules, matches
 from history.times import plausible
 
-__all__ = ["MalformedObjectError", "Rules", "Trimmer"]
+__all__ = ["MalformedObjectError", "Trimmer"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

@@ -8,7 +8,8 @@ from history.admission.sweep import BoundPod, Sweep
 from history.journal.observations import Observation
 from history.kubernetes.objects import Config, Pod, Workload
 from history.kubernetes.quantities import pod_requests
-from history.kubernetes.trimming import Rules, Trimmer
+from history.kubernetes.rules import Rules
+from history.kubernetes.trimming import Trimmer
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import revisions_of
 from tests.support.builders import KUEUE, Scene, Thing, moment

@@ -99,7 +99,7 @@ def test_a_fault_in_our_own_code_leaves_one_object_unknown_until_a_rebuild(new_h
     scene = Scene()
     scene.workload(scene.job("job"), 0).admit(1)
     scene.pod("bystander").schedule(1)
-    monkeypatch.setattr("store.projections.workloads.workload_facts", lambda *_: {}["a secret"])
+    monkeypatch.setattr("store.projections.workloads.fold", lambda *_: {}["a secret"])
     with capture_logs() as logs:
         recorded = new_history().load_lines(scene.lines())
     [complaint] = [each for each in logs if each["log_level"] == "error"]

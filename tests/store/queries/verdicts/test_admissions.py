@@ -6,7 +6,7 @@ import pytest
 
 from history.contract.admissions import ADMISSIONS, AdmissionsQuery
 from history.errors import NotFoundError
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from store.queries.catalog import History
 from tests.support.builders import KUEUE, Scene
 from tests.support.contests import Tenant, finished
