@@ -83,7 +83,7 @@ class Recorded:
 
 @contextmanager
 def _recorded(postgres_url, folder):
-    with scratch_database(postgres_url) as url:
+    with scratch_database(postgres_url, prepared=True) as url:
         recorded = Recorded(url, folder)
         try:
             yield recorded
