@@ -56,13 +56,14 @@ FROM (
 
 CREATE OR REPLACE VIEW reporting.usage AS
 SELECT c.cluster, workload_uid, namespace, c.cluster_queue, flavor, resource, amount,
-       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period, {is_mirrored} AS mirrored
+       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period, {is_mirrored} AS mirrored,
+       running_from, running_to
 FROM (
-    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, started_at, ended_at
+    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, running_from, running_to, started_at, ended_at
     FROM charges JOIN reporting.clusters USING (cluster)
     WHERE (started_at < pruned_before OR (ended_at IS NULL AND started_at <= workloads_until)) IS NOT TRUE
     UNION ALL
-    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, since, until
+    SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, running_from, running_to, since, until
     FROM charges JOIN reporting.clusters USING (cluster), LATERAL (
         SELECT greatest(started_at, pruned_before) AS since,
                coalesce(ended_at, CASE WHEN started_at <= workloads_until THEN workloads_until END) AS until

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from psycopg import sql
 from psycopg.rows import dict_row
 
+from history.contract.goodput import GOODPUT
 from history.contract.workloads import WORKLOADS
 from history.kubernetes.quantities import parse_quantity
 from tests.support.builders import KUEUE, Scene, moment
@@ -24,6 +25,7 @@ from tests.support.incidents import with_a_retry, with_a_violation
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 GPU = "nvidia.com/gpu"
+PARTS = ("completed", "interrupted", "failed", "idle", "open")
 
 
 class Grafana:
@@ -50,9 +52,11 @@ class Grafana:
                 picked = [chosen[variable["name"]]] if variable["name"] in chosen else offered
                 assert set() < set(picked) <= set(offered)
                 values[variable["name"]] = picked if variable.get("multi") else picked[:1]
+        targets = {panel["title"]: panel["targets"][0] for panel in dashboard["panels"]}
+        targets["annotations"] = dashboard["annotations"]["list"][0]["target"]
         return {
-            panel["title"]: self.query(expand(panel["targets"][0]["rawSql"], values, window or self.window))
-            for panel in dashboard["panels"]
+            title: self.query(expand(target["rawSql"], values, window or self.window))
+            for title, target in targets.items()
         }
 
 
@@ -111,7 +115,7 @@ def test_a_window_leaves_out_a_preemption_at_its_end(new_history):
 def test_the_workload_dashboard_shows_a_preempted_job(grafana):
     stories = grafana["stories-0.19"]
     panels = stories.render("workload", namespace="research", workload=stories.recorded.find("train").uid)
-    assert len(panels) == 4
+    assert len(panels) == 6
     assert [(row["job"], row["outcome"], row["cluster_queue"]) for row in panels["Workload"]] == [
         ("train", "succeeded", "shared")
     ]
@@ -130,7 +134,7 @@ def test_the_workload_dashboard_shows_a_preempted_job(grafana):
 def test_the_queues_dashboard_agrees_with_kueues_own_account(grafana):
     busy, account = grafana["busy-0.19"], truth("busy-0.19")
     panels = busy.render("queues")
-    assert len(panels) == 6
+    assert len(panels) == 10
     hours = {row["cluster_queue"]: row["hours"] * 3600 for row in panels["Resource-hours"]}
     assert hours == pytest.approx(account["reservedGpuSeconds"], rel=0.04)
 
@@ -158,7 +162,8 @@ def test_a_window_starts_and_ends_with_what_was_waiting_then(grafana):
     busy = grafana["busy-0.19"]
     middle = (busy.window[0] + (busy.window[1] - busy.window[0]) / 2).replace(microsecond=999_999)
     window = middle, middle + timedelta(seconds=20)
-    rows = busy.render("queues", window)["Waiting workloads"]
+    panels = busy.render("queues", window)
+    rows = panels["Waiting workloads"]
     first = {row["metric"]: row["value"] for row in rows if row["time"] == rows[0]["time"]}
     last = {row["metric"]: row["value"] for row in rows}
     for shown, at in zip((first, last), window, strict=True):
@@ -166,6 +171,39 @@ def test_a_window_starts_and_ends_with_what_was_waiting_then(grafana):
             each.cluster_queue for each in busy.recorded.items(WORKLOADS, at=at, state="pending")
         )
         assert +Counter(shown) == waiting != Counter()
+    assert Counter(row["cluster_queue"] for row in panels["In line"]) == waiting
+    assert all(row["waited_seconds"] > 0 for row in panels["In line"])
+    report = busy.recorded.ask(
+        GOODPUT, since=window[0], until=window[1], resource=GPU, group_by="clusterQueue"
+    )
+    assert {row.pop("cluster_queue"): row for row in panels["Goodput"]} == {
+        row["clusterQueue"]: pytest.approx(
+            {part: row[f"{part}ResourceSeconds"] / 3600 for part in PARTS}, abs=1e-6
+        )
+        for row in report.items
+    }
+    assert all(
+        any(row[part] for row in panels["Goodput"]) for part in ("completed", "interrupted", "idle", "open")
+    )
+
+
+def test_both_dashboards_show_a_gap(new_history):
+    scene = Scene()
+    scene.cluster_queue()
+    scene.workload(scene.job("long")).admit(1).write(10).write(1000).finish(1010)
+    recorded = new_history().load_lines(scene.lines(until=500)).load_lines(scene.lines(since=500))
+    with grafana_on(recorded) as grafana:
+        for name in ("queues", "workload"):
+            panels = grafana.render(name, (moment(100), moment(200)))
+            [gap] = [row for row in panels["Gaps in the record"] if "Workload" in row["kinds"]]
+            assert (gap["started_at"], gap["ended_at"], gap["reason"]) == (
+                moment(10),
+                moment(1000),
+                "unwatched",
+            )
+            assert (moment(10), moment(1000)) in {
+                (row["time"], row["timeend"]) for row in panels["annotations"]
+            }
 
 
 @pytest.mark.parametrize(
