@@ -118,6 +118,7 @@ def test_dragging_over_a_chart_zooms_in(browser, url):
 
 def test_no_page_is_wider_than_a_phone(browser, url, stories):
     paths = ["/", "/pods", "/evictions", "/queues", "/audit", "/status", "/cohorts/unfair"]
+    paths += ["/nodes/gpu-4", "/cluster-queues/drain/timeline"]
     paths += ["/cluster-queues/late", "/local-queues/main?namespace=late", "/resource-flavors/default"]
     paths += [f"/workloads/{stories.find('research/train').uid}", f"/pods/{stories.find('inference').uid}"]
     with visiting(browser, url, viewport={"width": 375, "height": 700}) as page:
