@@ -30,6 +30,7 @@ from store.queries.feed.reading import read_feed
 from store.queries.feed.serving import serve_feed
 from store.queries.filters import check_names
 from store.queries.journal import read_journal
+from store.queries.places import timelines as places
 from store.queries.preemptions import report_preemptions
 from store.queries.queues import listing as queues
 from store.queries.reading.hiding import check_namespace, hide
@@ -67,6 +68,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     LOOKUP: lookup.look_up,
     STATUS: status.get_status,
     **queues.ANSWERERS,
+    **places.ANSWERERS,
     CONFIG_CHANGES: list_config_changes,
     **reports.ANSWERERS,
     PREEMPTION_REPORT: report_preemptions,

@@ -9,7 +9,6 @@ from api.web.charts.axis import Axis
 from api.web.charts.lanes import Lane, bars, marks, phase_spells
 from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
-from api.web.pages import places
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from history.contract.changes import CONFIG_CHANGES, ConfigChange
@@ -242,4 +241,4 @@ def chosen_resource(visit: Visit, resources: list[str]) -> str | None:
     return resource or next(iter(resources), None)
 
 
-PAGES = index, cluster_queue, cohort, local_queue, flavor, *places.PAGES
+PAGES = index, cluster_queue, cohort, local_queue, flavor

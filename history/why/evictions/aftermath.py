@@ -9,6 +9,8 @@ from typing import NamedTuple
 from history.contract.evictions import Eviction
 from history.contract.why import Interruption
 from history.contract.wire import Reference
+from history.lifecycle.gaps import LOST
+from history.lifecycle.view import LifeView
 from history.lifecycle.workload.rows import Attempt
 from history.times import EPOCH, NEVER, SECOND, format_duration
 from history.why.parts.phrases import Phrase, as_text, parties
@@ -121,13 +123,20 @@ def add_aftermath(inquiry: Inquiry, eviction: Eviction, interruption: Interrupti
     fate = Fate(None)
     if preemptor.resolution == "resolved" and preemptor.kind == "Workload":
         attempt = attempt_after(attempts, eviction.at)
-        fate = fate_of_workload(attempt, records.suffered_by([uid]), records.outcome(uid))
+        outcome = records.outcome(uid)
+        if not outcome and any(_is_out_of_sight(each.cut(inquiry.at)) for each in records.views([uid])):
+            outcome = "unknown"
+        fate = fate_of_workload(attempt, records.suffered_by([uid]), outcome)
     elif preemptor.resolution == "resolved" and preemptor.kind == "Pod":
         fate = next(map(fate_of_pod, records.pod_spans([uid])), fate)
     known = records.references([*others[:_MOST_VICTIMS], *filter(None, [fate.preempted_by])])
     interruption.preemptor_outcome, interruption.other_victim_count = fate.outcome, len(others)
     interruption.other_victims = [known[each] for each in others[:_MOST_VICTIMS] if each in known]
     return [as_text(_told(preemptor, fate, known.get(fate.preempted_by or "")))] if fate.outcome else []
+
+
+def _is_out_of_sight(view: LifeView) -> bool:
+    return bool(view.facts) and view.facts[-1].type == LOST
 
 
 def others_displaced(interruption: Interruption) -> Phrase:

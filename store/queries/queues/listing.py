@@ -38,7 +38,6 @@ from history.kubernetes.specs import text
 from history.reports.queues import LastMoment, QueuesAt, last_moments
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import revisions
-from store.queries.places import timelines as places
 from store.queries.queues.moment import queues_at
 from store.queries.reading.names import not_on_record
 from store.queries.reading.paging import decode_cursor, encode_cursor
@@ -190,5 +189,4 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     COHORT: get_cohort,
     RESOURCE_FLAVORS: list_resource_flavors,
     RESOURCE_FLAVOR: get_resource_flavor,
-    **places.ANSWERERS,
 }

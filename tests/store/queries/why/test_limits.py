@@ -130,3 +130,14 @@ def test_kueues_log_alone_names_the_preemptor_and_claims_no_state(new_history):
     assert (answer.stage, answer.state) == ("unknown", "unknown")
     assert "preempted by prod/" in answer.summary
     assert any("only from Events or from Kueue's log" in each for each in answer.unknowns)
+
+
+def test_a_preemptor_that_was_lost_in_a_gap_is_not_said_to_be_there_still(new_history):
+    scene = Scene()
+    victim = scene.workload(scene.job("victim")).admit(1)
+    preemptor = scene.workload(scene.job("urgent", 5), 5)
+    victim.preempt(6, by=preemptor).release(7)
+    preemptor.admit(8)
+    victim.write(100).admit(1000).write(1100)
+    history = new_history().load_lines(scene.lines(until=101)).load_lines(scene.lines(since=1000))
+    assert cause(why(history, "victim"), "preempted").interruption.preemptor_outcome == "unknown"
