@@ -22,6 +22,12 @@ _REPORTS = ("usage", "goodput", "waits", "fairness", "starvation", "preemptions"
 _PODS = 2000
 _PREEMPTIONS = (100, 300, 1000)
 
+# Every measure, with limits that hold, since a breach would exit with 3.
+_AUDIT_FILES = {
+    "objectives": "- {maxStarved: 100%, maxWaitP90: 30d, maxLostToPreemption: 100%, maxViolations: 999}",
+    "rates": "resource,price,borrowed price,currency\nnvidia.com/gpu,2.50,1.25,USD\n",
+}
+
 Timings = dict[str, float]
 
 
@@ -32,7 +38,19 @@ def measure(rig: Rig) -> None:
         for copies in (range(small), range(small, large)):
             command("import", "-", "--database-url", url, feed=map(traffic().lines, copies))
             figures.append(_timings(rig, url, _sample(url)))
-    _compare(f"{small * traffic().workloads:,} and {large * traffic().workloads:,} Workloads", *figures)
+        _compare(f"{small * traffic().workloads:,} and {large * traffic().workloads:,} Workloads", *figures)
+        _measure_audit(rig, url, f"{large * traffic().workloads:,} Workloads")
+
+
+def _measure_audit(rig: Rig, url: str, size: str) -> None:
+    """First the verdicts are stored, which a cluster's `judge` does little by little over the quarter."""
+    report(f"`judge` of all decisions, {size}", f"{command('judge', '--database-url', url).seconds:,.0f} s")
+    arguments = ["audit", str(rig.folder / "audit.html"), "--force", "--database-url", url]
+    for name, text in _AUDIT_FILES.items():
+        (rig.folder / name).write_text(text)
+        arguments.append(f"--{name}={rig.folder / name}")
+    seconds = median(command(*arguments).seconds for _ in range(3))
+    report(f"`audit` of all, priced, to HTML, {size}", f"{seconds:.1f} s")
 
 
 def measure_million(rig: Rig) -> None:

@@ -34,6 +34,7 @@ COMMANDS = {
         "changes": ("changes:changes", "List edits to queues, quotas and settings."),
     },
     "Audit": {
+        "audit": ("audit:audit", "Write one document: did each queue get what it was promised?"),
         "report": ("report:report", "Account for quota, and audit fairness and preemptions."),
         "what-if": ("what_if:what_if", "Replay a window under other quotas or policies."),
         "verify": ("verify:verify", "Check that the record has not been altered."),
@@ -52,6 +53,7 @@ COMMANDS = {
         "status": ("status:status", "Show coverage, lag and gaps."),
         "migrate": ("maintenance:migrate", "Create or upgrade the database's schema."),
         "rebuild": ("maintenance:rebuild", "Recreate everything that is derived from the journal."),
+        "judge": ("judge:judge", "Store verdicts, for the SQL views and a quick audit."),
         "prune": ("prune:prune", "Remove old history."),
     },
 }

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from history.journal.signatures import PublicKey
 from tests.support.commands import run, run_json
 from tests.support.histories import watch_lines
 from tests.support.keys import key_pair
@@ -14,6 +15,28 @@ def stories(recording, tmp_path, monkeypatch):
 
 
 pytestmark = pytest.mark.usefixtures("stories")
+
+
+def test_the_document_is_private_signed_and_whole_and_a_breach_exits_with_3(tmp_path):
+    private, public = key_pair(tmp_path, "key")
+    objectives, document = tmp_path / "objectives.yaml", tmp_path / "audit.html"
+    objectives.write_text("objectives:\n- clusterQueue: starved\n  maxStarved: 10s\n", "utf-16")
+    told = run("audit", document, "--objectives", objectives, "--key", private, exit_code=3).stdout
+    assert '"starved" with 24s' in " ".join(told.split())
+    text = document.read_text()
+    assert "Objectives breached" in text
+    assert not any(each in text for each in ("<script", "src=", "href=", "url("))
+    assert document.stat().st_mode & 0o777 == 0o600
+    assert PublicKey(public.read_bytes()).made(
+        (tmp_path / "audit.html.sig").read_bytes(), document.read_bytes()
+    )
+    assert "exists" in run("audit", document, exit_code=1).stderr
+
+    objectives.write_text("objectives:\n- clusterQueue: starved\n  maxStarved: 60s\n")
+    run("audit", "audit.json", "--objectives", objectives)
+    assert json.loads((tmp_path / "audit.json").read_text())["conclusion"] == "met"
+    objectives.write_text("objectives:\n- clusterQueue: starvde\n  maxStarved: 60s\n")
+    assert "'starvde'" in run("audit", "-", "--objectives", objectives, exit_code=2).stderr
 
 
 def test_a_bill_says_what_has_no_price(tmp_path):

@@ -12,7 +12,9 @@ from cli.main import main
 from history.kubernetes.kinds import KINDS, owner_kind
 from history.kubernetes.rules import Rules
 from tests.support.chart import CHART, ROOT, Helm, HelmError, containers_of, named, of_kind, pod_of, running
+from tests.support.commands import run
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
+from tests.support.keys import key_pair
 
 SPARK = {"kind": "SparkApplication", "group": "sparkoperator.example.com", "resource": "sparkapplications"}
 PLACEMENT = {
@@ -289,6 +291,29 @@ def test_the_values_reach_the_watcher(releases, monkeypatch):
     assert options["keep_annotations"] == ("example.com/*",)
     assert options["extra_kinds"] == (owner_kind("SparkApplication.sparkoperator.example.com"),)
     assert options["retention"].days == 90
+
+
+def test_the_cron_jobs_are_admitted_and_one_appends_a_signed_checkpoint(plane, releases, recording, tmp_path):
+    assert [len(of_kind(releases[name], "CronJob")) for name in VALUES] == [1, 2, 2]
+    for name in VALUES:
+        for job in of_kind(releases[name], "CronJob"):
+            pod = plane.get(job)["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+            plane.create(ref("v1", "Pod", "trial", name) | {"spec": pod}, dryRun="All")
+    _, public = key_pair(tmp_path, "key")
+    url = recording("stories-0.19").url
+    places = {
+        "/etc/kueue-history/checkpoint": tmp_path,
+        "/var/lib/kueue-history": tmp_path,
+        "=prod": "=default",
+    }
+    for job in of_kind(releases["everything"], "CronJob"):
+        [container] = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+        arguments = container["args"]
+        for old, new in places.items():
+            arguments = [each.replace(old, str(new)) for each in arguments]
+        run(*arguments, "--database-url", url)
+    kept = "--checkpoint", tmp_path / "checkpoints.jsonl", "--public-key", public
+    assert "Each was signed" in run("verify", "--journal-only", *kept, "--database-url", url).stdout
 
 
 def start_pod(stack, plane, objects, component, database_url, folder):
