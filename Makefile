@@ -12,12 +12,13 @@ COMPILE := $(VENV)/pins/bin/uv pip compile --quiet --universal --python-version 
 # The tests start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo run test lint bench score pins openapi
+.PHONY: help demo run test faults lint bench score pins openapi
 
 help:
 	@echo "make demo    Serve a recorded cluster's history; needs no cluster"
 	@echo "make run     Record and serve the cluster of the current kubeconfig context"
 	@echo "make test    Run the tests"
+	@echo "make faults  Put two watchers through 1,000 seeded faults; ARGS=\"--seed 2\" for others"
 	@echo "make lint    Check style, types and layers"
 	@echo "make bench   Run the benchmarks"
 	@echo "make score   Score the model of admission against Kueue; ARGS=FILE for watch files of your own"
@@ -31,6 +32,9 @@ demo run: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
+
+faults: $(VENV)/.dev
+	$(BIN)/python -m tests.faults $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

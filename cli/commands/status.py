@@ -42,6 +42,7 @@ def _as_table(session: Session, status: Status) -> None:
             say("Nothing was watched. Dumps and logs add facts but no coverage, so all of it is a gap.")
         if absent := [each.kind for each in cluster.kinds if each.state == "absent"]:
             say(f"Absent from the cluster: {', '.join(absent)}")
+        _namespaces_table(cluster)
         _gaps_table(session, cluster)
         say()
 
@@ -52,15 +53,34 @@ def _row(session: Session, kind: KindStatus) -> tuple[object, ...]:
     return kind.kind, kind.state, kind.api_version, *covered, lag, len(kind.gaps), kind.detail
 
 
-def _gaps_table(session: Session, cluster: ClusterStatus) -> None:
+def _namespaces_table(cluster: ClusterStatus) -> None:
+    """Those that are in trouble."""
     kinds: dict[tuple[str, str], list[str]] = {}
     for kind in cluster.kinds:
+        for each in kind.namespaces:
+            if each.state in ("forbidden", "failing"):
+                kinds.setdefault((each.namespace, each.state), []).append(kind.kind)
+    if kinds:
+        say()
+        table(
+            ("NAMESPACE", "STATE", "KINDS"),
+            ((*key, ", ".join(names)) for key, names in sorted(kinds.items())),
+        )
+
+
+def _gaps_table(session: Session, cluster: ClusterStatus) -> None:
+    kinds: dict[tuple[str, str, str], list[str]] = {}
+    for kind in cluster.kinds:
         for gap in kind.gaps:
-            kinds.setdefault((session.time(gap.start), session.time(gap.end)), []).append(kind.kind)
+            within = f" (in namespace {gap.namespace})" if gap.namespace else ""
+            kinds.setdefault((session.time(gap.start), session.time(gap.end), within), []).append(kind.kind)
     if kinds:
         say()
         newest = sorted(kinds.items())[-_GAPS_SHOWN:]
-        table(("GAP FROM", "TO", "KINDS"), ((*period, ", ".join(names)) for period, names in newest))
+        table(
+            ("GAP FROM", "TO", "KINDS"),
+            ((*period, ", ".join(names) + within) for (*period, within), names in newest),
+        )
     if len(kinds) > _GAPS_SHOWN:
         say(f"And {len(kinds) - _GAPS_SHOWN} earlier gaps, which -o json lists.")
 

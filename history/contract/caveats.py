@@ -71,7 +71,8 @@ class Caveats:
         ]
 
     def reason(self, gap: Gap) -> str:
-        return _REASONS.get(gap.reason, gap.reason) + self._where(gap.cluster)
+        within = f" in namespace {gap.namespace}" if gap.namespace else ""
+        return _REASONS.get(gap.reason, gap.reason) + within + self._where(gap.cluster)
 
     def _where(self, cluster: str) -> str:
         return f" in cluster {cluster}" if self.has_several_clusters else ""
@@ -79,19 +80,19 @@ class Caveats:
 
 def _united(gaps: Iterable[Gap]) -> list[Gap]:
     """Oldest first. Several answers can each have a part of the same gap."""
-    periods: dict[tuple[str, str, str], list[list[datetime]]] = defaultdict(list)
+    periods: dict[tuple[str, str, str, str], list[list[datetime]]] = defaultdict(list)
     for gap in sorted(gaps, key=lambda each: each.start):
         for kind in gap.kinds:
-            own = periods[gap.cluster, gap.reason, kind]
+            own = periods[gap.cluster, gap.reason, gap.namespace or "", kind]
             if own and gap.start <= own[-1][1]:
                 own[-1][1] = max(own[-1][1], gap.end)
             else:
                 own.append([gap.start, gap.end])
-    alike: dict[tuple[datetime, datetime, str, str], Gap] = {}
-    for (cluster, reason, kind), own in periods.items():
+    alike: dict[tuple[datetime, datetime, str, str, str], Gap] = {}
+    for (cluster, reason, namespace, kind), own in periods.items():
         for start, end in own:
-            key = start.replace(microsecond=0), end.replace(microsecond=0), cluster, reason
-            alike.setdefault(key, Gap(cluster, [], start, end, reason)).kinds.append(kind)
+            key = start.replace(microsecond=0), end.replace(microsecond=0), cluster, reason, namespace
+            alike.setdefault(key, Gap(cluster, [], start, end, reason, namespace or None)).kinds.append(kind)
     return [alike[key] for key in sorted(alike)]
 
 

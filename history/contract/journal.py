@@ -31,8 +31,9 @@ class Subject(Wire):
 
 class FeedEntry(Wire, kw_only=True, omit_defaults=True):
     """`type` is `added`, `modified` or `deleted` for a state of an object; `event`; `action` (a write in an
-    audit log); `absent` (a list no longer had it); `present` (a list had it); `coverage`; `pruning`; or
-    `hidden` (not yours to see). `source` is `watch`, `list`, `dump`, `log`, `audit` or `self`."""
+    audit log); `absent` (a list no longer had it); `present` (a list had it); `coverage`; `missed` (a
+    namespace could not be watched); `pruning`; or `hidden` (not yours to see).
+    `source` is `watch`, `list`, `dump`, `log`, `audit` or `self`."""
 
     # Pass it as `after` to go on from this entry.
     cursor: str = ""
@@ -50,8 +51,10 @@ class FeedEntry(Wire, kw_only=True, omit_defaults=True):
     message: str = ""
     count: int | None = None
     actor: str = ""
-    # For `coverage`, the kinds and the time covered. For `pruning`, `until` is how far it reached.
+    # For `coverage` and `missed`, the kinds, the time, and the namespace if it is about only one.
+    # For `pruning`, `until` is how far it reached.
     kinds: list[str] = []
+    namespace: str = ""
     since: datetime | None = None
     until: datetime | None = None
 

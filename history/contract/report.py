@@ -123,11 +123,11 @@ def report_to_csv(report: Report) -> str:
     """Each line stands alone: it has its period, and says whether all of that was watched."""
     window: Row = {"from": report.since and stamp(report.since), "to": report.until and stamp(report.until)}
     columns = [*window, *(name for name in report.columns if name not in window)]
-    complete: dict[tuple[str, str, str | None], bool] = {}
+    complete: dict[tuple[str, str, str | None, str | None], bool] = {}
     lines = []
     for item in report.items:
         row = window | item
-        scope = row["from"], row["to"], row.get("cluster")
+        scope = row["from"], row["to"], row.get("cluster"), row.get("namespace")
         if scope not in complete:
             complete[scope] = _is_covered(report, row)
         lines.append([*(row[name] for name in columns), complete[scope]])
@@ -138,6 +138,8 @@ def _is_covered(report: Report, row: Row) -> bool:
     if report.coverage.complete or not report.coverage.gaps:
         return report.coverage.complete
     gaps = [gap for gap in report.coverage.gaps if row.get("cluster") in (None, gap.cluster)]
+    if namespace := row.get("namespace"):
+        gaps = [gap for gap in gaps if gap.namespace in (None, namespace)]
     if not report.step:
         return not gaps
     start, end = datetime.fromisoformat(row["from"]), datetime.fromisoformat(row["to"])

@@ -9,6 +9,13 @@ from history.contract.question import (
 from history.contract.wire import Gap, Wire
 
 
+class NamespaceStatus(Wire):
+    namespace: str
+    state: str
+    detail: str
+    covered_to: datetime | None
+
+
 class KindStatus(Wire):
     """`state` is `listing`, `watching`, `absent`, `forbidden`, `failing`, `stopped` or `imported`."""
 
@@ -21,6 +28,8 @@ class KindStatus(Wire):
     # Null unless a watcher has recorded this kind.
     lag_seconds: float | None
     gaps: list[Gap]
+    # If it is watched namespace by namespace, those that you may see.
+    namespaces: list[NamespaceStatus] = []
 
 
 class ClusterStatus(Wire):

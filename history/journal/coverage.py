@@ -10,7 +10,8 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 
 from history.contract.wire import Gap
-from history.journal.spans import Spans, merge
+from history.journal.namespaces import Holes, NamespaceCoverage
+from history.journal.spans import Spans, merge, without
 from history.times import EPOCH, NEVER, SECOND, Period
 
 # A file shows a kind only when it changes, so one kind's file can stop a little short of its siblings'.
@@ -27,6 +28,7 @@ class ClusterCoverage:
     first_at: datetime | None = None
     last_at: datetime | None = None
     pruned_before: datetime | None = None
+    # Across the cluster. `spans` adds the times in which any one namespace was.
     watched: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     imported: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     # Those of the spans above in which only some objects of the kind were watched.
@@ -35,14 +37,47 @@ class ClusterCoverage:
     flowing: set[str] = field(default_factory=set)
     # Watched spans, imported ones, and what they come to. Most kinds have the same.
     _known: list[tuple[list[Period], list[Period], list[Period]]] = field(default_factory=list, compare=False)
+    # By kind and then by name, those that were watched by themselves.
+    namespaces: dict[str, dict[str, NamespaceCoverage]] = field(default_factory=dict)
+    _holes: dict[tuple[str, str | None], dict[str, Holes]] = field(default_factory=dict, init=False)
 
-    def spans(self, kind: str) -> list[Period]:
-        watched, imported = self.watched.get(kind, []), self.imported.get(kind, [])
+    def add(
+        self,
+        kind: str,
+        periods: Sequence[Period],
+        *,
+        from_file: bool = False,
+        filtered: bool = False,
+        namespace: str = "",
+        missed: bool = False,
+    ) -> None:
+        if namespace:
+            own = self.of_namespace(kind, namespace)
+            (own.missed if missed else own.watched).extend(periods)
+        else:
+            (self.imported if from_file else self.watched)[kind] += periods
+        if filtered and not missed:
+            self.filtered[kind] += periods
+
+    def of_namespace(self, kind: str, namespace: str) -> NamespaceCoverage:
+        self.watched.setdefault(kind, [])
+        return self.namespaces.setdefault(kind, {}).setdefault(namespace, NamespaceCoverage())
+
+    def _watched(self, kind: str, namespace: str | None = None) -> list[Period]:
+        apart = self.namespaces.get(kind, {})
+        chosen = [apart[namespace]] if namespace in apart else apart.values()
+        return [*self.watched.get(kind, ()), *(span for each in chosen for span in each.watched)]
+
+    def spans(self, kind: str, namespace: str | None = None) -> list[Period]:
+        """When the kind was covered in this namespace, or else in any."""
+        watched, imported = self._watched(kind, namespace), self.imported.get(kind, [])
+        if namespace:
+            return merge([*watched, *self._stretched(imported)])
         for each in self._known:
             if each[:2] == (watched, imported):
                 return each[2]
         spans = merge([*watched, *self._stretched(imported)]) if watched else self._stretched(imported)
-        self._known.append((list(watched), list(imported), spans))
+        self._known.append((watched, list(imported), spans))
         return spans
 
     def _stretched(self, imported: list[Period]) -> list[Period]:
@@ -55,7 +90,27 @@ class ClusterCoverage:
         return merge(stretched)
 
     def of_kind(self, kind: str) -> Spans:
-        return Spans(self.spans(kind), [start for start, _ in merge(self.watched.get(kind, ()))])
+        def spans_in(namespace: str | None) -> Spans:
+            listed_at = [start for start, _ in merge(self._watched(kind, namespace))]
+            return Spans(self.spans(kind, namespace), listed_at)
+
+        apart = {}
+        for name, own in self.namespaces.get(kind, {}).items():
+            spans = spans_in(name)
+            apart[name] = spans._replace(lapse=own.lapse(spans.periods))
+        return spans_in(None)._replace(namespaces=apart)
+
+    def holes(self, kind: str, namespace: str | None = None) -> dict[str, Holes]:
+        """Of this namespace at any time, or else of each while a watcher was asked to record it."""
+        if (kind, namespace) not in self._holes:
+            apart = self.namespaces.get(kind, {})
+            of_kind = self.spans(kind) if apart else []
+            self._holes[kind, namespace] = {
+                name: own.holes(self.spans(kind, name), of_kind, (EPOCH, NEVER) if namespace else own.wanted)
+                for name, own in apart.items()
+                if namespace in (None, name)
+            }
+        return self._holes[kind, namespace]
 
     @cached_property
     def _imports(self) -> list[Period]:
@@ -64,7 +119,7 @@ class ClusterCoverage:
     @cached_property
     def horizon(self) -> datetime | None:
         """The end of what is known. Whatever is still open is counted up to here, not up to now."""
-        ends = [end for spans in (*self.watched.values(), self._imports) for _, end in spans]
+        ends = [end for spans in (*map(self._watched, self.watched), self._imports) for _, end in spans]
         return max(filter(None, [*ends, self.last_at]), default=None)
 
     @cached_property
@@ -77,18 +132,36 @@ class ClusterCoverage:
         return spans[-1][1] if spans and (self.horizon or EPOCH) - spans[-1][1] > _STREAM_SKEW else None
 
     def gaps(
-        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, now: datetime
+        self,
+        kinds: Sequence[str],
+        since: datetime | None,
+        until: datetime | None,
+        now: datetime,
+        namespace: str | None = None,
     ) -> list[Gap]:
-        """With no `since`, the window begins with the record. With no `until`, it reaches up to now."""
+        """With no `since`, the window begins with the record. With no `until`, it reaches up to now.
+
+        With a `namespace`, the gaps that only others have are left out.
+        """
         end = min(until or NEVER, max(now, self.horizon or now))
         start = since or self.first_at
         if start is None:
             return []
-        found: dict[tuple[datetime, datetime, str], list[str]] = defaultdict(list)
+        start = min(start, end)
+        found: dict[tuple[datetime, datetime, str, str], list[str]] = defaultdict(list)
         for kind in kinds:
-            for gap in self._gaps_of(kind, min(start, end), end, open_start=since is None):
-                found[gap].append(kind)
-        return [Gap(self.cluster, kinds, *gap) for gap, kinds in sorted(found.items())]
+            spans, holes = self.spans(kind), self.holes(kind, namespace or None)
+            if holes:
+                spans = without(spans, merge(period for each in holes.values() for period in each.fringes))
+            for gap in self._gaps_of(kind, spans, start, end, open_start=since is None):
+                found[*gap, ""].append(kind)
+            for name, each in holes.items():
+                for first, last in each.own:
+                    # One that lasts to the record's end also holds for the moment of asking.
+                    goes_on = bool(spans) and last >= spans[-1][1] and end - last < _STREAM_SKEW
+                    if first < end and (goes_on or last > max(start, self.pruned_before or start)):
+                        found[first, last, "unwatched", name].append(kind)
+        return [Gap(self.cluster, kinds, *gap[:3], gap[3] or None) for gap, kinds in sorted(found.items())]
 
     def filters(self, kinds: Sequence[str], since: datetime | None, until: datetime | None) -> list[Gap]:
         """The times in which only some namespaces were watched."""
@@ -100,7 +173,7 @@ class ClusterCoverage:
         return [Gap(self.cluster, kinds, *period, "filtered") for period, kinds in sorted(found.items())]
 
     def _gaps_of(
-        self, kind: str, start: datetime, end: datetime, *, open_start: bool
+        self, kind: str, spans: list[Period], start: datetime, end: datetime, *, open_start: bool
     ) -> list[tuple[datetime, datetime, str]]:
         gaps = []
         if self.pruned_before and start < self.pruned_before:
@@ -108,7 +181,6 @@ class ClusterCoverage:
             if end <= self.pruned_before:
                 return gaps
             start, open_start = self.pruned_before, False
-        spans = self.spans(kind)
         if not spans:
             return [*gaps, (start, end, "unwatched")]
         first, last = spans[0][0], spans[-1][1]

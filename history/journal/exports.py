@@ -43,10 +43,11 @@ class _Line(Kept):
 
 
 def is_for(observation: Observation, namespace: str) -> bool:
-    """Spans and prunings are of no tenant, and the chain and its coverage need them."""
-    about = subject_of(observation)
+    """Prunings and most spans are of no tenant, and the chain and its coverage need them."""
+    seen, about = observation.object, subject_of(observation)
     return (
-        isinstance(observation.object, Span | Pruning)
+        isinstance(seen, Pruning)
+        or (isinstance(seen, Span) and seen.namespace in ("", namespace))
         or about.namespace == namespace
         or (about.kind, about.name) == ("Namespace", namespace)
     )

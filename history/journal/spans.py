@@ -1,7 +1,7 @@
 """When one kind was watched, and so until when an object's last known state can be trusted."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
@@ -19,12 +19,35 @@ def merge(spans: Iterable[Period]) -> list[Period]:
     return merged
 
 
+def without(periods: Sequence[Period], holes: Sequence[Period]) -> list[Period]:
+    """Both are merged."""
+    left = []
+    for start, end in periods:
+        for since, until in holes[bisect_right(holes, start, key=itemgetter(1)) :]:
+            if since >= end:
+                break
+            if start < since:
+                left.append((start, since))
+            start = until
+        if start < end:
+            left.append((start, end))
+    return left
+
+
 class Spans(NamedTuple):
-    """Both are in order."""
+    """The times are in order."""
 
     periods: Sequence[Period] = ()
     # When a watcher listed the kind. A list reports whatever has changed or gone, which a file need not.
     listed_at: Sequence[datetime] = ()
+    # Of a namespace that has not come back: from its last span to the last time that it was missed.
+    lapse: Period | None = None
+    # Those that were watched by themselves, and so have gaps of their own.
+    namespaces: Mapping[str, "Spans"] = {}
+
+    def lapsed_since(self, seen_at: datetime) -> datetime | None:
+        """When the namespace went out of sight after this sighting, unless it has come back."""
+        return max(seen_at, self.lapse[0]) if self.lapse and seen_at <= self.lapse[1] else None
 
     def watched_until(self, moment: datetime) -> datetime:
         """The end of the span that holds the moment, or the moment itself if none does."""
@@ -41,4 +64,9 @@ class Spans(NamedTuple):
 
     @property
     def blind_starts(self) -> set[datetime]:
-        return {start for start, _ in self.periods} - set(self.listed_at)
+        own = {start for start, _ in self.periods} - set(self.listed_at)
+        return own.union(*(each.blind_starts for each in self.namespaces.values()))
+
+    def also_listed_at(self, moment: datetime) -> "Spans":
+        apart = {name: each.also_listed_at(moment) for name, each in self.namespaces.items()}
+        return self._replace(listed_at=sorted([*self.listed_at, moment]), namespaces=apart)

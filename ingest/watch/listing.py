@@ -38,7 +38,7 @@ class Listing:
         # When the snapshot was taken.
         self.at = datetime.now(UTC)
         self._unseen: set[str] = set()
-        self._next_pages: dict[str, str] = {}
+        self._next_page = ""
         self._uncommitted: list[asyncio.Event] = []
 
     async def prepare(self) -> None:
@@ -46,27 +46,20 @@ class Listing:
         source = self._source
         if source.kind.shape != "event":
             await source.writer.add_page([]).wait()
-            wanted = source.cluster, source.recorded_as, source.kind.group
+            wanted = source.cluster, source.recorded_as, source.kind.group, source.namespace
             self._unseen = await asyncio.to_thread(live_uids, source.database, *wanted)
         self.at = datetime.now(UTC)
 
-    async def begin(self, resource: Resource) -> dict[str, str]:
-        """Returns the cursors to watch from."""
-        source = self._source
-        try:
-            return await self._first_pages(
-                resource, [source.rules.kueue_namespace if source.is_settings else ""]
-            )
-        except ApiError as error:
-            if error.code != 403 or not resource.namespaced or not source.named_namespaces:
-                raise
-        return await self._first_pages(resource, source.named_namespaces)
+    async def begin(self, resource: Resource) -> str:
+        """Returns the cursor to watch from."""
+        metadata = await self._page(resource, "", None)
+        self._next_page = metadata.next_page
+        return metadata.resource_version
 
     async def finish(self, resource: Resource) -> None:
         """Returns once the whole list is committed. It outlasts every failure of the API server."""
-        for namespace, token in self._next_pages.items():
-            if token:
-                await self._later_pages(resource, namespace, token)
+        if self._next_page:
+            await self._later_pages(resource, self._next_page)
         await self.record_absences()
 
     async def record_absences(self) -> None:
@@ -85,20 +78,13 @@ class Listing:
             )
         await source.writer.add_page([]).wait()
 
-    async def _first_pages(self, resource: Resource, namespaces: list[str]) -> dict[str, str]:
-        cursors = {}
-        for namespace in namespaces:
-            metadata = await self._page(resource, namespace, "", None)
-            cursors[namespace], self._next_pages[namespace] = metadata.resource_version, metadata.next_page
-        return cursors
-
-    async def _later_pages(self, resource: Resource, namespace: str, token: str) -> None:
+    async def _later_pages(self, resource: Resource, token: str) -> None:
         backoff = Backoff()
         taken_at: datetime | None = self.at
         while True:
             try:
                 resource = self._source.discovery.resource(self._source.kind) or resource
-                token = (await self._page(resource, namespace, token, taken_at)).next_page
+                token = (await self._page(resource, token, taken_at)).next_page
             except ApiError as error:
                 self._source.stats.errors[self._source.name, error.reason] += 1
                 log.info("a page of a list failed; retrying", kind=self._source.name, error=str(error))
@@ -111,11 +97,10 @@ class Listing:
                 return
             backoff = Backoff()
 
-    async def _page(
-        self, resource: Resource, namespace: str, token: str, taken_at: datetime | None
-    ) -> ListMetadata:
+    async def _page(self, resource: Resource, token: str, taken_at: datetime | None) -> ListMetadata:
         query = {**self._source.selector, "limit": _PAGE, **({"continue": token} if token else {})}
-        page = await self._source.api.get(resource.path(namespace), Page, query, _PAGE_SECONDS)
+        path = resource.path(self._source.watched_namespace)
+        page = await self._source.api.get(path, Page, query, _PAGE_SECONDS)
         if taken_at is None:
             self.at = taken_at = datetime.now(UTC)
         items = page.items or []

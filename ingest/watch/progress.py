@@ -1,4 +1,4 @@
-"""Where one kind's stream stands, and which time it has covered."""
+"""Where one stream stands, and which time it has covered."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -16,13 +16,19 @@ class Progress:
     """A watch that looks idle may be dead. So the span is shown up to `reached`, but journalled only up to
     `confirmed`, the last moment before which every change is known to have arrived."""
 
-    def __init__(self, stored: Position, scope: str, journal: Callable[[Observation], None]) -> None:
+    def __init__(
+        self,
+        stored: Position,
+        scope: str,
+        journal: Callable[[Observation], None],
+        watched_namespace: str = "",
+    ) -> None:
+        self._namespace, self._watched_namespace = stored.namespace, watched_namespace
         self.kind, self._scope, self._journal = stored.kind, stored.scope, journal
         self.state, self.detail, self.api_version = "listing", "", stored.api_version
-        # By namespace, with "" for all of them.
-        self.cursors = dict(stored.cursors)
+        self.cursor = stored.cursors.get(watched_namespace, "")
         # A cursor is worth storing only once the list that it follows is committed.
-        self.listed = bool(stored.cursors)
+        self.listed = bool(self.cursor)
         self.start = stored.covered_from
         self.confirmed = self._reached = stored.confirmed_at or EPOCH
         # No object that the journal holds as live was deleted before this.
@@ -32,15 +38,17 @@ class Progress:
         self._missed = 0
         # The cursors and the witnesses hold only within it.
         self.epoch, self.witnesses = stored.epoch, stored.witnesses
+        self.missed_until = stored.missed_until
+        self._began_at = datetime.now(UTC)
         if stored.scope != scope:
             self.complete_at = None
             self.break_off()
             self._scope, self.witnesses = scope, []
 
-    def begin(self, at: datetime, cursors: dict[str, str]) -> None:
+    def begin(self, at: datetime, cursor: str) -> None:
         self.start = max(at, self.confirmed + _SHORTEST_GAP)
         self.confirmed = self._reached = at
-        self.cursors = cursors
+        self.cursor = cursor
 
     def reach(self, moment: datetime) -> None:
         self._reached = max(self._reached, moment)
@@ -56,16 +64,34 @@ class Progress:
 
     def journal_span(self, longer_than: float = 0) -> None:
         """The next span starts where this one ends."""
-        if self.start and self.confirmed - self.start > timedelta(seconds=longer_than):
+        if not self.start or self.confirmed < self.start:
+            return
+        # Until the journal says so, what lives in a namespace that was missed counts as lost.
+        is_back = self.missed_until and self.missed_until < self.confirmed and (self.listed or self.vacant)
+        if is_back or self.confirmed - self.start > timedelta(seconds=longer_than):
             self._journal_span(self.start, self.confirmed)
             self.start = self.confirmed
+        if is_back:
+            self.missed_until = None
+
+    def journal_lapse(self, longer_than: float = 0) -> None:
+        """Says that the record goes on without this namespace. It says so again only after this long."""
+        now = datetime.now(UTC)
+        if self.missed_until and self.confirmed < self.missed_until > now - timedelta(seconds=longer_than):
+            return
+        if self.start and self.confirmed >= self.start:
+            self._journal_span(self.start, self.confirmed)
+            self.start = self.confirmed
+        since = max(self.confirmed, self.missed_until or EPOCH)
+        self._journal_span(min(now, self._began_at if since == EPOCH else since), now, missed=True)
+        self.missed_until = now
 
     def break_off(self) -> None:
         """The stream cannot go on from its cursor. A gap lasts from here to the next list."""
         # Even a span of no length goes in. Without it, a first gap would pass for a later start.
         if self.start and self.confirmed >= self.start:
             self._journal_span(self.start, self.confirmed)
-        self.start, self.cursors, self.listed, self.vacant = None, {}, False, False
+        self.start, self.cursor, self.listed, self.vacant = None, "", False, False
 
     def pass_restore(self, restore: Restore) -> None:
         """A watch can resume on a restored etcd as if nothing had happened, so its proofs are void."""
@@ -95,14 +121,16 @@ class Progress:
             self.detail or (f"{self._missed} skipped as malformed; see the log" if self._missed else ""),
             self.api_version,
             self._scope,
-            dict(self.cursors) if self.listed else {},
+            {self._watched_namespace: self.cursor} if self.listed else {},
             self.start,
             self._reached if self.start and self._reached >= self.start else None,
             self.confirmed if self.start else None,
             self.epoch,
             self.witnesses,
+            self._namespace,
+            self.missed_until,
         )
 
-    def _journal_span(self, start: datetime, end: datetime) -> None:
-        span = Span([self.kind], start, end, filtered=bool(self._scope))
+    def _journal_span(self, start: datetime, end: datetime, *, missed: bool = False) -> None:
+        span = Span([self.kind], start, end, bool(self._scope), self._namespace, missed)
         self._journal(Observation("self", datetime.now(UTC), span))

@@ -15,6 +15,7 @@ from history.times import EPOCH
 from ingest.kubernetes.client import refusal
 from ingest.kubernetes.discovery import Resource
 from ingest.watch.intake import Identity, Intake, identity_of
+from ingest.watch.progress import Progress
 from ingest.watch.source import Source
 
 _CHUNK = 2**18
@@ -34,11 +35,9 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 
 
 class WatchRequest:
-    def __init__(
-        self, source: Source, intake: Intake, resource: Resource, namespace: str, cursors: dict[str, str]
-    ) -> None:
+    def __init__(self, source: Source, intake: Intake, resource: Resource, progress: Progress) -> None:
         self._source, self._intake, self._resource = source, intake, resource
-        self._namespace, self._cursors = namespace, cursors
+        self._progress = progress
         # Every change before this has been handed in.
         self.confirmed = EPOCH
         self.ran_its_time = False
@@ -54,13 +53,13 @@ class WatchRequest:
         query = {
             **source.selector,
             "watch": "true",
-            "resourceVersion": self._cursors[self._namespace],
+            "resourceVersion": self._progress.cursor,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         }
         await source.writer.room()
         asked_at, due = datetime.now(UTC), time.monotonic() + seconds
-        path = self._resource.path(self._namespace)
+        path = self._resource.path(source.watched_namespace)
         try:
             async with source.api.stream(path, query, seconds + source.pace.silence) as body:
                 # An expired cursor is refused within the body.
@@ -115,6 +114,6 @@ class WatchRequest:
             self._intake.note_witness(newest.object, deleted=newest.type == "DELETED")
         self._source.writer.add(*observations, size=size + len(lines[0]))
         if last is not None and (version := identity_of(last).resource_version):
-            self._cursors[self._namespace], self.moved = version, True
+            self._progress.cursor, self.moved = version, True
         if error:
             raise error

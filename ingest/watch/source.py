@@ -23,6 +23,13 @@ class Source:
     writer: Writer
     pace: Pace
     stats: Stats
+    # If set, only this one is followed.
+    namespace: str = ""
+
+    @property
+    def watched_namespace(self) -> str:
+        """Empty for the whole cluster."""
+        return self.rules.kueue_namespace if self.is_settings else self.namespace
 
     @property
     def is_settings(self) -> bool:
@@ -49,6 +56,8 @@ class Source:
     def scope(self) -> str:
         """Which objects are recorded. A cursor holds only while this stays the same."""
         rules = self.rules
+        if self.namespace:
+            return self.namespace
         if self.is_settings:
             return f"{rules.kueue_namespace}/{rules.settings_name(self.kind)}"
         if not self.kind.namespaced and self.kind.name != "Namespace":
@@ -59,7 +68,11 @@ class Source:
     def named_namespaces(self) -> list[str]:
         """Those to watch one by one if the whole cluster is forbidden. A pattern names none."""
         wanted = self.rules.only_namespaces
-        if self.is_settings or any(sign in each for each in wanted for sign in "*?["):
+        if (
+            self.is_settings
+            or not self.kind.namespaced
+            or any(sign in each for each in wanted for sign in "*?[")
+        ):
             return []
         return sorted({each for each in wanted if self.rules.records_namespace(each)})
 

@@ -1,4 +1,4 @@
-"""Follows one kind for as long as the watcher leads, through every failure."""
+"""Follows one kind, in the whole cluster or in one namespace, through every failure."""
 
 import asyncio
 import random
@@ -29,71 +29,85 @@ _LAST_LAP_SECONDS = 3
 class Stream:
     def __init__(self, source: Source, stored: Position | None) -> None:
         self.source = source
-        stored = stored or Position(source.name, scope=source.scope)
-        self._progress = Progress(stored, source.scope, source.writer.add)
-        self.intake = Intake(source.kind, Trimmer(source.rules), self._progress, source.stats)
-        self._requests: list[WatchRequest] = []
+        self._log = log.bind(
+            kind=source.name, **({"namespace": source.namespace} if source.namespace else {})
+        )
+        stored = stored or Position(source.name, scope=source.scope, namespace=source.namespace)
+        self.progress = Progress(stored, source.scope, source.writer.add, source.watched_namespace)
+        self.intake = Intake(source.kind, Trimmer(source.rules), self.progress, source.stats)
+        self._request: WatchRequest | None = None
         self._listing: asyncio.Task[None] | None = None
         self._backoff = Backoff()
-        # Whether the server itself has just brought the cursors up to date.
+        # Whether the server itself has just brought the cursor up to date.
         self._fresh = False
         self._absent_since: datetime | None = None
+        self._is_namespaced = False
         # Whether the cluster was out of sight for long enough to have been restored.
         self._interrupted = True
 
     @property
-    def epoch(self) -> int:
-        return self._progress.epoch
-
-    def pass_restore(self, restore: Restore) -> None:
-        """Call it only while `run` is not running."""
-        self._progress.pass_restore(restore)
+    def is_current(self) -> bool:
+        """Whether it is watching, if only beside a list, or else knows that there is nothing to watch."""
+        return self.progress.state in ("watching", "absent") or bool(
+            self._request and self._request.looks_current
+        )
 
     def position(self) -> Position:
-        progress, now = self._progress, datetime.now(UTC)
-        if self._requests:
-            progress.confirm(min(request.confirmed for request in self._requests))
-            if all(request.looks_current for request in self._requests):
+        progress, now = self.progress, datetime.now(UTC)
+        if self._request:
+            progress.confirm(self._request.confirmed)
+            if self._request.looks_current:
                 progress.reach(now)
         elif progress.vacant and progress.state == "absent" and self.source.discovery.reachable:
             progress.reach(now)
         progress.journal_span(longer_than=self.source.pace.span)
         return progress.position()
 
-    async def run(self) -> Restore:
-        """Returns only once it has found that etcd was restored."""
+    async def run(self) -> Restore | None:
+        """Returns once it has found that etcd was restored, or with None if namespaces must take over."""
+        restore = None
         async with asyncio.TaskGroup() as tasks:
             while True:
                 try:
                     if self._interrupted and await self._was_restored():
+                        restore = restore_between(
+                            self.progress.confirmed, datetime.now(UTC), self.progress.epoch
+                        )
                         break
                     await self._step(tasks)
                 except UnavailableError as error:
                     self._interrupted = True
+                    if self._must_split(error):
+                        break
                     await self._recover(error)
             if self._listing:
                 await cancel(self._listing)
-        return restore_between(self._progress.confirmed, datetime.now(UTC), self.epoch)
+        return restore
+
+    def _must_split(self, error: UnavailableError) -> bool:
+        source = self.source
+        is_forbidden = isinstance(error, ApiError) and error.code == 403
+        return is_forbidden and self._is_namespaced and not source.namespace and bool(source.named_namespaces)
 
     async def _was_restored(self) -> bool:
         """A watch alone cannot tell: it resumes from any revision that the restored etcd has reached."""
         resource = self.source.discovery.resource(self.source.kind)
         if resource is None:
             return False
-        restored = await question(self.source, resource, self._progress.witnesses)
+        restored = await question(self.source, resource, self.progress.witnesses)
         self._interrupted = False
         return restored
 
     async def last_request(self) -> None:
         """After `run` is cancelled: collects what is under way, so that the span can end now."""
-        if self._progress.state == "watching":
+        if self.progress.state == "watching":
             with suppress(UnavailableError, TimeoutError):
                 async with asyncio.timeout(_LAST_LAP_SECONDS):
                     if resource := self.source.discovery.resource(self.source.kind):
                         await self._watch(resource, 1)
 
     def close(self, at: datetime) -> None:
-        progress = self._progress
+        progress = self.progress
         if progress.state == "absent":
             if progress.vacant and self.source.discovery.reachable:
                 progress.confirm(at)
@@ -103,43 +117,43 @@ class Stream:
         progress.journal_span()
 
     async def _step(self, tasks: asyncio.TaskGroup) -> None:
-        source, progress = self.source, self._progress
+        source, progress = self.source, self.progress
         resource = source.discovery.resource(source.kind)
         if resource is None:
             await self._be_absent()
             return
-        self._absent_since = None
+        self._absent_since, self._is_namespaced = None, resource.namespaced
         if resource.api_version != progress.api_version:
             if progress.api_version:
-                log.info("the served version changed", kind=source.name, version=resource.api_version)
+                self._log.info("the served version changed", version=resource.api_version)
             progress.api_version = resource.api_version
-        if not progress.cursors:
+        if not progress.cursor:
             await self._list(resource, tasks)
-        newest = {} if self._fresh else await self._newest_versions(resource)
+        newest = "" if self._fresh else await self._newest_version(resource)
         self._fresh = False
-        requests = await self._watch(
+        request = await self._watch(
             resource, random.randint((source.pace.request_seconds * 2 + 2) // 3, source.pace.request_seconds)
         )
-        if not all(request.ran_its_time for request in requests):
+        if not request.ran_its_time:
             self._interrupted = True
             await self._backoff.wait(longest=1)
             return
         self._backoff = Backoff()
-        self._fresh = all(request.moved for request in requests)
-        # Events get no bookmarks, so on a quiet cluster their cursor would grow too old to use.
-        if not any(request.moved for request in requests):
-            progress.cursors.update(newest)
+        self._fresh = request.moved
+        # Events get no bookmarks, so where it is quiet their cursor would grow too old to use.
+        if newest and not request.moved:
+            progress.cursor = newest
 
     async def _list(self, resource: Resource, tasks: asyncio.TaskGroup) -> None:
-        progress = self._progress
+        progress = self.progress
         progress.break_off()
         if progress.state != "forbidden":
             progress.doubt("listing", "")
         self.intake.start_over()
         listing = Listing(self.source, self.intake, progress.complete_at)
         await listing.prepare()
-        cursors = await listing.begin(resource)
-        progress.begin(listing.at, cursors)
+        cursor = await listing.begin(resource)
+        progress.begin(listing.at, cursor)
         self._fresh = True
 
         async def finish() -> None:
@@ -150,51 +164,40 @@ class Stream:
 
         self._listing = tasks.create_task(finish())
 
-    async def _newest_versions(self, resource: Resource) -> dict[str, str]:
-        """Raises if the cluster is behind a cursor, as after a restore. A watch would only wait."""
-        newest = {}
-        for namespace, cursor in self._progress.cursors.items():
-            query = {**self.source.selector, "limit": 1}
-            page = await self.source.api.get(
-                resource.path(namespace), Page, query, self.source.pace.request_seconds
-            )
-            version = newest[namespace] = page.metadata.resource_version
-            if version.isdecimal() and cursor.isdecimal() and int(version) < int(cursor):
-                raise ApiError("the cluster's storage has gone back to before the cursor", 410)
-        return newest
+    async def _newest_version(self, resource: Resource) -> str:
+        """Raises if the cluster is behind the cursor, as after a restore. A watch would only wait."""
+        source, cursor = self.source, self.progress.cursor
+        path, query = resource.path(source.watched_namespace), {**source.selector, "limit": 1}
+        version = (
+            await source.api.get(path, Page, query, source.pace.request_seconds)
+        ).metadata.resource_version
+        if version.isdecimal() and cursor.isdecimal() and int(version) < int(cursor):
+            raise ApiError("the cluster's storage has gone back to before the cursor", 410)
+        return version
 
-    async def _watch(self, resource: Resource, seconds: int) -> list[WatchRequest]:
-        progress = self._progress
-        cursors = progress.cursors
-        requests = self._requests = [
-            WatchRequest(self.source, self.intake, resource, each, cursors) for each in cursors
-        ]
-        running = [asyncio.create_task(request.run(seconds, self._opened)) for request in requests]
+    async def _watch(self, resource: Resource, seconds: int) -> WatchRequest:
+        request = self._request = WatchRequest(self.source, self.intake, resource, self.progress)
         try:
-            await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            finished, _ = await asyncio.wait(running, timeout=1)
-            for task in finished:
-                task.result()
+            await request.run(seconds, self._opened)
         finally:
-            await cancel(*running)
-            self._requests = []
-            progress.confirm(min(request.confirmed for request in requests))
-        return requests
+            self._request = None
+            self.progress.confirm(request.confirmed)
+        return request
 
     def _opened(self) -> None:
-        progress = self._progress
+        progress = self.progress
         if progress.state == "forbidden":
-            log.info("no longer forbidden", kind=self.source.name)
+            self._log.info("no longer forbidden")
         progress.state, progress.detail = "watching" if progress.listed else "listing", ""
 
     async def _be_absent(self) -> None:
-        source, progress = self.source, self._progress
+        source, progress = self.source, self.progress
         checked_at = source.discovery.checked_at
         self._absent_since = self._absent_since or checked_at
         if progress.state != "absent":
             progress.doubt("absent", f"the cluster does not serve {source.kind.name}.{source.kind.group}")
             if source.kind.name == "Workload":
-                log.warning("Kueue is not installed; its kinds will be recorded once it is")
+                self._log.warning("Kueue is not installed; its kinds will be recorded once it is")
         settled = checked_at - self._absent_since >= timedelta(seconds=source.pace.absence)
         if progress.vacant:
             progress.confirm(checked_at)
@@ -204,38 +207,38 @@ class Stream:
                 listing = Listing(source, self.intake, progress.complete_at)
                 await listing.prepare()
                 await listing.record_absences()
-            progress.begin(checked_at, {})
+            progress.begin(checked_at, "")
             progress.vacant, progress.api_version = True, ""
         await source.discovery.checked_after(checked_at)
 
     async def _break_off(self) -> None:
         if self._listing:
             await cancel(self._listing)
-        self._progress.break_off()
+        self.progress.break_off()
 
     async def _recover(self, error: UnavailableError) -> None:
-        source, progress = self.source, self._progress
+        source, progress = self.source, self.progress
         failure = error if isinstance(error, ApiError) else None
         code = failure.code if failure else 0
         source.stats.errors[source.name, failure.reason if failure else "database"] += 1
         self._fresh = False
         if code == 410:
-            log.info("the cursor has expired; listing again", kind=source.name, error=str(error))
+            self._log.info("the cursor has expired; listing again", error=str(error))
             source.stats.relists += 1
             await self._break_off()
             progress.doubt("listing", "")
         elif code == 403:
             if progress.state != "forbidden":
-                log.warning("forbidden: allow list and watch", kind=source.name, error=str(error))
-            if "" in progress.cursors and source.named_namespaces:
-                await self._break_off()
+                self._log.warning("forbidden: allow list and watch", error=str(error))
             progress.doubt("forbidden", str(error))
+            if source.namespace:
+                progress.journal_lapse(longer_than=source.pace.span)
             await self._backoff.wait(at_least=source.pace.forbidden / 10, longest=source.pace.forbidden)
             return
         else:
             # One failure is routine, and discovery reports an API server that is down for everyone.
             if self._backoff.failures == 3 and source.discovery.reachable:
-                log.warning("a watch keeps failing; retrying", kind=source.name, error=str(error))
+                self._log.warning("a watch keeps failing; retrying", error=str(error))
             progress.doubt("failing", str(error))
         # The kind may have moved to another version, or the address to another cluster.
         failed_at = datetime.now(UTC)

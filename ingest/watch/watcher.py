@@ -20,15 +20,15 @@ from history.kubernetes.settings import kubernetes_version
 from history.times import NEVER, SECOND
 from ingest.kubernetes.client import Cluster, connect
 from ingest.kubernetes.discovery import Discovery
-from ingest.kubernetes.pace import Pace, cancel, wait_for
+from ingest.kubernetes.pace import Pace, cancel, first_of, wait_for
 from ingest.kubernetes.stats import Stats
+from ingest.watch.follower import Follower
 from ingest.watch.intake import Identity
 from ingest.watch.source import Source
-from ingest.watch.stream import Stream
 from ingest.watch.writer import Rejection, Writer
 from store.postgres.database import Database
 from store.recording.leadership import DeposedError, Lease, Term, claim_name
-from store.recording.streams import Position, load_positions, recorded_kubernetes_version, recorded_restores
+from store.recording.streams import Position, recorded_kubernetes_version, recorded_restores
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class Watcher:
         discovery = self._discovery = Discovery(api, self._rules.kinds, self._pace, self.stats)
         tasks = [asyncio.create_task(discovery.run()), asyncio.create_task(self._serve(api, discovery, stop))]
         try:
-            await _first_of(*tasks)
+            await first_of(*tasks)
         finally:
             await cancel(*tasks)
             self._discovery = None
@@ -121,10 +121,10 @@ class Watcher:
         writer = self._writer = Writer(self._database, term, self.stats)
         tasks = [
             asyncio.create_task(self._hold(discovery, term)),
-            asyncio.create_task(self._record(api, discovery, writer, stop)),
+            asyncio.create_task(self._record(api, discovery, term, writer, stop)),
         ]
         try:
-            await _first_of(*tasks)
+            await first_of(*tasks)
         finally:
             await cancel(*tasks)
 
@@ -139,37 +139,39 @@ class Watcher:
                 self._database_failed(error)
             await asyncio.sleep(_LEASE_POLL_SECONDS)
 
-    async def _record(self, api: Cluster, discovery: Discovery, writer: Writer, stop: asyncio.Event) -> None:
+    async def _record(
+        self, api: Cluster, discovery: Discovery, term: Term, writer: Writer, stop: asyncio.Event
+    ) -> None:
         database, cluster, rules = self._database, self._cluster, self._rules
-        stored = await asyncio.to_thread(load_positions, database, cluster)
+        stored = await asyncio.to_thread(term.positions, database)
         version = await asyncio.to_thread(recorded_kubernetes_version, database, cluster)
         kinds = {(kind.group, kind.name, kind.shape == "settings"): kind for kind in reversed(rules.kinds)}
         sources = [
             Source(kind, rules, api, discovery, database, cluster, writer, self._pace, self.stats)
             for kind in reversed(kinds.values())
         ]
-        streams = [Stream(source, stored.get(source.name)) for source in sources]
+        followers = [Follower(source, stored) for source in sources]
         # An import may have found a restore while no watcher ran, and a kind may be new.
         restores = await asyncio.to_thread(recorded_restores, database, cluster)
-        for stream in streams:
-            restore = restore_before(restores, stream.source.recorded_as, NEVER)
-            if restore and restore.epoch > stream.epoch:
-                stream.pass_restore(restore)
-        log.info("recording", cluster=cluster, resumed=any(each.cursors for each in stored.values()))
+        for follower in followers:
+            if restore := restore_before(restores, follower.source.recorded_as, NEVER):
+                follower.pass_restore(restore)
+        log.info("recording", cluster=cluster, resumed=any(each.cursors for each in stored))
 
         def positions() -> list[Position]:
             nonlocal version
             if discovery.kubernetes_version not in ("", version):
                 version, now = discovery.kubernetes_version, datetime.now(UTC)
                 writer.add(Observation("list", now, kubernetes_version(version, now), "ADDED"))
-            return [stream.position() for stream in streams]
+            return [position for follower in followers for position in follower.positions()]
 
-        writing = asyncio.create_task(writer.run(positions, lambda rejection: _reject(streams, rejection)))
-        following = asyncio.create_task(_follow(streams, writer))
+        writing = asyncio.create_task(writer.run(positions, lambda rejection: _reject(followers, rejection)))
+        following = asyncio.create_task(_follow(followers, writer))
         stopping = asyncio.create_task(_until(stop))
         try:
-            await _first_of(writing, stopping, following)
+            await first_of(writing, stopping, following)
             await cancel(following)
+            streams = [stream for follower in followers for stream in follower.streams]
             requests_end = datetime.now(UTC) + SECOND
             await asyncio.gather(*(stream.last_request() for stream in streams))
             for stream in streams:
@@ -198,39 +200,36 @@ class Watcher:
         return await asyncio.get_running_loop().run_in_executor(self._lease_thread, call)
 
 
-async def _follow(streams: list[Stream], writer: Writer) -> None:
+async def _follow(followers: list[Follower], writer: Writer) -> None:
     """When one stream finds that etcd was restored, all begin again in a new epoch."""
     while True:
-        tasks = [asyncio.create_task(stream.run()) for stream in streams]
+        tasks = [asyncio.create_task(follower.run()) for follower in followers]
         try:
-            restore = await _first_of(*tasks)
+            restore = await first_of(*tasks)
         finally:
             await cancel(*tasks)
-        restore.epoch = max(restore.epoch, *(stream.epoch + 1 for stream in streams))
+        restore.epoch = max(restore.epoch, *(follower.epoch + 1 for follower in followers))
         log.warning("etcd was restored from a backup; listing everything again", epoch=restore.epoch)
         writer.add(restore.observation("list"))
-        for stream in streams:
-            stream.pass_restore(restore)
+        for follower in followers:
+            follower.pass_restore(restore)
 
 
-def _reject(streams: list[Stream], rejection: Rejection) -> None:
+def _reject(followers: list[Follower], rejection: Rejection) -> None:
     observation = rejection.observation
     about = subject_of(observation)
     kind = (
         ("Event", "") if isinstance(observation.object, Event) else (about.kind, group_of(about.api_version))
     )
-    for stream in streams:
-        if kind == (stream.source.recorded_as, stream.source.kind.group):
+    # An Event about something that is in no namespace could have come from any.
+    for stream in (stream for follower in followers for stream in follower.streams):
+        source = stream.source
+        is_elsewhere = source.namespace and about.namespace not in ("", source.namespace)
+        if kind == (source.recorded_as, source.kind.group) and not is_elsewhere:
             which = Identity(about.uid, about.namespace, about.name)
             stream.intake.skip(which, f"it cannot be stored: {rejection.reason}", observation.observed_at)
     if isinstance(observation.object, Span):
         log.error("a span of coverage cannot be stored, which leaves a gap", error=rejection.reason)
-
-
-async def _first_of(*tasks: asyncio.Task[T]) -> T:
-    finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    results = [task.result() for task in finished]
-    return results[0]
 
 
 async def _until(event: asyncio.Event) -> None:

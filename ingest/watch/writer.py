@@ -59,7 +59,7 @@ class Writer:
         self._room.set()
         self._fill = 0.0
         self._finishing = False
-        self._saved: dict[str, Position] = {}
+        self._saved: dict[tuple[str, str], Position] = {}
         self._heartbeat_at = self._behind_until = 0.0
         self._thread = ThreadPoolExecutor(1, "writer")
 
@@ -143,7 +143,7 @@ class Writer:
         if self._finishing or time.monotonic() >= self._heartbeat_at:
             self._heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
             return positions
-        return [each for each in positions if self._saved.get(each.kind) != each._replace(covered_to=None)]
+        return [each for each in positions if self._saved.get(each.key) != each._replace(covered_to=None)]
 
     async def _commit(self, batch: list[Offer], positions: list[Position]) -> list[Rejection]:
         loop, backoff = asyncio.get_running_loop(), Backoff()
@@ -202,7 +202,7 @@ class Writer:
     def _record(self, batch: list[Offer], positions: list[Position]) -> None:
         new, self._term = self._committer.commit(partial(_record_in, self._term, positions), batch)
         self._stats.changes_recorded += new
-        self._saved |= {each.kind: each._replace(covered_to=None) for each in positions}
+        self._saved |= {each.key: each._replace(covered_to=None) for each in positions}
 
 
 def _record_in(

@@ -155,13 +155,17 @@ class Boundary:
             for each in observations_about(self._connection, {self._no_subject: EPOCH})[self._no_subject]:
                 if isinstance(span := each.object, Span):
                     for covered in span.kinds:
-                        (coverage.watched if each.source == "self" else coverage.imported)[covered].append(
-                            (span.start, span.end)
+                        coverage.add(
+                            covered,
+                            [(span.start, span.end)],
+                            from_file=each.source != "self",
+                            namespace=span.namespace,
+                            missed=span.missed,
                         )
         spans = self._coverage.of_kind(kind)
         # Its list is not in the journal yet, and leaves no entry for what is as it was.
         if watched_at := last_sign_of_a_watcher(self._connection, self._cluster):
-            return spans._replace(listed_at=sorted([*spans.listed_at, watched_at]))
+            return spans.also_listed_at(watched_at)
         return spans
 
     def _rows(self, sql: str, **parameters: Any) -> list[Any]:

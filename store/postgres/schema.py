@@ -108,8 +108,8 @@ spans = Table(
     "spans",
     metadata,
     *columns(Time, "started_at", "ended_at"),
-    *columns(Boolean, "from_file", "filtered"),
-    *columns(String, "cluster", "kind"),
+    *columns(Boolean, "from_file", "filtered", "missed"),
+    *columns(String, "cluster", "kind", "namespace"),
 )
 
 

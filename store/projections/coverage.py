@@ -17,12 +17,14 @@ from store.postgres import bulk, schema
 
 # Each gap adds a span for every kind. Arrays are much quicker than rows, and most kinds have the same ones.
 _SPANS = """
-    SELECT array_agg(kind) AS kinds, from_file, filtered, starts, ends FROM (
-        SELECT kind, from_file, filtered, array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+    SELECT array_agg(kind) AS kinds, from_file, filtered, namespace, missed, starts, ends FROM (
+        SELECT kind, from_file, filtered, namespace, missed,
+               array_agg(started_at) AS starts, array_agg(ended_at) AS ends
         FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
-        GROUP BY 1, 2, 3
-    ) of_kind GROUP BY 2, 3, 4, 5"""
-# Those whose unknown time a new span may shorten, and those that were alive when watching resumed blindly.
+        GROUP BY 1, 2, 3, 4, 5
+    ) of_kind GROUP BY 2, 3, 4, 5, 6, 7"""
+# Those whose unknown time a new span may shorten, those that were alive when watching resumed blindly,
+# and those that were alive when their namespace went out of sight.
 _AFFECTED = """
     SELECT o.uid, kind, namespace, name FROM (
         SELECT workload_uid AS uid FROM phases WHERE cluster = %(cluster)s AND state = 'unknown'
@@ -33,8 +35,23 @@ _AFFECTED = """
               WHERE cluster = %(cluster)s AND created_at < start AND coalesce(ended_at, 'infinity') >= start
         UNION SELECT uid FROM unnest(%(pod_starts)s::timestamptz[]) AS start, pods
               WHERE cluster = %(cluster)s AND created_at < start AND coalesce(ended_at, 'infinity') >= start
+        UNION SELECT uid FROM workloads WHERE cluster = %(cluster)s AND ended_at IS NULL
+              AND namespace = ANY(%(workload_lapses)s::text[])
+        UNION SELECT uid FROM pods WHERE cluster = %(cluster)s AND ended_at IS NULL
+              AND namespace = ANY(%(pod_lapses)s::text[])
     ) affected, LATERAL (SELECT * FROM objects WHERE uid = affected.uid OFFSET 0) o
     WHERE cluster = %(cluster)s"""
+
+
+class _Sort(NamedTuple):
+    """The columns of `spans` in which those that can be merged agree."""
+
+    from_file: bool
+    filtered: bool
+    missed: bool
+    cluster: str
+    kind: str
+    namespace: str
 
 
 class LifeSpans(NamedTuple):
@@ -46,11 +63,16 @@ class LifeSpans(NamedTuple):
 
 def read_spans(connection: Connection, coverage: ClusterCoverage, *, all_kinds: bool = True) -> None:
     for row in bulk.execute(connection, _SPANS, cluster=coverage.cluster, all_kinds=all_kinds):
-        spans = list(zip(row.starts, row.ends, strict=True))
+        periods = list(zip(row.starts, row.ends, strict=True))
         for kind in row.kinds:
-            (coverage.imported if row.from_file else coverage.watched)[kind] += spans
-            if row.filtered:
-                coverage.filtered[kind] += spans
+            coverage.add(
+                kind,
+                periods,
+                from_file=row.from_file,
+                filtered=row.filtered,
+                namespace=row.namespace,
+                missed=row.missed,
+            )
 
 
 def life_spans(connection: Connection, cluster: str) -> LifeSpans:
@@ -65,13 +87,16 @@ def project_coverage(
 ) -> tuple[LifeSpans, dict[str, Ref]]:
     """Returns the spans as they now are, and the objects that must be projected again because of them."""
     times, prunings = [], []
-    spans: dict[tuple[bool, bool, str], list[Period]] = defaultdict(list)
+    spans: dict[_Sort, list[Period]] = defaultdict(list)
     for entry in entries:
         observation = entry.observation
         seen = observation.object
         if isinstance(seen, Span):
             for kind in seen.kinds:
-                spans[observation.source != "self", seen.filtered, kind].append((seen.start, seen.end))
+                sort = _Sort(
+                    observation.source != "self", seen.filtered, seen.missed, cluster, kind, seen.namespace
+                )
+                spans[sort].append((seen.start, seen.end))
         elif isinstance(seen, Pruning):
             prunings.append(seen.before)
         else:
@@ -86,17 +111,14 @@ def project_coverage(
     return after, {} if after == before else _affected(connection, cluster, before, after, new)
 
 
-def _add_spans(
-    connection: Connection, cluster: str, spans: dict[tuple[bool, bool, str], list[Period]]
-) -> None:
-    sql = "DELETE FROM spans WHERE cluster = %(cluster)s RETURNING *"
-    for row in bulk.execute(connection, sql, cluster=cluster):
-        spans[row.from_file, row.filtered, row.kind].append((row.started_at, row.ended_at))
-    rows = [
-        (*span, from_file, filtered, cluster, kind)
-        for (from_file, filtered, kind), periods in spans.items()
-        for span in merge(periods)
-    ]
+def _add_spans(connection: Connection, cluster: str, spans: dict[_Sort, list[Period]]) -> None:
+    sql = f"""DELETE FROM spans WHERE cluster = %(cluster)s AND kind = ANY(%(kinds)s::text[])
+              RETURNING started_at, ended_at, {", ".join(_Sort._fields)}"""
+    for start, end, *sort in bulk.execute(
+        connection, sql, cluster=cluster, kinds={each.kind for each in spans}
+    ):
+        spans[_Sort(*sort)].append((start, end))
+    rows = [(*span, *sort) for sort, periods in spans.items() for span in merge(periods)]
     bulk.copy_checked(connection, schema.spans, rows)
 
 
@@ -133,5 +155,15 @@ def _affected(
         until=max(end for _, end in new) + QUIET_SPELL,
         workload_starts=after.workloads.blind_starts - before.workloads.blind_starts,
         pod_starts=after.pods.blind_starts - before.pods.blind_starts,
+        workload_lapses=_newly_lapsed(before.workloads, after.workloads),
+        pod_lapses=_newly_lapsed(before.pods, after.pods),
     )
     return {row.uid: Ref(row.kind, row.namespace, row.name) for row in rows}
+
+
+def _newly_lapsed(before: Spans, after: Spans) -> list[str]:
+    return [
+        name
+        for name, own in after.namespaces.items()
+        if own.lapse != before.namespaces.get(name, before).lapse
+    ]

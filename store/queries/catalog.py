@@ -92,8 +92,9 @@ class History:
 
     def _answer(self, answerer: Callable[[Reader, Q], A], query: Q) -> A:
         with self.database.reading(self.time_limit) as connection:
-            reader = Reader(connection, self.access, query.cluster, getattr(query, "at", None))
-            check_namespace(reader, getattr(query, "namespace", None))
+            namespace = getattr(query, "namespace", None)
+            reader = Reader(connection, self.access, query.cluster, getattr(query, "at", None), namespace)
+            check_namespace(reader, namespace)
             answer = answerer(reader, query)
             check_names(reader, query, answer)
             if isinstance(query, RowsQuery) and isinstance(answer, Report | Starvation):

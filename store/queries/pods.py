@@ -83,5 +83,5 @@ def get_pod(reader: Reader, query: ObjectQuery) -> PodDetail:
     return PodDetail(
         **asdict(pod),
         conditions=condition_summaries(conditions),
-        coverage=reader.coverage(("Pod", "Event"), pod.created_at, pod.ended_at, pod.cluster),
+        coverage=reader.coverage(("Pod", "Event"), pod.created_at, pod.ended_at, pod.cluster, pod.namespace),
     )

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Row, func, select
 
 from history.contract.question import Query
-from history.contract.status import ClusterStatus, KindStatus, Status
+from history.contract.status import ClusterStatus, KindStatus, NamespaceStatus, Status
 from history.journal.coverage import ClusterCoverage
 from store.postgres.tables import set_aside
 from store.queries.reading.reader import Reader
@@ -50,10 +50,23 @@ def get_status(reader: Reader, query: Query) -> Status:
 def _kind(reader: Reader, record: ClusterCoverage, kind: str, stream: Row[Any] | None) -> KindStatus:
     spans = record.spans(kind)
     start, end = (spans[0][0], spans[-1][1]) if spans else (None, None)
-    gaps = record.gaps([kind], start, end, reader.now) if spans else []
+    gaps = reader.shown(record.gaps([kind], start, end, reader.now)) if spans else []
+    # Its namespaces begin and end a moment apart.
+    gaps = [gap for gap in gaps if gap.reason not in ("before-recording", "after-recording")]
     if stream is None:
         return KindStatus(kind, "imported", "", "", start, end, None, gaps)
-    silent = reader.now - stream.updated_at > _SILENCE
-    state = "stopped" if silent and stream.state != "absent" else stream.state
     lag = max(0.0, (reader.now - end).total_seconds()) if end else None
-    return KindStatus(kind, state, stream.detail, stream.api_version, start, end, lag, gaps)
+    apart = [
+        NamespaceStatus(row.namespace, _state(reader, row), row.detail, row.covered_to)
+        for row in sorted(reader.namespace_streams, key=lambda each: each.namespace)
+        if (row.cluster, row.kind) == (record.cluster, kind)
+        and reader.knows_of(row.cluster, kind, row.namespace)
+    ]
+    return KindStatus(
+        kind, _state(reader, stream), stream.detail, stream.api_version, start, end, lag, gaps, apart
+    )
+
+
+def _state(reader: Reader, stream: Row[Any]) -> str:
+    silent = reader.now - stream.updated_at > _SILENCE
+    return "stopped" if silent and stream.state != "absent" else str(stream.state)

@@ -117,7 +117,7 @@ def _page(
     return Timeline(
         entries[first:last],
         encode_cursor(last) if last < len(entries) else None,
-        reader.coverage(kinds, since, None if until == NEVER else until, cluster),
+        reader.coverage(kinds, since, None if until == NEVER else until, cluster, subject.namespace),
         subject,
     )
 

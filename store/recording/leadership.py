@@ -14,7 +14,7 @@ from store.postgres.database import REVISION, Database, SchemaError, translated_
 from store.postgres.tables import clusters
 from store.recording.offers import Offer
 from store.recording.recorder import record_offers
-from store.recording.streams import Position, save_positions
+from store.recording.streams import Position, load_positions, save_positions
 
 _LEASE_SECONDS = 10
 # A holder with no session left has most likely died, so its lease ends sooner.
@@ -61,6 +61,13 @@ class Term:
         new = record_offers(self.cluster, database, batch, within).new
         self._head_seq += new
         return new
+
+    def positions(self, database: Database) -> list[Position]:
+        """Read as a writer, since a former primary has cursors past commits that its successor lacks."""
+        with database.writing() as connection:
+            lock_head(connection, self.cluster)
+            self._fence(connection)
+            return load_positions(connection, self.cluster)
 
     def _fence(self, connection: Connection) -> None:
         """Call it with the cluster's write lock held."""
@@ -123,7 +130,8 @@ class Lease:
                     # With no transaction to leave open, a frozen process cannot keep the lease locked.
                     self._connection = self._database.engine.connect()
                     self._connection.execution_options(isolation_level="AUTOCOMMIT")
-                return bulk.execute(self._connection, sql, cluster=self._cluster, **parameters)
+                with self._database.following_failovers(self._connection):
+                    return bulk.execute(self._connection, sql, cluster=self._cluster, **parameters)
         except HistoryError:
             self._disconnect()
             raise

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Table, delete, func, select
 
 from history.journal.epochs import RESTORE, Restore
 from history.kubernetes.kinds import SETTINGS
@@ -13,10 +13,12 @@ from history.kubernetes.objects import Ref
 from store.postgres import bulk
 from store.postgres.database import Database
 from store.postgres.schema import objects, revisions
-from store.postgres.tables import streams
+from store.postgres.tables import namespace_streams, streams
 
 # SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
 _REFUSALS_OF_DATA = ("22", "23", "54")
+# The state of a namespace that is no longer to be watched by itself. Saving it removes its row.
+DROPPED = "dropped"
 
 
 class Witness(NamedTuple):
@@ -36,7 +38,7 @@ class Witness(NamedTuple):
 
 
 class Position(NamedTuple):
-    """A row of `streams`. Its `cursors` hold the epoch and the witnesses too."""
+    """A row of `streams`, or with a `namespace` of `namespace_streams`."""
 
     kind: str
     state: str = "listing"
@@ -49,29 +51,26 @@ class Position(NamedTuple):
     confirmed_at: datetime | None = None
     epoch: int = 0
     witnesses: list[Witness] = []
+    namespace: str = ""
+    # Set from when the journal says that it is missed, until the journal says that it is back.
+    missed_until: datetime | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.namespace
 
 
-_COLUMNS = Position._fields[:-2]
-# No namespace has this name.
-_ETCD = "/etcd"
-
-
-def load_positions(database: Database, cluster: str) -> dict[str, Position]:
-    with database.reading() as connection:
-        rows = connection.execute(select(*streams.c[_COLUMNS]).where(streams.c.cluster == cluster))
-        return {row.kind: _position_in(row) for row in rows}
-
-
-def _position_in(row: Row[Any]) -> Position:
-    cursors = dict(row.cursors)
-    epoch, witnesses = cursors.pop(_ETCD, (0, []))
-    stored = Position(*row)
-    return stored._replace(cursors=cursors, epoch=epoch, witnesses=[Witness(*each) for each in witnesses])
-
-
-def _row_of(position: Position) -> dict[str, Any]:
-    row = position._asdict()
-    return row | {"cursors": {**position.cursors, _ETCD: [row.pop("epoch"), row.pop("witnesses")]}}
+def load_positions(connection: Connection, cluster: str) -> list[Position]:
+    rows = [
+        row
+        for table in (streams, namespace_streams)
+        for row in connection.execute(select(table).where(table.c.cluster == cluster)).mappings()
+    ]
+    # Release 0.1 leaves the columns that it does not know empty.
+    stored = (
+        Position(**{key: row[key] for key in Position._fields if row.get(key) is not None}) for row in rows
+    )
+    return [each._replace(witnesses=[Witness(*one) for one in each.witnesses]) for each in stored]
 
 
 def recorded_restores(database: Database, cluster: str) -> list[Restore]:
@@ -83,7 +82,7 @@ def recorded_restores(database: Database, cluster: str) -> list[Restore]:
 def covered_until(database: Database, cluster: str) -> dict[str, datetime]:
     """For each kind, the end of the last time that a watcher or a file has covered."""
     sql = """SELECT kind, max(until) FROM (
-                 SELECT kind, ended_at AS until FROM spans WHERE cluster = %(cluster)s
+                 SELECT kind, ended_at AS until FROM spans WHERE cluster = %(cluster)s AND NOT missed
                  UNION ALL SELECT kind, confirmed_at FROM streams WHERE cluster = %(cluster)s
              ) covered WHERE until IS NOT NULL GROUP BY kind"""
     with database.reading() as connection:
@@ -91,21 +90,28 @@ def covered_until(database: Database, cluster: str) -> dict[str, datetime]:
 
 
 def save_positions(connection: Connection, cluster: str, positions: Sequence[Position]) -> None:
+    _save(connection, streams, cluster, [each for each in positions if not each.namespace])
+    _save(connection, namespace_streams, cluster, [each for each in positions if each.namespace])
+    if any(each.state == DROPPED for each in positions):
+        connection.execute(delete(namespace_streams).where(namespace_streams.c.state == DROPPED))
+
+
+def _save(connection: Connection, table: Table, cluster: str, positions: Sequence[Position]) -> None:
     if not positions:
         return
     shared = {"cluster": cluster, "updated_at": datetime.now(UTC)}
-    rows = bulk.storable([_row_of(position) | shared for position in positions])
-    changes = ", ".join(f"{name} = excluded.{name}" for name in (*_COLUMNS[1:], "updated_at"))
+    rows = bulk.storable([position._asdict() | shared for position in positions])
+    changes = ", ".join(f"{each.name} = excluded.{each.name}" for each in table.c if not each.primary_key)
     bulk.execute(
         connection,
-        f"""INSERT INTO streams SELECT * FROM jsonb_populate_recordset(NULL::streams, %(rows)s::jsonb)
-            ON CONFLICT (cluster, kind) DO UPDATE SET {changes}""",
+        f"""INSERT INTO {table} SELECT * FROM jsonb_populate_recordset(NULL::{table}, %(rows)s::jsonb)
+            ON CONFLICT ON CONSTRAINT {table}_pkey DO UPDATE SET {changes}""",
         rows=msgspec.json.encode(rows).decode(),
     )
 
 
-def live_uids(database: Database, cluster: str, kind: str, group: str) -> set[str]:
-    """The objects of a kind whose deletion is not on record."""
+def live_uids(database: Database, cluster: str, kind: str, group: str, namespace: str) -> set[str]:
+    """The objects of a kind whose deletion is not on record, in one namespace or else in all."""
     version = objects.c.api_version
     live = select(objects.c.uid).where(
         objects.c.cluster == cluster,
@@ -113,6 +119,7 @@ def live_uids(database: Database, cluster: str, kind: str, group: str) -> set[st
         objects.c.deleted_at.is_(None),
         objects.c.resolved,
         func.split_part(version, "/", 1) == group if group else version == "v1",
+        *([objects.c.namespace == namespace] if namespace else []),
     )
     with database.reading() as connection:
         return set(connection.scalars(live, execution_options={"yield_per": 10_000}))

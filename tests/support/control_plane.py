@@ -262,10 +262,10 @@ class ControlPlane:
         kubeconfig = self.kubeconfig(self.folder / "scheduler.kubeconfig")
         self._start("kube-scheduler", f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0")
 
-    def compact(self):
+    def compact(self, revision=None):
         """Make etcd forget the past, so that a watch of Events from an old cursor gets 410."""
         # A write of our own, because etcd refuses to compact one revision twice.
-        revision = json.loads(self._etcdctl("put", "/compacted", "now"))["header"]["revision"]
+        revision = revision or json.loads(self._etcdctl("put", "/compacted", "now"))["header"]["revision"]
         self._etcdctl("compact", "--physical", str(revision))
 
     def back_up(self):

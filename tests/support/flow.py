@@ -7,15 +7,21 @@ import time
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 import httpx
 from sqlalchemy import select
 
+from history.contract.events import EVENTS
+from history.contract.pods import PODS
+from history.contract.workloads import WORKLOADS
 from history.kubernetes.events import Event
 from store.postgres.schema import objects
 from tests.support.control_plane import wait_for
-from tests.support.watching import event, gaps, observations, pod, uid_of, wait_until_recorded, workload
+from tests.support.watching import event, gaps, observations, pod, uid_of, workload
+
+_LISTS = {"Workload": WORKLOADS, "Pod": PODS, "Event": EVENTS}
 
 
 class Write(NamedTuple):
@@ -25,13 +31,14 @@ class Write(NamedTuple):
     version: str
     began: datetime
     ended: datetime
+    namespace: str
 
 
 class Flow:
     """Each write changes something that is kept, so each must have one entry in the journal."""
 
-    def __init__(self, plane, recorded):
-        self._plane, self._recorded = plane, recorded
+    def __init__(self, plane, recorded, namespaces=("default",), pause=0.01):
+        self._plane, self._recorded, self._namespaces, self._pause = plane, recorded, namespaces, pause
         self._prefix = secrets.token_hex(4)
         self.writes = []
         self._stop = threading.Event()
@@ -50,46 +57,41 @@ class Flow:
         goal = len(self.writes) + writes
         wait_for(lambda: len(self.writes) >= goal, "more writes")
 
-    def wait_until_recorded(self):
+    def wait_until_recorded(self, recorded=None):
         """Returns once each kind's stream has passed every write so far."""
         name = f"{self._prefix}-mark-{secrets.token_hex(4)}"
-        for mark in [self._plane.create(make(name)) for make in (workload, pod, event)]:
-            wait_until_recorded(self._recorded, mark)
+        marks = [make(name, each) for make in (workload, pod, event) for each in self._namespaces]
+        wanted = {self._plane.create(mark)["metadata"]["uid"] for mark in marks}
+        wait_for(lambda: wanted <= set(map(uid_of, observations(recorded or self._recorded))), "the marks")
 
-    def check(self):
+    def check(self, recorded=None):
         """Nothing is doubled, and a gap holds whatever is lost. Returns the writes that are lost."""
-        stored = Counter(
-            (uid_of(each), _version(each)) for each in observations(self._recorded) if uid_of(each)
-        )
+        recorded = recorded or self._recorded
+        stored = Counter((uid_of(each), _version(each)) for each in observations(recorded) if uid_of(each))
         doubled = [key for key, count in stored.items() if count > 1]
         assert not doubled, doubled[:5]
         lost = [write for write in self.writes if (write.uid, write.version) not in stored]
-        found = gaps(self._recorded)
-        hidden = [write for write in lost if not _in_a_gap(write, found.get(write.kind, []))]
-        assert not hidden, (hidden[:5], found)
+        hidden = outside_gaps(recorded, lost)
+        assert not hidden, (hidden[:5], gaps(recorded))
         deleted = {write.uid for write in self.writes if write.version == "deleted"}
-        wait_for(lambda: not deleted & self._live(), "every deletion to be seen or inferred")
+        wait_for(lambda: not deleted & _live(recorded), "every deletion to be seen or inferred")
         return lost
-
-    def _live(self):
-        with self._recorded.database.reading() as connection:
-            return set(connection.scalars(select(objects.c.uid).where(objects.c.deleted_at.is_(None))))
 
     def _run(self):
         plane, living = self._plane, []
         for number in itertools.count():
             if self._stop.is_set():
                 return
-            name = f"{self._prefix}-{number}"
+            name, namespace = f"{self._prefix}-{number}", self._namespaces[number % len(self._namespaces)]
             # A write that fails may or may not have happened, so it is not counted.
             with suppress(httpx.HTTPError):
-                living += [self._write(plane.create, make(name)) for make in (workload, pod)]
-                self._write(plane.create, event(name))
+                living += [self._write(plane.create, make(name, namespace)) for make in (workload, pod)]
+                self._write(plane.create, event(name, namespace))
                 for obj in living[-4:]:
                     self._write(plane.patch, obj, {"metadata": {"labels": {"step": str(number)}}})
-                while len(living) > 6:
+                while len(living) > 6 * len(self._namespaces):
                     self._write(plane.delete, living.pop(0))
-            time.sleep(0.02)
+            time.sleep(2 * self._pause)
 
     def _write(self, verb, obj, *arguments):
         began = datetime.now(UTC)
@@ -97,8 +99,9 @@ class Flow:
         deleted = verb == self._plane.delete
         metadata = (obj if deleted else written)["metadata"]
         version = "deleted" if deleted else metadata["resourceVersion"]
-        self.writes.append(Write(obj["kind"], metadata["uid"], version, began, datetime.now(UTC)))
-        time.sleep(0.01)
+        ended = datetime.now(UTC)
+        self.writes.append(Write(obj["kind"], metadata["uid"], version, began, ended, metadata["namespace"]))
+        time.sleep(self._pause)
         return written
 
 
@@ -109,5 +112,23 @@ def _version(observation):
     return "deleted" if observation.type == "DELETED" else seen.metadata.resource_version
 
 
-def _in_a_gap(write, found):
-    return any(gap.start <= write.ended and write.began <= gap.end for gap in found)
+def _live(recorded):
+    with recorded.database.reading() as connection:
+        return set(connection.scalars(select(objects.c.uid).where(objects.c.deleted_at.is_(None))))
+
+
+def outside_gaps(recorded, writes):
+    """Those that a list of their kind in their namespace has no gap for."""
+
+    @cache
+    def told(kind, namespace):
+        found = recorded.ask(_LISTS[kind], namespace=namespace, limit=1).coverage.gaps
+        return [gap for gap in found if gap.reason == "unwatched"]
+
+    return [
+        write
+        for write in writes
+        if not any(
+            gap.start <= write.ended and write.began <= gap.end for gap in told(write.kind, write.namespace)
+        )
+    ]

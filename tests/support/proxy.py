@@ -17,7 +17,8 @@ class Proxy:
         self._silent = False
         # A connection made before the last silence ended never speaks again.
         self._era = 0
-        self._clients = set()
+        # Each with its task, which the event loop alone would let be collected.
+        self._clients = {}
         # When each refused request came, and its first line.
         self.refused = []
         # Called with the first line of each request before it is passed on.
@@ -41,6 +42,9 @@ class Proxy:
         """Cuts every connection, and answers each request with this status and an empty body."""
         header = f"Retry-After: {retry_after}\r\n" if retry_after else ""
         self._refusal = f"HTTP/1.1 {status} No\r\n{header}Content-Length: 0\r\nConnection: close\r\n\r\n"
+        self.cut()
+
+    def cut(self):
         self._loop.call_soon_threadsafe(self._cut)
 
     def go_silent(self):
@@ -79,7 +83,7 @@ class Proxy:
             if not self._silent and era == self._era:
                 client.close()
 
-        self._clients.add(client)
+        self._clients[client] = asyncio.current_task()
         with suppress(OSError):
             if refusal := self._refusal:
                 self.refused.append((time.monotonic(), (await reader.read(2**16)).partition(b"\r\n")[0]))
@@ -91,4 +95,4 @@ class Proxy:
                 server.transport.abort()
                 await answering
         client.close()
-        self._clients.discard(client)
+        del self._clients[client]

@@ -4,11 +4,14 @@ import asyncio
 import fcntl
 import hashlib
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -30,12 +33,14 @@ _BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 @cache
 def tool(name: str) -> Path:
-    """The path of a program in CONDA_PACKAGES, or of "promtool" or "chromium"."""
+    """The path of a program in CONDA_PACKAGES, or of "promtool", "pgbouncer" or "chromium"."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if name == "promtool":
             return _promtool()
+        if name == "pgbouncer":
+            return _pgbouncer()
         if name == "chromium":
             return _chromium()
         return _from_conda_forge(name)
@@ -61,20 +66,47 @@ async def _install(package, prefix):
 
 
 def _promtool():
-    """conda-forge has none. Debian's package is unpacked: installing it would start a server."""
     if found := shutil.which("promtool") or shutil.which("promtool", path=CACHE):
         return Path(found)
-    if not shutil.which("apt-get"):
-        raise FileNotFoundError("promtool is not on PATH: install Prometheus with your package manager")
-    with tempfile.TemporaryDirectory(dir=CACHE) as name:
-        folder = Path(name)
-        # Package lists of its own, so that it needs no root.
-        private = ["-o", f"Dir::State::Lists={folder}", "-o", f"Dir::Cache={folder}"]
-        _run("apt-get", *private, "update")
+    with _apt("promtool") as (folder, private):
         is_split_off = "promtool" in _run("apt-cache", *private, "pkgnames", "promtool").split()
-        _run("apt-get", *private, "download", "promtool" if is_split_off else "prometheus", cwd=folder)
-        _run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder / "files")
-        return (folder / "files/usr/bin/promtool").rename(CACHE / "promtool")
+        files = _unpack(folder, private, "promtool" if is_split_off else "prometheus")
+        return (files / "usr/bin/promtool").rename(CACHE / "promtool")
+
+
+def _pgbouncer():
+    """It is run through a script that points it at the libraries which came with it."""
+    if found := shutil.which("pgbouncer") or shutil.which("pgbouncer", path=CACHE):
+        return Path(found)
+    with _apt("pgbouncer") as (folder, private):
+        needs = _run("apt-cache", *private, "depends", "pgbouncer")
+        libraries = re.findall(r"Depends: (lib(?:event|c-ares|cares)\S*)", needs)
+        shutil.rmtree(CACHE / "pgbouncer-files", ignore_errors=True)
+        files = _unpack(folder, private, "pgbouncer", *libraries).rename(CACHE / "pgbouncer-files")
+    found_in = shlex.quote(str(next(files.rglob("libevent*.so*")).parent))
+    program, script = shlex.quote(str(files / "usr/sbin/pgbouncer")), CACHE / "pgbouncer"
+    script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={found_in} exec {program} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@contextmanager
+def _apt(program):
+    """For what conda-forge lacks. Debian's package is only unpacked: installing it would start a server."""
+    if not shutil.which("apt-get"):
+        raise FileNotFoundError(f"{program} is not on PATH: install it with your package manager")
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        # Package lists of its own, so that it needs no root.
+        private = ["-o", f"Dir::State::Lists={name}", "-o", f"Dir::Cache={name}"]
+        _run("apt-get", *private, "update")
+        yield Path(name), private
+
+
+def _unpack(folder, private, *packages):
+    _run("apt-get", *private, "download", *packages, cwd=folder)
+    for package in folder.glob("*.deb"):
+        _run("dpkg-deb", "--extract", package, folder / "files")
+    return folder / "files"
 
 
 def _chromium():
@@ -109,7 +141,7 @@ def _run(*command, cwd=None, check=True):
 
 def _install_all():
     """A failure is only a warning, so that the tests that can do without the program still run."""
-    for name in [*CONDA_PACKAGES, "promtool", "chromium"]:
+    for name in [*CONDA_PACKAGES, "promtool", "pgbouncer", "chromium"]:
         try:
             print(f"{name}: {tool(name)}", flush=True)
         except Exception as error:

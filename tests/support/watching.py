@@ -9,15 +9,25 @@ import pytest
 
 from history.contract.status import STATUS
 from history.kubernetes.events import Event
+from history.kubernetes.kinds import KINDS, KUEUE_GROUP
 from history.kubernetes.objects import STATES
 from history.kubernetes.rules import Rules
 from ingest.kubernetes.pace import Pace
 from ingest.watch.watcher import Watcher
 from store.journal import codec
 from store.journal.entries import batches
+from store.recording.streams import load_positions
 from tests.support.control_plane import Child, ref, wait_for
 
 BRISK = Pace(request_seconds=2, silence=1, discovery=0.5, absence=1, forbidden=1)
+READS_THE_FLOW = [
+    {"verbs": ["list", "watch"], "apiGroups": ["", KUEUE_GROUP], "resources": ["pods", "events", "workloads"]}
+]
+
+
+def only_kinds(monkeypatch, *names):
+    """Spares a test the cost of some fifty watches."""
+    monkeypatch.setattr(Rules, "kinds", tuple(kind for kind in KINDS if kind.name in names))
 
 
 class Watching:
@@ -93,6 +103,11 @@ def is_following(recorded, *kinds):
 def gaps(recorded):
     """By kind, of those that have any."""
     return {kind: status.gaps for kind, status in statuses(recorded).items() if status.gaps}
+
+
+def positions(recorded):
+    with recorded.database.reading() as connection:
+        return {each.key: each for each in load_positions(connection, "default")}
 
 
 def observations(recorded):

@@ -32,9 +32,12 @@ def status(visit: Visit) -> Response[str]:
 
 def _gaps(cluster: ClusterStatus) -> list[Gap]:
     """An outage hits each kind a moment apart, and is one row."""
-    alike: dict[tuple[datetime, datetime, str], list[str]] = defaultdict(list)
+    alike: dict[tuple[datetime, datetime, str, str], list[str]] = defaultdict(list)
     for kind in cluster.kinds:
         for gap in kind.gaps:
             start, end = gap.start.replace(microsecond=0), gap.end.replace(microsecond=0)
-            alike[start, end, gap.reason].append(kind.kind)
-    return [Gap(cluster.cluster, kinds, *key) for key, kinds in sorted(alike.items(), reverse=True)]
+            alike[start, end, gap.reason, gap.namespace or ""].append(kind.kind)
+    return [
+        Gap(cluster.cluster, kinds, *key[:3], key[3] or None)
+        for key, kinds in sorted(alike.items(), reverse=True)
+    ]

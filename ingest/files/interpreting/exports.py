@@ -27,7 +27,8 @@ def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observatio
                     True,
                     [kind for kind in span.kinds if kind not in _OF_NO_NAMESPACE],
                 )
-            spans.append(replace(observation, object=span))
+            if trimmer.rules.records_namespace(span.namespace):
+                spans.append(replace(observation, object=span))
         elif not isinstance(seen, Pruning) and trimmer.retrim(observation.object, subject_of(observation)):
             yield observation
     # Where entries were withheld, no time is known to be whole.

@@ -108,7 +108,7 @@ def _list(
     ]
     cursor = encode_cursor(keys[query.limit - 1]) if len(keys) > query.limit else None
     window = (query.since, query.until) if since else (query.at or _last_moment(reader), query.at)
-    return Page(items, cursor, reader.coverage(_covering(kind), *window))
+    return Page(items, cursor, reader.coverage(_covering(kind), *window, counts_all=kind != "LocalQueue"))
 
 
 def _last_moment(reader: Reader) -> datetime | None:
@@ -144,7 +144,9 @@ def _get(
     [((cluster, _, name), (at, revision))] = found.items()
     item = describe(queues_at(reader, cluster, at), name, revision)
     return asdict(item) | {
-        "coverage": reader.coverage(_covering(kind), at, query.at if current else at, cluster)
+        "coverage": reader.coverage(
+            _covering(kind), at, query.at if current else at, cluster, counts_all=kind != "LocalQueue"
+        )
     }
 
 

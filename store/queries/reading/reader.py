@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import (
     ARRAY,
     ColumnElement,
@@ -49,9 +50,15 @@ def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
 
 class Reader:
     def __init__(
-        self, connection: Connection, access: Access, cluster: str | None, as_of: datetime | None = None
+        self,
+        connection: Connection,
+        access: Access,
+        cluster: str | None,
+        as_of: datetime | None = None,
+        namespace: str | None = None,
     ) -> None:
-        """With `as_of`, references are as they were then."""
+        """With `as_of`, references are as they were then. A `namespace` is the one that it is all about."""
+        self.namespace = namespace
         self.connection, self.access, self.as_of = connection, access, as_of
         self._life_spans: dict[str, LifeSpans] = {}
         self.now = datetime.now(UTC)
@@ -138,18 +145,33 @@ class Reader:
             read_spans(self.connection, record)
             # As journalled, and so without what a running watcher has covered since.
             self._life_spans[record.cluster] = LifeSpans(record.of_kind("Workload"), record.of_kind("Pod"))
-        for row in self.streams:
+        apart = [(row, row.namespace) for row in self.namespace_streams]
+        for row, namespace in [*((row, "") for row in self.streams), *apart]:
+            record = records[row.cluster]
+            if namespace:
+                record.of_namespace(row.kind, namespace).is_wanted = True
             if row.covered_from and row.covered_to:
-                records[row.cluster].watched[row.kind].append((row.covered_from, row.covered_to))
-                if row.scope:
-                    records[row.cluster].filtered[row.kind].append((row.covered_from, row.covered_to))
+                record.add(
+                    row.kind,
+                    [(row.covered_from, row.covered_to)],
+                    filtered=bool(row.scope),
+                    namespace=namespace,
+                )
                 if row.state in ("watching", "absent"):
-                    records[row.cluster].flowing.add(row.kind)
+                    record.flowing.add(row.kind)
         return records
 
     @cached_property
     def streams(self) -> Sequence[Row[Any]]:
-        return self.rows(select(tables.streams).where(among(tables.streams.c.cluster, self.clusters)))
+        return self._positions(tables.streams)
+
+    @cached_property
+    def namespace_streams(self) -> Sequence[Row[Any]]:
+        return self._positions(tables.namespace_streams)
+
+    def _positions(self, table: FromClause) -> Sequence[Row[Any]]:
+        told = [each for each in table.c if each.name not in ("cursors", "witnesses")]
+        return self.rows(select(*told).where(among(table.c.cluster, self.clusters)))
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
@@ -191,12 +213,41 @@ class Reader:
         starts = {name: literal(self.records[name].pruned_before or EPOCH, Time) for name in self.clusters}
         return case(starts, value=table.c.cluster) if starts else literal(EPOCH, Time)
 
+    def shown(self, gaps: list[Gap], *, keep_nameless: bool = False) -> list[Gap]:
+        """Without those of namespaces that are not the caller's."""
+        shown = []
+        for gap in gaps:
+            if not gap.namespace or any(
+                self.knows_of(gap.cluster, kind, gap.namespace) for kind in gap.kinds
+            ):
+                shown.append(gap)
+            elif keep_nameless:
+                shown.append(replace(gap, namespace=None))
+        return shown
+
+    def knows_of(self, cluster: str, kind: str, namespace: str) -> bool:
+        return any(self.access.allows(cluster, each, namespace) for each in ("Workload", kind))
+
     def coverage(
-        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, cluster: str | None = None
+        self,
+        kinds: Sequence[str],
+        since: datetime | None,
+        until: datetime | None,
+        cluster: str | None = None,
+        namespace: str | None = None,
+        *,
+        counts_all: bool = False,
     ) -> Coverage:
-        """The gaps in these kinds that touch the window. With nothing on record, nothing is complete."""
+        """The gaps in these kinds that touch the window. With nothing on record, nothing is complete.
+
+        A namespace's own gaps are told only where it is in the answer, which `counts_all` says that even
+        those are that the caller may not see.
+        """
         records = [record for name, record in self.records.items() if cluster in (None, name)]
-        gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now)]
+        namespace = namespace or self.namespace
+        gaps = [gap for record in records for gap in record.gaps(kinds, since, until, self.now, namespace)]
+        if not namespace:
+            gaps = self.shown(gaps, keep_nameless=counts_all)
         gaps += [gap for record in records for gap in self._unprojected(record.cluster, kinds, until)]
         horizon = max(filter(None, (record.horizon for record in records)), default=None)
         covered = [record.cluster for record in records]

@@ -110,7 +110,7 @@ class _Evidence:
             frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
             frozenset(uid for _, uid, state in _soon(steps, at) if state and version_of(state) < version),
             list(self._past.setups(*window)),
-            self._past.watched(*window),
+            self._past.watched(*window, [write.after.metadata.namespace]),
             whole,
         )
         return judge_admission(case)

@@ -55,8 +55,8 @@ def _judge_in(reader: Reader, cluster: str, rows: Sequence[CaseRow]) -> list[Jud
         while places:
             for n in places:
                 case = cases[n]
-                setups, watched = past.setups(case.since, case.at), past.watched(case.since, case.at)
-                judgements[n] = judge(case, setups, watched, holdings)
+                watched = past.watched(case.since, case.at, (rows[n].namespace, rows[n].preemptor_namespace))
+                judgements[n] = judge(case, past.setups(case.since, case.at), watched, holdings)
             places = [n for n in places if judgements[n].wants_bounds or judgements[n].wants_states]
             evidence.add_bounds([cases[n] for n in places if judgements[n].wants_bounds])
             evidence.add_states([(rows[n], cases[n]) for n in places if judgements[n].wants_states])

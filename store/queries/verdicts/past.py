@@ -87,6 +87,12 @@ class Past:
             )
             for kind in (*VERDICT_KINDS, "Cohort", "LocalQueue", "ResourceFlavor")
         }
+        self._holes = {
+            (kind, name): _Periods(merge([*holes.own, *holes.fringes]))
+            for kind in self._spans
+            for name in record.namespaces.get(kind, ())
+            for holes in record.holes(kind, name).values()
+        }
         self._flowing = record.flowing
         self._filtered = _Periods(merge(record.filtered["Workload"]))
         # Usually each kind was watched either for the whole time of the batch or not at all.
@@ -127,7 +133,8 @@ class Past:
             self._setups[key] = Setup(self._trees[specs], settings, unseen)
         return self._setups[key]
 
-    def watched(self, since: float, at: float) -> Watched:
+    def watched(self, since: float, at: float, namespaces: Sequence[str | None]) -> Watched:
+        """`namespaces` are those of the Workloads that the decision was about."""
         if self._unbroken:
             return self._unbroken
         if (
@@ -149,6 +156,10 @@ class Past:
             or (kind in self._flowing and self._spans[kind].just_ended(at))
             for kind in VERDICT_KINDS
         )
+        for (kind, name), holes in self._holes.items():
+            if name in namespaces and holes.touch(since, at + LEAD):
+                throughout -= {kind}
+                then &= kind not in VERDICT_KINDS or not holes.touch(floor(at), at)
         return Watched(then, throughout, not self._filtered.touch(since, at + LEAD))
 
     def oldest_snapshots(self, decisions: Sequence[tuple[float, float]]) -> list[float]:

@@ -54,6 +54,7 @@ class _Gathering:
     def __init__(self, reader: Reader, query: WhyQuery, subject: Row[Any]) -> None:
         self.reader, self.subject, self.cluster, self.asked_at = reader, subject, subject.cluster, query.at
         self.at = min(query.at or NEVER, max(reader.horizon(self.cluster), subject.created_at))
+        reader.namespace = subject.namespace or None
         self.records = StoredRecords(reader, self.cluster, self.at)
         self.inquiry = Inquiry(self.records, self.at)
         self.sees_pods = self.records.may_list("Pod", subject.namespace)

@@ -79,7 +79,8 @@ class StoredRecords(StoredViewer):
         return hide(self.reader, message)
 
     def watched(self, kind: str, moment: datetime) -> bool:
-        return not self.reader.records[self.cluster].gaps([kind], moment, moment, self.reader.now)
+        reader = self.reader
+        return not reader.records[self.cluster].gaps([kind], moment, moment, reader.now, reader.namespace)
 
     def counted_until(self, started_at: datetime) -> datetime:
         return min(self.at, self.reader.open_until(self.cluster, started_at))

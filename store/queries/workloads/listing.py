@@ -172,7 +172,7 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
         parts=parts,
         part_of=next((each.workload for each in parts if each.workload.uid == job.lead.uid), None),
         coverage=without_the_managers_pods(
-            reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster), job
+            reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster, row.namespace), job
         ),
     )
 

@@ -15,7 +15,7 @@ class Stream:
         self.journalled = []
         self.start = datetime.now(UTC) - 60 * SECOND
         self.progress = Progress(Position("Pod"), "", self.journalled.append)
-        self.progress.begin(self.at(0), {"": "1"})
+        self.progress.begin(self.at(0), "1")
         self.progress.listed = True
 
     def at(self, seconds):
@@ -46,7 +46,7 @@ def test_a_gap_lasts_from_the_last_proof_of_life_to_the_next_list(restart, confi
     if restart:
         stream.restart()
     stream.progress.break_off()
-    stream.progress.begin(stream.at(relisted), {"": "2"})
+    stream.progress.begin(stream.at(relisted), "2")
     assert stream.gaps() == [gap]
 
 
@@ -73,9 +73,9 @@ def test_many_changes_missed_at_once_make_one_gap():
 def test_a_span_says_whether_it_was_watched_under_a_filter(before, after):
     journalled, start = [], datetime.now(UTC)
     progress = Progress(Position("Pod"), before, journalled.append)
-    progress.begin(start, {"": "1"})
+    progress.begin(start, "1")
     progress.confirm(start + 5 * SECOND)
     progress = Progress(progress.position(), after, journalled.append)
-    progress.begin(start + 10 * SECOND, {"": "2"})
+    progress.begin(start + 10 * SECOND, "2")
     progress.break_off()
     assert [each.object.filtered for each in journalled] == [bool(before), bool(after)]

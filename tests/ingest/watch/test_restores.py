@@ -48,11 +48,11 @@ def test_the_newest_change_of_each_of_the_newest_objects_is_kept():
 def test_a_span_ends_where_the_restore_can_have_begun(not_before, end):
     journalled = []
     progress = Progress(Position("Pod"), "", journalled.append)
-    progress.begin(moment(10), {"": "7"})
+    progress.begin(moment(10), "7")
     progress.confirm(moment(20))
     progress.pass_restore(Restore(1, moment(not_before), moment(30)))
     assert [(each.object.start, each.object.end) for each in journalled] == [(moment(10), moment(end))]
-    assert (progress.cursors, progress.epoch) == ({}, 1)
+    assert (progress.cursor, progress.epoch) == ("", 1)
 
 
 def test_a_stale_answer_is_no_proof():

@@ -12,7 +12,6 @@ from history.kubernetes.rules import Rules
 from ingest.watch import listing
 from store.journal import codec
 from store.postgres import tables
-from store.recording.streams import load_positions
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 from tests.support.histories import CANARY
 from tests.support.proxy import Proxy
@@ -21,7 +20,9 @@ from tests.support.watching import (
     event,
     gaps,
     observations,
+    only_kinds,
     pod,
+    positions,
     sightings,
     statuses,
     wait_until_recorded,
@@ -64,7 +65,7 @@ def of_shape(recorded, shape):
 
 
 def stored(recorded, kind):
-    return load_positions(recorded.database, "default")[kind]
+    return positions(recorded)[kind, ""]
 
 
 def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, recorded, watch, kubeconfig):
@@ -116,26 +117,6 @@ def test_a_forbidden_kind_shows_in_status_and_is_recorded_once_allowed(
 
     plane.grant(f"{namespace}/watcher", [READ | {"resources": ["pods"]}])
     wait_until_recorded(recorded, hidden)
-
-
-def test_named_namespaces_are_watched_one_by_one_if_the_cluster_is_forbidden(
-    plane, recorded, watch, namespace, tmp_path
-):
-    namespaces = namespace, f"{namespace}-too"
-    token = plane.service_account_token(namespace, "watcher")
-    for each in namespaces:
-        plane.grant(f"{namespace}/watcher", [READ | {"resources": ["pods"]}], each)
-    arguments = recorded, plane.kubeconfig(tmp_path / "limited", token), Rules(only_namespaces=namespaces)
-    watching = watch(*arguments).started("Pod")
-    pods = [plane.create(pod("one", each)) for each in namespaces]
-    for each in pods:
-        wait_until_recorded(recorded, each)
-    watching.stop()
-    for each in pods:
-        plane.delete(each)
-    watch(*arguments)
-    wait_for(lambda: all(sightings(recorded, each)[-1].type == "DELETED" for each in pods), "the deletions")
-    assert gaps(recorded) == {}
 
 
 def test_a_changed_namespace_filter_lists_again_and_infers_no_deletion(
@@ -256,6 +237,41 @@ def test_a_list_that_was_cut_short_leaves_no_cursor(plane, recorded, watch, name
     assert stored(recorded, "Pod").cursors == {}
     watch(recorded, plane.kubeconfig(tmp_path / "direct")).started("Pod")
     assert [len(sightings(recorded, each)) for each in pods] == [1] * len(pods)
+
+
+@pytest.mark.parametrize("fault", ["refused", "silent"])
+def test_a_relist_that_fails_halfway_infers_only_the_true_deletions(
+    plane, recorded, watch, kubeconfig, namespace, tmp_path, monkeypatch, fault
+):
+    only_kinds(monkeypatch, "Pod", "Event")
+    rules = Rules(only_namespaces=(namespace,))
+    pods = [plane.create(pod(f"p{number}", namespace)) for number in range(9)]
+    watch(recorded, kubeconfig, rules).started().stop()
+    with recorded.database.writing() as connection:
+        connection.execute(
+            update(tables.streams).where(tables.streams.c.kind == "Pod").values(cursors={"": "999999999"})
+        )
+    for gone in (pods[0], pods[-1]):
+        plane.delete(gone)
+    monkeypatch.setattr(listing, "_PAGE", 3)
+    monkeypatch.setattr(listing, "_PAGE_SECONDS", 2)
+    struck = []
+
+    def strike_a_later_page(line):
+        if "/pods?" in line and "continue=" in line and not struck:
+            struck.append(line)
+            proxy.refuse(503) if fault == "refused" else proxy.go_silent()
+
+    with Proxy(plane) as proxy:
+        proxy.on_request = strike_a_later_page
+        watching = watch(recorded, plane.kubeconfig(tmp_path / "proxied", server=proxy.url), rules)
+        wait_for(lambda: struck and watching.stats.errors["Pod", "unreachable"], "the list to fail")
+        assert (watching.stats.relists, of_shape(recorded, Absence)) == (1, [])
+        proxy.heal()
+        watching.started("Pod").stop()
+    assert sorted(each.target.name for each in of_shape(recorded, Absence)) == ["p0", "p8"]
+    assert [len(sightings(recorded, each)) for each in pods] == [1] * len(pods)
+    assert len(gaps(recorded)["Pod"]) == 1
 
 
 def test_the_cursor_of_a_quiet_kind_stays_young_and_its_span_is_journalled(
