@@ -103,7 +103,9 @@ def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bo
     if query.namespace:
         yield evictions.c.namespace == query.namespace
     if query.cluster_queue:
-        yield literal(query.cluster_queue) == VICTIM_QUEUE
+        # The planner has statistics of the column, and none of the whole expression.
+        unstated = evictions.c.cluster_queue.is_(None) & (literal(query.cluster_queue) == VICTIM_QUEUE)
+        yield (evictions.c.cluster_queue == query.cluster_queue) | unstated
     if query.preemptor_cluster_queue:
         yield literal(query.preemptor_cluster_queue) == PREEMPTOR_QUEUE
     if query.node:

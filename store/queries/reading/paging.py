@@ -19,7 +19,7 @@ from store.queries.reading.reader import Reader, among
 
 T = TypeVar("T")
 
-_SAMPLE = 500
+_SAMPLE, _LARGEST_SAMPLE = 500, 3000
 J = TypeVar("J", bound=Judgement | None)
 
 _LARGEST_BATCH = 5000
@@ -65,17 +65,22 @@ def newest_matching(
     order = table.c.created_at, table.c.uid, table.c.cluster
     if not costly:
         return newest_first(reader, statement, query, *order)
-    sample = replace(query, limit=min(MOST_ITEMS, max(_SAMPLE, 2 * query.limit)))
     keys = statement.with_only_columns(table.c.uid, maintain_column_froms=True)
 
-    def first_page(*narrowing: ColumnElement[bool]) -> tuple[Sequence[Row[Any]], str | None] | None:
-        newest, more = newest_first(reader, keys.where(*narrowing), sample, *order)
+    def first_page(
+        *narrowing: ColumnElement[bool], size: int = min(MOST_ITEMS, max(_SAMPLE, 2 * query.limit))
+    ) -> tuple[Sequence[Row[Any]], str | None] | None:
+        newest, more = newest_first(reader, keys.where(*narrowing), replace(query, limit=size), *order)
         sampled = statement.where(among(table.c.uid, (row.uid for row in newest)), *costly)
         if more:
             # Another cluster can have an older object of the same UID.
             sampled = sampled.where(tuple_(*order) >= tuple_(*map(literal, newest[-1][-len(order) :])))
         rows, cursor = newest_first(reader, sampled, query, *order)
-        return (rows, cursor) if cursor or not more else None
+        if cursor or not more:
+            return rows, cursor
+        # At this rate, so many would fill the page.
+        enough = 3 * size * (query.limit + 1) // (2 * len(rows) + 1)
+        return first_page(size=enough) if rows and not narrowing and enough <= _LARGEST_SAMPLE else None
 
     if page := first_page():
         return page

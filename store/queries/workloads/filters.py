@@ -76,11 +76,15 @@ def costly_filters(query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
 
 def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
     """Each has the UID of every Workload that meets the costly filters."""
-    timed = any(_window(query))
+    since, until = _window(query)
+    timed = bool(since or until)
     if query.cluster_queue and timed:
         names = query.cluster_queue.split(",")
         yield union(
-            select(phases.c.workload_uid).where(among(phases.c.cluster_queue, names)),
+            select(phases.c.workload_uid).where(
+                among(phases.c.cluster_queue, names),
+                shares_time(phases.c.started_at, phases.c.ended_at, since, until),
+            ),
             _uids_where(workloads, lambda own: among(own.cluster_queue, names)),
         )
     if query.node:
@@ -96,8 +100,14 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
         yield union_all(uids, of_owners.where(owned.c.kind == "Workload"))
     elif requirements and not timed:
         itself, owner = objects.alias(), objects.alias()
-        both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))
-        met = (_meets(each, itself.c.labels, owner.c.labels) for each in requirements)
+        # All are negations. Most rows can be left out of the join by their own labels.
+        matters = _has_labels(owner.c) & or_(*(owner.c.labels.has_key(each.key) for each in requirements))
+        both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid") & matters)
+        met = (
+            _meets(each, itself.c.labels, other.c.labels)
+            for each in requirements
+            for other in (itself, owner)
+        )
         yield select(itself.c.uid).select_from(both).where(itself.c.kind == "Workload", *met)
 
 
@@ -110,6 +120,12 @@ def _uids_where(table: Table, condition: Callable[[Any], ColumnElement[bool]]) -
     return select(own.c.uid).where(condition(own.c))
 
 
+def _has_labels(own: Any) -> ColumnElement[bool]:
+    """As the index of labels says it."""
+    has: ColumnElement[bool] = own.labels != literal_column("'{}'::jsonb")
+    return has
+
+
 def _bearers(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
     """The objects that have the label, or if `timed` that ever had it."""
     key, values = requirement.key, requirement.values
@@ -118,7 +134,7 @@ def _bearers(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
         ways = (
             [own.labels.has_key(key)] if values is None else [own.labels.contains({key: v}) for v in values]
         )
-        return and_(own.labels != literal_column("'{}'::jsonb"), or_(false(), *ways))
+        return and_(_has_labels(own), or_(false(), *ways))
 
     return union_all(*(_uids_where(table, has_it) for table in (objects, job_revisions)[: 1 + timed]))
 

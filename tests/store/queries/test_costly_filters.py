@@ -38,4 +38,6 @@ def test_candidates_lose_no_match(new_history, monkeypatch):
     whole = [[each.name for each in recorded.items(question, **each)] for question, each in asked]
     assert sum(map(bool, whole)) == len(asked) - 3
     monkeypatch.setattr(paging, "_SAMPLE", 1)
-    assert [paged(recorded, question, **each) for question, each in asked] == whole
+    for largest in (0, 12):
+        monkeypatch.setattr(paging, "_LARGEST_SAMPLE", largest)
+        assert [paged(recorded, question, **each) for question, each in asked] == whole
