@@ -43,12 +43,13 @@ class Batches:
         self._committer = Committer(database)
         self._writing: Future[list[Rejection]] | None = None
 
-    def add(self, line: int, observation: Observation) -> None:
+    def add(self, line: int, observation: Observation) -> bytes | None:
+        """Returns its entry, unless it is refused."""
         offer = offer_of(self._cluster, observation)
         kept = offer.text
         if len(kept) > LARGEST_OBJECT:
             self._reject(Rejection(line, offer.observed_at, DamagedRecordError(TOO_MUCH)))
-            return
+            return None
         self._batch.append((line, offer))
         self._bytes += len(kept) + _BYTES_A_VALUE * len(kept.translate(None, _NOT_MARKS))
         if isinstance(observation.object, Workload):
@@ -58,6 +59,7 @@ class Batches:
             if self._writing:
                 self._committer.start()
             self._start_writing()
+        return kept
 
     def flush(self) -> None:
         self._start_writing()

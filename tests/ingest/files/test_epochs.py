@@ -9,6 +9,7 @@ from history.contract.why import WORKLOAD_WHY
 from history.journal.epochs import Restore
 from history.kubernetes.objects import Workload
 from ingest.files.interpreting.epochs import FileEpochs
+from store.journal.codec import to_json
 from tests.support.builders import Scene, exact_stamp, moment, seconds
 from tests.support.lives import observed
 
@@ -25,9 +26,12 @@ def again(line, at, type_="ADDED", version=None, **spec):
 
 def epochs(lines, restores=(), covered_until=None):
     added, found = [], []
-    files = FileEpochs(
-        lambda _, each: added.append(each), restores, covered_until or {}, lambda _, each: found.append(each)
-    )
+
+    def add(line, observation):
+        added.append(observation)
+        return to_json(observation)
+
+    files = FileEpochs(add, restores, covered_until or {}, lambda _, each: found.append(each))
     for number, line in enumerate(lines):
         files.add(number, observed(line))
     files.finish()
