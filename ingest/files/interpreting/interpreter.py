@@ -1,6 +1,7 @@
 """Says what each record is, and which observations it gives."""
 
 import re
+import unicodedata
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ from msgspec import Raw
 
 from history.journal.observations import ChangeType, Observation, Presence, Source
 from history.kubernetes.events import Event
-from history.kubernetes.kinds import Kind
+from history.kubernetes.kinds import KINDS, Kind
 from history.kubernetes.objects import Instant, Kept, Pod, State, Workload, ref_to
 from history.kubernetes.trimming import MalformedObjectError, Trimmer
 from history.times import EPOCH, NEVER
@@ -22,6 +23,7 @@ from ingest.files.interpreting.kueue_log import KueueLog
 from ingest.files.records import DamagedRecordError, Record, WatchLine, decode
 from ingest.unchanged import UnchangedFilter
 
+_SPELLINGS = {kind.name.lower(): kind.name for kind in KINDS}
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
 
 
@@ -87,7 +89,7 @@ class Interpreter:
         api_version, name = outline.api_version, outline.kind
         if not (api_version and name and isinstance(api_version, str) and isinstance(name, str)):
             raise ForeignRecordError
-        kind = self._trimmer.kind_of(api_version, name)
+        kind = self._kind_of(api_version, name)
         if kind and kind.shape != "settings" and b'"uid"' not in record.text:
             raise DamagedRecordError(
                 f"this {kind.name} has no UID, as in a manifest; use `kubectl get -f FILE -o json`"
@@ -104,7 +106,7 @@ class Interpreter:
             return []
         if change in _CHANGES and not (head.kind and head.api_version):
             raise DamagedRecordError("its object has no kind or no apiVersion")
-        kind = self._trimmer.kind_of(head.api_version, head.kind)
+        kind = self._kind_of(head.api_version, head.kind)
         seen = None
         if kind and change in _CHANGES:
             seen = self._trimmer.trim(kind, head.api_version, outline.object)
@@ -139,6 +141,14 @@ class Interpreter:
         if not self._unchanged.repeats(seen, deleted=change == "DELETED"):
             found.append(Observation("watch", at, seen, change) if at else self._dumped(seen, change))
         return found + _presence(seen, change, at) if at and change == "ADDED" else found
+
+    def _kind_of(self, api_version: str, name: str) -> Kind | None:
+        """A kind that is only misspelt must not be skipped as one that is not recorded."""
+        kind = self._trimmer.kind_of(api_version, name)
+        meant = None if kind else _SPELLINGS.get(unicodedata.normalize("NFKC", name).strip(" .").lower())
+        if meant and self._trimmer.kind_of(api_version, meant):
+            raise DamagedRecordError(f"its kind is misspelt, and should be {meant}")
+        return kind
 
     def _shipped(
         self, seen: State | Event, source: Source, change: ChangeType, at: datetime | None

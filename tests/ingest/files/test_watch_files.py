@@ -190,3 +190,16 @@ def test_ctrl_c_keeps_what_was_read(new_history):
     with pytest.raises(KeyboardInterrupt):
         job.read(Interrupted(as_lines(story().lines(until=6))))
     assert (job.new, spans(recorded)) == (6, [(["Workload"], 0, 5)])
+
+
+def test_a_misspelt_kind_is_damage_and_another_groups_kind_is_not(new_history):
+    scene = Scene()
+    scene.workload(None, name="a")
+    [line] = scene.lines()
+    misspelt, foreign = (
+        line["object"] | each for each in ({"kind": "workload"}, {"apiVersion": "other.io/v1"})
+    )
+    job = feed(new_history(), as_lines([line, line | {"object": misspelt}, misspelt, foreign]))
+    assert [tuple(each) for each in job.damage] == [
+        (n, "its kind is misspelt, and should be Workload") for n in (2, 3)
+    ]
