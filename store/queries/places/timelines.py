@@ -85,7 +85,9 @@ def _changes(
     }
 
 
-def _next(place: Place, source: Select[Any], after: Position | None, count: int) -> Sequence[Row[Any]]:
+def _next(
+    place: Place, source: Select[*tuple[Any, ...]], after: Position | None, count: int
+) -> Sequence[Row[Any]]:
     """`source` has the columns `at`, `what` and `key`. The rows gain a `rank`."""
     own = source.subquery().c
     rank = case(_RANKS, value=own.what)
@@ -124,7 +126,7 @@ def _events(place: Place, after: Position | None, count: int) -> dict[Position, 
     own = events.c
     at = func.greatest(own.first_at, place.since or EPOCH).label("at")
     position = at, literal("event").label("what"), cast(own.id, Text).label("key")
-    source: Select[Any] = select(own.cluster, own.node, own.subject, own.seq, *position).where(place.events())
+    source = select(own.cluster, own.node, own.subject, own.seq, *position).where(place.events())
     rows = _next(place, source, after, count)
     described = zip(rows, event_summaries(place.reader, rows), strict=True)
     return {(row.at, row.rank, row.key): entry_of_event(each, row.at) for row, each in described}
