@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, select, union_all
 
+from history.kubernetes.objects import KUEUE
 from history.times import Period
 from store.postgres.schema import attempts, evictions, objects, within
-from store.queries.admissions import HOLDS_ITS_OWN
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
 from store.queries.verdicts.admissions import AttemptRow, judge_admissions
 from store.queries.verdicts.cases import CaseRow
 from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judge_preemptions
 
+# Under concurrent admission, a parent only mirrors the reservation of one of its variants.
+HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent": "true"}) | (
+    objects.c.owner_kind == "Workload"
+)
 # As in the view reporting.verdicts.
 _ADMISSION_KEY = func.hashtextextended(attempts.c.workload_uid + "/" + cast(attempts.c.number, Text), 0)
 _PREEMPTION_KEY = func.hashtextextended(evictions.c.id, 0)

@@ -7,7 +7,9 @@ import pytest
 from history.contract.admissions import ADMISSIONS, AdmissionsQuery
 from history.errors import NotFoundError
 from history.kubernetes.rules import Rules
+from store.queries import admissions
 from store.queries.catalog import History
+from store.queries.verdicts.storing import store_verdicts
 from tests.support.builders import KUEUE, Scene
 from tests.support.contests import Tenant, finished
 from tests.support.histories import STORIES, _recorded, watch_lines
@@ -242,6 +244,26 @@ def test_pages_of_one_verdict_skip_nothing_and_do_not_change_it(teams):
         pages.append(teams.ask(ADMISSIONS, verdict="violation", limit=3, cursor=pages[-1].next_cursor))
     found = [each.workload.namespace for page in pages for each in page.items]
     assert sorted(found) == sorted(name for name, (_, verdict, _) in CASES.items() if verdict == "violation")
+
+
+def test_a_search_passes_over_stored_verdicts_only_while_they_stand(new_history, monkeypatch):
+    scene = Scene()
+    team = Team(scene, "team")
+    team.running(3), team.judged()
+    recorded, judged = new_history().load_lines(finished(scene)), []
+    store_verdicts(recorded.database, "default")
+    judge = admissions.judge_admissions
+    monkeypatch.setattr(admissions, "_MANY", 0)
+    monkeypatch.setattr(
+        admissions, "judge_admissions", lambda reader, rows: judged.extend(rows) or judge(reader, rows)
+    )
+    assert (recorded.items(ADMISSIONS, verdict="violation"), judged) == ([], [])
+    team.set_quota(50, 3)
+    recorded.load_lines(scene.lines())
+    assert [each.workload.name for each in recorded.items(ADMISSIONS, verdict="violation")] == ["judged"]
+    store_verdicts(recorded.database, "default")
+    judged.clear()
+    assert len(recorded.items(ADMISSIONS, verdict="violation")) == len(judged) == 1
 
 
 def test_a_name_that_is_not_on_record_is_an_error(teams):
