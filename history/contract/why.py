@@ -91,6 +91,8 @@ class Cause(Wire, kw_only=True, omit_defaults=True):
     summary: str
     evidence: list[str]
     advice: str
+    # The MultiKueue worker that it happened on, where that is not the subject's cluster.
+    cluster: str | None = None
     # The wait that it belongs to. There is no `until` while that goes on.
     since: datetime | None = None
     until: datetime | None = None

@@ -15,6 +15,7 @@ from history.kubernetes.messages.eviction import (
 )
 from history.kubernetes.objects import CheckState, Workload, by_type
 from history.kubernetes.specs import stop_policy_of
+from history.lifecycle.whole_job import was_dispatched
 from history.times import SECOND, format_duration
 from history.why.evictions.aftermath import interruption_of, work_lost
 from history.why.evictions.preemption import explain_preemption
@@ -23,6 +24,7 @@ from history.why.evictions.replacements import unhealthy_nodes
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
+from history.why.parts.sides import in_cluster
 from history.why.parts.words import between, listed
 
 # The others are in the answer's list of evictions.
@@ -58,16 +60,18 @@ _EVICTIONS = {
         _ON_MANAGER,
     ),
     "FlavorMigration": ("flavor-migration", "a better flavor had come free", _MOVED),
-    "VariantEvicted": ("variant-evicted", "its admitted variant was evicted", "Ask why of that variant."),
+    "VariantEvicted": (
+        "variant-evicted",
+        "its admitted variant was evicted",
+        "That variant's eviction is not on record.",
+    ),
     "ConcurrentAdmission": ("flavor-migration", "another of its variants was admitted", _MOVED),
 }
 
 
 def explain_evictions(inquiry: Inquiry, queued: Queued, state: str, *, pods_known: bool) -> list[Chapter]:
     """The latest, newest first. One is current while the Workload is still stopping, or is deactivated."""
-    interruptions = {
-        each.id: interruption_of(queued, each, pods_known=pods_known) for each in queued.evictions
-    }
+    interruptions = {each.id: _interruption(queued, each, pods_known=pods_known) for each in queued.evictions}
     deactivated = queued.view.last("deactivated") if state == "deactivated" else None
     chapters = []
     for eviction in reversed(queued.evictions[-MOST_EXPLAINED:]):
@@ -75,9 +79,7 @@ def explain_evictions(inquiry: Inquiry, queued: Queued, state: str, *, pods_know
         if deactivated and _is_deactivation(eviction) and eviction.at >= deactivated.at - _SAME_STEP:
             current, deactivated = True, None
         when = When(_stage(queued, eviction), current, eviction.at)
-        chapters.append(
-            _explain(inquiry, queued, _of_its_variant(inquiry, eviction), when, interruptions[eviction.id])
-        )
+        chapters.append(_on_its_side(inquiry, queued, eviction, when, interruptions[eviction.id]))
         if eviction.not_before:
             span = between(eviction.not_before, eviction.at)
             inquiry.note_unknown(
@@ -96,41 +98,62 @@ def _is_deactivation(eviction: Eviction) -> bool:
 
 
 def _stage(queued: Queued, eviction: Eviction) -> str:
+    if echo := queued.stopped.get(eviction.id):
+        return _stage(echo.part.queued, echo.eviction)
     if not eviction.attempt or eviction.attempt > len(queued.attempts):
         return "running" if eviction.reason == PREEMPTED else "admission"
     attempt = queued.attempts[eviction.attempt - 1]
     return "running" if attempt.running_at else "scheduling" if attempt.admitted_at else "admission"
 
 
-def _of_its_variant(inquiry: Inquiry, eviction: Eviction) -> Eviction:
-    """Under concurrent admission, Kueue writes the real reason on the variant that held the quota."""
-    if eviction.reason != "VariantEvicted":
-        return eviction
-    real = [
-        each
-        for each in inquiry.records.evictions(inquiry.records.variants(eviction.victim.uid or ""))
-        if each.attempt and each.at <= eviction.at + SECOND and eviction.at - each.at <= _SAME_STEP
-    ]
-    return replace(real[-1], id=eviction.id) if real else eviction
+def _interruption(queued: Queued, eviction: Eviction, *, pods_known: bool) -> Interruption:
+    if echo := queued.stopped.get(eviction.id):
+        attempts, records = echo.part.queued.attempts, echo.part.inquiry.records
+        known = bool(attempts) and records.watched("Pod", attempts[-1].reserved_at)
+        found = interruption_of(echo.part.queued, echo.eviction, pods_known=known)
+        if found.run_seconds is not None:
+            return replace(found, eviction_id=eviction.id)
+    return interruption_of(queued, eviction, pods_known=pods_known)
+
+
+def _on_its_side(
+    inquiry: Inquiry, queued: Queued, eviction: Eviction, when: When, interruption: Interruption
+) -> Chapter:
+    """The real reason is on the variant that held the quota, or on the side that evicted."""
+    echo = queued.stopped.get(eviction.id)
+    if not echo or echo.eviction.id != eviction.id:
+        # A check's Retry names the worker if it can.
+        by_the_manager = eviction.reason != "AdmissionCheck" and (
+            queued.copies or was_dispatched(queued.view)
+        )
+        return _explain(
+            inquiry, queued, eviction, when, interruption, " on the manager" * bool(by_the_manager)
+        )
+    part, is_copy = echo.part, echo.part.cluster != queued.view.reference.cluster
+    where = f" on worker {part.cluster}" * is_copy
+    chapter = _explain(part.inquiry, part.queued, echo.eviction, when, interruption, where)
+    return in_cluster(chapter, part.cluster) if is_copy else chapter
 
 
 def _explain(
-    inquiry: Inquiry, queued: Queued, eviction: Eviction, when: When, interruption: Interruption
+    inquiry: Inquiry, queued: Queued, eviction: Eviction, when: When, interruption: Interruption, where: str
 ) -> Chapter:
     if eviction.reason == PREEMPTED:
-        preempted = explain_preemption(inquiry, eviction, when, interruption)
+        preempted = explain_preemption(inquiry, eviction, when, interruption, where)
         return Chapter.of(preempted, sort="interruption", gist=[IT, " was preempted"])
     if _is_deactivation(eviction):
-        chapter = _deactivation(inquiry, queued, eviction.reason, eviction.message, when)
+        chapter = _deactivation(inquiry, queued, eviction.reason, eviction.message, when, where)
     elif eviction.reason == "Unknown":
-        clause: Phrase = ["Kueue evicted ", IT, ", for a reason that is not on record"]
+        clause: Phrase = ["Kueue evicted ", IT, where, ", for a reason that is not on record"]
         chapter = Chapter.of(
             when.diagnose("evicted", clause, "Kueue's log of that time may tell the reason.")
         )
     else:
         unknown = "evicted", f"of {eviction.reason}", "Read Kueue's message, and its log."
         kind, reason, advice = _EVICTIONS.get(eviction.reason, unknown)
-        chapter = _by_kueue(when, "evicted", kind, _in_detail(inquiry, queued, eviction) or reason, advice)
+        chapter = _by_kueue(
+            when, "evicted", kind, _in_detail(inquiry, queued, eviction) or reason, advice, where
+        )
     diagnosis = chapter.diagnoses[0]
     diagnosis.cause.message, diagnosis.cause.interruption = eviction.message or None, interruption
     if lost := work_lost(interruption):
@@ -143,9 +166,9 @@ def _explain(
     return chapter
 
 
-def _by_kueue(when: When, verb: str, kind: str, reason: Phrase, advice: str) -> Chapter:
-    diagnosis = when.diagnose(kind, [f"Kueue {verb} ", IT, " because ", reason], advice)
-    return Chapter.of(diagnosis, sequel=[" because ", reason] if when.current else "")
+def _by_kueue(when: When, verb: str, kind: str, reason: Phrase, advice: str, where: str = "") -> Chapter:
+    diagnosis = when.diagnose(kind, [f"Kueue {verb} ", IT, where, " because ", reason], advice)
+    return Chapter.of(diagnosis, sequel=[where, " because ", reason] if when.current else "")
 
 
 def _in_detail(inquiry: Inquiry, queued: Queued, eviction: Eviction) -> Phrase:
@@ -195,7 +218,9 @@ def _check(queued: Queued, state: str, at: datetime) -> CheckState | None:
     return None
 
 
-def _deactivation(inquiry: Inquiry, queued: Queued, reason: str, message: str, when: When) -> Chapter:
+def _deactivation(
+    inquiry: Inquiry, queued: Queued, reason: str, message: str, when: When, where: str = ""
+) -> Chapter:
     again = f"then submit it again or {_REACTIVATE}."
     workload: Workload | None = queued.view.asked(when.at)
     rejection = _check(queued, "Rejected", when.at)
@@ -227,13 +252,13 @@ def _deactivation(inquiry: Inquiry, queued: Queued, reason: str, message: str, w
         kind, advice = "deactivated", "Read Kueue's message, and its log."
         why = f"of {reason.partition('DueTo')[2]}"
     else:
-        return _by_a_user(queued, when)
-    chapter = _by_kueue(when, "deactivated", kind, why, advice)
+        return _by_a_user(queued, when, where)
+    chapter = _by_kueue(when, "deactivated", kind, why, advice, where)
     chapter.cause.message = message or None
     return chapter
 
 
-def _by_a_user(queued: Queued, when: When) -> Chapter:
+def _by_a_user(queued: Queued, when: When, where: str) -> Chapter:
     near = [
         each for each in queued.view.facts if each.type == "deactivated" and each.at <= when.at + _SAME_STEP
     ]
@@ -245,7 +270,7 @@ def _by_a_user(queued: Queued, when: When) -> Chapter:
     who: Phrase = Name(actor) if actor else "someone"
     diagnosis = when.diagnose(
         "deactivated",
-        [who, " deactivated ", IT],
+        [who, " deactivated ", IT, where],
         f"To run it again, {_REACTIVATE}." if when.current else "Ask them why, if it was not expected.",
         evidence=["Importing the API server's audit log would tell who." * (not actor)],
     )

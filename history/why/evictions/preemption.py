@@ -9,7 +9,7 @@ from history.contract.wire import Reference
 from history.kubernetes.specs import Policy, policy_of
 from history.why.evictions.aftermath import add_aftermath, others_displaced, work_lost
 from history.why.parts.diagnoses import Diagnosis, When
-from history.why.parts.phrases import IT, name_of
+from history.why.parts.phrases import IT
 from history.why.parts.records import Inquiry
 
 _STAY_WITHIN = (
@@ -22,7 +22,7 @@ def ask_who(preemptor: Reference | None) -> str:
 
 
 def explain_preemption(
-    inquiry: Inquiry, eviction: Eviction, when: When, interruption: Interruption
+    inquiry: Inquiry, eviction: Eviction, when: When, interruption: Interruption, where: str
 ) -> Diagnosis:
     preemptor, reason = eviction.preemptor, eviction.preemption_reason or ""
     theirs = preemptor.cluster_queue if preemptor else None
@@ -32,7 +32,7 @@ def explain_preemption(
     aftermath = add_aftermath(inquiry, eviction, interruption)
     return when.diagnose(
         "preempted",
-        [IT, " was preempted by ", preemptor or "another workload", _grounds(eviction), illegal],
+        [IT, f" was preempted{where} by ", preemptor or "another workload", _grounds(eviction), illegal],
         _protection(eviction, policy),
         _STAY_WITHIN * reason.startswith("InCohort"),
         "Checkpoint often, so that a preemption costs little.",
@@ -104,7 +104,7 @@ def _protection(eviction: Eviction, policy: Policy | None) -> str:
     else:
         exposed = policy_allows(field, high + 1, high, 0.0, read_settings([]))
     if not exposed:
-        return f"With a priority above {high}, it would have been safe from {name_of(preemptor)}."
+        return f"With a priority above {high}, it would have been safe from {preemptor.label}."
     what = "a reclaim" if reason == RECLAMATION else "this"
     return (
         f"No priority protects it from {what}: ClusterQueue {preemptor.cluster_queue} has "
@@ -117,4 +117,4 @@ def _party(role: str, who: Reference | None, path: str | None) -> str:
         return ""
     queue = f"queue {path or who.cluster_queue}" if path or who.cluster_queue else ""
     priority = "" if who.priority is None else f"priority {who.priority}"
-    return f"{role}: {', '.join(filter(None, (name_of(who), queue, priority)))}."
+    return f"{role}: {', '.join(filter(None, (who.label, queue, priority)))}."

@@ -26,14 +26,6 @@ IT = Pronoun.IT
 Phrase: TypeAlias = "str | Name | Reference | Pronoun | Sequence[Phrase]"
 
 
-def name_of(reference: Reference) -> str:
-    """A variant goes by the job of its parent Workload."""
-    job = reference.root_owner
-    if job and reference.owner and reference.owner.kind == "Workload":
-        return f"{reference.namespace}/{job.name}"
-    return reference.label
-
-
 def series(items: Sequence[Phrase], total: int = 0, most: int = 3, last: str = " and ") -> Phrase:
     """As in "a, b and 4 more". `total` counts items that the caller has already left out."""
     shown = list(items[:most])
@@ -91,6 +83,6 @@ def _words(piece: str | Name | Reference | Pronoun, *, first: bool) -> SummaryPa
     if isinstance(piece, Name):
         return SummaryPart(*piece)
     if isinstance(piece, Reference) and (piece.name or piece.owner):
-        return SummaryPart(name_of(piece), piece)
+        return SummaryPart(piece.label, piece)
     text = piece if isinstance(piece, str) else piece.label if isinstance(piece, Reference) else piece.value
     return SummaryPart(text[0].upper() + text[1:] if first else text)

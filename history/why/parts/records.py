@@ -66,6 +66,31 @@ class Queued(NamedTuple):
     # Kueue's latest evictions in full, and all of them as links.
     evictions: list[Eviction]
     links: list[EvictionLink]
+    # On MultiKueue workers.
+    copies: Sequence["Part"] = ()
+    # By an eviction's id, the copy or variant whose Pods it stopped.
+    stopped: Mapping[str, "Echo"] = {}
+    # It is a slice that was to make its job larger.
+    grows: bool = False
+
+
+class Part(NamedTuple):
+    """One of a job's Workloads, with the record of its own cluster."""
+
+    inquiry: "Inquiry"
+    queued: Queued
+    pods: Pods
+
+    @property
+    def cluster(self) -> str:
+        return self.queued.view.reference.cluster
+
+
+class Echo(NamedTuple):
+    """An eviction as another of the job's Workloads has it."""
+
+    part: Part
+    eviction: Eviction
 
 
 def as_it_stood(interval: T, at: datetime) -> T:
@@ -115,8 +140,6 @@ class Records(Viewer, Protocol):
     def views(self, uids: Iterable[str]) -> list[LifeView]: ...
 
     def variants(self, uid: str) -> list[str]: ...
-
-    def evictions(self, victims: Sequence[str]) -> list[Eviction]: ...
 
     def suffered_by(self, victims: Sequence[str]) -> list[EvictionLink]: ...
 

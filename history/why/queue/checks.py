@@ -1,8 +1,9 @@
 """What stands between a reservation and admission: admission checks, and the second pass."""
 
+from history.kubernetes import multikueue
 from history.kubernetes.messages.eviction import original
 from history.kubernetes.messages.pending import Obstacle, parse_obstacles
-from history.kubernetes.objects import KUEUE, CheckState, Workload, by_type
+from history.kubernetes.objects import CheckState, Workload, by_type
 from history.kubernetes.specs import text
 from history.lifecycle.view import LifeView
 from history.times import EPOCH, SECOND
@@ -13,7 +14,6 @@ from history.why.parts.words import amount, listed, resource_name, times
 
 # Kueue puts this in place of the check's own message at an eviction.
 _RESET = "Reset to Pending after eviction"
-_MULTIKUEUE = KUEUE + "multikueue"
 
 
 def explain_reservation(inquiry: Inquiry, view: LifeView, when: When) -> Diagnosis:
@@ -24,12 +24,12 @@ def explain_reservation(inquiry: Inquiry, view: LifeView, when: When) -> Diagnos
     waiting = [each for each in checks if each.state != "Ready"]
     if not waiting and (second := _second_pass(inquiry, view, when, state)):
         return second
-    if len(waiting) == 1 and _controller(inquiry, when, waiting) == _MULTIKUEUE:
+    if len(waiting) == 1 and _controller(inquiry, when, waiting) == multikueue.CONTROLLER:
         clause = (
             f"no MultiKueue worker cluster {when.have} admitted it, so admission check {waiting[0].name} "
             f"{when.have} not passed"
         )
-        advice = "Each worker has a copy of the same name: ask why there, with --cluster."
+        advice = "Each worker has a copy of the same name: ask why there, or record the workers here too."
         return when.diagnose("admission-check", clause, advice, evidence=_states(inquiry, when, checks))
     names = listed([each.name for each in waiting])
     which = f"admission check {names} {when.have}" if waiting else f"an admission check {when.have}"

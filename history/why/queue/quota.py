@@ -12,7 +12,7 @@ from history.contract.why import Holder, QuotaFigures
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, from_units
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.phrases import IT, Phrase, name_of, series
+from history.why.parts.phrases import IT, Phrase, series
 from history.why.parts.words import amount, counted, listed, resource_name
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
@@ -224,7 +224,7 @@ class _Shortage:
 
     def _holders_evidence(self, holders: list[Holder], count: int) -> list[str]:
         lines = [
-            f"Held: {amount(self.resource, each.amount)} by {name_of(each.workload)}"
+            f"Held: {amount(self.resource, each.amount)} by {each.workload.label}"
             + (f", in ClusterQueue {each.workload.cluster_queue}." if each.workload.cluster_queue else ".")
             for each in holders
         ]

@@ -7,7 +7,7 @@ from history.contract.wire import Reference
 from history.kubernetes.messages.pending import parse_victim_count
 from history.times import EPOCH, NEVER, SECOND
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.phrases import IT, Phrase, name_of, parties
+from history.why.parts.phrases import IT, Phrase, parties
 from history.why.parts.words import amount, between, counted, listed
 from history.why.queue.hearing import Hearing
 
@@ -80,7 +80,7 @@ def _diagnose(hearing: Hearing, obstacle: results.Obstacle) -> Diagnosis | None:
 def _ask_of(other: Reference) -> str:
     if other.resolution == "hidden":
         return "Ask an administrator what holds the other workload."
-    return f"See what holds the other, with `kueue-history why {name_of(other)}`."
+    return f"See what holds the other, with `kueue-history why {other.label}`."
 
 
 def _behind(hearing: Hearing, behind: results.BehindHead) -> Diagnosis:

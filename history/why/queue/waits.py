@@ -21,6 +21,7 @@ from history.why.queue.hearing import Hearing
 from history.why.queue.remedies import add_remedies
 from history.why.queue.spell import explain_spell
 from history.why.queue.turn import is_lasting
+from history.why.queue.workers import explain_at_the_workers
 
 MOST_AHEAD = 100
 
@@ -110,7 +111,7 @@ def _past_wait(
     if not spells:
         return None
     main, hearing = _past_spell(inquiry, queued, spells[0])
-    if main.cause.kind == "unevaluated" and length < _WORTH_A_WORD:
+    if main.cause.kind in ("unevaluated", "dispatch") and length < _WORTH_A_WORD:
         return None
     if hearing and advise:
         add_remedies(hearing, main)
@@ -119,7 +120,11 @@ def _past_wait(
     parts = [main, second] if second and second.cause.kind != main.cause.kind else [main]
     diagnoses = [each for part in parts for each in part.diagnoses]
     again = any(each.admitted_at and each.admitted_at <= wait.started_at for each in queued.attempts)
-    lead = _waited(wait, again=again, longest=longest)
+    lead = _waited(
+        wait,
+        "to be admitted again" if again else "to grow" if queued.grows else "for admission",
+        longest=longest,
+    )
     chapter = Chapter(lead, diagnoses, [], "wait", since=wait.started_at)
     before = [each for each in queued.evictions if each.at <= wait.started_at][-1:]
     if before and main.cause.kind == _AFTER_EVICTION.get(before[0].reason):
@@ -154,20 +159,21 @@ def _held_by_its_preemptor(before: list[Eviction], spell: Chapter) -> Reference 
     return next((each.workload for each in cause.holders if each.workload.uid == preemptor.uid), None)
 
 
-def _waited(wait: Wait, *, again: bool, longest: bool) -> Phrase:
+def _waited(wait: Wait, what_for: str, *, longest: bool) -> Phrase:
     length = between(wait.started_at, wait.ended_at or NEVER)
     if wait.outcome == "unknown":
         return [IT, f" waited at least {length}"]
     if longest:
         return f"its longest wait lasted {length}"
     if wait.outcome == "admitted":
-        return [IT, f" waited {length} {'to be admitted again' if again else 'for admission'}"]
+        return [IT, f" waited {length} {what_for}"]
     return [IT, f" waited {length} in vain"]
 
 
 def _explain(inquiry: Inquiry, queued: Queued, phase: Phase, when: When) -> tuple[Chapter, Hearing | None]:
     if phase.state == "quota-reserved":
-        return Chapter.of(explain_reservation(inquiry, queued.view, when)), None
+        own = explain_reservation(inquiry, queued.view, when)
+        return explain_at_the_workers(own, queued, when, _explain), None
     hearing = Hearing(inquiry, queued.view, phase, when)
     if results.Held("variants") in hearing.assessment.obstacles:
         # Its variants are queued in its place, and the one that can fit tells how the wait can end.

@@ -36,6 +36,8 @@ class Narrative:
     waited: list[Waited] = field(default_factory=list)
     wait_seconds: float | None = None
     prospects: Prospects = field(default_factory=Prospects)
+    # Of a Workload: the status without its subject.
+    predicate: Phrase = ""
 
     @property
     def chapters(self) -> list[Chapter]:

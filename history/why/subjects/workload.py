@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from history.kubernetes.multikueue import worker_of
 from history.kubernetes.objects import Workload
+from history.lifecycle.whole_job import was_dispatched
 from history.lifecycle.workload.facts import outcome_of
 from history.times import SECOND, Period
 from history.why.evictions.evictions import explain_evictions
@@ -26,9 +28,8 @@ UNEVENTFUL = "nothing on record held it up or stopped it"
 
 def pods_are_known(inquiry: Inquiry, queued: Queued) -> bool:
     """If not, that none ran is not known."""
-    state: Workload | None = queued.view.asked(inquiry.at)
     since = queued.attempts[-1].reserved_at if queued.attempts else inquiry.at
-    return not (state and state.status.cluster_name) and inquiry.records.watched("Pod", since)
+    return not was_dispatched(queued.view) and inquiry.records.watched("Pod", since)
 
 
 def explain_workload(inquiry: Inquiry, queued: Queued, pods: Pods) -> Narrative:
@@ -67,8 +68,9 @@ class _WorkloadInquiry:
         )
         stage = self._stage(leading)
         state = "unknown" if self.end and outcome_of(self.end) == "unknown" else self.state
+        status = self._status(stage, leading)
         narrative = Narrative(
-            stage, state, [self.view.reference, self._status(stage, leading)], leading, earlier
+            stage, state, [self.view.reference, status], leading, earlier, predicate=status
         )
         narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
         narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
@@ -194,8 +196,8 @@ class _WorkloadInquiry:
             )
         admitted = f" was admitted {between(attempt.admitted_at or attempt.reserved_at, at)} ago"
         state: Workload | None = self.view.seen(at)
-        if state and state.status.cluster_name:
-            return f"{admitted}, to run in the MultiKueue worker cluster {state.status.cluster_name}"
+        if worker := state and worker_of(state):
+            return f"{admitted}, to run in the MultiKueue worker cluster {worker}"
         if stage == "unknown":
             return f"{admitted}, and whether its Pods are running is not on record"
         return admitted if leading else f"{admitted}, and its Pods are not running yet"

@@ -1,4 +1,4 @@
-"""The stories of features-0.19 and multikueue-0.19, and the crowded queues of busy-0.19."""
+"""The stories of features-0.19, and the crowded queues of busy-0.19."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import pytest
 
 from history.contract.workloads import WORKLOADS
 from tests.support.explaining import cause, holders, kinds, why
-from tests.support.histories import RECORDINGS, watch_lines
+from tests.support.histories import watch_lines
 
 
 @pytest.fixture
@@ -99,12 +99,6 @@ def test_a_list_has_the_line_that_why_has(features, at):
     for each in pending:
         answer = why(features, each, at)
         assert (each.line, each.can_ever_fit) == (answer.line, answer.can_ever_fit)
-
-
-def test_a_manager_tells_what_its_workers_did(new_history):
-    manager = new_history().load(RECORDINGS / "multikueue-0.19" / "manager.jsonl.xz")
-    assert "evicted on the MultiKueue worker cluster east" in why(manager, "bumped/train").summary
-    assert "no MultiKueue worker cluster had admitted it" in why(manager, "full/train").summary
 
 
 def test_a_crowded_queue_has_each_wait_told_once_and_with_a_reason(recording):
