@@ -69,9 +69,7 @@ class _WorkloadInquiry:
         stage = self._stage(leading)
         state = "unknown" if self.end and outcome_of(self.end) == "unknown" else self.state
         status = self._status(stage, leading)
-        narrative = Narrative(
-            stage, state, [self.view.reference, status], leading, earlier, predicate=status
-        )
+        narrative = Narrative(stage, state, [self.view.reference, status], leading, earlier, predicate=status)
         narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
         narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
         if self.wait:

@@ -21,11 +21,13 @@ _OTHER_SLICES = """
     FROM objects own JOIN objects o ON (o.owner_uid, o.cluster) = (own.owner_uid, own.cluster)
     JOIN workloads w ON (w.uid, w.cluster) = (o.uid, o.cluster) AND w.elastic
     LEFT JOIN attempts a ON (a.workload_uid, a.cluster) = (o.uid, o.cluster) AND a.reserved_at <= %(at)s
-    WHERE own.uid = ANY(%(uids)s::text[]) AND o.uid <> own.uid GROUP BY 1, 2, 3"""
+    WHERE own.uid = ANY(%(uids)s::text[]) AND o.uid <> own.uid AND o.namespace = own.namespace
+    GROUP BY 1, 2, 3"""
 _CAUSES = """
-    SELECT DISTINCT ON (1, 2) o.cluster, owner_uid, cause
+    SELECT DISTINCT ON (1, 2) o.cluster, o.owner_uid, cause
     FROM objects o JOIN phases p ON (p.workload_uid, p.cluster) = (o.uid, o.cluster)
-    WHERE owner_uid = ANY(%(uids)s::text[]) AND state = 'pending' AND cause <> 'unevaluated'
+    JOIN objects up ON (up.uid, up.cluster, up.namespace) = (o.owner_uid, o.cluster, o.namespace)
+    WHERE o.owner_uid = ANY(%(uids)s::text[]) AND state = 'pending' AND cause <> 'unevaluated'
       AND coalesce(explained_at, started_at) <= %(at)s AND (p.ended_at <= %(at)s) IS NOT TRUE
     ORDER BY 1, 2, cause IN ('exceeds-quota', 'no-flavor'), cause"""
 
@@ -33,7 +35,11 @@ _CAUSES = """
 def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
     """Conditions on `workloads` and `objects`. A part stays if a filter finds only that."""
     parent = objects.alias()
-    has_parent = exists().where(same_object(objects, parent, "owner_uid"), parent.c.kind == "Workload")
+    has_parent = exists().where(
+        same_object(objects, parent, "owner_uid"),
+        mirrors.is_beside(objects, parent),
+        parent.c.kind == "Workload",
+    )
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
     if not query.node and query.state in (None, "pending", "finished", "deleted", "unknown"):

@@ -3,13 +3,15 @@
 import pytest
 
 from history.contract.evictions import EVICTIONS
+from history.contract.timelines import WORKLOAD_TIMELINE, TimelineQuery
 from history.contract.usage import USAGE
 from history.contract.waits import WAITS
 from history.contract.workloads import WORKLOADS
 from history.kubernetes.multikueue import ORIGIN
+from store.queries.catalog import History
 from tests.support.accounts import totals
 from tests.support.builders import KUEUE, Scene, moment
-from tests.support.explaining import cause, why
+from tests.support.explaining import Tenant, as_text, cause, why
 from tests.support.histories import CASES
 from tests.support.snapshots import in_any_order
 
@@ -49,6 +51,18 @@ def test_slices_are_one_job_that_is_charged_once_while_they_overlap(new_history)
         assert words in answer.summary
     assert "is admitted with 2 Pods, and has waited 5s to grow to 5" in why(recorded, "grow", 15).summary
     assert why(recorded, large, 8).subject.uid == small.uid
+
+
+def test_naming_another_namespaces_owner_makes_no_part_of_its_job(new_history):
+    scene = Scene()
+    job = scene.job("grow")
+    own = scene.workload(job, 0, name="grow-1", annotations=ELASTIC).admit(1).finish(21)
+    scene.workload(job, 5, name="grow-2", annotations=ELASTIC, namespace="other").admit(6).finish(30)
+    scene.workload(own, 5, name="spot", namespace="other").admit(6).finish(30)
+    recorded = new_history().load_lines(scene.lines())
+    assert used(recorded, "workload") == {"grow-1": 20, "grow-2": 24, "spot": 24}
+    assert (recorded.workload(own.uid).parts, why(recorded, own).subject.uid) == ([], own.uid)
+    assert [each.attempt_count for each in recorded.items(WORKLOADS, jobs=True)] == [1, 1, 1]
 
 
 def test_variants_are_one_job(new_history):
@@ -158,3 +172,20 @@ def test_a_namesake_that_ran_in_its_own_cluster_or_at_another_time_is_no_origina
     recorded = fleet.load(new_history(), "hub", "a")
     assert used(recorded, "cluster") == {"hub": 100 if ran_here else 10, "a": 10}
     assert len(recorded.items(WORKLOADS, jobs=True)) == 2
+
+
+def test_a_tenant_of_both_sides_is_not_told_who_of_another_namespace_preempted_on_the_worker(new_history):
+    fleet = Fleet()
+    original, copy = fleet.original(0), fleet.copy("a", 1).admit(1)
+    fleet.hand_over(original, copy, 2)
+    secret = copy.scene.workload(None, 9, name="merger", namespace="legal", priority=9)
+    copy.preempt(10, by=secret).release(11)
+    original.evict(12, "AdmissionCheck", "At least one admission check is false").release(12)
+    recorded, tenant = fleet.load(new_history(), "hub", "a"), Tenant("team")
+    answer = why(recorded, original, access=tenant)
+    assert "preempted on worker a by a workload in another namespace" in answer.summary
+    timeline = History(recorded.database, tenant).ask(
+        WORKLOAD_TIMELINE, TimelineQuery(uid=original.uid, cluster="hub")
+    )
+    assert [each.preemptor.resolution for each in timeline.items if each.type == "evicted"] == ["hidden"]
+    assert not [each for each in ("merger", "legal", secret.uid) if each in as_text([answer, timeline])]
