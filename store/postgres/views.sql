@@ -113,9 +113,9 @@ SELECT cluster, workload_uid, namespace, nullif(waits.cluster_queue, '') AS clus
        waits.outcome, waits.cause,
        date_part('epoch', coalesce(
            waits.ended_at, CASE WHEN started_at <= workloads_until THEN workloads_until ELSE recorded_until END
-       ) - started_at) AS wait_seconds
+       ) - started_at) AS wait_seconds, {has_original} AS copy
 FROM (waits JOIN reporting.clusters USING (cluster))
-LEFT JOIN (SELECT cluster, uid AS workload_uid, namespace FROM workloads) w USING (cluster, workload_uid)
+LEFT JOIN (SELECT cluster, uid, uid AS workload_uid, namespace FROM workloads) w USING (cluster, workload_uid)
 WHERE (waits.ended_at < pruned_before) IS NOT TRUE;
 
 -- As history.journal.coverage has it. Each span is held open for a second, since a shorter hole is none.

@@ -150,6 +150,8 @@ def test_the_views_and_the_series_agree_with_the_reports(fleet):
         )
         evicted = set(connection.scalars(text("SELECT id FROM reporting.evictions WHERE NOT echo")))
         jobs = set(connection.scalars(text("SELECT uid FROM reporting.workloads WHERE NOT copy")))
+        waits = connection.scalar(text("SELECT count(*) FROM reporting.waits WHERE NOT copy"))
+    assert waits == sum(each["count"] for each in fleet.ask(WAITS).items)
     assert once == pytest.approx(reserved("east", "west"), abs=0.1)
     assert own == pytest.approx(reserved("manager"), abs=0.1)
     assert evicted == {each.id for each in fleet.items(EVICTIONS)}
