@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Row, and_, func, select
+from sqlalchemy import ColumnElement, FromClause, Row, and_, select
 
 from history.contract.wire import JobOwner, Reference
 from history.errors import NotFoundError, UsageError
 from store.postgres import bulk
-from store.postgres.schema import objects, pods, workloads
+from store.postgres.schema import objects, pods
 from store.queries.reading.reader import Reader, among
 
 # (cluster, uid)
@@ -146,21 +146,6 @@ def descendants(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Row[A
         level = {row.uid for row in rows} - found.keys()
         found |= {row.uid: row for row in rows}
     return list(found.values())
-
-
-def slices_of(reader: Reader, workload: Row[Any]) -> list[str]:
-    """The UIDs of all Workloads of an elastic job, oldest first; for any other Workload, its own."""
-    family = reader.connection.scalars(
-        select(objects.c.uid)
-        .join(workloads, same_object(workloads, objects))
-        .where(
-            objects.c.owner_uid == func.coalesce(workload.owner_uid, ""),
-            objects.c.cluster == workload.cluster,
-            workloads.c.elastic,
-        )
-        .order_by(objects.c.created_at, objects.c.uid)
-    ).all()
-    return list(family) if workload.uid in family else [workload.uid]
 
 
 def pods_of(reader: Reader, cluster: str, workload_uids: Iterable[str]) -> list[str]:

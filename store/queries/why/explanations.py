@@ -12,26 +12,33 @@ from history.contract.why import Explanation, WhyQuery
 from history.contract.wire import Reference
 from history.kubernetes.messages.scheduling import parse_created_pod
 from history.lifecycle.view import LifeView
-from history.lifecycle.workload.facts import is_elastic
 from history.lifecycle.workload.rows import Charge, Phase, Wait
 from history.times import NEVER
 from history.why.explanation import ended_at, explain, not_yet, unknown_periods
-from history.why.parts.records import Inquiry, Pods, PodSpan, Queued
+from history.why.parts.records import Inquiry, Part, Pods, PodSpan, Queued
 from history.why.subjects.narrative import Narrative
 from history.why.subjects.owner import explain_owner
 from history.why.subjects.pod import explain_pod
-from history.why.subjects.workload import explain_workload
+from history.why.subjects.whole_job import explain_job
 from store.postgres import schema
 from store.postgres.schema import objects, pods
+from store.queries.reading.job_parts import JobParts, echoes_among, parts_of, without_the_managers_pods
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
-from store.queries.reading.references import descendants, find_object, slices_of
+from store.queries.reading.references import descendants, find_object
 from store.queries.why.records import MOST_EVICTIONS, StoredRecords
 
 _MOST_OWNERS = 50
+# Of a job's earlier slices, its variants and its copies, each.
+_MOST_PARTS = 30
 
 
 def workload_why(reader: Reader, query: WhyQuery) -> Explanation:
-    return _Gathering(reader, query, find_object(reader, query.uid, "Workload")).explain()
+    return _of_its_job(reader, query, find_object(reader, query.uid, "Workload"))
+
+
+def _of_its_job(reader: Reader, query: WhyQuery, workload: Row[Any]) -> Explanation:
+    job = parts_of(reader, workload, query.at)
+    return _Gathering(reader, query, job.lead).explain(job)
 
 
 def pod_why(reader: Reader, query: WhyQuery) -> Explanation:
@@ -47,7 +54,9 @@ def owner_why(reader: Reader, query: WhyQuery) -> Explanation:
         )
     )
     made = [each for each in own if each.created_at <= (query.at or NEVER)]
-    return _Gathering(reader, query, max(made, key=lambda each: each.created_at, default=owner)).explain()
+    if made:
+        return _of_its_job(reader, query, max(made, key=lambda each: each.created_at))
+    return _Gathering(reader, query, owner).explain()
 
 
 class _Gathering:
@@ -61,14 +70,42 @@ class _Gathering:
         self.evictions: list[Eviction] = []
         self.eviction_count = 0
 
-    def explain(self) -> Explanation:
+    def explain(self, job: JobParts | None = None) -> Explanation:
         subject = self.subject
         if subject.created_at > self.at:
             reference = self.records.references([subject.uid])[subject.uid]
             return self._answer(reference, not_yet(reference, self.at, subject.created_at))
-        return {"Workload": self._workload, "Pod": self._pod}.get(subject.kind, self._owner)()
+        if job:
+            return self._job(job)
+        return self._pod() if subject.kind == "Pod" else self._owner()
 
-    def _workload(self) -> Explanation:
+    def _job(self, job: JobParts) -> Explanation:
+        lead = self._part([each.uid for each in job.slices])
+        earlier = job.slices[: [each.uid for each in job.slices].index(job.lead.uid)]
+        slices, variants = (self._others(rows, with_pods=False) for rows in (earlier, job.variants))
+        copies, echoes = self._others(job.copies, with_pods=True), echoes_among(self.reader, job)
+        narrative = explain_job(lead, slices, variants, copies, echoes)
+        repeats = echoes.keys() & {each.id for each in self.evictions}
+        self.evictions = [each for each in self.evictions if each.id not in repeats]
+        self.eviction_count -= len(repeats)
+        view = lead.queued.view
+        return self._answer(view.reference, narrative, view, lead.queued.phases, job)
+
+    def _others(self, rows: Sequence[Row[Any]], *, with_pods: bool) -> list[Part]:
+        made, parts = [each for each in rows if each.created_at <= self.at], []
+        if len(made) > _MOST_PARTS:
+            self.inquiry.note_unknown(
+                f"Of its {len(made):,} other Workloads, only the last {_MOST_PARTS} are read."
+            )
+        for row in made[-_MOST_PARTS:]:
+            other = _Gathering(self.reader, WhyQuery(uid=row.uid, at=self.at), row)
+            other.inquiry.unknowns = self.inquiry.unknowns
+            parts.append(other._part([row.uid] * with_pods))
+            self.evictions += other.evictions
+            self.eviction_count += other.eviction_count
+        return parts
+
+    def _part(self, with_pods_of: Sequence[str]) -> Part:
         subject, makers = self.subject, []
         if subject.owner_uid and subject.owner_kind not in ("Pod", "Workload"):
             makers = [subject.owner_uid]
@@ -77,13 +114,9 @@ class _Gathering:
                 makers += [each.uid for each in below if each.kind not in ("Pod", "Workload")]
         view, *owners = self.records.views([subject.uid, *makers[:_MOST_OWNERS]])
         spans = []
-        if self.sees_pods:
-            elastic = any(is_elastic(each.state) for each in view.versions)
-            uids = slices_of(self.reader, subject) if elastic else [subject.uid]
-            spans = self._unseen_pods(owners) + self.records.pod_spans(uids, "workload_uid")
-        queued = self._queued(view)
-        narrative = explain_workload(self.inquiry, queued, self._pods(spans, owners))
-        return self._answer(queued.view.reference, narrative, view, queued.phases)
+        if self.sees_pods and with_pods_of:
+            spans = self._unseen_pods(owners) + self.records.pod_spans(with_pods_of, "workload_uid")
+        return Part(self.inquiry, self._queued(view), self._pods(spans, owners if with_pods_of else []))
 
     def _pod(self) -> Explanation:
         uid = self.subject.uid
@@ -152,9 +185,12 @@ class _Gathering:
         narrative: Narrative,
         view: LifeView | None = None,
         phases: Sequence[Phase] = (),
+        job: JobParts | None = None,
     ) -> Explanation:
         kinds = ("Pod", "Event") if subject.kind == "Pod" else LIFE_KINDS
         until = (ended_at(view) or self.at) if view and narrative.stage == "ended" else self.asked_at
+        since = min(self.subject.created_at, self.at)
+        coverage = self.reader.coverage(kinds, since, until, None if job else self.cluster)
         return explain(
             self.inquiry,
             subject,
@@ -163,5 +199,5 @@ class _Gathering:
             evictions=sorted(self.evictions, key=lambda each: each.at)[-MOST_EVICTIONS:],
             eviction_count=self.eviction_count,
             unknown_periods=unknown_periods(view, phases) if view else [],
-            coverage=self.reader.coverage(kinds, min(self.subject.created_at, self.at), until, self.cluster),
+            coverage=without_the_managers_pods(coverage, job) if job else coverage,
         )

@@ -150,9 +150,6 @@ class StoredRecords(StoredViewer):
     def describe(self, rows: Sequence[Row[Any]]) -> list[Eviction]:
         return describe(self.reader, rows, judgements_of(self.reader, rows)) if rows else []
 
-    def evictions(self, victims: Sequence[str]) -> list[Eviction]:
-        return self.describe(self.eviction_rows(victims)[-MOST_EVICTIONS:])
-
     def suffered_by(self, victims: Sequence[str]) -> list[EvictionLink]:
         return self._links("victim_uid", victims)
 
