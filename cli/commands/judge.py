@@ -1,5 +1,7 @@
 """`judge`."""
 
+from contextlib import suppress
+
 import click
 
 from cli.output.progress import progress_bar
@@ -34,6 +36,8 @@ def judge(cluster: str | None, storage: Storage) -> None:
 
 
 def judge_if_few(database: Database, cluster: str | None = None) -> None:
-    """After other work, which it must not hold up for long."""
-    if None in store_all_verdicts(database, cluster, most=_FEW).values():
-        note("The view reporting.verdicts lacks many verdicts until you run `kueue-history judge`.")
+    """After other work, which it must neither hold up for long nor make seem to have failed."""
+    with suppress(Exception):
+        if None not in store_all_verdicts(database, cluster, most=_FEW).values():
+            return
+    note("The view reporting.verdicts lacks verdicts until you run `kueue-history judge`.")
