@@ -108,3 +108,14 @@ def test_a_violation_is_shown_with_its_evidence_whether_or_not_it_was_stored(new
         connection.exec_driver_sql("INSERT INTO set_aside VALUES (3, %s, 'default')", (moment(95),))
     hidden = history.ask(AUDIT, **calm)
     assert (hidden.conclusion, hidden.records[0].set_aside[0].seq) == ("inconclusive", 3)
+
+
+def test_a_cluster_whose_record_begins_later_has_a_gap(new_history):
+    history = new_history()
+    for cluster, start in (("old", 0), ("new", 60)):
+        scene = Teams()
+        scene.thing("ClusterQueue", cluster, start, {}, namespace="")
+        history.load_lines(scene.ending(100), cluster=cluster)
+    audit = history.ask(AUDIT)
+    late = [(gap.cluster, gap.end) for gap in audit.coverage.gaps if gap.reason == "before-recording"]
+    assert (audit.conclusion, late) == ("inconclusive", [("new", moment(60))])
