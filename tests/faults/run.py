@@ -27,7 +27,7 @@ from psycopg import pq
 
 from history.errors import UnavailableError
 from history.kubernetes.kinds import KUEUE_GROUP
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from ingest.watch import listing
 from ingest.watch.watcher import Watcher
 from store.postgres.database import Database

@@ -1,6 +1,6 @@
 from contextlib import ExitStack, closing
 
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from tests.support.control_plane import wait_for
 from tests.support.failover import execute, replicated_postgres
 from tests.support.histories import Recorded

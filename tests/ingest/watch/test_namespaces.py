@@ -11,7 +11,7 @@ from history.contract.pods import PODS
 from history.contract.status import STATUS
 from history.contract.workloads import WORKLOAD, WORKLOADS
 from history.kubernetes.kinds import KUEUE_GROUP
-from history.kubernetes.trimming import Rules
+from history.kubernetes.rules import Rules
 from store.postgres import tables
 from store.queries.catalog import History
 from tests.support.control_plane import ref, wait_for
