@@ -153,6 +153,14 @@ class _Findings:
                 for each in sorted(starved, key=lambda each: -each.starved_seconds)
             ]
             yield f"Starved of its own quota, with no breach proved: {_some(named, ', ')}."
+        applied = {(each.objective.cluster_queue, each.objective.cohort) for each in facts.results}
+        scopes = dict.fromkeys((each.cluster_queue, each.cohort) for each in facts.objectives.items)
+        if idle := [
+            f'"{queue or cohort}"'
+            for queue, cohort in scopes
+            if (queue, cohort) not in {*applied, (None, None)}
+        ]:
+            yield f"The objectives for {_some(idle, ', ')} applied to no queue in this period."
         yield from self._verdicts()
         yield from self._lost()
         if edits := [each.change for each in facts.changes if each.change.type == "edited"]:

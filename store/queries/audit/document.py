@@ -10,6 +10,7 @@ from history.contract.cost import CostQuery
 from history.contract.fairness import FairnessQuery
 from history.contract.usage import UsageQuery
 from history.contract.waits import WaitsQuery
+from history.contract.wire import Gap
 from history.errors import NotFoundError, UsageError
 from history.reports.audit.changes import with_waits
 from history.reports.audit.evidence import ClusterEvidence
@@ -18,7 +19,7 @@ from history.reports.audit.results import results_of
 from history.reports.inputs.entries import named
 from history.reports.inputs.objectives import DEFAULTS, read_objectives
 from history.reports.window import recorded_window
-from history.times import Period
+from history.times import SECOND, Period
 from store.postgres.schema import revisions
 from store.queries.audit import evidence
 from store.queries.cost import report_cost
@@ -39,15 +40,17 @@ def audit(reader: Reader, query: AuditQuery) -> Audit:
     window = since, until = _window(reader, query)
     # Otherwise a gap at the record's end would grow with the clock.
     reader.now = until
-    coverage = reader.coverage(kinds_that_matter(reader), query.since, until)
+    kinds = kinds_that_matter(reader)
+    coverage = reader.coverage(kinds, query.since, until)
     clusters = {}
     for name in reader.clusters:
-        gaps = [
-            (each.start, each.end) for each in (*coverage.gaps, *coverage.filters) if each.cluster == name
-        ]
         # One cluster's record can begin later than another's.
-        first = reader.records[name].first_at or until
-        clusters[name] = ClusterEvidence(name, window, [*gaps, (since, max(since, first))])
+        first = min(reader.records[name].first_at or until, until)
+        if not query.since and first - since >= SECOND:
+            coverage.gaps.append(Gap(name, kinds, since, first, "before-recording"))
+            coverage.complete = False
+        gaps = [each for each in (*coverage.gaps, *coverage.filters) if each.cluster == name]
+        clusters[name] = ClusterEvidence(name, window, [(each.start, each.end) for each in gaps])
 
     scope: dict[str, Any] = {"since": since, "until": until, "timezone": query.timezone}
     by_queue: dict[str, Any] = scope | {"group_by": "cluster,clusterQueue"}
