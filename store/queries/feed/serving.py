@@ -25,7 +25,8 @@ _PATIENCE_SECONDS = 10
 _PAUSE_SECONDS = 0.05
 _NOBODY_PUBLISHES = (
     "the feed is not up to date, and this database role can only read. Start the watcher with --feed, which "
-    "keeps it up to date; if it has that already, try again when it has caught up"
+    "keeps it up to date, and try again when it has caught up. After an import, run `kueue-history feed` "
+    "once as a role that can write"
 )
 
 
