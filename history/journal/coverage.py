@@ -114,7 +114,9 @@ class ClusterCoverage:
 
     @cached_property
     def _imports(self) -> list[Period]:
-        return merge(span for spans, _ in groupby(self.imported.values()) for span in spans)
+        # Kinds that have the same spans then stand together, and count once.
+        distinct = groupby(sorted(self.imported.values(), key=len))
+        return merge(span for spans, _ in distinct for span in spans)
 
     @cached_property
     def horizon(self) -> datetime | None:

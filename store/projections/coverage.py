@@ -19,7 +19,8 @@ from store.postgres import bulk, schema
 _SPANS = """
     SELECT array_agg(kind) AS kinds, from_file, filtered, namespace, missed, starts, ends FROM (
         SELECT kind, from_file, filtered, namespace, missed,
-               array_agg(started_at) AS starts, array_agg(ended_at) AS ends
+               array_agg(started_at ORDER BY started_at, ended_at) AS starts,
+               array_agg(ended_at ORDER BY started_at, ended_at) AS ends
         FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
         GROUP BY 1, 2, 3, 4, 5
     ) of_kind GROUP BY 2, 3, 4, 5, 6, 7"""
