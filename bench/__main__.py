@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from bench import bulk, live, maintenance, questions
+from bench import bulk, live, maintenance, questions, replay
 from bench.rig import Rig, query
 from store.postgres.embedded import embedded_postgres
 
@@ -18,6 +18,7 @@ PARTS = {
     "questions": questions.measure,
     "preempted": questions.measure_preempted,
     "million": questions.measure_million,
+    "replay": replay.measure,
     "maintenance": maintenance.measure,
     "cold-start": live.measure_cold_start,
     "soak": live.measure_soak,

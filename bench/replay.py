@@ -2,10 +2,10 @@
 
 import json
 import random
-import subprocess
 from collections.abc import Callable
+from tempfile import TemporaryFile
 
-from bench.rig import PROGRAM, Rig, command, query, report
+from bench.rig import Rig, command, query, report
 from bench.traffic import traffic
 from tests.support.builders import Scene
 
@@ -31,10 +31,10 @@ def _grow(
         for added in (range(small), range(small, parts)):
             command("import", "-", "--database-url", url, feed=map(lines, added))
             query(url, "VACUUM ANALYZE")
-            cost = command("what-if", *proposal, "--database-url", url)
-            answer = json.loads(
-                subprocess.check_output([*PROGRAM, "what-if", *proposal, "-o", "json", "--database-url", url])
-            )
+            with TemporaryFile() as file:
+                cost = command("what-if", *proposal, "-o", "json", "--database-url", url, output=file)
+                file.seek(0)
+                answer = json.load(file)
             pending = max(answer["total"]["series"]["proposed"]["pending"])
             report(
                 f"`what-if` of {what}, {added.stop * each:,} Workloads",

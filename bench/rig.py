@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import psycopg
 
@@ -58,7 +58,7 @@ def memory_mib(pid: int, field: str) -> float:
     return (int(found[1]) / 1024 if found else 0) + sum(memory_mib(int(each), field) for each in children)
 
 
-def command(*arguments: object, feed: Iterable[bytes] = ()) -> Cost:
+def command(*arguments: object, feed: Iterable[bytes] = (), output: IO[bytes] | None = None) -> Cost:
     """Runs `kueue-history` to its end, from start-up on."""
     peaks, ended = [0.0], Event()
 
@@ -69,7 +69,7 @@ def command(*arguments: object, feed: Iterable[bytes] = ()) -> Cost:
 
     began = time.perf_counter()
     with subprocess.Popen(
-        [*PROGRAM, *map(str, arguments)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+        [*PROGRAM, *map(str, arguments)], stdin=subprocess.PIPE, stdout=output or subprocess.DEVNULL
     ) as process:
         Thread(target=sample, daemon=True).start()
         assert process.stdin

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from history.admission import settings as switches
 from history.admission.flavors import Assignment, Mode, nominate, searches
+from history.admission.lines import group_of
 from history.admission.results import (
     Assessment,
     AwaitingPodsReady,
@@ -22,7 +23,7 @@ from history.admission.results import (
     TakenByThoseAhead,
 )
 from history.admission.scheduler import Entry, decide, reserve
-from history.admission.snapshot import Snapshot, group_of, shares_by_usage
+from history.admission.snapshot import Snapshot
 from history.admission.tree import QuotaNode
 from history.admission.workloads import WorkloadInfo
 from history.kubernetes.quantities import Amounts
@@ -234,5 +235,5 @@ def _head(snapshot: Snapshot, queue: QuotaNode) -> Iterator[Entry]:
 def order_is_known(snapshot: Snapshot, queue: QuotaNode) -> bool:
     """Not if Workloads may be missing, or if the order goes by a usage that is not on record."""
     waiting = {each.local_queue for each in snapshot.fronts(queue)}
-    by_usage = shares_by_usage(queue) and len(waiting) > 1
+    by_usage = queue.shares_by_usage and len(waiting) > 1
     return "Workload" not in snapshot.unrecorded and (not by_usage or waiting <= snapshot.samples.keys())

@@ -9,7 +9,6 @@ from msgspec import Struct
 from history.admission import settings as switches
 from history.admission.configuration import Flavor
 from history.admission.demands import Demand, Option, demands_of
-from history.admission.demands import unsuitable as unsuitable
 from history.admission.preemption import find_victims
 from history.admission.results import (
     Grant,

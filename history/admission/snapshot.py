@@ -11,9 +11,7 @@ from msgspec.structs import replace
 
 from history.admission import settings as switches
 from history.admission.configuration import Configuration, LocalQueueKey
-from history.admission.lines import Line
-from history.admission.lines import group_of as group_of
-from history.admission.lines import line_order as line_order
+from history.admission.lines import Line, group_of, line_order
 from history.admission.results import (
     InactiveQueue,
     MissingQueue,
@@ -290,10 +288,6 @@ class Snapshot:
     def waiting_in(self, queue: QuotaNode) -> list[WorkloadInfo]:
         groups = self.lines[queue.name].groups.values()
         return self.in_order(queue, [self.workloads[uid] for members in groups for _, uid in members])
-
-
-def shares_by_usage(queue: QuotaNode) -> bool:
-    return queue.shares_by_usage
 
 
 def rooms_of(info: WorkloadInfo, placement: Mapping[str, Mapping[Leaf, int]]) -> dict[Leaf, Room]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from datetime import datetime
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -93,7 +94,11 @@ class Sweep:
         self._unrecorded, self._readings = unrecorded, readings or Readings()
         self._snapshot: Snapshot | None = None
         self._in_force: dict[int, Revision] = {}
-        self._api_version = next((each.state.api_version for each in self.steps if each.state), "")
+        queues = list(queues)
+        states = chain(
+            (each.state for each in self.steps), (each.state for life in queues for each in life.versions)
+        )
+        self._api_version = next((each.api_version for each in states if each), "")
         self._shares_reported = False
         changes: list[tuple[datetime, Step | Config | tuple[bool, int, Revision | BoundPod]]] = [
             (step.at, step) for step in self.steps

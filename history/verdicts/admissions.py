@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from history.admission.flavors import unsuitable
+from history.admission.demands import unsuitable
 from history.admission.snapshot import Snapshot
 from history.admission.tree import Balance, QuotaNode
 from history.admission.workloads import WorkloadInfo, info_of

@@ -8,8 +8,9 @@ from itertools import groupby, pairwise
 
 from history.admission.assessment import either, unrecorded_for
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
+from history.admission.lines import group_of
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
-from history.admission.snapshot import Snapshot, group_of, shares_by_usage
+from history.admission.snapshot import Snapshot
 from history.admission.sweep import is_preempting
 from history.admission.tree import QuotaNode
 from history.admission.workloads import WorkloadInfo
@@ -131,7 +132,7 @@ class Turn:
     def _surely_passed_over(self, info: WorkloadInfo) -> bool:
         case, last = self.case, self.waiting[0]
         queue, own = last.tree.queues[self.queue], last.workloads[self.uid]
-        if shares_by_usage(queue) and info.local_queue != own.local_queue:
+        if queue.shares_by_usage and info.local_queue != own.local_queue:
             return False
         groups = len(last.lines[self.queue].groups)
         if self.strategy == "StrictFIFO":

@@ -13,8 +13,8 @@ from store.postgres import bulk
 
 _WHOLE = f"""
     SELECT wanted, body FROM unnest(%(subjects)s::bigint[]) AS wanted, LATERAL (
-        SELECT body FROM blocks WHERE subject = wanted
-        UNION ALL SELECT body FROM journal WHERE subject = wanted AND {COUNTED} OFFSET 0
+        SELECT last_seq, body FROM blocks WHERE subject = wanted
+        UNION ALL SELECT seq, body FROM journal WHERE subject = wanted AND {COUNTED} ORDER BY 1
     ) found"""
 
 _AROUND = f"""
@@ -28,7 +28,7 @@ _AROUND = f"""
 
 
 def texts_about(connection: Connection, subjects: Collection[int]) -> dict[int, list[bytes]]:
-    """In no order."""
+    """In the journal's order."""
     return _texts(connection, _WHOLE, subjects)
 
 

@@ -8,17 +8,17 @@ from operator import attrgetter, itemgetter
 
 from sqlalchemy import exists, select
 
-from history.admission.configuration import KINDS
+from history.admission.configuration import KINDS, configuration_of
 from history.admission.excerpts import Excerpts
 from history.admission.readings import Readings
 from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
-from history.admission.snapshot import Snapshot, shares_by_usage
+from history.admission.snapshot import Snapshot
 from history.admission.sweep import BoundPod, Sweep
 from history.admission.tree import QuotaNode
 from history.journal.spans import merge
 from history.kubernetes.objects import Config, Workload
 from history.lifecycle.life import Life
-from history.lifecycle.revisions import Revision, stretches
+from history.lifecycle.revisions import Revision, newest_of_each_name, stretches
 from history.times import Period
 from store.journal import codec
 from store.journal.states import texts_about, texts_around
@@ -84,6 +84,23 @@ class Sweeps:
             self._readings,
         )
 
+    def of_setups(
+        self, recorded: list[Revision], revisions: list[Revision], since: datetime, until: datetime
+    ) -> Sweep:
+        """With no Workloads, and with `revisions` in the place of those that are on record."""
+        reader, cluster, last = self._reader, self._cluster, configuration_of(newest_of_each_name(revisions))
+        placed = {name for name, flavor in last.flavors.items() if flavor.topology}
+        reporting = _reporting(
+            recorded, list(last.tree.queues.values()), FAIR_SHARING in last.settings.recorded
+        )
+        return Sweep(
+            revisions + (revisions_during(reader, cluster, ["Node"], since, until) if placed else []),
+            (),
+            self._queue_lives(sorted(reporting), since, until),
+            _pods(reader, cluster, since, until, placed) if placed else (),
+            self._unrecorded,
+        )
+
     def _workload_lives(self, uids: list[str], since: datetime, until: datetime) -> Iterator[Life[Workload]]:
         keys = {codec.subject_key(self._cluster, uid): uid for uid in uids if uid not in self._excerpts}
         texts = texts_about(self._reader.connection, keys)
@@ -112,7 +129,7 @@ class Sweeps:
 
 def _reporting(revisions: list[Revision], wanted: list[QuotaNode], knows_fair_sharing: bool) -> set[str]:
     """The LocalQueues whose usage orders a line, and one ClusterQueue to show whether fair sharing is on."""
-    by_usage = {each.name for each in wanted if shares_by_usage(each)}
+    by_usage = {each.name for each in wanted if each.shares_by_usage}
     uids = {
         each.uid
         for each in revisions

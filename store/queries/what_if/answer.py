@@ -23,9 +23,9 @@ from history.times import TICK, Period
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
 from store.queries.reporting.accounts import RIGHTS, kinds_that_matter
+from store.queries.snapshots import Sweeps
 from store.queries.what_if.effort import EFFORT, carry_out
 from store.queries.what_if.recorded import recorded_curves
-from store.queries.what_if.setups import setups_of
 from store.queries.what_if.workloads import WorkloadLoader
 
 # Of the whole effort.
@@ -57,7 +57,8 @@ def what_if(reader: Reader, query: WhatIfQuery) -> WhatIf:
     later = revisions_during(reader, cluster, [*SPECS, "Topology", "AdmissionCheck"], until, None)
     applied = proposal.applied_to(recorded, later, since, until)
     sides = [recorded, applied.revisions] if proposal.parts else [recorded]
-    setups = setups_of(reader, cluster, since, until, sides)
+    sweeps = Sweeps(reader, cluster)
+    setups = [sweeps.of_setups(recorded, each, since, until) for each in sides]
 
     progress = _Progress(reader)
     experiment = _experiment(reader, cluster, (since, until), setups[0], progress)

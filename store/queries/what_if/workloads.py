@@ -11,12 +11,14 @@ from history.kubernetes.objects import Workload
 from history.lifecycle.life import Life
 from history.reports.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded
 from history.reports.replay.requests import Requests, whole_state
-from store.journal.newest import newest_first
+from store.journal import codec
+from store.journal.states import texts_about
 from store.postgres import bulk
 from store.queries.reading.reader import Reader
 
 # Bounds the memory that their entries take.
-_AT_A_TIME = 2000
+_AT_A_TIME = 500
+_IS_WORKLOAD = b'"shape":"workload"'
 
 
 def _seconds(column: str) -> str:
@@ -94,12 +96,19 @@ class WorkloadLoader:
             for uid, *charge in bulk.execute(connection, _CHARGES, cluster=self._cluster, uids=charged):
                 found[uid].charges.append(Charge(*charge))
             in_full = {row.uid for row in rows if row.edited} | (charged if has_topology else set())
-            self._read_lives([found[uid] for uid in in_full], requests)
-            for uid, states in newest_first(connection, self._cluster, found.keys() - in_full):
-                if state := whole_state(states):
-                    found[uid].requests = [(-inf, requests.of(state))]
+            self._read_lives([found[uid] for uid in sorted(in_full)], requests)
+            self._read_last_states([each for uid, each in found.items() if uid not in in_full], requests)
             yield from (each for each in found.values() if each.requests)
             advance(len(rows))
+
+    def _read_last_states(self, workloads: list[Recorded], requests: Requests) -> None:
+        """Of one that was never edited, any state tells what it asked for. So only about one is decoded."""
+        by_key = {codec.subject_key(self._cluster, each.uid): each for each in workloads}
+        texts = texts_about(self._reader.connection, by_key)
+        for key, each in by_key.items():
+            seen = (codec.parse(text).object for text in reversed(texts[key]) if _IS_WORKLOAD in text)
+            if state := whole_state(state for state in seen if isinstance(state, Workload)):
+                each.requests = [(-inf, requests.of(state))]
 
     def _read_lives(self, workloads: list[Recorded], requests: Requests) -> None:
         loader = self._reader.loader(self._cluster)
