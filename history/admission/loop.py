@@ -106,12 +106,17 @@ class LiveSnapshot(Snapshot):
             if not shelf:
                 del waiting.needy[need]
             elif reach.may_meet(need):
-                hopeful.append(self.workloads[shelf[0][2]])
+                hopeful.append(shelf[0])
         if not hopeful:
             waiting.is_woken = False
             return head
-        rivals = [*hopeful, head] if head else hopeful
-        first = self.in_order(queue, rivals)[0] if len(rivals) > 1 else rivals[0]
+        # Shelves are in the order of the line, but for usage.
+        rivals = [
+            self.workloads[front[2]] for front in (hopeful if queue.shares_by_usage else [min(hopeful)])
+        ]
+        first = (
+            self.in_order(queue, [*rivals, head] if head else rivals)[0] if head or rivals[1:] else rivals[0]
+        )
         if first is not head:
             waiting.move(first, waiting.awake)
         return first

@@ -23,6 +23,8 @@ class Reach:
     def __init__(self, snapshot: Snapshot, queue: QuotaNode, held: Mapping[int, Units]) -> None:
         """`held` is what the queue's Workloads of each priority hold."""
         self._snapshot, self._queue, self._held = snapshot, queue, held
+        # By priority and slot.
+        self._limits: dict[tuple[int, Slot], float] = {}
         self._available: dict[Slot, int] = {}
         # What it may get with no victim in its own queue, and the most that it may preempt for.
         self._bounds: dict[Slot, tuple[float, float]] = {}
@@ -54,12 +56,15 @@ class Reach:
         return None
 
     def _may_get(self, priority: int, slot: Slot, units: int) -> bool:
-        if (available := self._available.get(slot)) is None:
-            available = self._available[slot] = self._snapshot.balance.headroom(self._queue, slot)
-        if units <= available or units <= 0:
-            return True
-        base, most = self._bounds.get(slot) or self._work_out(slot, available)
-        return units <= most and (units <= base or units <= base + self._preemptible(priority, slot))
+        if (limit := self._limits.get((priority, slot))) is None:
+            if (available := self._available.get(slot)) is None:
+                available = self._available[slot] = self._snapshot.balance.headroom(self._queue, slot)
+            if units <= available:
+                return True
+            base, most = self._bounds.get(slot) or self._work_out(slot, available)
+            by_preempting = most if most <= base else min(most, base + self._preemptible(priority, slot))
+            limit = self._limits[priority, slot] = max(0, available, by_preempting)
+        return units <= limit
 
     def _preemptible(self, priority: int, slot: Slot) -> int:
         """What those hold whom it may preempt in its own queue."""

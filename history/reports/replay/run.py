@@ -40,7 +40,7 @@ class _Job:
         self.turn = 0
         self.is_over = False
         self.running_at = inf
-        # How often in a row it was preempted as soon as it had quota.
+        # How often in a row it was preempted soon after it got quota, with no job coming or going between.
         self.streak = 0
         # Each size of its present reservation, and since when it has had it.
         self.sizes: list[tuple[float, Reservation]] = []
@@ -58,6 +58,8 @@ class Run:
         self._slices: dict[tuple[str, str], _Job] = {}
         self._timers: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
         self._timers_set = 0
+        # When a job last came or went.
+        self._news_at = -inf
         self._waking: set[QuotaNode] = set()
         self.snapshot.follow(self._setup)
 
@@ -107,6 +109,7 @@ class Run:
 
     def _arrive(self, arrival: Arrival) -> None:
         job = self._jobs[arrival.info.uid] = _Job(arrival, self._timings.to_run(arrival))
+        self._news_at = self._now
         self._at(arrival.withdrawn_at, self._finish if arrival.ends_finished else self._leave, job)
         if name := job.info.state.metadata.name:
             self._slices[job.info.local_queue[0], name] = job
@@ -140,7 +143,7 @@ class Run:
 
     def _leave(self, job: _Job) -> None:
         if not job.is_over:
-            job.is_over = True
+            job.is_over, self._news_at = True, self._now
             self._take_out(job)
             del self._jobs[job.info.uid]
 
@@ -257,7 +260,8 @@ class Run:
         self.tally.preemptions[job.queue].append(self._now)
         for held, start, end in self._periods(job):
             self.tally.interrupt(job.queue, held.usage, end - start, self._now)
-        job.streak = job.streak + 1 if self._now - job.sizes[0][0] < _SOON else 0
+        reserved_at = job.sizes[0][0]
+        job.streak = job.streak + (self._news_at < reserved_at) if self._now - reserved_at < _SOON else 0
         if job.streak > _LONGEST_STREAK:
             self.tally.loops.add(job.queue)
         self._stop(job)
