@@ -39,7 +39,8 @@ class Manifest(NamedTuple):
         return self.kind in SPECS and self.api_version.startswith(f"{KUEUE_GROUP}/")
 
     def refusal(self, faults: Iterable[object]) -> UsageError:
-        lines = [f"{self.source}: {self.kind} {self.name}: {each}" for each in faults]
+        whose = " ".join(f"{self.kind} {self.name}".split())
+        lines = [f"{self.source}: {whose}: {each}".replace("\n", " ") for each in faults]
         return UsageError("\n".join(lines[:_FAULTS_SHOWN]))
 
 
@@ -70,7 +71,8 @@ def read_manifests(content: str, source: str) -> list[Manifest]:
         documents = [_without_nulls(each, values) for each in _documents(content.removeprefix("\ufeff"))]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise UsageError(f"{source}: {line}not valid YAML: {error.problem}") from None
+        hint = ". It has no-break spaces, as if copied from a web page" if "\xa0" in content else ""
+        raise UsageError(f"{source}: {line}not valid YAML: {error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError):
         raise UsageError(f"{source}: not valid YAML or JSON") from None
     except (RecursionError, OverflowError):
@@ -108,8 +110,17 @@ def _without_nulls(value: Any, values: Iterator[int]) -> Any:
     """The API server drops them too. Aliases can make a short text hold any number of values."""
     if next(values) > _MOST_VALUES:
         raise OverflowError
+    if isinstance(value, int) and value.bit_length() > 128:
+        raise ValueError
+    if isinstance(value, str):
+        # An escape can stand for half a character, which no answer could quote.
+        return value.encode(errors="replace").decode()
     if isinstance(value, dict):
-        return {str(key): _without_nulls(each, values) for key, each in value.items() if each is not None}
+        return {
+            _without_nulls(str(key), values): _without_nulls(each, values)
+            for key, each in value.items()
+            if each is not None
+        }
     return [_without_nulls(each, values) for each in value] if isinstance(value, list) else value
 
 
