@@ -72,7 +72,8 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
         ),
     ):
         rows = reader.rows(select(*keys, amounts).where(condition).group_by(*keys))
-        for queue, *resource, string in rows:
+        for row in rows:
+            queue, *resource, string = list(row)
             [moments], values = unpack([string], 1)
             order = np.lexsort((values, moments))
             found[queue, figure, "".join(resource)] = count_curve(
