@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from bench import bulk, live, maintenance, questions, replay
+from bench import bulk, feed, live, maintenance, questions, replay
 from bench.rig import Rig, query
 from store.postgres.embedded import embedded_postgres
 
@@ -20,6 +20,8 @@ PARTS = {
     "million": questions.measure_million,
     "replay": replay.measure,
     "maintenance": maintenance.measure,
+    "feed": feed.measure,
+    "parquet": feed.measure_parquet,
     "cold-start": live.measure_cold_start,
     "soak": live.measure_soak,
 }
