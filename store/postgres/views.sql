@@ -8,7 +8,7 @@ SELECT name AS cluster, first_at, recorded_until, pruned_before,
 FROM clusters LEFT JOIN extents ON extents.cluster = name, LATERAL (
     SELECT greatest(
                last_at,
-               (SELECT max(ended_at) FROM spans WHERE spans.cluster = name),
+               (SELECT max(ended_at) FROM spans WHERE spans.cluster = name AND NOT missed),
                (SELECT max(covered_to) FROM streams WHERE streams.cluster = name)
            ) AS recorded_until,
            greatest(
@@ -121,16 +121,20 @@ WHERE (waits.ended_at < pruned_before) IS NOT TRUE;
 -- As history.journal.coverage has it. Each span is held open for a second, since a shorter hole is none.
 CREATE OR REPLACE VIEW reporting.gaps AS
 WITH recorded AS (
-    SELECT cluster, kind, started_at, ended_at, from_file, filtered FROM spans
+    SELECT cluster, kind, started_at, ended_at, from_file, filtered, namespace FROM spans WHERE NOT missed
     UNION ALL
-    SELECT cluster, kind, covered_from, covered_to, false, scope <> '' FROM streams WHERE covered_from <= covered_to
+    SELECT cluster, kind, covered_from, covered_to, false, scope <> '', '' FROM streams WHERE covered_from <= covered_to
+    UNION ALL
+    SELECT cluster, kind, covered_from, covered_to, false, true, namespace FROM namespace_streams
+    WHERE covered_from <= covered_to
 ), imports AS (
     SELECT cluster, unnest(range_agg(tstzrange(started_at, ended_at + interval '1s'))) AS whole
     FROM recorded WHERE from_file GROUP BY cluster
 ), stretched AS (
-    SELECT cluster, kind, tstzrange(started_at, ended_at + interval '1s') AS span FROM recorded WHERE NOT from_file
+    SELECT cluster, kind, namespace, tstzrange(started_at, ended_at + interval '1s') AS span
+    FROM recorded WHERE NOT from_file
     UNION ALL
-    SELECT cluster, kind, tstzrange(started_at - interval '5 min', ended_at + interval '5 min 1s') * whole
+    SELECT cluster, kind, namespace, tstzrange(started_at - interval '5 min', ended_at + interval '5 min 1s') * whole
     FROM recorded JOIN imports USING (cluster) WHERE from_file AND whole @> started_at
 ), watched AS (
     SELECT cluster, kind, lower(span) AS since, upper(span) - interval '1s' AS until,
@@ -162,8 +166,27 @@ WITH recorded AS (
     UNION ALL
     SELECT DISTINCT cluster, kind, first_at, pruned_before, 'pruned' FROM extents JOIN recorded USING (cluster)
     WHERE first_at < pruned_before
+), wanted AS (
+    -- When each namespace was to be watched by itself.
+    SELECT cluster, kind, namespace, tstzrange(min(started_at), max(ended_at)) AS during FROM (
+        SELECT cluster, kind, namespace, started_at, ended_at FROM spans WHERE namespace <> ''
+        UNION ALL
+        SELECT cluster, kind, namespace, covered_from,
+               CASE WHEN state IN ('watching', 'absent') THEN covered_to ELSE 'infinity' END
+        FROM namespace_streams
+    ) own GROUP BY cluster, kind, namespace HAVING min(started_at) <= max(ended_at)
 )
-SELECT cluster, kind, started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period, reason FROM found;
+SELECT cluster, kind, started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period, reason, NULL AS namespace
+FROM found
+UNION ALL
+SELECT cluster, kind, lower(hole), upper(hole), hole, 'unwatched', namespace FROM wanted w, LATERAL (
+    SELECT unnest(
+               range_agg(exact) * multirange(during)
+               - coalesce(range_agg(exact) FILTER (WHERE s.namespace IN ('', w.namespace)), '{}')
+           ) AS hole
+    FROM stretched s, tstzrange(lower(span), upper(span) - interval '1s') AS exact
+    WHERE (s.cluster, s.kind) = (w.cluster, w.kind)
+) holes WHERE upper(hole) - lower(hole) >= interval '1s';
 
 -- See store.queries.verdicts.stored. A verdict is withheld as soon as an entry of its time arrives.
 CREATE OR REPLACE VIEW reporting.verdicts AS
