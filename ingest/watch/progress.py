@@ -34,7 +34,7 @@ class Progress:
         # No object that the journal holds as live was deleted before this.
         self.complete_at = stored.confirmed_at if self.listed else None
         # The kind did not exist, and so nothing of it could be missed.
-        self.vacant = stored.state == "absent" and not stored.api_version
+        self.vacant = bool(stored.covered_from) and not stored.api_version
         self._missed = 0
         # The cursors and the witnesses hold only within it.
         self.epoch, self.witnesses = stored.epoch, stored.witnesses

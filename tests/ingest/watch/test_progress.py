@@ -58,6 +58,17 @@ def test_a_stream_that_resumes_has_no_gap():
     assert stream.gaps() == []
 
 
+def test_a_kind_stays_vacant_through_a_restart_that_is_cut_short():
+    stream = Stream()
+    stream.progress.doubt("absent", "")
+    for _ in range(2):
+        stream.restart()
+        assert stream.progress.vacant
+    stream.progress.api_version = "v1"
+    stream.restart()
+    assert not stream.progress.vacant
+
+
 def test_many_changes_missed_at_once_make_one_gap():
     stream = Stream()
     stream.progress.confirm(stream.at(50))
