@@ -28,7 +28,7 @@ def _grow(
 ) -> None:
     small = max(1, round(parts / 10))
     with rig.database() as url:
-        for added in (range(small), range(small, parts)):
+        for added in filter(None, (range(small), range(small, parts))):
             command("import", "-", "--database-url", url, feed=map(lines, added))
             query(url, "VACUUM ANALYZE")
             with TemporaryFile() as file:

@@ -18,8 +18,9 @@ Name = tuple[Figure, str]
 
 # Standard deviations. A real cluster is one more run, on either side.
 _SPREADS = 2.5
-# With one run, its errors in so many parts of the window stand in for the spread.
-_PARTS = 10
+# With one run, its errors in so many parts of the window stand in for the spread. A backlog carries an
+# error from one part into the next, which only the coarser cuts show.
+_PARTS = (10, 4, 2, 1)
 # Kueue takes a moment over each admission, which a replay does not.
 _LEAST_SECONDS, _LEAST_PART = 1.0, 0.02
 _COUNTS = ("preemptions", "finished")
@@ -84,9 +85,10 @@ def _margin(name: Name, curves: _Curves, misfit: float) -> float:
         spread = np.hypot(_deviation(curves.replays[:, -1]), _deviation(curves.proposals[:, -1]))
     else:
         errors = curves.replayed - curves.recorded
-        marks = np.unique(np.linspace(0, len(errors) - 1, _PARTS + 1).round().astype(int))
+        marks = (np.linspace(0, len(errors) - 1, parts + 1).round().astype(int) for parts in _PARTS)
+        spread = max(np.linalg.norm(np.diff(errors[each])) for each in marks)
         # Errors grow with the figure, and the proposal's can be much larger.
-        spread = np.linalg.norm(np.diff(errors[marks])) * max(1, proposed / (replayed or 1)) ** 0.5
+        spread *= max(1, proposed / (replayed or 1)) ** 0.5
     # A queue that fits by luck is no surer than all queues together.
     error = max(abs(replayed - recorded), misfit * min(replayed, proposed))
     margin = float(np.hypot(error, _SPREADS * spread))
