@@ -56,7 +56,11 @@ class Outcome(Enum):
 
 
 def publish(
-    database: Database, cluster: str, archive: Collection[str] = (), time_limit: float = 0
+    database: Database,
+    cluster: str,
+    archive: Collection[str] = (),
+    time_limit: float = 0,
+    entries: int = _ENTRIES,
 ) -> Outcome:
     """One short step, under no lock that a recorder needs. `archive` are older lives that a reader wants."""
     with database.writing() as connection:
@@ -74,7 +78,7 @@ def publish(
             turn = bulk.execute(connection, _TURN, cluster=cluster)
         except psycopg.errors.SerializationFailure:
             turn = []
-        return _Publisher(connection, Feed(*turn[0])).step(archive) if turn else Outcome.BUSY
+        return _Publisher(connection, Feed(*turn[0])).step(archive, entries) if turn else Outcome.BUSY
 
 
 class _Publisher:
@@ -84,11 +88,11 @@ class _Publisher:
         self._pruned_before = bulk.execute(connection, _PRUNED_BEFORE, cluster=feed.cluster)[0][0]
         self._seen: set[str] = set()
 
-    def step(self, archive: Collection[str]) -> Outcome:
+    def step(self, archive: Collection[str], entries: int) -> Outcome:
         connection, before = self._connection, self._feed
         plan_by_key(connection)
         position = standings(connection)[self._cluster].position
-        self._follow(min(position, before.journal_seq + _ENTRIES))
+        self._follow(min(position, before.journal_seq + entries))
         # Until then, a life that is not in the feed may be news, and a reader of the live part must get it.
         if caught_up := self._feed.journal_seq == position:
             self._archive(archive)

@@ -23,6 +23,8 @@ Answerer = Callable[[Reader, FeedQuery], CloudEvents]
 # After this, a page goes out as it is, and its `nextCursor` asks for the rest.
 _PATIENCE_SECONDS = 10
 _PAUSE_SECONDS = 0.05
+# Beside a watcher a step is small, so that it never slows recording for long.
+_KEEPERS_LIVES, _KEEPERS_ENTRIES = 40, 600
 _NOBODY_PUBLISHES = (
     "the feed is not up to date, and this database role can only read. Start the watcher with --feed, which "
     "keeps it up to date, and try again when it has caught up. After an import, run `kueue-history feed` "
@@ -93,4 +95,9 @@ class Keeper:
             if feed and not self._walk.done:
                 self._walk = walk_archive(reader, FeedQuery(), self._cluster, self._walk.to)
         if need.news or need.recheck or self._walk.unpublished:
-            publish(self._database, self._cluster, self._walk.unpublished)
+            publish(
+                self._database,
+                self._cluster,
+                self._walk.unpublished[:_KEEPERS_LIVES],
+                entries=_KEEPERS_ENTRIES,
+            )
