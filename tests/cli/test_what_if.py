@@ -3,7 +3,12 @@ import re
 import pytest
 import yaml
 
+from history.contract.access import Access
+from history.contract.fairness import FAIRNESS
+from history.contract.what_if import WHAT_IF
+from history.errors import ForbiddenError
 from history.reports.what_if import HEADERS
+from store.queries.catalog import History
 from tests.support.arrivals import manifest
 from tests.support.commands import run, run_json
 from tests.support.histories import Recorded
@@ -85,3 +90,14 @@ def test_an_unknown_flavor_is_named_with_its_file(history, plan):
     assert what_if(history, "--set", "mian:cpu=1", exit_code=4).stderr.startswith(
         "Error: --set: no ClusterQueue"
     )
+
+
+@pytest.mark.parametrize("lacking", ["Workload", "ClusterQueue"])
+def test_it_needs_the_rights_of_the_fairness_report(history, lacking):
+    class Limited(Access):
+        def everywhere(self, cluster, kind):
+            return kind != lacking
+
+    for question in (FAIRNESS, WHAT_IF):
+        with pytest.raises(ForbiddenError, match="list Workload, ClusterQueue in the whole cluster"):
+            History(history.database, Limited()).ask(question, question.query())

@@ -73,10 +73,8 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
     ):
         rows = reader.rows(select(*keys, amounts).where(condition).group_by(*keys))
         for row in rows:
-            queue, *resource, string = list(row)
-            [moments], values = unpack([string], 1)
+            queue, resource = row[0], "".join(row[1:-1])
+            [moments], values = unpack([row[-1]], 1)
             order = np.lexsort((values, moments))
-            found[queue, figure, "".join(resource)] = count_curve(
-                edges, moments[order] / _MICROS, values[order]
-            )
+            found[queue, figure, resource] = count_curve(edges, moments[order] / _MICROS, values[order])
     return found
