@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from bench import bulk, feed, live, maintenance, questions, replay
+from bench import ageing, bulk, feed, live, maintenance, questions, replay
 from bench.rig import Rig, query
 from store.postgres.embedded import embedded_postgres
 
 PARTS = {
     "bulk": bulk.measure,
+    "ageing": ageing.measure,
     "live": live.measure,
     "commands": questions.measure_commands,
     "questions": questions.measure,
