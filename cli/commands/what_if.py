@@ -17,8 +17,8 @@ from cli.wiring.remote import Remote
 from cli.wiring.session import Session, asking
 from history.contract.what_if import WHAT_IF, WhatIf, what_if_to_csv
 from history.errors import UsageError
-from history.reports.replay.proposals.edits import FORMS
-from history.reports.replay.proposals.manifests import LONGEST, Manifest, read_manifests, write_manifests
+from history.replay.proposals.edits import FORMS
+from history.replay.proposals.manifests import LONGEST, Manifest, read_manifests, write_manifests
 from history.reports.what_if import HEADERS, main_resources, tables
 from store.queries.what_if.effort import Effort, making
 

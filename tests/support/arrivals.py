@@ -8,10 +8,10 @@ import msgspec
 from history.admission.sweep import Sweep
 from history.kubernetes.objects import Workload
 from history.lifecycle.revisions import Revision
-from history.reports.replay.arrivals import Attempt, Recorded, arrival_of
-from history.reports.replay.experiment import Experiment
-from history.reports.replay.requests import Requests
-from history.reports.replay.timings import Pace
+from history.replay.arrivals import Attempt, Recorded, arrival_of
+from history.replay.experiment import Experiment
+from history.replay.requests import Requests
+from history.replay.timings import Pace
 from tests.support.builders import KUEUE, START, moment, stamp
 
 ORIGIN = START.timestamp()

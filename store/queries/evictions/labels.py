@@ -9,7 +9,7 @@ from store.postgres.schema import evictions, objects, pods
 from store.queries.reading.jobs import Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.workloads.filters import _MANY, _bearers, _count, _meets
+from store.queries.workloads.filters import MANY, bearers_of, count_few, meets
 
 
 def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
@@ -20,7 +20,10 @@ def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
 def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool]]:
     """Where few objects ever had a label that it asks for, only their evictions need be looked at."""
     for requirement in parse_selector(selector):
-        if not requirement.negated and _count(reader, bearers := _bearers(requirement, timed=True)) < _MANY:
+        if (
+            not requirement.negated
+            and count_few(reader, bearers := bearers_of(requirement, timed=True)) < MANY
+        ):
             uids = set(reader.connection.scalars(bearers))
             uids.update(
                 reader.connection.scalars(select(objects.c.uid).where(among(objects.c.owner_uid, uids)))
@@ -41,7 +44,7 @@ def _matches(reader: Reader, selector: str) -> ColumnElement[bool]:
             itself.c.uid == func.coalesce(pods.c.workload_uid, evictions.c.victim_uid),
             itself.c.cluster == evictions.c.cluster,
             reader.visible(itself, "Workload"),
-            *(_meets(each, own["labels"], owners["labels"]) for each in parse_selector(selector)),
+            *(meets(each, own["labels"], owners["labels"]) for each in parse_selector(selector)),
         )
         .correlate(evictions, pods)
     )

@@ -11,13 +11,13 @@ from history.admission.sweep import Sweep
 from history.contract.what_if import WhatIf, WhatIfQuery
 from history.errors import NotFoundError, UsageError
 from history.lifecycle.revisions import newest_of_each_name
-from history.reports.replay import wording
-from history.reports.replay.arrivals import arrival_of
-from history.reports.replay.comparison import compare
-from history.reports.replay.experiment import Experiment
-from history.reports.replay.proposals.proposal import Proposal
-from history.reports.replay.proposals.schema import SPECS
-from history.reports.replay.timings import Stopwatch
+from history.replay import wording
+from history.replay.arrivals import arrival_of
+from history.replay.comparison import compare
+from history.replay.experiment import Experiment
+from history.replay.proposals.proposal import Proposal
+from history.replay.proposals.schema import SPECS
+from history.replay.timings import Stopwatch
 from history.reports.window import recorded_window
 from history.times import TICK, Period
 from store.queries.reading.reader import Reader

@@ -8,8 +8,8 @@ import numpy as np
 from sqlalchemy import Double, and_, func, literal, select
 
 from history.kubernetes.specs import from_units
-from history.reports.replay.arrivals import FINISHED
-from history.reports.replay.tally import Curve, Curves, Figure, Key, count_curve, time_curve
+from history.replay.arrivals import FINISHED
+from history.replay.tally import Curve, Curves, Figure, Key, count_curve, time_curve
 from store.postgres.schema import attempts, charges, evictions, overlaps, phases, within, workloads
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object

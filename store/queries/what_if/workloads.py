@@ -9,8 +9,8 @@ from history.admission.sweep import steps_of
 from history.admission.topology import placement_of
 from history.kubernetes.objects import Workload
 from history.lifecycle.life import Life
-from history.reports.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded
-from history.reports.replay.requests import Requests, whole_state
+from history.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded
+from history.replay.requests import Requests, whole_state
 from store.journal import codec
 from store.journal.states import texts_about
 from store.postgres import bulk

@@ -36,7 +36,7 @@ from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, same_object
 from store.queries.workloads.search import name_contains
 
-_MANY = 5000
+MANY = 5000
 
 
 def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
@@ -93,8 +93,8 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
         tables = workloads, job_revisions
         yield union(*(_uids_where(each, lambda own: own.local_queue == query.local_queue) for each in tables))
     requirements = parse_selector(query.label_selector or "")
-    if bearers := [_bearers(each, timed=timed) for each in requirements if not each.negated]:
-        fewest = min(bearers, key=lambda each: _count(reader, each)) if bearers[1:] else bearers[0]
+    if bearers := [bearers_of(each, timed=timed) for each in requirements if not each.negated]:
+        fewest = min(bearers, key=lambda each: count_few(reader, each)) if bearers[1:] else bearers[0]
         uids, owned = select(fewest.cte()), objects.alias()
         of_owners = select(owned.c.uid).where(owned.c.owner_uid == any_(func.array(uids.scalar_subquery())))
         yield union_all(uids, of_owners.where(owned.c.kind == "Workload"))
@@ -104,9 +104,7 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
         matters = _has_labels(owner.c) & or_(*(owner.c.labels.has_key(each.key) for each in requirements))
         both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid") & matters)
         met = (
-            _meets(each, itself.c.labels, other.c.labels)
-            for each in requirements
-            for other in (itself, owner)
+            meets(each, itself.c.labels, other.c.labels) for each in requirements for other in (itself, owner)
         )
         yield select(itself.c.uid).select_from(both).where(itself.c.kind == "Workload", *met)
 
@@ -126,7 +124,7 @@ def _has_labels(own: Any) -> ColumnElement[bool]:
     return has
 
 
-def _bearers(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
+def bearers_of(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
     """The objects that have the label, or if `timed` that ever had it."""
     key, values = requirement.key, requirement.values
 
@@ -139,8 +137,8 @@ def _bearers(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
     return union_all(*(_uids_where(table, has_it) for table in (objects, job_revisions)[: 1 + timed]))
 
 
-def _count(reader: Reader, rows: CompoundSelect[Any]) -> int:
-    return reader.connection.scalar(select(func.count()).select_from(rows.limit(_MANY).subquery())) or 0
+def count_few(reader: Reader, rows: CompoundSelect[Any]) -> int:
+    return reader.connection.scalar(select(func.count()).select_from(rows.limit(MANY).subquery())) or 0
 
 
 def _in_queue(names: list[str], since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
@@ -164,7 +162,7 @@ def _was_so(query: WorkloadsQuery, since: datetime | None, until: datetime | Non
     source = own.join(itself.outerjoin(owner, same_object(itself, owner, "owner_uid")), first, last)
     source = owners.join(source, func.greatest(own.start, first), func.least(own.end - TICK, last))
     conditions = [
-        _meets(each, own["labels"], owners["labels"]) for each in parse_selector(query.label_selector or "")
+        meets(each, own["labels"], owners["labels"]) for each in parse_selector(query.label_selector or "")
     ]
     if query.local_queue:
         conditions.append(own["local_queue"] == query.local_queue)
@@ -173,7 +171,7 @@ def _was_so(query: WorkloadsQuery, since: datetime | None, until: datetime | Non
     )
 
 
-def _meets(requirement: Requirement, own: Expression, owners: Expression) -> ColumnElement[bool]:
+def meets(requirement: Requirement, own: Expression, owners: Expression) -> ColumnElement[bool]:
     """A Workload's own label wins over its owner's."""
     value = func.coalesce(own[requirement.key].astext, owners[requirement.key].astext)
     met: ColumnElement[bool] = value.is_not(None)

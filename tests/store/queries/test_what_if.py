@@ -10,7 +10,7 @@ from history.contract.usage import USAGE
 from history.contract.what_if import WHAT_IF
 from history.contract.workloads import WORKLOADS
 from history.errors import NotFoundError
-from history.reports.replay import experiment
+from history.replay import experiment
 from tests.support.builders import moment
 from tests.support.histories import truth, watch_lines
 from tests.support.model import Cluster

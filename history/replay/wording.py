@@ -7,7 +7,7 @@ from history.admission.configuration import Configuration
 from history.contract.caveats import Caveats
 from history.contract.what_if import Counts, Outcome
 from history.contract.wire import Coverage
-from history.reports.replay.arrivals import Arrival
+from history.replay.arrivals import Arrival
 from history.times import format_duration
 
 _NAMED = 4

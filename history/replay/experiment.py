@@ -8,10 +8,10 @@ import numpy as np
 
 from history.admission.sweep import Sweep
 from history.contract.what_if import Counts
-from history.reports.replay.arrivals import Arrival
-from history.reports.replay.run import Run
-from history.reports.replay.tally import Curves
-from history.reports.replay.timings import Pace, Samples, Timings
+from history.replay.arrivals import Arrival
+from history.replay.run import Run
+from history.replay.tally import Curves
+from history.replay.timings import Pace, Samples, Timings
 
 _STEPS = 60
 # A short window is run many times. A long one is run once: its chance events even out by themselves.

@@ -9,7 +9,7 @@ import msgspec
 from history.kubernetes import specs
 from history.kubernetes.quantities import is_quantity, parse_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, Spec, entries, section, text, texts
-from history.reports.replay.proposals.schema import CHOICES, LACKING, ONLY_IN_V1BETA1, SPECS
+from history.replay.proposals.schema import CHOICES, LACKING, ONLY_IN_V1BETA1, SPECS
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")

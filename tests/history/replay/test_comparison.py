@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from history.contract.what_if import Counts
-from history.reports.replay import wording
-from history.reports.replay.comparison import compare
+from history.replay import wording
+from history.replay.comparison import compare
 
 EDGES = np.arange(11.0)
 

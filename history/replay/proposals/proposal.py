@@ -11,10 +11,10 @@ from history.errors import NotFoundError, UsageError
 from history.kubernetes import specs
 from history.kubernetes.specs import Spec, entries, section, text
 from history.lifecycle.revisions import Revision, stretches
-from history.reports.replay.proposals.edits import Edit, edited, not_found, read_edits
-from history.reports.replay.proposals.manifests import Manifest, read_manifests
-from history.reports.replay.proposals.schema import SPECS
-from history.reports.replay.proposals.validation import Fault, faults_of_meaning, parent_field
+from history.replay.proposals.edits import Edit, edited, not_found, read_edits
+from history.replay.proposals.manifests import Manifest, read_manifests
+from history.replay.proposals.schema import SPECS
+from history.replay.proposals.validation import Fault, faults_of_meaning, parent_field
 from history.times import EPOCH
 
 _NAMES_SHOWN = 12

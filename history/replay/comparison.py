@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from history.contract.what_if import Course, Courses, Direction, Directions, Effect, Figures, Outcome
-from history.reports.replay.tally import Curve, Curves, Figure
+from history.replay.tally import Curve, Curves, Figure
 
 # A figure, and its resource if it has one.
 Name = tuple[Figure, str]

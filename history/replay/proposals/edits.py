@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from history.errors import UsageError
 from history.kubernetes.quantities import is_quantity, parse_quantity
 from history.kubernetes.specs import Spec, entries, quotas_of, text
-from history.reports.replay.proposals.schema import CHOICES, ONLY_IN_V1BETA1
-from history.reports.replay.proposals.validation import parent_field
+from history.replay.proposals.schema import CHOICES, ONLY_IN_V1BETA1
+from history.replay.proposals.validation import parent_field
 
 FORMS = "QUEUE[:FLAVOR]:RESOURCE[:LIMIT]=AMOUNT or QUEUE:POLICY=VALUE"
 

@@ -13,9 +13,9 @@ from history.admission.loop import LiveSnapshot
 from history.admission.sweep import Sweep
 from history.admission.tree import QuotaNode
 from history.admission.workloads import Reservation, WorkloadInfo, sends_to_the_back
-from history.reports.replay.arrivals import Absence, Arrival, Attempt
-from history.reports.replay.tally import Tally
-from history.reports.replay.timings import Pace, Timings
+from history.replay.arrivals import Absence, Arrival, Attempt
+from history.replay.tally import Tally
+from history.replay.timings import Pace, Timings
 
 # With no time to stop, two queues could preempt each other for ever.
 _QUICKEST_STOP = 0.05

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from history.admission.loop import LiveSnapshot
-from history.reports.replay.arrivals import Absence, Charge
-from history.reports.replay.proposals.proposal import Proposal
-from history.reports.replay.timings import Stopwatch
+from history.replay.arrivals import Absence, Charge
+from history.replay.proposals.proposal import Proposal
+from history.replay.timings import Stopwatch
 from tests.support.arrivals import ORIGIN, Month, manifest, queue_spec, ran, random_month
 from tests.support.builders import moment
 

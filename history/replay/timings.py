@@ -14,7 +14,7 @@ from statistics import median
 from struct import unpack
 from typing import NamedTuple
 
-from history.reports.replay.arrivals import Arrival, Recorded
+from history.replay.arrivals import Arrival, Recorded
 
 # With fewer finished jobs than this, a queue's are pooled with all others.
 _FEWEST_SAMPLES = 5

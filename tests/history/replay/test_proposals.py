@@ -5,8 +5,8 @@ import yaml
 
 from history.errors import HistoryError, UsageError
 from history.kubernetes.specs import policy_of, quotas_of
-from history.reports.replay.proposals.manifests import read_manifests, write_manifests
-from history.reports.replay.proposals.proposal import Proposal
+from history.replay.proposals.manifests import read_manifests, write_manifests
+from history.replay.proposals.proposal import Proposal
 from tests.support.arrivals import Month, manifest, queue_spec
 from tests.support.builders import moment
 

@@ -11,8 +11,8 @@ import yaml
 from history.errors import UsageError
 from history.kubernetes.kinds import KUEUE_GROUP
 from history.kubernetes.specs import Spec, section, text
-from history.reports.replay.proposals.schema import LACKING, SPECS
-from history.reports.replay.proposals.validation import faults_of_form, faults_of_meaning, is_name
+from history.replay.proposals.schema import LACKING, SPECS
+from history.replay.proposals.validation import faults_of_form, faults_of_meaning, is_name
 
 LONGEST = 2**20
 _MOST_VALUES = 200_000
