@@ -5,11 +5,11 @@ BIN := $(VENV)/bin
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && exit; \
 	done; echo python3)
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 COMPILE := $(VENV)/pins/bin/uv pip compile --quiet --universal --python-version 3.11 \
 	--annotation-style line --custom-compile-command "make pins" $(ARGS)
 
-# The tests start hundreds of processes, each of which would compile the source again.
+# Modules are compiled on first use, and not again by each of the hundreds of processes that tests start.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo run test faults lint bench score pins openapi
@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help:
 	@echo "make demo    Serve a recorded cluster's history; needs no cluster"
 	@echo "make run     Record and serve the cluster of the current kubeconfig context"
-	@echo "make test    Run the tests"
+	@echo "make test    Run the tests; ARGS=--thorough repeats the slow ones on further inputs"
 	@echo "make faults  Put two watchers through 1,000 seeded faults; ARGS=\"--seed 2\" for others"
 	@echo "make lint    Check style, types and layers"
 	@echo "make bench   Run the benchmarks"

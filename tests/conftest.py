@@ -1,10 +1,13 @@
+import gc
 import os
 import signal
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import create_engine
 
 from tests.support.postgres import SERVER_VARIABLE, postgres_server, scratch_database
 
@@ -35,7 +38,26 @@ class NoSkips:
             terminalreporter.line(f"FAILED because it was skipped: {name}", red=True)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also the slow repeats on further inputs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        config.hook.pytest_deselected(items=[each for each in items if _is_thorough(each)])
+        items[:] = [each for each in items if not _is_thorough(each)]
+    # As the program does. Otherwise a tenth of the time goes to looking through the modules for garbage.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
+def _is_thorough(item):
+    mark = item.get_closest_marker("thorough")
+    return mark and (not mark.args or any(each in item.callspec.id for each in mark.args))
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "thorough(*ids): only with --thorough; given ids, only those cases")
     config.pluginmanager.register(NoSkips())
     _hide_the_users_settings(config)
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
@@ -53,6 +75,25 @@ def _hide_the_users_settings(config):
             patch.delenv(name)
     patch.setenv("KUBECONFIG", str(Path(folder.name, "no-kubeconfig")))
     patch.setenv("XDG_DATA_HOME", folder.name)
+
+
+class _ForAnyEngine(dict):
+    """SQLAlchemy begins each key with the engine's own dialect."""
+
+    def get(self, key):
+        return super().get(key[1:])
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__(key[1:], compiled)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _statements_are_compiled_once():
+    """Not again for each test's database."""
+    sharing = partial(create_engine, execution_options={"compiled_cache": _ForAnyEngine()})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("store.postgres.database.create_engine", sharing)
+        yield
 
 
 @pytest.fixture(scope="session")

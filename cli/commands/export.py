@@ -37,8 +37,13 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".x
     show_default=True,
 )
 @options.option("--force", is_flag=True, help="Replace FILE if it exists.")
+# KUEUE_HISTORY_NAMESPACE is set for the watcher or for questions, and must not thin out a backup.
 @click.option(
-    "-n", "--namespace", metavar="NAME", help="Only this tenant's evidence, with nothing of others."
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    envvar="KUEUE_HISTORY_EXPORT_NAMESPACE",
+    help="Only this tenant's evidence, with nothing of others.",
 )
 @options.window
 @options.timezone

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from cli.wiring import options
 from cli.wiring.running import run_until_stopped
 from cli.wiring.storage import Storage, storage_options
 from history.errors import HistoryError, UsageError
@@ -22,7 +23,7 @@ _PSQL_SETTINGS = "-c default_transaction_read_only=on -c search_path=reporting"
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-@click.option(
+@options.option(
     "--port",
     type=click.IntRange(0, 65535),
     help="Instead of psql, offer the views on this port of 127.0.0.1, read-only and behind a password.",

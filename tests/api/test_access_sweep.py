@@ -58,6 +58,7 @@ def everything_in(response):
         ("logged", "prod"),
     ],
 )
+@pytest.mark.thorough("new-node-level", "logged-prod", "new-prod")
 def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, namespace):
     sweep, answered = sweep_for(cluster, namespace), 0
     for _, url in sweep.requests(options=(cluster, namespace) == ("new", "research")):
@@ -91,6 +92,7 @@ def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, caller
 
 
 @pytest.mark.parametrize("namespace", RIVALS)
+@pytest.mark.thorough("prod", "node-level")
 def test_no_page_has_a_trace_of_another_tenant(servers, callers, namespace):
     sweep = sweep_for("new", namespace)
     headers = callers.tenant(namespace).headers | {"Accept": "text/html"}

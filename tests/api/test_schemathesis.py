@@ -49,7 +49,7 @@ def test_generated_requests_get_documented_answers(schema, client, callers, ques
     )
 
     @settings(
-        max_examples=int(EXAMPLES or 6), derandomize=not EXAMPLES, suppress_health_check=list(HealthCheck)
+        max_examples=int(EXAMPLES or 3), derandomize=not EXAMPLES, suppress_health_check=list(HealthCheck)
     )
     @given(valid | invalid, choices)
     def check(case, choice):

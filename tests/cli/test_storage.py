@@ -14,6 +14,8 @@ ARGUMENTS = {
     "timeline": ["train"],
     "why": ["train"],
     "report": ["usage"],
+    "audit": ["never-written.html"],
+    "forward": ["--webhook", "http://127.0.0.1:1/"],
     "prune": ["--before", "400d"],
     "serve": ["--listen", "127.0.0.1:0"],
 }

@@ -362,6 +362,7 @@ def bearer(token):
 
 
 @pytest.mark.parametrize("name", ["everything", "confined"])
+@pytest.mark.thorough("everything")
 def test_the_pods_commands_work_with_exactly_the_charts_rights(plane, helm, database_url, tmp_path, name):
     auditor = {"kind": "ServiceAccount", "namespace": name, "name": "auditor"}
     rbac = VALUES[name]["rbac"] | {"auditors": [auditor]}

@@ -53,6 +53,7 @@ def overflow(page):
 
 
 @pytest.mark.parametrize("scripts", [True, False])
+@pytest.mark.thorough("False")
 def test_a_search_leads_to_the_deleted_preemptor_and_on_to_the_queue(browser, url, scripts):
     with visiting(browser, url, java_script_enabled=scripts) as page:
         page.goto("/")

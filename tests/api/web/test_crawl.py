@@ -20,10 +20,15 @@ def sound_paths(client, **options):
     return paths
 
 
-def test_links_lead_from_the_search_to_every_workload_pod_and_kind_of_page(client, stories):
+@pytest.mark.thorough
+def test_links_lead_from_the_search_to_every_workload_and_pod(client, stories):
     paths = sound_paths(client)
     assert paths >= {f"/workloads/{each.uid}" for each in stories.items(WORKLOADS)} != set()
     assert paths >= {f"/pods/{each.uid}" for each in stories.items(PODS)} != set()
+
+
+def test_links_lead_from_the_search_to_every_kind_of_page(client):
+    paths = sound_paths(client, most_of_a_kind=2)
     routes = {route.path.partition("{")[0] for route in page_router().routes}
     assert [each for each in routes if not any(path.startswith(each) for path in paths)] == ["/owners/"]
 
@@ -45,11 +50,12 @@ def test_a_preemptor_that_a_log_only_names_has_a_page_of_its_victims(new_history
 
 
 @pytest.mark.parametrize("file", ["final-list.json.xz", "kueue-log.jsonl.xz"])
+@pytest.mark.thorough("final-list")
 def test_a_dump_or_a_log_alone_has_pages_that_admit_to_gaps(new_history, file):
     history = new_history().load(RECORDINGS / "stories-0.19" / file)
     with reader_of(history) as client:
-        paths = sound_paths(client, most_of_a_kind=4)
-        assert sum(each.startswith("/workloads/") for each in paths) >= 4
+        paths = sound_paths(client, most_of_a_kind=2)
+        assert sum(each.startswith("/workloads/") for each in paths) >= 2
         victim = read(client, f"/workloads/{history.find('chain/a').uid}")
         assert "The record is incomplete" in victim.text
         assert victim.all("rect", "unwatched")

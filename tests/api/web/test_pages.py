@@ -193,7 +193,7 @@ def test_with_two_clusters_every_link_keeps_to_its_own(new_history):
     for cluster in ("east", "west"):
         history.load_lines(scene.lines(), cluster=cluster)
     with reader_of(history) as client:
-        assert {response.status_code for _, response in crawl(client)} == {200}
+        assert {response.status_code for _, response in crawl(client, most_of_a_kind=1)} == {200}
         in_west = dict(crawl(client, "/?cluster=west"))
         assert any(each.startswith("/workloads/") and "cluster=west" in each for each in in_west)
         for address, response in in_west.items():

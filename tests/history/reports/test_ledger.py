@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from history.admission.tree import QuotaTree
 from history.lifecycle.revisions import Revision
+from history.reports.charges import Cells, Periods
 from history.reports.ledger.accounts import ChargeColumns, open_accounts
 from history.reports.ledger.places import COHORT, QUEUE, place_all
 from history.reports.step_functions import PER_SECOND, moment_of
-from history.reports.usage import Cells, Periods
 from tests.support.accounts import GPU, groups
 
 END, SLOT, QUEUES = 12, ("default", GPU), "abcd"

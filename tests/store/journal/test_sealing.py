@@ -12,6 +12,7 @@ from store.maintenance.prune import prune
 from store.maintenance.upkeep import seal, settle
 from store.maintenance.verify import verify
 from store.recording import recorder
+from store.recording.offers import offer_of
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
 from tests.support.lives import observed
@@ -112,7 +113,7 @@ def test_a_new_change_is_told_from_a_long_history_without_opening_a_block(new_hi
     [new, *_] = observations_of(new_history().load_lines([last]))
     monkeypatch.setattr(codec, "unpack_many", None)
     with recorded.database.reading() as connection:
-        assert len(recorder._news(connection, "default", [new])) == 1
+        assert len(recorder._news(connection, [offer_of("default", new)])) == 1
 
 
 def test_a_part_of_a_life_is_read_by_position_or_by_time(new_history):

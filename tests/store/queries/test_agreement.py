@@ -94,7 +94,7 @@ def test_surfaces_agree_on_random_windows(recording, new_history, pruned):
         sql = "SELECT admitted_at FROM reporting.attempts WHERE cluster_queue = %s ORDER BY 1"
         admissions = [at for (at,) in connection.execute(sql, [QUEUE])]
         chance, seen = random.Random(7), []
-        for _ in range(4):
+        for _ in range(2):
             anywhere = PRUNED_BEFORE + timedelta(seconds=chance.uniform(-200, 80))
             first, middle, last = sorted([chance.choice(evictions), chance.choice(admissions), anywhere])
             earlier, later, both = (

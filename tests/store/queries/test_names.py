@@ -29,6 +29,7 @@ NOT_NAMES = {
         "by",
         "verdict",
     ),
+    *("jobs", "rates", "objectives", "apply", "set", "type", "routine"),
     *("reason", "label_selector", "group_by", "merge_clusters", "step", "timezone", "cluster"),
 }
 # A typing error, and what it should have been.
@@ -56,7 +57,7 @@ FILTERS = [
     if not question.path_parameters
     and question is not LOOKUP
     and field.name not in NOT_NAMES
-    and (question, field.name) != (CONFIG_CHANGES, "kind")
+    and (question.path, field.name) not in ((CONFIG_CHANGES.path, "kind"), ("/feed", "kind"))
 ]
 
 

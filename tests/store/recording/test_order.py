@@ -34,6 +34,7 @@ def test_importing_twice_adds_nothing_and_a_rebuild_changes_nothing(new_history,
 
 
 @pytest.mark.parametrize("name", [NEW, OLD])
+@pytest.mark.thorough("0.10")
 def test_kind_by_kind_in_reverse_order(new_history, expected, name):
     by_kind = defaultdict(list)
     for line in watch_lines(name):
@@ -45,6 +46,7 @@ def test_kind_by_kind_in_reverse_order(new_history, expected, name):
 
 
 @pytest.mark.parametrize("name", [NEW, OLD])
+@pytest.mark.thorough("0.10")
 def test_the_second_half_before_the_first(new_history, expected, name):
     lines = watch_lines(name)
     middle = len(lines) // 2
@@ -52,11 +54,11 @@ def test_the_second_half_before_the_first(new_history, expected, name):
 
 
 def test_a_few_at_a_time_as_a_watcher_gives_them(new_history, recording, expected):
-    batches = in_batches(observations_of(recording(NEW)), 5)
+    batches = in_batches(observations_of(recording(NEW)), 12)
     assert answers(record_batches(new_history(), batches)) == expected(NEW)
 
 
 def test_in_shuffled_chunks(new_history, recording, expected):
-    batches = in_batches(observations_of(recording(OLD)), 20)
+    batches = in_batches(observations_of(recording(OLD)), 40)
     random.Random(1).shuffle(batches)
     assert answers(record_batches(new_history(), batches)) == expected(OLD)
