@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help:
 	@echo "make demo    Serve a recorded cluster's history; needs no cluster"
 	@echo "make run     Record and serve the cluster of the current kubeconfig context"
-	@echo "make test    Run the tests; ARGS=--thorough repeats the slow ones on further inputs"
+	@echo "make test    Run the tests; ARGS=--thorough adds the slowest, which CI leaves out"
 	@echo "make faults  Put two watchers through 1,000 seeded faults; ARGS=\"--seed 2\" for others"
 	@echo "make lint    Check style, types and layers"
 	@echo "make bench   Run the benchmarks"
@@ -28,10 +28,10 @@ help:
 demo run: $(VENV)/.runtime
 	@exec $(BIN)/kueue-history $@ $(ARGS)
 
-# Each process has its own Postgres and control plane, so more than a few only compete.
+# Each process has its own Postgres and control plane, so more only compete. Fewer leave two cores idle.
 test: $(VENV)/.dev
 	$(BIN)/python -m tests.support.tools
-	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m tests.faults $(ARGS)

@@ -39,7 +39,9 @@ class NoSkips:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also the slow repeats on further inputs")
+    parser.addoption(
+        "--thorough", action="store_true", help="also the slowest tests, and those on further inputs"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -48,12 +50,13 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if not _is_thorough(each)]
     # As the program does. Otherwise a tenth of the time goes to looking through the modules for garbage.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(50_000, 10, 10)
 
 
 def _is_thorough(item):
-    mark = item.get_closest_marker("thorough")
-    return mark and (not mark.args or any(each in item.callspec.id for each in mark.args))
+    mark, case = item.get_closest_marker("thorough"), item.name.partition("[")[2]
+    # Importing that recording at all takes several seconds in each process.
+    return "fair-0.19" in case or (mark and (not mark.args or any(each in case for each in mark.args)))
 
 
 def pytest_configure(config):

@@ -37,10 +37,15 @@ class Storage:
     @contextmanager
     def connect(self, *, create: bool = False) -> Iterator["Database"]:
         """Whatever its schema. A folder gets a Postgres only if `create` allows."""
+        import structlog
+
         from store.postgres.database import Database
         from store.postgres.embedded import EmbeddedPostgresError, embedded_postgres
         from store.postgres.embedded_keeper import CLUSTER
 
+        if not structlog.is_configured():
+            # Its default is standard output, where the answer goes.
+            structlog.configure(logger_factory=lambda *_: structlog.WriteLogger(sys.stderr))
         if not (create or self.database_url or (self.folder / CLUSTER / "PG_VERSION").exists()):
             raise HistoryError(
                 f"there is no history in {self.folder}. Name the right place with --data-dir or "

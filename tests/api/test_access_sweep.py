@@ -58,7 +58,7 @@ def everything_in(response):
         ("logged", "prod"),
     ],
 )
-@pytest.mark.thorough("new-node-level", "logged-prod", "new-prod")
+@pytest.mark.thorough("new-node-level", "logged-prod", "new-prod", "old-research", "new-starved")
 def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, namespace):
     sweep, answered = sweep_for(cluster, namespace), 0
     for _, url in sweep.requests(options=(cluster, namespace) == ("new", "research")):
@@ -72,6 +72,7 @@ def test_no_answer_has_a_trace_of_another_tenant(servers, callers, cluster, name
 @pytest.mark.parametrize(
     ("namespace", "only"), [("research", None), ("prod", ("victim",)), ("node-level", ("preemptor",))]
 )
+@pytest.mark.thorough("research")
 def test_no_parameter_tells_whether_another_tenants_thing_exists(servers, callers, namespace, only):
     answers, sweep = {}, sweep_for("new", namespace)
 

@@ -12,6 +12,7 @@ import sys
 from contextlib import suppress
 
 import pytest
+import structlog
 
 from history.contract.workloads import WORKLOADS
 from tests.support.builders import Scene
@@ -135,3 +136,11 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
     assert "\N{BOX DRAWINGS HEAVY HORIZONTAL}".encode() in shown
     assert b"interrupted" in shown
     assert len(recorded.items(WORKLOADS)) == 3
+
+
+def test_a_complaint_in_the_log_stays_out_of_the_answer(importing, lines, monkeypatch):
+    structlog.reset_defaults()
+    monkeypatch.setattr("store.projections.workloads.fold", lambda *_: 1 / 0)
+    result = importing("-", "-o", "json", input=lines)
+    assert "could not read an object's life" in result.stderr
+    assert json.loads(result.stdout)

@@ -14,6 +14,7 @@ from tests.support.commands import run, run_json, serving
 from tests.support.histories import RECORDINGS
 
 
+@pytest.mark.thorough
 def test_a_second_command_shares_the_embedded_postgres(tmp_path):
     data = "--data-dir", tmp_path / "my data"
     run("migrate", *data)

@@ -15,7 +15,7 @@ ARGUMENTS = {
     "why": ["train"],
     "report": ["usage"],
     "audit": ["never-written.html"],
-    "forward": ["--webhook", "http://127.0.0.1:1/"],
+    "forward": ["--once", "--webhook", "http://127.0.0.1:1/"],
     "prune": ["--before", "400d"],
     "serve": ["--listen", "127.0.0.1:0"],
 }

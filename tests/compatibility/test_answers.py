@@ -10,7 +10,7 @@ from tests.compatibility.release import RELEASES
 @pytest.mark.parametrize(
     "file", sorted(RELEASES.glob("*/recordings/*")), ids=lambda file: f"{file.parts[-3]} {file.name}"
 )
-@pytest.mark.thorough("fair")
+@pytest.mark.thorough("busy")
 def test_only_named_corrections_change_an_answer(file, recording):
     name = file.name.removesuffix(".json.xz")
     released, today = read_answers(file), answers_of(recording(name).history)

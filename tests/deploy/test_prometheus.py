@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+import pytest
 from litestar.testing import TestClient
 
 from api.app import create_app
@@ -31,6 +32,7 @@ def test_the_rules_fire_when_they_should():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yaml"))
 
 
+@pytest.mark.thorough
 def test_prometheus_scrapes_a_record_that_ends_in_trouble(new_history, recording, tmp_path):
     starved_at = recording("stories-0.19").workload("entitled").created_at.timestamp() + 10
     cut = datetime.fromtimestamp(starved_at, UTC).isoformat()

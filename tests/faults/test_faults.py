@@ -121,6 +121,7 @@ def test_a_watcher_killed_at_random_moments_resumes_with_no_gap(plane, recorded,
     assert holder(recorded) is None
 
 
+@pytest.mark.thorough
 def test_a_standby_takes_over_from_a_frozen_leader_which_then_cannot_write(
     plane, recorded, command, watch, kubeconfig
 ):
@@ -226,6 +227,7 @@ def test_commits_that_postgres_lost_are_asked_for_again(plane, recorded, watch, 
     assert_lossless(flow, recorded)
 
 
+@pytest.mark.thorough
 def test_429_and_503_are_waited_out(plane, recorded, watch, proxy):
     watching = watch(recorded, proxy.kubeconfig).started()
     with Flow(plane, recorded) as flow:
@@ -252,6 +254,7 @@ def test_a_silent_connection_is_replaced(plane, recorded, watch, proxy):
     assert_lossless(flow, recorded)
 
 
+@pytest.mark.thorough
 def test_the_gap_after_a_silence_and_a_compaction_starts_before_the_silence(plane, recorded, watch, proxy):
     watching = watch(recorded, proxy.kubeconfig).started()
     with Flow(plane, recorded) as flow:
@@ -270,6 +273,7 @@ def test_the_gap_after_a_silence_and_a_compaction_starts_before_the_silence(plan
     assert journalled_from < gap.start <= silent_from < gap.end
 
 
+@pytest.mark.thorough
 def test_a_restart_of_the_api_server_leaves_a_gap_and_inferred_deletions(plane, recorded, watch, proxy):
     watching = watch(recorded, proxy.kubeconfig).started()
     with Flow(plane, recorded) as flow:

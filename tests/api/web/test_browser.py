@@ -117,6 +117,7 @@ def test_dragging_over_a_chart_zooms_in(browser, url):
         expect(page.locator("#chart h2")).to_have_text("2026-12-25 19:54:03 to 19:55:18")
 
 
+@pytest.mark.thorough
 def test_no_page_is_wider_than_a_phone(browser, url, stories):
     paths = ["/", "/pods", "/evictions", "/queues", "/audit", "/status", "/cohorts/unfair"]
     paths += ["/nodes/gpu-4", "/cluster-queues/drain/timeline"]

@@ -50,7 +50,7 @@ def test_a_preemptor_that_a_log_only_names_has_a_page_of_its_victims(new_history
 
 
 @pytest.mark.parametrize("file", ["final-list.json.xz", "kueue-log.jsonl.xz"])
-@pytest.mark.thorough("final-list")
+@pytest.mark.thorough
 def test_a_dump_or_a_log_alone_has_pages_that_admit_to_gaps(new_history, file):
     history = new_history().load(RECORDINGS / "stories-0.19" / file)
     with reader_of(history) as client:

@@ -185,6 +185,7 @@ def test_unwatched_time_is_shaded_and_listed(new_history):
         assert "13m 20s unwatched" in read(client, "/status").text
 
 
+@pytest.mark.thorough
 def test_with_two_clusters_every_link_keeps_to_its_own(new_history):
     scene, history = Scene(), new_history()
     scene.cluster_queue(cohortName="all")
@@ -202,6 +203,7 @@ def test_with_two_clusters_every_link_keeps_to_its_own(new_history):
             assert {"name": "cluster"} in read(client, path, 400).all("select")
 
 
+@pytest.mark.thorough
 def test_a_long_and_busy_record_is_drawn_in_bounded_parts(new_history):
     scene = Scene()
     scene.cluster_queue()

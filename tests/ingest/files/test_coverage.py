@@ -125,7 +125,6 @@ def test_a_missing_namespace_is_noticed_though_it_held_quota_for_only_five_secon
 
 
 @pytest.mark.parametrize("recording", ["busy-0.19", "fair-0.19"])
-@pytest.mark.thorough("fair")
 def test_a_piece_from_the_middle_lacks_no_namespace_unless_the_whole_does(recording):
     def middle(data):
         lines = data.splitlines(keepends=True)

@@ -85,7 +85,7 @@ def test_the_log_or_the_events_alone_name_every_preemption(new_history, name, fi
     ] * 2
 
 
-@pytest.mark.thorough("0.10")
+@pytest.mark.thorough
 def test_all_five_files_in_any_order_agree_with_the_watch_and_add_who_did_it(new_history, recording, name):
     watched = recording(name)
     recorded, other = load(new_history(), name, *FILES), load(new_history(), name, *FILES[::-1])

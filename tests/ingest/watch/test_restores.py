@@ -84,7 +84,7 @@ def status_now(made):
 
 
 @pytest.mark.parametrize("how", ["watched", "caught up unwatched", "bumped and compacted"])
-@pytest.mark.thorough("caught up")
+@pytest.mark.thorough("caught up", "bumped")
 def test_the_record_goes_on_from_a_restored_etcd(plane, new_history, watch, tmp_path, how):
     name, recorded = how.split()[0], new_history()
     kubeconfig = plane.kubeconfig(tmp_path / "kubeconfig")

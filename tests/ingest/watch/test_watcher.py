@@ -68,6 +68,7 @@ def stored(recorded, kind):
     return positions(recorded)[kind, ""]
 
 
+@pytest.mark.thorough
 def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, recorded, watch, kubeconfig):
     rules = Rules(extra_kinds=(owner_kind("Job.batch.volcano.sh"),))
     watching = watch(recorded, kubeconfig, rules).started()
@@ -240,6 +241,7 @@ def test_a_list_that_was_cut_short_leaves_no_cursor(plane, recorded, watch, name
 
 
 @pytest.mark.parametrize("fault", ["refused", "silent"])
+@pytest.mark.thorough("silent")
 def test_a_relist_that_fails_halfway_infers_only_the_true_deletions(
     plane, recorded, watch, kubeconfig, namespace, tmp_path, monkeypatch, fault
 ):

@@ -34,7 +34,7 @@ def own_entries(timeline):
 
 
 @pytest.mark.parametrize("files", ["watch.*", "*.xz", "kueue-log.*"])
-@pytest.mark.thorough("watch.*")
+@pytest.mark.thorough("*.xz", "kueue-log")
 def test_what_remains_verifies_and_answers_as_before(new_history, files):
     recorded = new_history().load(*sorted(STORIES.glob(files)))
     whole, database = timelines(recorded), ("--database-url", recorded.url)

@@ -3,6 +3,7 @@
 import subprocess
 
 import httpx
+import pytest
 
 from store.postgres.embedded import embedded_postgres, postgres_programs
 from tests.support.commands import run, run_json, serving
@@ -41,6 +42,7 @@ def test_a_restored_dump_verifies_and_answers_the_same(recording, database_url, 
     run("verify", "--checkpoint", tmp_path / "checkpoint", "--database-url", database_url)
 
 
+@pytest.mark.thorough
 def test_a_server_reads_from_a_replica(tmp_path):
     with embedded_postgres(tmp_path / "primary", durable=False) as primary:
         run("import", STORIES / "watch.jsonl.xz", "--database-url", primary)

@@ -81,6 +81,7 @@ def figures(recorded, client, connection, since, until):
 
 
 @pytest.mark.parametrize("pruned", [False, True])
+@pytest.mark.thorough("False")
 def test_surfaces_agree_on_random_windows(recording, new_history, pruned):
     recorded = (
         new_history().load(RECORDINGS / "busy-0.19/watch.jsonl.xz") if pruned else recording("busy-0.19")

@@ -62,7 +62,7 @@ def moments_with_nothing_on_its_way(lines):
 
 
 @pytest.mark.parametrize(("name", "samples"), [("stories-0.19", 5), ("stories-0.10", 3), ("busy-0.19", 2)])
-@pytest.mark.thorough("busy")
+@pytest.mark.thorough("busy", "0.10")
 def test_an_answer_at_a_moment_is_the_same_without_later_history(recording, new_history, name, samples):
     lines, chance = watch_lines(name), random.Random(3)
     whole, so_far = recording(name), new_history()

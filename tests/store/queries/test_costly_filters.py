@@ -1,5 +1,7 @@
 """A filter gives the same pages whether the newest few rows settle it or its candidates do."""
 
+import pytest
+
 from history.contract.pods import PODS
 from history.contract.workloads import WORKLOADS
 from store.queries.reading import paging
@@ -17,6 +19,7 @@ def paged(recorded, question, **filters):
             return names
 
 
+@pytest.mark.thorough
 def test_candidates_lose_no_match(new_history, monkeypatch):
     scene = Scene()
     for at in range(24):

@@ -1,5 +1,7 @@
 """A job of thousands of Pods."""
 
+import pytest
+
 from history.contract.pods import PODS
 from tests.support.builders import Scene
 
@@ -24,6 +26,7 @@ def large_job():
     return scene
 
 
+@pytest.mark.thorough
 def test_its_timeline_fits_a_screen_and_still_counts_every_pod(new_history):
     recorded = new_history().load_lines(large_job().lines())
     timeline = recorded.timeline("large")

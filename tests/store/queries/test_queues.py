@@ -159,6 +159,7 @@ def test_a_tenant_sees_only_its_own_local_queues(past):
             history.ask(question, question.query(**parameters))
 
 
+@pytest.mark.thorough
 def test_usage_agrees_with_kueues_own_status_whenever_that_has_settled(recording):
     history = recording("busy-0.19")
     lines = [json.loads(each) for each in watch_lines("busy-0.19") if b'"flavorsReservation"' in each]

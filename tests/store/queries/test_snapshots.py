@@ -19,7 +19,7 @@ FLOORS = {"A reservation": 0.99, "A preemption": 0.95, '"N more needed"': 0.99, 
 
 
 @pytest.mark.parametrize("name", [*STORIES, FEATURES, "fair-0.19"])
-@pytest.mark.thorough("fair")
+@pytest.mark.thorough("0.10")
 def test_the_model_agrees_with_kueue(recording, name):
     # A shorter lag than the score allows is quicker, and no easier.
     scored = dict(trials_of(recording(name).database, "default", timedelta(seconds=0.6)))

@@ -24,7 +24,6 @@ def few_runs(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["busy-0.19", "fair-0.19"])
-@pytest.mark.thorough("fair")
 def test_with_nothing_applied_it_fits_the_record(recording, name):
     answer = recording(name).ask(WHAT_IF)
     recorded, replayed = answer.total.recorded, answer.total.replayed

@@ -58,6 +58,7 @@ def test_a_few_at_a_time_as_a_watcher_gives_them(new_history, recording, expecte
     assert answers(record_batches(new_history(), batches)) == expected(NEW)
 
 
+@pytest.mark.thorough
 def test_in_shuffled_chunks(new_history, recording, expected):
     batches = in_batches(observations_of(recording(OLD)), 40)
     random.Random(1).shuffle(batches)

@@ -44,6 +44,7 @@ def damaged_observations(name, chance):
             yield observed(line, json.loads(text)["object"])
 
 
+@pytest.mark.thorough
 def test_a_recording_with_damage_all_over_is_recorded_and_can_be_asked_about(new_history):
     observations = list(damaged_observations(STORIES[1], random.Random(7)))
     with capture_logs() as logs:

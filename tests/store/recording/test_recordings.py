@@ -47,7 +47,7 @@ def test_evictions_equal_kueues_counters(recording, name):
     )
 
 
-@pytest.mark.thorough("fair", "busy")
+@pytest.mark.thorough("busy")
 def test_timelines_are_causal_and_their_admissions_equal_kueues_counters(recording, name):
     recorded = recording(name)
     workloads = recorded.items(WORKLOADS)

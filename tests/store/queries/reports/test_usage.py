@@ -138,6 +138,7 @@ def test_hostile_labels_stay_text_in_csv(new_history):
     assert {line[2][0] for line in lines} == {"'", "\\"}
 
 
+@pytest.mark.thorough
 def test_too_many_rows_are_refused(new_history):
     scene, long_ago = Teams(), -40_000 * 3600
     for team in "abc":

@@ -302,7 +302,6 @@ def test_with_namespaces_left_out_only_what_they_cannot_explain_is_a_violation(n
 
 
 @pytest.mark.parametrize("name", [*STORIES, "fair-0.19", "features-0.19"])
-@pytest.mark.thorough("fair")
 def test_every_real_admission_is_consistent(recording, name):
     verdicts = [each.verdict for each in recording(name).ask(ADMISSIONS).items]
     assert len(verdicts) >= 28

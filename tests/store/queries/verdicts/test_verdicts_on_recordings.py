@@ -52,7 +52,6 @@ def test_only_kueues_preemptions_have_a_verdict(recording):
 
 
 @pytest.mark.parametrize("name", ALL_RECORDINGS)
-@pytest.mark.thorough("fair")
 def test_under_the_policy_never_every_preemption_is_a_violation(new_history, name):
     def forbid(thing):
         if thing["kind"] == "ClusterQueue":

@@ -316,7 +316,7 @@ def test_a_pod_that_kueue_stopped_gives_its_workloads_reason(stories):
     assert sorted(kinds(why(stories, pod)) for pod in pods) == [[], [], ["preempted"], ["preempted"]]
 
 
-@pytest.mark.thorough("0.10")
+@pytest.mark.thorough
 def test_everything_has_an_answer_at_any_moment_with_nothing_later_in_it(stories):
     subjects = stories.items(WORKLOADS) + stories.items(PODS)
     offsets = [-1, 0, 0.4, 2.5, 5, 9, 30]
