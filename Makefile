@@ -29,9 +29,10 @@ demo run: $(VENV)/.runtime
 	@exec $(BIN)/kueue-history $@ $(ARGS)
 
 # Each process has its own Postgres and control plane, so more only compete. Fewer leave two cores idle.
+# The programs download while the first tests run, and a test that needs one waits for it.
 test: $(VENV)/.dev
-	$(BIN)/python -m tests.support.tools
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m tests.support.tools & \
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS); status=$$?; wait $$! && exit $$status
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m tests.faults $(ARGS)

@@ -2,6 +2,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.accounts import Teams
 from tests.support.commands import run, run_json, serving
 
@@ -52,6 +54,7 @@ def test_the_waits_table_shows_who_still_waits(recording):
     assert any(re.fullmatch(r"wait too-big 0 - - - - 1 1m \d+s - -", line) for line in lines)
 
 
+@pytest.mark.thorough
 def test_a_server_gives_the_same_reports_and_its_client_loads_no_numpy(recording, tmp_path):
     url = recording("stories-0.10").url
     with serving(tmp_path / "log", "serve", "--database-url", url) as server:

@@ -1,9 +1,12 @@
+import pytest
+
 from history.contract.pods import PODS
 from tests.support.builders import Scene
 from tests.support.commands import run, serving
 from tests.support.control_plane import wait_for
 
 
+@pytest.mark.thorough
 def test_a_watcher_prunes_by_the_configured_age(new_history, shared_control_plane, tmp_path):
     scene = Scene()
     scene.pod("long-gone").delete(10)

@@ -208,6 +208,7 @@ def test_the_other_roles_open_nothing_in_the_cluster(releases):
     assert rights(objects, "-scraper") == {(None, None, "/metrics", None, "get")}
 
 
+@pytest.mark.thorough
 def test_the_password_survives_an_upgrade_and_a_new_install(plane, helm):
     plane.ensure_namespace("kept")
     secret = named(helm.install("kept", {}), "Secret", "-postgres")

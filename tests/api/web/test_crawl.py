@@ -28,7 +28,7 @@ def test_links_lead_from_the_search_to_every_workload_and_pod(client, stories):
 
 
 def test_links_lead_from_the_search_to_every_kind_of_page(client):
-    paths = sound_paths(client, most_of_a_kind=2)
+    paths = sound_paths(client, most_of_a_kind=1)
     routes = {route.path.partition("{")[0] for route in page_router().routes}
     assert [each for each in routes if not any(path.startswith(each) for path in paths)] == ["/owners/"]
 

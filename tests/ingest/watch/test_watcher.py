@@ -184,6 +184,7 @@ def test_a_nul_is_kept_and_what_cannot_be_kept_costs_only_itself(
     plane.delete(malformed)
 
 
+@pytest.mark.thorough
 def test_kueues_settings_and_the_kubernetes_version_are_recorded_once(plane, recorded, watch, kubeconfig):
     plane.ensure_namespace("kueue-system")
     configuration = f"kind: Configuration\nfairSharing: {{enable: true}}\nsecret: {CANARY}"

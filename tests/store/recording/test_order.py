@@ -53,6 +53,7 @@ def test_the_second_half_before_the_first(new_history, expected, name):
     assert answers(new_history().load_lines(lines[middle:]).load_lines(lines[:middle])) == expected(name)
 
 
+@pytest.mark.thorough
 def test_a_few_at_a_time_as_a_watcher_gives_them(new_history, recording, expected):
     batches = in_batches(observations_of(recording(NEW)), 12)
     assert answers(record_batches(new_history(), batches)) == expected(NEW)

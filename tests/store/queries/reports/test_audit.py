@@ -27,6 +27,7 @@ STARVED = "- {clusterQueue: starved, maxStarved: %s}"
 
 
 @pytest.mark.parametrize("name", ["busy-0.19", "stories-0.19"])
+@pytest.mark.thorough("busy")
 def test_every_figure_is_its_reports(recording, name):
     history, by_queue = recording(name), "cluster,clusterQueue"
     store_verdicts(history.database, "default")

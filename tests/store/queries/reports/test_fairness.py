@@ -103,6 +103,7 @@ def test_the_busy_recording_shows_the_quota_cut_of_speech(recording):
     }
 
 
+@pytest.mark.thorough
 def test_what_is_borrowed_is_lent_and_what_is_used_is_the_usage(recording):
     history = recording("fair-0.19")
     report = history.ask(FAIRNESS)

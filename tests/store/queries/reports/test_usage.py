@@ -166,6 +166,7 @@ def test_every_grouping_has_the_same_total(recording, groups, step):
 
 @settings(max_examples=12)
 @given(st.integers(-5_000_000, 205_000_000))
+@pytest.mark.thorough
 def test_adjoining_windows_add_up_to_the_whole(recording, microseconds):
     history = recording("busy-0.19")
     fields = {

@@ -52,6 +52,7 @@ def test_only_kueues_preemptions_have_a_verdict(recording):
 
 
 @pytest.mark.parametrize("name", ALL_RECORDINGS)
+@pytest.mark.thorough("busy")
 def test_under_the_policy_never_every_preemption_is_a_violation(new_history, name):
     def forbid(thing):
         if thing["kind"] == "ClusterQueue":
@@ -68,6 +69,7 @@ def test_under_the_policy_never_every_preemption_is_a_violation(new_history, nam
         *((name, each) for name in ("stories-0.19", "busy-0.19") for each in (True, False)),
     ],
 )
+@pytest.mark.thorough("busy")
 def test_a_victim_raised_above_its_preemptor_is_a_violation(new_history, name, in_events):
     real = truth(name)["preemptions"]
     raised = {each["victim"] for each in real} - {each["preemptor"] for each in real}
@@ -109,6 +111,7 @@ def test_a_dump_alone_accuses_nobody(new_history, tmp_path, name):
     assert [each.verdict for each in found] == ["undetermined"] * 14
 
 
+@pytest.mark.thorough
 def test_the_number_of_queries_does_not_grow_with_the_preemptions(recording):
     history = recording("fair-0.19")
     statements = []
