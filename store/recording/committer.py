@@ -23,6 +23,7 @@ T = TypeVar("T")
 _MOST_MEANWHILE = 1500
 # Sent whole, a batch would be in memory twice in each process.
 _PART = 100
+_SENDING_TURN_SECONDS = 0.0001
 # With what it will be asked to run. `multiprocessing` would start a third process to look after this one.
 _PROGRAM = "from store.recording import committer, leadership; committer.serve()"
 
@@ -88,14 +89,23 @@ class _SecondProcess:
                 (len(offers) > _MOST_MEANWHILE or self._pipe.poll()) and self._pipe.recv()
             )
             if self._is_up:
-                self._pipe.send(record)
-                for first in range(0, len(offers), _PART):
-                    self._pipe.send_bytes(msgspec.msgpack.encode(offers[first : first + _PART]))
-                self._pipe.send_bytes(b"")
+                self._send(record, offers)
                 results, logs = self._pipe.recv()
                 for entry in logs:
                     getattr(_log, entry.pop("log_level"))(**entry)
         return results
+
+    def _send(self, record: object, offers: Sequence[Offer]) -> None:
+        """Each write gives up the GIL. A busy reader would keep it, and the second process would idle."""
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SENDING_TURN_SECONDS)
+        try:
+            self._pipe.send(record)
+            for first in range(0, len(offers), _PART):
+                self._pipe.send_bytes(msgspec.msgpack.encode(offers[first : first + _PART]))
+            self._pipe.send_bytes(b"")
+        finally:
+            sys.setswitchinterval(usual)
 
     def end(self) -> None:
         self._process.kill()
