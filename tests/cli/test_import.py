@@ -9,6 +9,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -126,6 +127,8 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
         shown = b""
         while b"not valid JSON" not in shown:
             shown += os.read(screen, 4096)
+        # Python does not notice a signal that comes just before a read blocks.
+        time.sleep(0.5)
         process.send_signal(signal.SIGINT)
         with suppress(OSError):
             while more := os.read(screen, 4096):
