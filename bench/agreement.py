@@ -1,4 +1,4 @@
-"""Puts Kueue's own decisions to the model. docs/admission.md has the method."""
+"""Puts Kueue's own decisions to the model. docs/reference/admission.md has the method."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator

@@ -11,7 +11,7 @@ from history.journal.chain import first_link
 from tests.support.commands import run, run_json
 from tests.support.histories import watch_lines
 
-MANUAL = Path(__file__).parents[2] / "docs/audit.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/journal.md"
 
 
 @pytest.fixture

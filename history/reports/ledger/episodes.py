@@ -1,6 +1,6 @@
 """Starvation: a Workload waits for quota that is its queue's own, because other queues have borrowed it.
 
-Every doubt counts against the finding. docs/reports.md lists the rules.
+Every doubt counts against the finding. docs/reference/reports.md lists the rules.
 """
 
 from collections import defaultdict
