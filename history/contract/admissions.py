@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from history.contract.evictions import Check
-from history.contract.question import ListQuery, Namespace, Node, Question, about
+from history.contract.question import SEVERAL, ListQuery, Namespace, Node, Question, about
 from history.contract.wire import Page, Reference, Wire
 
 
 class AdmissionsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Namespace = None
-    cluster_queue: Annotated[str | None, about("The ClusterQueue that gave the quota.")] = None
+    cluster_queue: Annotated[str | None, about(f"The ClusterQueue that gave the quota. {SEVERAL}")] = None
     flavor: Annotated[str | None, about("A ResourceFlavor that it was given.")] = None
     node: Node = None
     workload: Annotated[str | None, about("A UID, a name or namespace/name, of a Workload or its owner.")] = (

@@ -3,16 +3,16 @@
 from datetime import datetime
 from typing import Annotated
 
-from history.contract.question import ListQuery, Namespace, Node, Question, about
+from history.contract.question import REASONS, ListQuery, Namespace, Node, Question, about
 from history.contract.wire import Page, Reference, Wire
 
 
 class EventsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Namespace = None
-    name: Annotated[str | None, about("The name of the object that it is about.")] = None
+    name: Annotated[str | None, about("The name or namespace/name of the object that it is about.")] = None
     kind: Annotated[str | None, about("The kind of the object that it is about.")] = None
     node: Node = None
-    reason: Annotated[str | None, about("Such as FailedScheduling.")] = None
+    reason: Annotated[str | None, about(f"Such as FailedScheduling. {REASONS}")] = None
 
 
 class EventSummary(Wire):

@@ -4,6 +4,8 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from history.contract.question import (
+    REASONS,
+    SEVERAL,
     ListQuery,
     Node,
     Question,
@@ -27,11 +29,11 @@ _PARTY = "A UID, a name or namespace/name, of a Workload, its owner or a Pod."
 
 class EvictionsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Annotated[str | None, about("The victim's namespace.")] = None
-    cluster_queue: Annotated[str | None, about("The victim's ClusterQueue.")] = None
-    preemptor_cluster_queue: Annotated[str | None, about("The preemptor's ClusterQueue.")] = None
+    cluster_queue: Annotated[str | None, about(f"The victim's ClusterQueue. {SEVERAL}")] = None
+    preemptor_cluster_queue: Annotated[str | None, about(f"The preemptor's ClusterQueue. {SEVERAL}")] = None
     node: Node = None
     by: EvictedBy | None = None
-    reason: Annotated[str | None, about("The condition's reason, or the preemption's.")] = None
+    reason: Annotated[str | None, about(f"The condition's reason, or the preemption's. {REASONS}")] = None
     victim: Annotated[str | None, about(f"{_PARTY} A Workload includes its Pods.")] = None
     preemptor: Annotated[str | None, about(_PARTY)] = None
     verdict: Literal["consistent", "violation", "undetermined"] | None = None

@@ -1,17 +1,34 @@
 """Pods."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
-from history.contract.question import ListQuery, Namespace, Node, ObjectQuery, Question, about
+from history.contract.question import REASONS, ListQuery, Namespace, Node, ObjectQuery, Question, about
 from history.contract.wire import ConditionSummary, Coverage, JobOwner, Page, Reference, Wire
+
+PodState = Literal[
+    "pending",
+    "gated",
+    "unschedulable",
+    "scheduled",
+    "running",
+    "succeeded",
+    "failed",
+    "disrupted",
+    "deleted",
+    "unknown",
+]
 
 
 class PodsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Namespace = None
-    name: Annotated[str | None, about("The Pod's name.")] = None
+    name: Annotated[str | None, about("A name, namespace/name or UID, of the Pod or its job.")] = None
     node: Node = None
-    reason: Annotated[str | None, about("The reason of an Event about the Pod, or of its eviction.")] = None
+    reason: Annotated[
+        str | None,
+        about(f"Of an Event about it, of its eviction, or in its status, such as OOMKilled. {REASONS}"),
+    ] = None
+    state: PodState | None = None
     workload_uid: Annotated[str | None, about("The UID of its Workload.")] = None
 
 

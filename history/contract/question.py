@@ -28,11 +28,18 @@ def about(description: str) -> Meta:
     return Meta(description=description)
 
 
+def several(text: str | None) -> list[str]:
+    """The values of a filter that takes several, with commas between them."""
+    return [each for part in text.split(",") if (each := part.strip())] or [text] if text else []
+
+
 Cluster = Annotated[str | None, about("One cluster. By default, all that you may see.")]
 Namespace = Annotated[str | None, about("One namespace.")]
 At = Annotated[datetime | None, about(f"As of this moment: {_TIME}")]
 
 Node = Annotated[str | None, about("A node's name.")]
+SEVERAL = "Several take commas."
+REASONS = f"In any letter case. {SEVERAL}"
 
 
 class Query(Struct, rename="camel", kw_only=True, frozen=True):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from history.contract.line import PlaceInLine
 from history.contract.question import (
+    SEVERAL,
     At,
     ListQuery,
     Namespace,
@@ -25,20 +26,25 @@ WorkloadState = Literal[
     "deactivated",
     "on-hold",
     "finished",
+    "succeeded",
+    "failed",
     "deleted",
     "unknown",
 ]
+OUTCOMES = "succeeded", "failed"
 
 
 class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
     namespace: Namespace = None
-    name: Annotated[str | None, about("The Workload's name, or its owner's.")] = None
+    name: Annotated[str | None, about("A name, namespace/name or UID, of the Workload or its owner.")] = None
     search: Annotated[str | None, about("Any part of the Workload's name.")] = None
     owner_uid: Annotated[str | None, about("The UID of its job.")] = None
-    cluster_queue: Annotated[str | None, about("A ClusterQueue's name, or several with commas.")] = None
+    cluster_queue: Annotated[str | None, about(f"A ClusterQueue's name. {SEVERAL}")] = None
     local_queue: Annotated[str | None, about("A LocalQueue's name.")] = None
     node: Node = None
-    state: WorkloadState | None = None
+    state: Annotated[WorkloadState | None, about("`succeeded` and `failed` are outcomes of `finished`.")] = (
+        None
+    )
     label_selector: Annotated[str | None, about("As for kubectl, on its labels and its owner's.")] = None
     at: At = None
     jobs: Annotated[bool, about("One row for a job: none for its variants, copies or earlier slices.")] = (

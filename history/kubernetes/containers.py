@@ -6,8 +6,10 @@ from datetime import datetime
 from history.kubernetes.objects import ContainerStatus, Pod, Terminated
 from history.times import NEVER, plausible
 
+_STARTING = ("", "ContainerCreating", "PodInitializing")
 # A crash loop is told by its failures.
-_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_ORDINARY_WAITS = (*_STARTING, "CrashLoopBackOff")
+_NO_TROUBLE = (*_STARTING, "Completed", "SchedulingGated")
 # The kubelet could not find the container. It makes up the exit code 137, and gives no times.
 LOST = "ContainerStatusUnknown"
 
@@ -50,6 +52,17 @@ def stuck_containers(pod: Pod) -> Iterator[tuple[str, str]]:
     for each in containers_of(pod):
         if each.state and each.state.waiting and each.state.waiting.reason not in _ORDINARY_WAITS:
             yield each.name, each.state.waiting.reason
+
+
+def reasons_shown(pod: Pod) -> set[str]:
+    """Those of its status that tell of trouble, such as OOMKilled or Unschedulable, in lower case."""
+    states = (state for each in containers_of(pod) for state in (each.state, each.last_state) if state)
+    reasons = {
+        pod.status.reason,
+        *(each.reason for each in pod.status.conditions if each.type == "PodScheduled"),
+        *(stop.reason for state in states for stop in (state.waiting, state.terminated) if stop),
+    }
+    return {each.lower() for each in reasons.difference(_NO_TROUBLE)}
 
 
 def describe_exit(container: str, stopped: Terminated) -> str:

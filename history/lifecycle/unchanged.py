@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from history.journal.observations import Observation, fingerprint, version_of
+from history.kubernetes.containers import reasons_shown
 from history.kubernetes.events import Event
 from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import STATES, Owner, Pod, State, Workload
@@ -36,6 +37,8 @@ class Standing(NamedTuple):
     cause: str | None = None
     cause_since: datetime | None = None
     usable_flavors: Sequence[str] = ()
+    # For a Pod: those that its status has shown so far.
+    reasons: Sequence[str] = ()
 
 
 # No state has this essence, so any may be a change.
@@ -97,7 +100,7 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
         waiting = [each for each in seen.status.conditions if each.type == "QuotaReserved" and not each.holds]
         at = observation.observed_at
         return all(_same_cause(each.reason, each.message, at, standing) for each in waiting)
-    return True
+    return not isinstance(seen, Pod) or reasons_shown(seen).issubset(standing.reasons)
 
 
 def _same_cause(reason: str, message: str, at: datetime, standing: Standing) -> bool:

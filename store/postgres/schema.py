@@ -134,7 +134,7 @@ events = Table(
     Index(None, "first_at"),
     Index(None, "name"),
     Index(None, "mentions", postgresql_where=text("mentions IS NOT NULL")),
-    Index("events_by_hour", text(hour_of("first_at")), "reason", "kind", "namespace"),
+    Index("events_by_hour", text(hour_of("first_at")), text("lower(reason)"), "kind", "namespace"),
     Index("events_node", "node", text(hour_of("first_at")), postgresql_where=text("node <> ''")),
     Index("events_long", "last_at", postgresql_where=text(LONG_EVENT)),
 )
@@ -186,9 +186,12 @@ pods = Table(
     *columns(BigInteger, "priority?"),
     *columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
     *columns(JSONB, "requests"),
+    # Of trouble, from every status that it has had, in lower case.
+    *columns(ARRAY(String), "reasons"),
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "created_at"),
     Index(None, "node"),
+    Index(None, "reasons", postgresql_using="gin", postgresql_where=text("reasons <> '{}'")),
     Index(None, "workload_name", postgresql_where=text("workload_name IS NOT NULL")),
     Index(None, "workload_uid", postgresql_where=text("workload_uid IS NOT NULL")),
     Index("pods_running", "workload_uid", postgresql_where=text("state = 'running'")),

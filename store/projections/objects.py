@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection
 
 from history.journal.spans import Spans
+from history.kubernetes.containers import reasons_shown
 from history.kubernetes.objects import KUEUE, Config, Owner, Pod, State
 from history.kubernetes.quantities import pod_requests
 from history.lifecycle.cuts import LONG_LIFE, Cut, cut_after
@@ -182,6 +183,7 @@ def _pod_row(cluster: str, who: str, life: Life[Pod], pod: PodFacts) -> Row:
         "unknown_since": pod.unknown_since,
         "priority": spec.priority if spec else None,
         "requests": pod_requests(spec) if spec else {},
+        "reasons": sorted({reason for each in life.versions for reason in reasons_shown(each.state)}),
         "workload_name": workload_name_of(life),
         "workload_uid": None,
     }

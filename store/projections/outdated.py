@@ -69,7 +69,9 @@ class Outdated:
     def _look_up(self, identities: Collection[str]) -> None:
         sql = """SELECT o.uid, kind, o.namespace, name, resolved, essence, essence_version, o.created_at,
                         deleted_at, o.ended_at, o.outcome, owner_uid, state, cause, state_since,
-                        usable_flavors, cut, carry
+                        usable_flavors, cut, carry,
+                        (SELECT reasons FROM pods p
+                         WHERE kind = 'Pod' AND (p.uid, p.cluster) = (o.uid, o.cluster)) AS reasons
                  FROM objects o LEFT JOIN workloads w
                       ON kind = 'Workload' AND (w.uid, w.cluster) = (o.uid, o.cluster)
                       LEFT JOIN cuts c ON (c.uid, c.cluster) = (o.uid, o.cluster)
@@ -87,7 +89,7 @@ class Outdated:
                 row.essence, row.essence_version, row.cause, row.state_since, row.usable_flavors
             )
         else:
-            standing = Standing(row.essence, row.essence_version)
+            standing = Standing(row.essence, row.essence_version, reasons=row.reasons or ())
         return all(
             changes_nothing(observation, row.kind, standing) and not moves_the_cut(observation, row.kind)
             for observation in self.loader.fresh[who]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, any_, literal, or_, select
 
 from history.contract.admissions import Admission, AdmissionsQuery
+from history.contract.question import several
 from history.contract.wire import Page
 from history.times import EPOCH, NEVER
 from history.verdicts.admissions import RULES
@@ -81,7 +82,7 @@ def _filters(reader: Reader, query: AdmissionsQuery) -> Iterator[ColumnElement[b
     if query.namespace:
         yield objects.c.namespace == query.namespace
     if query.cluster_queue:
-        yield attempts.c.cluster_queue == query.cluster_queue
+        yield attempts.c.cluster_queue.in_(several(query.cluster_queue))
     if query.flavor:
         yield literal(query.flavor) == any_(attempts.c.flavors)
     if query.node:

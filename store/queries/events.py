@@ -1,10 +1,10 @@
 """Lists of Events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any, cast
 
-from sqlalchemy import Row, Select, literal_column, or_, select, text
+from sqlalchemy import ColumnElement, Row, Select, func, literal_column, or_, select, text
 
 from history.contract.events import EventsQuery, EventSummary
 from history.contract.wire import Page, Reference
@@ -14,27 +14,38 @@ from store.journal.entries import observations_of_rows
 from store.postgres.columns import Time
 from store.postgres.schema import LONG_EVENT, events, hour_of
 from store.queries.reading.paging import decode_cursor, newest_first
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, is_reason
 from store.queries.reading.references import Key, references, shown
 
 
 def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     statement: Select[Any] = select(events.c.cluster, events.c.node, events.c.subject, events.c.seq)
-    wanted = {name: getattr(query, name) for name in ("namespace", "name", "kind", "node", "reason")}
-    statement = statement.where(
-        reader.visible(events, "Event", query.namespace),
-        *(events.c[name] == value for name, value in wanted.items() if value),
-    )
+    wanted = list(_filters(query))
+    statement = statement.where(reader.visible(events, "Event", query.namespace), *wanted)
     if query.since:
         # The second condition follows from the first, and lets indexes find them.
         began_lately = events.c.first_at >= query.since - timedelta(hours=1)
         statement = statement.where(events.c.last_at >= query.since, or_(began_lately, text(LONG_EVENT)))
     if query.until:
         statement = statement.where(events.c.first_at < query.until)
-    if any(wanted.values()):
+    if wanted:
         statement = _hour_by_hour(statement, query)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     return Page(event_summaries(reader, rows), cursor, reader.coverage(("Event",), query.since, query.until))
+
+
+def _filters(query: EventsQuery) -> Iterator[ColumnElement[bool]]:
+    own = events.c
+    for column, value in ((own.namespace, query.namespace), (own.kind, query.kind), (own.node, query.node)):
+        if value:
+            yield column == value
+    if query.name:
+        prefix, _, name = query.name.rpartition("/")
+        yield own.name == name
+        if prefix:
+            yield (own.namespace == prefix) | (func.lower(own.kind) == prefix.lower())
+    if query.reason:
+        yield is_reason(own.reason, query.reason)
 
 
 def event_summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[EventSummary]:

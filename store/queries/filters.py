@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
+from history.contract.admissions import AdmissionsQuery
 from history.contract.changes import ChangesQuery
 from history.contract.events import EventsQuery
+from history.contract.evictions import EvictionsQuery
 from history.contract.pods import PodsQuery
-from history.contract.question import Query
+from history.contract.question import Query, several
 from history.contract.workloads import WorkloadsQuery
 from store.postgres.schema import evictions
 from store.queries.evictions.listing import preempted_by
@@ -16,6 +18,7 @@ from store.queries.reading.names import is_on_record, not_on_record
 from store.queries.reading.reader import Reader
 
 _JOB = "Workload, job or Pod"
+_QUEUES = "cluster_queue", "preemptor_cluster_queue"
 # By the field of any query.
 _NOUNS = {
     "namespace": "namespace",
@@ -39,8 +42,7 @@ _NOUNS_BY_QUERY: dict[type[Query], dict[str, str]] = {
 def check_names(reader: Reader, query: Query, answer: object) -> None:
     """An answer with rows shows that each name is known, unless a filter has several."""
     rows = getattr(answer, "items", getattr(answer, "series", None))
-    several = isinstance(query, WorkloadsQuery) and "," in (query.cluster_queue or "")
-    if rows == [] or several:
+    if rows == [] or any(_values(query, field)[1:] for field in _QUEUES):
         for noun, name in _names_in(query):
             if not _is_known(reader, noun, name):
                 raise not_on_record(reader, noun, name)
@@ -48,14 +50,21 @@ def check_names(reader: Reader, query: Query, answer: object) -> None:
 
 def _names_in(query: Query) -> Iterator[tuple[str, str]]:
     for field, noun in (_NOUNS | _NOUNS_BY_QUERY.get(type(query), {})).items():
-        if value := getattr(query, field, None):
-            takes_several = isinstance(query, WorkloadsQuery) and field == "cluster_queue"
-            yield from ((noun, name) for name in (value.split(",") if takes_several else [value]))
+        yield from ((noun, name) for name in _values(query, field))
+
+
+def _values(query: Query, field: str) -> list[str]:
+    text = getattr(query, field, None)
+    if field in _QUEUES and isinstance(query, WorkloadsQuery | EvictionsQuery | AdmissionsQuery):
+        return several(text)
+    return [text] if text else []
 
 
 def _is_known(reader: Reader, noun: str, name: str) -> bool:
+    if noun == "Pod":
+        return bool(parties(reader, name))
     if noun != _JOB:
-        return is_on_record(reader, noun, name)
+        return is_on_record(reader, noun, name.rpartition("/")[2] if noun == "object" else name)
     return bool(
         parties(reader, name)
         or reader.rows(select(evictions.c.id).where(preempted_by(reader, name)).limit(1))

@@ -87,6 +87,12 @@ def parties(reader: Reader, text: str) -> set[str]:
     return uids
 
 
+def pods_named(reader: Reader, text: str, namespace: str | None) -> set[str]:
+    """The UIDs of the Pods that bear the name or, if none does, of what its bearers stand for."""
+    own = {each.uid for each in _things(reader, text, namespace) if each.kind == "Pod"}
+    return own or parties(reader, text)
+
+
 def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Thing]:
     """Objects of this name or UID. An owner that is not itself recorded is known through what it owns."""
     prefix, _, name = text.rpartition("/")

@@ -4,15 +4,31 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, CompoundSelect, Row, any_, func, or_, select, union_all
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    CompoundSelect,
+    FromClause,
+    Row,
+    Text,
+    and_,
+    any_,
+    func,
+    literal,
+    literal_column,
+    or_,
+    select,
+    union_all,
+)
 
 from history.contract.pods import PodDetail, PodsQuery, PodSummary
-from history.contract.question import ObjectQuery
+from history.contract.question import ObjectQuery, several
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref
 from store.postgres.schema import during, events, evictions, objects, pods
+from store.queries.lookup import pods_named
 from store.queries.reading.paging import newest_matching
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import find_object, references, same_object
 from store.queries.workloads.listing import condition_summaries
 
@@ -21,22 +37,24 @@ def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:
     statement = (
         select(pods)
         .join(objects, same_object(pods, objects))
-        .where(reader.visible(pods, "Pod", query.namespace), *_filters(query))
+        .where(reader.visible(pods, "Pod", query.namespace), *_filters(reader, query))
     )
     costly = [_has_reason(reader, query)] if query.reason else []
     rows, cursor = newest_matching(reader, statement, query, pods, costly, lambda: [_ever_had(reader, query)])
     return Page(_summaries(reader, rows), cursor, reader.coverage(("Pod",), query.since, query.until))
 
 
-def _filters(query: PodsQuery) -> Iterator[ColumnElement[bool]]:
+def _filters(reader: Reader, query: PodsQuery) -> Iterator[ColumnElement[bool]]:
     for column, value in (
         (pods.c.namespace, query.namespace),
-        (objects.c.name, query.name),
+        (pods.c.state, query.state),
         (pods.c.node, query.node),
         (pods.c.workload_uid, query.workload_uid),
     ):
         if value:
             yield column == value
+    if query.name:
+        yield among(pods.c.uid, pods_named(reader, query.name, query.namespace))
     if query.since or query.until:
         yield during(pods, query.since, query.until, "created_at")
 
@@ -45,23 +63,32 @@ def _has_reason(reader: Reader, query: PodsQuery) -> ColumnElement[bool]:
     about_it = [events.c[name] == objects.c[name] for name in ("name", "namespace", "kind", "cluster")]
     told = select(events.c.id).where(*about_it, *_with_reason(reader, query))
     evicted = select(evictions.c.id).where(
-        same_object(evictions, pods, "victim_uid"), evictions.c.reason == query.reason
+        same_object(evictions, pods, "victim_uid"), is_reason(evictions.c.reason, query.reason or "")
     )
     # With an offset, Postgres looks up each Pod, and does not gather all that have the reason.
-    return or_(told.offset(0).exists(), evicted.offset(0).exists())
+    return or_(_status_shows(pods, query), told.offset(0).exists(), evicted.offset(0).exists())
 
 
 def _ever_had(reader: Reader, query: PodsQuery) -> CompoundSelect[Any]:
     names = select(events.c.name).where(events.c.kind == "Pod", *_with_reason(reader, query))
-    named = objects.alias()
+    named, troubled = objects.alias(), pods.alias()
     return union_all(
+        select(troubled.c.uid).where(_status_shows(troubled, query)),
         select(named.c.uid).where(named.c.name == any_(func.array(names.scalar_subquery()))),
-        select(evictions.c.victim_uid).where(evictions.c.reason == query.reason, evictions.c.by != "kueue"),
+        select(evictions.c.victim_uid).where(
+            is_reason(evictions.c.reason, query.reason or ""), evictions.c.by != "kueue"
+        ),
     )
 
 
 def _with_reason(reader: Reader, query: PodsQuery) -> tuple[ColumnElement[bool], ...]:
-    return events.c.reason == query.reason, reader.visible(events, "Event", query.namespace)
+    return is_reason(events.c.reason, query.reason or ""), reader.visible(events, "Event", query.namespace)
+
+
+def _status_shows(table: FromClause, query: PodsQuery) -> ColumnElement[bool]:
+    wanted = literal([each.lower() for each in several(query.reason)], ARRAY(Text))
+    # The first is for the index.
+    return and_(table.c.reasons != literal_column("'{}'"), table.c.reasons.bool_op("&&")(wanted))
 
 
 def _summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[PodSummary]:

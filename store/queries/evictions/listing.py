@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, any_, func, literal, or_, select
 
 from history.contract.evictions import Eviction, EvictionsQuery
+from history.contract.question import several
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.verdicts.verdict import Judgement
@@ -20,7 +21,7 @@ from store.queries.lookup import parties
 from store.queries.reading.jobs import edited_priority_at, queue_at
 from store.queries.reading.once import has_copies, has_variants
 from store.queries.reading.paging import newest_first_with_verdict
-from store.queries.reading.reader import LIFE_KINDS, Reader, among
+from store.queries.reading.reader import LIFE_KINDS, Reader, among, is_reason
 from store.queries.reading.references import Key, references, same_object, shown
 from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
 
@@ -76,7 +77,7 @@ def told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[b
     def scope(cause: FromClause) -> Iterator[ColumnElement[bool]]:
         yield reader.visible(cause, "Workload", query.namespace)
         if query.cluster_queue:
-            yield cause.c.cluster_queue == query.cluster_queue
+            yield cause.c.cluster_queue.in_(several(query.cluster_queue))
         if query.node:
             yield literal(query.node) == any_(cause.c.nodes)
         if query.victim:
@@ -102,18 +103,20 @@ def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page
 def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
     if query.namespace:
         yield evictions.c.namespace == query.namespace
-    if query.cluster_queue:
+    if queues := several(query.cluster_queue):
         # The planner has statistics of the column, and none of the whole expression.
-        unstated = evictions.c.cluster_queue.is_(None) & (literal(query.cluster_queue) == VICTIM_QUEUE)
-        yield (evictions.c.cluster_queue == query.cluster_queue) | unstated
+        unstated = evictions.c.cluster_queue.is_(None) & VICTIM_QUEUE.in_(queues)
+        yield evictions.c.cluster_queue.in_(queues) | unstated
     if query.preemptor_cluster_queue:
-        yield literal(query.preemptor_cluster_queue) == PREEMPTOR_QUEUE
+        yield PREEMPTOR_QUEUE.in_(several(query.preemptor_cluster_queue))
     if query.node:
         yield literal(query.node) == any_(evictions.c.nodes)
     if query.by:
         yield evictions.c.by == query.by
     if query.reason:
-        yield or_(evictions.c.reason == query.reason, evictions.c.preemption_reason == query.reason)
+        yield is_reason(evictions.c.reason, query.reason) | is_reason(
+            evictions.c.preemption_reason, query.reason
+        )
     if query.victim:
         yield among(evictions.c.victim_uid, parties(reader, query.victim))
     if query.preemptor:

@@ -49,7 +49,7 @@ def is_on_record(reader: Reader, noun: str, name: str) -> bool:
 
 
 def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotFoundError:
-    bare = name.rpartition("/")[2] if noun == "Workload, job or Pod" else name
+    bare = name.rpartition("/")[2] if noun in _INDEXED else name
     known: set[str] = set()
     for names in _names_of(reader, noun):
         for sample in _samples(names, bare, indexed=noun in _INDEXED):

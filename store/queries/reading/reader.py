@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from history.contract.access import Access
+from history.contract.question import several
 from history.contract.wire import Coverage, Gap
 from history.errors import ForbiddenError, NotFoundError
 from history.journal.coverage import ClusterCoverage
@@ -46,6 +47,11 @@ _TEXTS = ARRAY(Text)
 def among(column: ColumnElement[Any], values: Any) -> ColumnElement[bool]:
     """IN, as one array parameter however many texts there are."""
     return column == any_(literal(list(values), _TEXTS))
+
+
+def is_reason(column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+    """Whether it is one of those in a filter's text, in any letter case."""
+    return func.lower(column).in_(several(text.lower()))
 
 
 class Reader:

@@ -26,11 +26,12 @@ from sqlalchemy import (
     union_all,
 )
 
+from history.contract.question import several
 from history.contract.workloads import WorkloadsQuery
 from history.kubernetes.selectors import Requirement, parse_selector
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import during, job_revisions, objects, phases, pods, shares_time, workloads
-from store.queries.lookup import of_deployment
+from store.queries.lookup import of_deployment, parties
 from store.queries.reading.jobs import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, same_object
@@ -45,7 +46,7 @@ def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     if query.namespace:
         yield workloads.c.namespace == query.namespace
     if query.name:
-        yield among(workloads.c.uid, _workloads_named(reader, query.name))
+        yield among(workloads.c.uid, _workloads_named(reader, query.name) or parties(reader, query.name))
     if query.search:
         yield name_contains(reader, query.search)
     if query.owner_uid:
@@ -56,7 +57,7 @@ def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
         yield workloads.c.created_at <= query.at
         yield or_(objects.c.deleted_at.is_(None), objects.c.deleted_at > query.at)
     if query.cluster_queue and not (since or until):
-        yield among(workloads.c.cluster_queue, query.cluster_queue.split(","))
+        yield among(workloads.c.cluster_queue, several(query.cluster_queue))
     if query.local_queue and not (since or until):
         yield workloads.c.local_queue == query.local_queue
 
@@ -65,7 +66,7 @@ def costly_filters(query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
     """The conditions that look at other rows."""
     since, until = _window(query)
     if query.cluster_queue and (since or until):
-        yield _in_queue(query.cluster_queue.split(","), since, until)
+        yield _in_queue(several(query.cluster_queue), since, until)
     if query.node:
         left_at = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
         there = pods.c.node == query.node, shares_time(pods.c.scheduled_at, left_at, since, until)
@@ -79,7 +80,7 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
     since, until = _window(query)
     timed = bool(since or until)
     if query.cluster_queue and timed:
-        names = query.cluster_queue.split(",")
+        names = several(query.cluster_queue)
         yield union(
             select(phases.c.workload_uid).where(
                 among(phases.c.cluster_queue, names),

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Row, exists, func, select
 
-from history.contract.workloads import WorkloadsQuery
+from history.contract.question import several
+from history.contract.workloads import OUTCOMES, WorkloadsQuery
 from history.kubernetes.quantities import PARENT_OF_VARIANTS
 from history.times import NEVER, TICK
 from store.postgres import bulk, mirrors
@@ -42,11 +43,11 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     )
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
-    if not query.node and query.state in (None, "pending", "finished", "deleted", "unknown"):
+    if not query.node and query.state in (None, "pending", "finished", *OUTCOMES, "deleted", "unknown"):
         yield ~mirrors.is_superseded(objects, workloads, query.at or (query.until or NEVER) - TICK)
     if query.node or query.owner_uid or not has_copies(reader):
         return
-    within = workloads_within(reader, query.cluster_queue.split(",") if query.cluster_queue else [])
+    within = workloads_within(reader, several(query.cluster_queue))
 
     def scope(original: FromClause) -> Iterator[ColumnElement[bool]]:
         yield from within(original)

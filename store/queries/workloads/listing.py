@@ -12,6 +12,7 @@ from sqlalchemy import Row, Select, case, func, select
 from history.contract.question import ObjectQuery
 from history.contract.wire import ConditionSummary, Page, Reference
 from history.contract.workloads import (
+    OUTCOMES,
     PodSetSummary,
     WorkloadDetail,
     WorkloadsQuery,
@@ -47,7 +48,8 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
         reader.visible(workloads, "Workload", query.namespace), *workload_filters(reader, query)
     )
     if query.state:
-        statement = statement.where(statement.selected_columns.state == query.state)
+        column = "outcome" if query.state in OUTCOMES else "state"
+        statement = statement.where(statement.selected_columns[column] == query.state)
     if query.jobs:
         statement = statement.where(*one_for_each_job(reader, query))
     rows, cursor = newest_matching(
