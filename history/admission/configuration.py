@@ -73,6 +73,8 @@ class Configuration(NamedTuple):
 
     def accepts_namespace(self, queue: QuotaNode, namespace: str) -> bool | None:
         """None if the namespace's labels matter and are not on record."""
+        if specs.selects_no_namespace(queue.spec):
+            return False
         rules = label_rules(section(queue.spec, "namespaceSelector"))
         labels = self.namespace_labels.get(namespace)
         if labels is None:

@@ -1,9 +1,10 @@
 """What a Workload asks of a ClusterQueue, flavor by flavor. It does not depend on what is in use."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from history.admission.configuration import Configuration
+from history.admission import settings as switches
+from history.admission.configuration import Configuration, Flavor
 from history.admission.results import Uncovered, Unsuitable
 from history.admission.snapshot import Snapshot
 from history.admission.topology import asks_for_topology, levels_named
@@ -77,6 +78,7 @@ def _demand(
         options = []
         for flavor in group.flavors:
             reasons = [unsuitable(snapshot.configuration, queue, each, flavor, group) for each in pod_sets]
+            reasons += [_lacks_label(snapshot.configuration, each, flavor, group) for each in pod_sets]
             if kept and flavor != kept:
                 reasons.append(Unsuitable(demand.name, flavor, "slice", kept))
             if allowed and flavor not in allowed:
@@ -129,10 +131,26 @@ def unsuitable(
     ):
         return Unsuitable(pod_set.name, name, "taint", str(taints[0]))
     # Keys that the flavor does not set are left to the Nodes.
+    return _against_labels(pod_set, flavor, flavor.labels.keys())
+
+
+def _lacks_label(
+    configuration: Configuration, pod_set: PodSetRequest, name: str, group: ResourceGroup
+) -> Unsuitable | None:
+    """Older releases test a flavor on every key that any flavor of its group sets."""
+    flavors = configuration.flavors
+    keys = {key for each in group.flavors if each in flavors for key in flavors[each].labels}
+    fault = _against_labels(pod_set, flavors[name], keys) if name in flavors else None
+    if not fault or _against_labels(pod_set, flavors[name], flavors[name].labels.keys()):
+        return None
+    return None if configuration.settings.on(switches.OWN_LABELS_ONLY) else fault
+
+
+def _against_labels(pod_set: PodSetRequest, flavor: Flavor, keys: Collection[str]) -> Unsuitable | None:
     broken = [
-        [rule.key for rule in term if rule.key in flavor.labels and not rule.holds_for(flavor.labels)]
-        for term in (pod_terms(pod_set.spec) if flavor.labels else ())
+        [rule.key for rule in term if rule.key in keys and not rule.holds_for(flavor.labels)]
+        for term in (pod_terms(pod_set.spec) if keys else ())
     ]
     if broken and all(broken):
-        return Unsuitable(pod_set.name, name, "affinity", ", ".join(dict.fromkeys(broken[0])))
+        return Unsuitable(pod_set.name, flavor.name, "affinity", ", ".join(dict.fromkeys(broken[0])))
     return None

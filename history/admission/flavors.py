@@ -159,6 +159,11 @@ class _Assigner:
     ) -> None:
         self.snapshot, self.info, self.queue, self.skip = snapshot, info, queue, skip
         self.result = Assignment()
+        preference = queue.fungibility.preference
+        # The two values were swapped at first.
+        self.prefers_preemption = bool(preference) and (
+            (preference == "PreemptionOverBorrowing") == snapshot.settings.on(switches.PREFERENCE_AS_NAMED)
+        )
 
     def assign(self, counts: list[int]) -> Assignment:
         result = self.result
@@ -227,7 +232,7 @@ class _Assigner:
     def _find_flavor(self, pod_set: str, options: list[Option]) -> _Attempt:
         fungibility = self.queue.fungibility
         # By default any fit beats any preemption, so no victims need be sought unless nothing fits.
-        if fungibility.past_preemption and not (fungibility.prefers_preemption or fungibility.past_borrowing):
+        if fungibility.past_preemption and not (self.prefers_preemption or fungibility.past_borrowing):
             for index, option in enumerate(options):
                 if not option.unsuitable and option.flavor not in self.skip and (fit := self._fit(option)):
                     self._stop_at(options, index)
@@ -269,7 +274,7 @@ class _Assigner:
 
     def _merit(self, attempt: _Attempt) -> tuple[int, int, int]:
         mode, borrowing = attempt.mode, attempt.borrowing if attempt.mode else 0
-        if self.queue.fungibility.prefers_preemption:
+        if self.prefers_preemption:
             return min(mode, Mode.PREEMPT), -borrowing, mode
         return min(mode, Mode.PREEMPT), mode, -borrowing
 
@@ -316,7 +321,11 @@ class _Assigner:
     def _simulate_preemption(self, slot: Slot, units: int) -> _Attempt:
         snapshot, queue, balance = self.snapshot, self.queue, self.snapshot.balance
         if not (victims := find_victims(snapshot, self.info, queue, {slot: units}, (slot,))):
-            return _Attempt(Mode.NO_CANDIDATES, _borrowing(balance, queue, slot, units))
+            borrowing = _borrowing(balance, queue, slot, units)
+            if len(queue.groups[slot[1]].flavors) == 1 or snapshot.settings.on(switches.FLAVOR_NEEDS_VICTIMS):
+                return _Attempt(Mode.NO_CANDIDATES, borrowing)
+            # Older releases settle on such a flavor, even if a later one has victims.
+            return _Attempt(Mode.PREEMPT if borrowing else Mode.RECLAIM, borrowing)
         balance = balance.copy()
         for victim in victims:
             if held := snapshot.workloads[victim.uid].reservation:

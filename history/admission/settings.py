@@ -22,25 +22,38 @@ PREEMPT_WITHIN_NOMINAL = "FairSharingPreemptWithinNominal"
 NON_BORROWING_FIRST = "FairSharingPrioritizeNonBorrowing"
 EQUIVALENCE_HASHING = "SchedulingEquivalenceHashing"
 HIERARCHICAL_PREEMPTION = "Kueue 0.12 or later"
-STICKY_HEAD = "Kueue 0.15 or later"
+FLAVOR_NEEDS_VICTIMS = "Kueue 0.12.3 or later"
+STICKY_HEAD = "Kueue 0.14.1 or later"
+TIES_BY_UID = "Kueue 0.15.5 or later"
+PREFERENCE_AS_NAMED = "Kueue 0.16.2 or later"
+OWN_LABELS_ONLY = "Kueue 0.18.2 or later"
+AWAITS_REPLACEMENTS = "Kueue 0.18.3 or later"
 
-_NEWEST = 999
-# The minor release from which each is on by default.
-_GATES = {
-    PRIORITY_BOOST: _NEWEST + 1,
-    TIMESTAMP_BUFFER: _NEWEST + 1,
-    PRIORITY_SORTING: 0,
-    PREEMPT_WITHIN_NOMINAL: 17,
-    NON_BORROWING_FIRST: 17,
-    EQUIVALENCE_HASHING: 18,
+# (minor, patch)
+Release = tuple[int, int]
+_NEWEST = (999, 0)
+# From which release each is on by default, after the patches of earlier ones that it was backported to.
+_GATES: dict[str, tuple[Release, ...]] = {
+    PRIORITY_BOOST: (),
+    TIMESTAMP_BUFFER: (),
+    PRIORITY_SORTING: ((0, 0),),
+    PREEMPT_WITHIN_NOMINAL: ((15, 6), (16, 3)),
+    NON_BORROWING_FIRST: ((15, 5), (16, 2)),
+    EQUIVALENCE_HASHING: ((18, 0),),
 }
-_RELEASES = {HIERARCHICAL_PREEMPTION: 12, STICKY_HEAD: 15}
-# Releases before the one above that got the gate in a patch.
-_BACKPORTS = {PREEMPT_WITHIN_NOMINAL: 15, NON_BORROWING_FIRST: 15, STICKY_HEAD: 13}
+RELEASES: dict[str, tuple[Release, ...]] = {
+    HIERARCHICAL_PREEMPTION: ((12, 0),),
+    FLAVOR_NEEDS_VICTIMS: ((12, 3),),
+    STICKY_HEAD: ((13, 6), (14, 1)),
+    TIES_BY_UID: ((15, 5), (16, 2)),
+    PREFERENCE_AS_NAMED: ((16, 2),),
+    OWN_LABELS_ONLY: ((17, 6), (18, 2)),
+    AWAITS_REPLACEMENTS: ((17, 7), (18, 3)),
+}
 # A queue that asks for admission fair sharing most likely gets it.
 _LIKELY = (FINAL_SHARE, INITIAL_SHARE, ADMISSION_FAIR_SHARING)
 
-_TAG = re.compile(r":v?0\.([0-9]{1,3})\.[0-9]+")
+_TAG = re.compile(r":v?0\.([0-9]{1,3})\.([0-9]{1,3})")
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)(ms|h|m|s)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
@@ -54,11 +67,11 @@ class Transformation(NamedTuple):
 class KueueSettings:
     """`recorded` has the switches that are on record. `on` guesses the others, and notes that it did."""
 
-    def __init__(self, config: Spec, recorded: Mapping[str, bool], newest_release: int = _NEWEST) -> None:
+    def __init__(self, config: Spec, recorded: Mapping[str, bool], likely: Release = _NEWEST) -> None:
         self.recorded = dict(recorded)
         self.guessed: dict[str, bool] = {}
         self.source = config, self.recorded
-        self._newest_release = newest_release
+        self._likely = likely
         resources, sharing = section(config, "resources"), section(config, "admissionFairSharing")
         self.excluded_prefixes = tuple(texts(resources, "excludeResourcePrefixes"))
         self.transformations = {
@@ -77,8 +90,8 @@ class KueueSettings:
 
     def on(self, switch: str) -> bool:
         if (value := self.recorded.get(switch)) is None:
-            since = _GATES.get(switch, _RELEASES.get(switch))
-            value = switch in _LIKELY if since is None else since <= self._newest_release
+            since = _GATES.get(switch, RELEASES.get(switch))
+            value = switch in _LIKELY if since is None else _has(self._likely, since)
             self.guessed[switch] = value
         return value
 
@@ -109,29 +122,37 @@ def read_settings(
             config = spec
     oldest, newest = _releases(deployment, api_version or text(config, "configVersion"))
     # The command line and the ConfigMap can both set gates, so a default holds only if both are on record.
-    defaults = _RELEASES | (_GATES if deployment and config else {})
+    defaults = RELEASES | (_GATES if deployment and config else {})
     recorded = {
-        switch: since <= oldest
+        switch: _has(oldest, since)
         for switch, since in defaults.items()
-        if since <= oldest or _BACKPORTS.get(switch, since) > newest
+        if oldest == newest or not since or since[-1] <= oldest
     }
     recorded |= _configured(config) if config else {}
     gates = {**section(config, "featureGates"), **section(deployment, "featureGates")}
     recorded |= {name: on for name, on in gates.items() if isinstance(on, bool)}
     if recorded.get("AdmissionFairSharing") is False:
         recorded[ADMISSION_FAIR_SHARING] = False
+    if recorded.get("DisableWaitForPodsReady"):
+        recorded[BLOCK_ADMISSION] = recorded[REQUEUE_BY_CREATION] = False
+    if not recorded.get("QuotaCheckStrategy", newest >= (19, 0)):
+        recorded[IGNORE_UNDECLARED] = False
     if shares_reported and not config:
         recorded[FAIR_SHARING] = True
     # What is only likely: an older API version is also served by later releases.
-    likely = 14 if api_version.endswith("/v1beta1") and newest == _NEWEST else newest
+    likely = (14, 8) if api_version.endswith("/v1beta1") and newest == _NEWEST else newest
     return KueueSettings(config, recorded, likely)
 
 
-def _releases(deployment: Spec, api_version: str) -> tuple[int, int]:
-    """The oldest and the newest minor release that it can be."""
+def _has(release: Release, since: tuple[Release, ...]) -> bool:
+    return any(release >= each for each in since if each[0] == release[0] or each == since[-1])
+
+
+def _releases(deployment: Spec, api_version: str) -> tuple[Release, Release]:
+    """The oldest and the newest that it can be."""
     if tag := _TAG.search(text(deployment, "image")):
-        return int(tag[1]), int(tag[1])
-    return 15 if api_version.endswith("/v1beta2") else 0, _NEWEST
+        return (int(tag[1]), int(tag[2])), (int(tag[1]), int(tag[2]))
+    return (15 if api_version.endswith("/v1beta2") else 0, 0), _NEWEST
 
 
 def _configured(config: Spec) -> dict[str, bool]:

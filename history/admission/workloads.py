@@ -124,7 +124,7 @@ def info_of(workload: Workload, configuration: Configuration, now: datetime) -> 
         _encode(list(map(_shape, pod_sets))),
         workload,
         reservation,
-        None if reservation else _held(workload, conditions, now),
+        None if reservation else _held(workload, conditions, now, settings),
         None if reservation else next(_out_of_range(workload, limits), None),
         replaced.rpartition("/")[2],
         bool(stated),
@@ -262,7 +262,7 @@ def _reservation(workload: Workload, conditions: Conditions) -> Reservation | No
     )
 
 
-def _held(workload: Workload, conditions: Conditions, now: datetime) -> Held | None:
+def _held(workload: Workload, conditions: Conditions, now: datetime, settings: KueueSettings) -> Held | None:
     status = workload.status
     if not workload.spec.active:
         return Held("deactivated")
@@ -272,7 +272,8 @@ def _held(workload: Workload, conditions: Conditions, now: datetime) -> Held | N
         return Held("gated", gates)
     if (refusal := conditions.get("QuotaReserved")) and refusal.reason == "OnHold":
         return Held("on-hold")
-    if (replacing := conditions.get("WaitingForReplacementPods")) and replacing.holds:
+    replacing = conditions.get("WaitingForReplacementPods")
+    if replacing and replacing.holds and settings.on(switches.AWAITS_REPLACEMENTS):
         return Held("replacement-pods")
     requeued = conditions.get("Requeued")
     until = status.requeue_state.requeue_at if status.requeue_state else None

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from history.kubernetes.objects import KUEUE, Container, PodSpec, Quantities, Resources, Workload
 
-# In cores, bytes or units, by resource name.
 PARENT_OF_VARIANTS = KUEUE + "concurrent-admission-parent"
 
+# In cores, bytes or units, by resource name.
 Amounts = dict[str, float]
 
 _QUANTITY = re.compile(
@@ -93,7 +93,7 @@ def pod_requests(spec: PodSpec, defaults: Defaults = _NO_DEFAULTS) -> Amounts:
     for resource, amount in peak.items():
         total[resource] = max(total[resource], amount)
     if spec.resources:
-        total.update(parse_quantities(spec.resources.requests))
+        total.update(parse_quantities(spec.resources.limits | spec.resources.requests))
     for resource, amount in parse_quantities(spec.overhead).items():
         total[resource] += amount
     return {resource: round(amount, 6) for resource, amount in total.items()}

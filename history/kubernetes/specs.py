@@ -43,7 +43,7 @@ class Fungibility(NamedTuple):
 
     past_borrowing: bool
     past_preemption: bool
-    prefers_preemption: bool
+    preference: str
 
 
 @lru_cache(maxsize=4096)
@@ -90,6 +90,11 @@ def _quantity(spec: Spec, key: str) -> float | None:
 def parent_of(spec: Spec) -> str:
     """A ClusterQueue's cohort, or a Cohort's parent."""
     return text(spec, "cohortName", "cohort", "parentName", "parent")
+
+
+def selects_no_namespace(spec: Spec) -> bool:
+    """A ClusterQueue with no selector. One that also lacks the API server's defaults was abridged by hand."""
+    return "namespaceSelector" not in spec and "stopPolicy" in spec and "flavorFungibility" in spec
 
 
 def stop_policy_of(spec: Spec) -> str:
@@ -153,5 +158,5 @@ def fungibility_of(spec: Spec) -> Fungibility:
     return Fungibility(
         text(fungibility, "whenCanBorrow") == "TryNextFlavor",
         text(fungibility, "whenCanPreempt", default="TryNextFlavor") == "TryNextFlavor",
-        text(fungibility, "preference") == "PreemptionOverBorrowing",
+        text(fungibility, "preference"),
     )

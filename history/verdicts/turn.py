@@ -10,6 +10,7 @@ from history.admission.assessment import either, unrecorded_for
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.lines import group_of
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
+from history.admission.settings import TIES_BY_UID
 from history.admission.snapshot import Snapshot
 from history.admission.sweep import is_preempting
 from history.admission.tree import QuotaNode
@@ -117,7 +118,11 @@ class Turn:
 
     def _is_ahead(self, snapshot: Snapshot, queue: QuotaNode, uid: str) -> bool:
         pair = [snapshot.workloads[uid], snapshot.workloads[self.uid]]
-        return snapshot.in_order(queue, pair)[0] is pair[0]
+        # Older releases take those of one priority and one second in any order.
+        tied = len({(each.priority, each.queued_at) for each in pair}) == 1
+        return snapshot.in_order(queue, pair)[0] is pair[0] and (
+            not tied or snapshot.settings.on(TIES_BY_UID)
+        )
 
     def _has_claim(self, snapshot: Snapshot, uid: str, can_start: _Test = _can_start) -> bool:
         """It is in line, ahead of this one if that is there yet, and under BestEffortFIFO it can start."""

@@ -81,6 +81,13 @@ class Proposal:
         spec, before = manifest.spec, newest.spec if newest else {}
         if (topology := text(before, "topologyName")) and topology != text(spec, "topologyName"):
             raise manifest.refusal([Fault("topologyName", f"it is {topology}, and cannot be changed")])
+        for field in ("nodeLabels", "tolerations") if topology else ():
+            if (spec.get(field) or None) != (before.get(field) or None):
+                raise manifest.refusal(
+                    [Fault(field, "they cannot be changed in a flavor with a topologyName")]
+                )
+        if specs.selects_no_namespace(before):
+            return {"stopPolicy": "None", "flavorFungibility": {}, **spec}
         if "namespaceSelector" in before and "namespaceSelector" not in spec:
             warnings.append(
                 f"{manifest.source}: ClusterQueue {manifest.name} has no namespaceSelector, and without one "

@@ -60,6 +60,9 @@ def faults_of_form(kind: str, version: str, spec: Spec) -> Iterator[Fault]:
             yield Fault(
                 name, f"{version} has no such field" + (f"; it is {right[name]}" if name in right else "")
             )
+    checks = "admissionChecksStrategy.admissionChecks"
+    if version == "v1beta2" and "admissionChecksStrategy" in spec and not value_at(spec, checks):
+        yield Fault(checks, "it needs at least one")
     for path, choices in CHOICES.items():
         allowed = [each for each in choices if version == "v1beta1" or each not in ONLY_IN_V1BETA1]
         if (value := value_at(spec, path)) is not None and value not in allowed:

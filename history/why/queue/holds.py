@@ -4,7 +4,7 @@ from history.admission import results
 from history.kubernetes.messages.pending import parse_queue_trouble
 from history.kubernetes.objects import KUEUE, Workload, by_type
 from history.kubernetes.quantities import format_quantity
-from history.kubernetes.specs import stop_policy_of
+from history.kubernetes.specs import selects_no_namespace, stop_policy_of
 from history.lifecycle.view import LifeView
 from history.why.parts.diagnoses import Diagnosis, When
 from history.why.parts.phrases import Name, Phrase
@@ -47,6 +47,11 @@ def _diagnose(hearing: Hearing, obstacle: results.Obstacle) -> Diagnosis | None:
         case results.NamespaceMismatch():
             clause = f"ClusterQueue {obstacle.queue} {when.do} not accept namespace {hearing.namespace}"
             advice = "Use another queue, or have an administrator widen this one's namespaceSelector."
+            if hearing.sees_queues and selects_no_namespace(
+                hearing.snapshot.tree.queues[obstacle.queue].spec
+            ):
+                clause += f", or any other, as it {when.have} no namespaceSelector"
+                advice = "An administrator must give it one. `namespaceSelector: {}` accepts every namespace."
             return when.diagnose("misconfigured", clause, advice)
         case results.OutOfRange():
             return _out_of_range(when, obstacle)

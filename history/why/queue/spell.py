@@ -1,6 +1,7 @@
 """Why Kueue had not admitted a Workload at one moment: the model's answer, held against Kueue's own word."""
 
 from history.admission import results
+from history.admission.settings import RELEASES
 from history.kubernetes.messages.pending import preemption_failed
 from history.why.parts.diagnoses import Chapter, Diagnosis
 from history.why.parts.phrases import Phrase
@@ -95,7 +96,12 @@ def _by_the_model(hearing: Hearing, waiting: list[Diagnosis], lacks: list[Diagno
         ]
     else:
         chapter.details += [["besides, ", each.clause] for each in [*waiting[1:2], *lacks[:1]]]
-    if assumed := sorted(hearing.assessment.assumed):
+    if hearing.assessment.assumed.keys() & RELEASES.keys():
+        hearing.inquiry.note_unknown(
+            "Kueue's release is not on record, and would change this. The newest that has this API "
+            "version as its own is assumed."
+        )
+    if assumed := sorted(hearing.assessment.assumed.keys() - RELEASES.keys()):
         hearing.inquiry.note_unknown(
             f"Kueue's setting of {listed(assumed)} is not on record, and would change this. Its "
             "default is assumed."

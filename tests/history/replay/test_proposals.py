@@ -126,6 +126,11 @@ def test_a_file_is_read_however_it_is_written(text):
             "spec.flavorFungibility.preference:",
         ),
         ("namespaceSelector: {}", "fairSharing: {weight: -1}", "spec.fairSharing.weight: -1 is below 0"),
+        (
+            "namespaceSelector: {}",
+            "admissionChecksStrategy: {}",
+            "spec.admissionChecksStrategy.admissionChecks:",
+        ),
         ("spec:", "specs:", "specs: there is no such field"),
     ],
 )
@@ -249,3 +254,13 @@ def test_set_changes_a_policy_after_the_manifests_and_gives_a_cohort_its_object(
 )
 def test_a_bad_edit_is_refused(edit, message):
     assert message in refusal(edits=edit)
+
+
+def test_a_flavor_with_a_topology_keeps_its_labels():
+    month, spec = Month(), {"topologyName": "racks", "nodeLabels": {"pool": "a"}}
+    month.put("ResourceFlavor", "racked", spec)
+    tainted = spec | {"nodeTaints": [{"key": "k", "effect": "NoSchedule"}]}
+    assert applied(json.dumps(manifest("ResourceFlavor", "racked", tainted)), month=month).warnings == []
+    moved = manifest("ResourceFlavor", "racked", spec | {"nodeLabels": {"pool": "b"}})
+    with pytest.raises(HistoryError, match="nodeLabels: they cannot be changed"):
+        applied(json.dumps(moved), month=month)

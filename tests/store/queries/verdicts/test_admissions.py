@@ -13,6 +13,7 @@ from store.queries.verdicts.storing import store_verdicts
 from tests.support.builders import KUEUE, Scene
 from tests.support.contests import Tenant, finished
 from tests.support.histories import STORIES, _recorded, watch_lines
+from tests.support.model import Cluster
 
 QUOTA, TURN, FLAVOR = "within-quota", "in-turn", "allowed-flavor"
 BLOCKED = "waiting for all admitted workloads to be in PodsReady condition"
@@ -289,6 +290,16 @@ def test_a_cycle_that_sat_blocked_goes_on_with_its_old_snapshot(new_history):
     judged = team.pending(20, name="judged").wait(20.1, BLOCKED, "Waiting")
     team.set_quota(40, 0), team.pending(50, priority=9), team.admit(judged, 100)
     assert judged_in(new_history().load_lines(finished(scene)), "team") == ("consistent", set())
+
+
+@pytest.mark.parametrize(("release", "verdict"), [("0.16.1", "consistent"), ("0.16.2", "violation")])
+def test_those_of_one_second_once_went_in_any_order(new_history, release, verdict):
+    scene = Cluster().settings(release)
+    team = Team(scene, "team", queueingStrategy="StrictFIFO")
+    judged = team.pending(50, name="judged")
+    assert any(team.pending(50, name=f"other-{number}").uid < judged.uid for number in range(20))
+    team.admit(judged, 100)
+    assert judged_in(new_history().load_lines(finished(scene)), "team")[0] == verdict
 
 
 def test_with_namespaces_left_out_only_what_they_cannot_explain_is_a_violation(new_history):

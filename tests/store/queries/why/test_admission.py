@@ -362,3 +362,11 @@ def test_a_queue_that_is_only_missing_from_the_record_is_not_blamed(scene, recor
     scene.cluster_queue()
     job(scene, "next", 2, queue="unrecorded").wait(2)
     assert kinds(why(record(), "next")) == ["quota"]
+
+
+def test_a_queue_with_no_namespace_selector_accepts_nobody(scene, record):
+    scene.cluster_queue(stopPolicy="None", flavorFungibility={})
+    job(scene, "next", 2).wait(2, "workload namespace doesn't match ClusterQueue selector")
+    answer = why(record(), "next")
+    assert kinds(answer) == ["misconfigured"]
+    assert "or any other, as it has no namespaceSelector" in answer.summary
