@@ -12,6 +12,7 @@ import click
 
 from api import server
 from api.service import Service
+from cli.commands.judge import judge_if_few
 from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching
 from cli.wiring.logs import Logs
 from cli.wiring.options import option
@@ -20,21 +21,35 @@ from cli.wiring.storage import Storage
 from history.kubernetes.rules import Rules
 from ingest.files import import_file
 
-_RECORDING = Path(__file__).parent.parent / "demo_data"
+_DATA = Path(__file__).parent.parent / "demo_data"
+_SAMPLES = _DATA / "samples"
 _WELCOME = """
 Open {url}
 
-This is a recording of a real Kueue. In another terminal, try:
+It shows two minutes of a real Kueue. Some pages to begin with:
 
-  export KUEUE_HISTORY_SERVER={url}
-  {program} timeline train -n research     # preempted, readmitted, then deleted
-  {program} why second -n wait             # who held the quota
-  {program} why inference -n serving       # unschedulable on all 8 nodes
-  {program} preemptions
-  {program} report fairness
+  {url}/?name=research/train
+  {url}/cluster-queues/wait?at=2026-12-25T10:54:22Z
+  {url}/nodes/gpu-2
+  {url}/audit
+  {url}/what-if?set=starved:reclaimWithinCohort=Any&since=2026-12-25T10:54:40Z&until=2026-12-25T10:55:15Z
+
+In another terminal, try:
+
+  export KUEUE_HISTORY_SERVER={url} DEMO={folder}
+  {program} why train -n research        # who preempted it
+  {program} timeline train -n research   # its whole life
+  {program} why second --at 2026-12-25T10:54:22Z   # its place in line, and remedies
+  {program} timeline node/gpu-2          # what ran there, and who was hit
+  {program} preemptions                  # each with a verdict
+  {program} report goodput               # how much quota went to work that completed
+  {program} report cost                  # at the prices in $DEMO/rates.csv
+  {program} audit audit.html             # did each queue get what it was promised?
+  {program} what-if --set wait:cpu=+2    # replay it under another quota
+  {program} feed -n research             # each step, as a webhook would get it
   curl {url}/api/v1/preemptions
 
-Ctrl-C stops the demo and removes its database."""
+$DEMO has the database and the guides' sample files. Ctrl-C stops the demo and removes that folder."""
 
 
 @click.command()
@@ -51,13 +66,19 @@ def demo(listen: str | None, auth: str | None) -> None:
     click.echo("Starting a throwaway Postgres and loading the recording...")
     with (
         tempfile.TemporaryDirectory(prefix="kueue-history-demo-") as folder,
-        Storage(data_dir=Path(folder), durable=False).open(create=True) as database,
+        Storage(data_dir=Path(folder, "history"), durable=False).open(create=True) as database,
     ):
-        for path in sorted(_RECORDING.glob("*.xz")):
+        for sample in _SAMPLES.iterdir():
+            shutil.copy(sample, folder)
+        for path in (_SAMPLES / "apiserver-audit.jsonl.xz", _DATA / "watch.jsonl.xz"):
             import_file(database, "default", path, Rules())
+        judge_if_few(database)
         service = Service(database)
-        task = Listening(auth=auth).task(listener, service, Watching())
-        click.echo(_WELCOME.format(url=server.url_of(listener), program=_program()))
+        listening = Listening(auth=auth, rates=(_SAMPLES / "rates.csv").read_text())
+        task = listening.task(listener, service, Watching())
+        click.echo(
+            _WELCOME.format(url=server.url_of(listener), folder=shlex.quote(folder), program=_program())
+        )
         run_until_stopped(service.stopping, task)
 
 

@@ -18,7 +18,7 @@ from history.reports.amounts import format_hours, format_share, hours_name, scar
 @usage_options
 @asking()
 def goodput(session: Session, **given: Any) -> None:
-    """Split the quota held by what became of its work, and show what evictions cost."""
+    """Split the quota that was held by what became of its work."""
     session.show(ask_report(session, GOODPUT, **given), _goodput_tables, goodput_to_csv)
 
 

@@ -40,7 +40,7 @@ _HEADERS = {
 @option("--fail-on-violation", is_flag=True, help="Exit with 3 if any preemption broke Kueue's rules.")
 @asking()
 def preemptions(session: Session, fail_on_violation: bool, **given: Any) -> None:
-    """Who preempts whom in Kueue, at what cost, and whether its rules allowed it."""
+    """Show who preempts whom, at what cost, and with what verdicts."""
     report = ask_report(session, PREEMPTION_REPORT, **given)
     queue, made = given["cluster_queue"], report.made
     session.show(report, partial(_show_sides, queue=queue), preemptions_to_csv)

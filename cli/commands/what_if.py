@@ -19,13 +19,15 @@ from history.contract.what_if import WHAT_IF, WhatIf, what_if_to_csv
 from history.errors import UsageError
 from history.replay.proposals.edits import FORMS
 from history.replay.proposals.manifests import LONGEST, Manifest, read_manifests, write_manifests
-from history.reports.what_if import HEADERS, main_resources, tables
+from history.reports.what_if import HEADERS, main_resources, tables, untouched_queues
 from store.queries.what_if.effort import Effort, making
 
 _FORMATS = ("table", "json", "csv", "html")
 _SUFFIXES = (".yaml", ".yml", ".json")
 # Of a request's line, which is all that a question has.
 _MOST_TO_SEND = 60_000
+# With more, the queues that a proposal leaves alone would bury those that it changes.
+_FEW_QUEUES = 8
 
 
 @click.command("what-if")
@@ -105,12 +107,17 @@ def _tables(session: Session, answer: WhatIf) -> None:
         say(part, indent=2, bullet="with ")
     say()
     shown = ["", *main_resources(answer)]
-    for title, _, rows in (each for each in tables(answer) if each.resource in shown):
+    left_out = untouched_queues(answer) if len(answer.items) > _FEW_QUEUES else set()
+    for title, _, every_row in (each for each in tables(answer) if each.resource in shown):
+        rows = [row for row in every_row if row.queue not in left_out]
         say(f"{title}:")
         columns = [(name.upper(), [row.cells[n] for row in rows]) for n, name in enumerate(HEADERS)]
         columns.append(("CHANGE", [row.change for row in rows]))
         columns = [each for each in columns if answer.proposal or each[0] not in ("PROPOSED", "CHANGE")]
         figures_table(["CLUSTER QUEUE"], [[row.queue] for row in rows], columns)
+        say()
+    if left_out:
+        say(f"Nothing changes in {len(left_out)} of the {len(answer.items)} queues; -o csv lists them too.")
         say()
     say("It is assumed that:")
     for assumption in answer.assumptions:

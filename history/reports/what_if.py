@@ -35,6 +35,15 @@ def main_resources(answer: WhatIf) -> list[str]:
     return [each for each in resources if "/" in each] or resources[:1]
 
 
+def untouched_queues(answer: WhatIf) -> set[str | None]:
+    """Those whose every figure the proposal leaves exactly as it was replayed."""
+    return {
+        outcome.cluster_queue
+        for outcome in answer.items
+        if answer.proposal and all(line.proposed == line.replayed for line in outcome.lines())
+    }
+
+
 def tables(answer: WhatIf) -> Iterator[Table]:
     """One for each figure. A queue in which it is 0 all round is left out."""
     lines: dict[tuple[str, str], list[tuple[str, Line]]] = {}
