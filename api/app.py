@@ -28,7 +28,7 @@ def create_app(service: Service, *, answers: bool = True) -> Litestar:
         handlers,
         state=State({"service": service}),
         middleware=[cancel_when_abandoned, gate],
-        on_shutdown=[lambda: service.probing.database.close()],
+        on_shutdown=[lambda: service.close()],
         exception_handlers={Exception: rendering.respond if answers else problems.respond},
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
         openapi_config=None,

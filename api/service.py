@@ -14,6 +14,7 @@ from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
 from msgspec.structs import replace
 
 from api.access.reviews import Reviews
+from api.access.sessions import Sessions
 from history.contract.access import Access, NoAccess
 from history.contract.question import A, Q, Question
 from history.errors import UsageError
@@ -72,6 +73,14 @@ class Service:
     @cached_property
     def probing(self) -> Probing:
         return Probing(self.database.url)
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        return Sessions(self.database.url, self.reviews.cluster if self.reviews else "")
+
+    def close(self) -> None:
+        self.probing.database.close()
+        self.sessions.close()
 
 
 def service_of(request: AnyRequest) -> Service:

@@ -1,14 +1,16 @@
 """Every request passes here. A route is closed unless it is listed as open."""
 
+from functools import partial
 from urllib.parse import urlsplit
 
 from litestar import Request
+from litestar.concurrency import sync_to_thread
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from api.access.reviews import AUDIT, METRICS, Reviews
 from api.access.rights import CallerAccess
 from api.access.sign_in import SIGN_IN, SIGN_OUT, form, wants_page
-from api.access.tokens import token_of
+from api.access.tokens import cookie_of, token_of
 from api.service import AnyRequest, service_of
 from history.addresses import is_loopback
 from history.contract.access import Access, NoAccess
@@ -61,13 +63,23 @@ def _check_host(header: str) -> None:
 
 
 async def _authenticate(request: AnyRequest, reviews: Reviews, *, metrics: bool) -> None:
-    token = token_of(request)
+    sessions, token = service_of(request).sessions, token_of(request)
+    cookie = None if token else cookie_of(request)
+    if cookie:
+        token = await sync_to_thread(sessions.token, cookie)
     if token is None:
         raise UnauthenticatedError(
             "this server needs a Kubernetes token, as `Authorization: Bearer TOKEN`; "
             "`kubectl create token ACCOUNT` makes one"
         )
-    user = await reviews.user(token)
+    try:
+        user = await reviews.user(token)
+    except UnauthenticatedError:
+        if cookie:
+            await sync_to_thread(sessions.end, cookie)
+        raise
     if metrics and not (await reviews.allows(user, METRICS) or await reviews.allows(user, AUDIT)):
         raise ForbiddenError("this needs the right to get the nonResourceURL /metrics, or the auditor role")
-    request.state.access, request.state.user = CallerAccess(reviews, token, whole=metrics), user.name
+    check_session = partial(sessions.token, cookie) if cookie else None
+    request.state.access = CallerAccess(reviews, token, check_session, whole=metrics)
+    request.state.user = user.name

@@ -36,14 +36,17 @@ def check_identity(cluster: str, recorded: str | None, actual: str | None) -> No
 class CallerAccess(Access):
     """Make it on the event loop, and use it from a thread. With `whole`, the caller sees all of the cluster.
 
-    An open stream keeps it for long, so it checks the token and the rights again as they age.
+    An open stream keeps it for long, so it checks the session, the token and the rights again as they age.
     """
 
-    def __init__(self, reviews: Reviews, token: str, *, whole: bool = False) -> None:
+    def __init__(
+        self, reviews: Reviews, token: str, check_session: Callable[[], object] | None, *, whole: bool
+    ) -> None:
+        self._check_session = check_session
         self._reviews, self._token, self._whole = reviews, token, whole
         self._loop = asyncio.get_running_loop()
         self._known: dict[tuple[object, ...], Any] = {}
-        self._known_until = 0.0
+        self._known_until = time.monotonic() + RECHECK_SECONDS
 
     def opens(self, cluster: str, identity: str | None, *, alone: bool) -> bool:
         if cluster != self._reviews.cluster:
@@ -96,6 +99,8 @@ class CallerAccess(Access):
             return await review(*arguments)
 
         if time.monotonic() >= self._known_until:
+            if self._check_session:
+                self._check_session()
             self._known, self._known_until = {}, time.monotonic() + RECHECK_SECONDS
         known, key = self._known, (review, *arguments)
         if key not in known:

@@ -1,25 +1,24 @@
-"""The sign-in form. Its cookie holds the token itself, so that servers keep no sessions."""
+"""The forms that sign a browser in and out."""
 
 import re
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote
 
 import jinja2
 from litestar import MediaType, Response, Router, get, post
+from litestar.concurrency import sync_to_thread
 from litestar.datastructures import Cookie
 
-from api.access.tokens import COOKIE, token_of
+from api.access.tokens import COOKIE, cookie_of, token_of
 from api.problems import CHALLENGE
 from api.service import AnyRequest, service_of
 from history.contract.question import PREFIX
-from history.errors import ForbiddenError, HistoryError, UnauthenticatedError, UsageError
+from history.errors import ForbiddenError, HistoryError, UnauthenticatedError, UnavailableError
 
 SIGN_IN = "/sign-in"
 SIGN_OUT = "/sign-out"
 
-# Browsers drop a cookie of more than 4,096 bytes, with its name.
-_LONGEST_COOKIE = 4000
 _LARGEST_FORM = 64 * 1024
 # Browsers read a backslash as a slash and skip some blanks, and "//host" is another site.
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
@@ -43,7 +42,7 @@ def form(request: AnyRequest, refusal: str) -> Response[str]:
     """In place of the page that was asked for, to which it leads back."""
     query = request.scope["query_string"].decode("latin-1")
     wanted = quote(request.scope["path"]) + (f"?{query}" if query else "")
-    return _page(wanted, refusal if token_of(request) else "", HTTPStatus.UNAUTHORIZED)
+    return _page(wanted, refusal if token_of(request) or cookie_of(request) else "", HTTPStatus.UNAUTHORIZED)
 
 
 @get(SIGN_IN)
@@ -55,28 +54,38 @@ async def _show_form(request: AnyRequest) -> Response[str]:
 @post(SIGN_IN)
 async def _sign_in(request: AnyRequest) -> Response[str]:
     _check_origin(request)
-    fields = dict(parse_qsl((await request.body()).decode("latin-1")))
-    wanted, reviews = fields.get("next", "/"), service_of(request).reviews
-    if reviews is None:
+    fields, service = await request.form(), service_of(request)
+    wanted = str(fields.get("next", "/"))
+    if service.reviews is None:
         return _redirect(wanted)
     # A token that was copied from a terminal can have line breaks.
-    token = "".join(fields.get("token", "").split())
-    value = quote(token, safe="")
+    token = "".join(str(fields.get("token", "")).split())
     try:
         if not token:
             raise UnauthenticatedError("paste a token")
-        if len(value) > _LONGEST_COOKIE:
-            raise UsageError("this token is too long for a cookie; sign in through an authenticating proxy")
-        await reviews.user(token)
+        user = await service.reviews.user(token)
+        await _end_session(request)
+        cookie = await sync_to_thread(service.sessions.start, user, token)
     except HistoryError as error:
         return _page(wanted, str(error), error.status)
-    return _redirect(wanted, _cookie(request, value))
+    return _redirect(wanted, _cookie(request, cookie))
 
 
 @post(SIGN_OUT)
 async def _sign_out(request: AnyRequest) -> Response[str]:
     _check_origin(request)
+    try:
+        await _end_session(request)
+    except UnavailableError as error:
+        # The cookie stays, for another try.
+        raise UnavailableError(f"you are not signed out: {error}") from None
     return _redirect(SIGN_IN, _cookie(request, ""))
+
+
+async def _end_session(request: AnyRequest) -> None:
+    service = service_of(request)
+    if service.reviews and (cookie := cookie_of(request)):
+        await sync_to_thread(service.sessions.end, cookie)
 
 
 def _check_origin(request: AnyRequest) -> None:

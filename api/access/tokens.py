@@ -1,7 +1,5 @@
 """Where a request carries its token. Wherever it came from, only the cluster can say whose it is."""
 
-from urllib.parse import unquote
-
 from api.service import AnyRequest
 
 COOKIE = "kueue-history-token"
@@ -14,6 +12,10 @@ def token_of(request: AnyRequest) -> str | None:
     offered = [
         bearer if scheme.lower() == "bearer" else "",
         *(request.headers.get(name, "") for name in _PROXY_HEADERS),
-        unquote(request.cookies.get(COOKIE, "")),
     ]
     return next((each.strip() for each in offered if each.strip()), None)
+
+
+def cookie_of(request: AnyRequest) -> str | None:
+    """It is no token, but leads to one while its session lasts."""
+    return request.cookies.get(COOKIE) or None

@@ -49,7 +49,7 @@ class OutdatedError(SchemaError):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, **overrides: str) -> None:
         try:
             # libpq reads the URL, so every form that psql takes works. SQLAlchemy's form does too.
             settings = conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", url))
@@ -58,7 +58,12 @@ class Database:
             # libpq's own message would quote the password.
             raise UsageError("the database URL is not valid: use postgresql://USER@HOST:PORT/NAME") from None
         self.url = url
-        self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **settings, "client_encoding": "UTF8"}
+        self._settings: dict[str, Any] = {
+            **_CONNECTION_DEFAULTS,
+            **settings,
+            **overrides,
+            "client_encoding": "UTF8",
+        }
         self._was_read_only = threading.Event()
         self.engine = create_engine(
             "postgresql+psycopg://",

@@ -162,3 +162,13 @@ forwarders = Table(
     *columns(Time, "since", "caught_up_at"),
     *columns(Boolean, "lasting"),
 )
+
+# See api.access.sessions. Unlogged, so that no replica, base backup or archived WAL has them.
+sessions = Table(
+    "sessions",
+    metadata,
+    *columns(LargeBinary, "id", "holder", "sealed"),
+    *columns(Time, "expires_at"),
+    PrimaryKeyConstraint("id"),
+    prefixes=["UNLOGGED"],
+)

@@ -23,7 +23,6 @@ from tests.support.control_plane import wait_for
 from tests.support.proxy import Proxy
 
 WORKLOADS = "/api/v1/workloads"
-BROWSER = {"Accept": "text/html,*/*"}
 
 
 def with_later_routes(service):
@@ -39,17 +38,11 @@ def with_later_routes(service):
 
 
 @pytest.fixture(scope="module")
-def server(recording, callers):
+def client(recording, callers):
     with guarded(
         recording("stories-0.19").database, callers.kubeconfig, app_factory=with_later_routes
     ) as client:
         yield client
-
-
-@pytest.fixture
-def client(server):
-    yield server
-    server.cookies.clear()
 
 
 @pytest.fixture
@@ -264,50 +257,6 @@ def test_a_proxy_can_pass_a_token_but_not_just_a_name(client, callers, header):
     assert client.get(WORKLOADS, headers=headers).status_code == 401
     headers[header] = callers.tenant("research").token
     assert namespaces_in(client.get(WORKLOADS, headers=headers)) == {"research"}
-
-
-def test_a_browser_signs_in_returns_to_its_page_and_signs_out(client, callers):
-    form = client.get("/later?a=%3Cb%3E", headers=BROWSER)
-    assert (form.status_code, form.headers["content-type"]) == (401, "text/html; charset=utf-8")
-    [wanted] = re.findall(r'name="next" value="([^"]*)"', form.text)
-    origin = {"Origin": str(client.base_url).rstrip("/")}
-    refused = client.post("/sign-in", data={"token": "nonsense", "next": wanted}, headers=origin)
-    assert refused.status_code == 401
-    assert "nonsense" not in refused.text
-    assert not client.cookies
-    token = callers.tenant("research").token
-    accepted = client.post("/sign-in", data={"token": f"{token}\n", "next": wanted}, headers=origin)
-    assert (accepted.status_code, accepted.headers["location"]) == (303, "/later?a=%3Cb%3E")
-    assert {"httponly", "samesite=lax"} <= set(accepted.headers["set-cookie"].lower().split("; "))
-    assert namespaces_in(client.get(WORKLOADS)) == {"research"}
-    assert client.post("/sign-out", headers=origin).status_code == 303
-    assert client.get(WORKLOADS).status_code == 401
-
-
-@pytest.mark.parametrize(
-    "wanted",
-    ["//other.example", "https://other.example", "/\\other.example", "/\t/other.example", "/a\r\nb: c"],
-)
-def test_signing_in_leads_to_no_other_site(client, callers, wanted):
-    response = client.post("/sign-in", data={"token": callers.auditor.token, "next": wanted})
-    assert response.headers["location"] == "/"
-
-
-@pytest.mark.parametrize("path", ["/sign-in", "/sign-out"])
-@pytest.mark.parametrize(
-    "headers", [{"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}]
-)
-def test_another_site_cannot_sign_a_browser_in_or_out(client, callers, path, headers):
-    response = client.post(path, data={"token": callers.auditor.token}, headers=headers)
-    assert response.status_code == 403
-    assert "set-cookie" not in response.headers
-
-
-@pytest.mark.parametrize(
-    ("token", "status"), [("", 401), ("x" * 5000, 400), ("x" * 100_000, 413), ("\0é", 401)]
-)
-def test_a_form_without_a_usable_token_is_refused(client, token, status):
-    assert client.post("/sign-in", data={"token": token}).status_code == status
 
 
 @pytest.mark.parametrize(

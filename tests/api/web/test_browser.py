@@ -91,18 +91,31 @@ def test_the_keyboard_skips_the_header_and_follows_an_eviction_in_the_chart(brow
         expect(page.get_by_role("heading", level=1)).to_have_text("prod/hotfix")
 
 
-def test_a_reader_signs_in_and_out(browser, stories, callers):
+def test_a_tenants_cookie_is_no_token_and_is_dead_on_every_server_after_signing_out(
+    browser, stories, callers
+):
+    token = callers.tenant("research").token
     with (
-        guarded(stories.database, callers.kubeconfig) as client,
-        visiting(browser, str(client.base_url).rstrip("/")) as page,
+        guarded(stories.database, callers.kubeconfig) as first,
+        guarded(stories.database, callers.kubeconfig) as second,
+        visiting(browser, str(first.base_url).rstrip("/")) as page,
     ):
         page.goto("/sign-in?next=/evictions")
-        page.get_by_label("Token").fill(callers.tenant("research").token)
+        page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.get_by_role("region", name="Evictions")).to_contain_text("in another namespace")
+        [cookie] = page.context.cookies()
+        assert (cookie["httpOnly"], cookie["sameSite"], cookie["expires"]) == (True, "Lax", -1)
+        for offered, status in ((token, 200), (cookie["value"], 401)):
+            with callers.plane.client_for(offered) as cluster:
+                assert cluster.get("/api/v1/namespaces/research/pods").status_code == status
+        second.cookies.set(cookie["name"], cookie["value"])
+        assert "research" in second.get("/api/v1/workloads").raise_for_status().text
+
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
         assert not page.context.cookies()
+        assert second.get("/api/v1/workloads").status_code == 401
 
 
 def test_dragging_over_a_chart_zooms_in(browser, url):
