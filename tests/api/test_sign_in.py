@@ -171,16 +171,16 @@ def test_a_role_that_only_reads_keeps_sessions_if_it_may_read_the_journal(postgr
     execute(postgres_url, f"CREATE ROLE {role} LOGIN PASSWORD 'reader'")
     with scratch_database(postgres_url, prepared=True) as url:
         as_reader = make_conninfo(url, user=role, password="reader")
-        with serving(url, callers) as first, serving(as_reader, callers) as second:
-            cookie = sign_in(first, callers.auditor)
-            execute(as_reader, "DELETE FROM sessions_for_readers")
-            with pytest.raises(psycopg.errors.WithCheckOptionViolation):
-                execute(as_reader, "INSERT INTO sessions_for_readers VALUES ('', '', '', now())")
+        with serving(url, callers) as owner:
+            cookie = sign_in(owner, callers.auditor)
+        execute(as_reader, "DELETE FROM sessions_for_readers")
+        with pytest.raises(psycopg.errors.WithCheckOptionViolation):
+            execute(as_reader, "INSERT INTO sessions_for_readers VALUES ('', '', '', now())")
 
-            execute(url, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
-            assert status(second, cookie) == 200
+        execute(url, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
         execute(url, f"ALTER ROLE {role} SET default_transaction_read_only = on")
         with serving(as_reader, callers) as reader:
+            assert status(reader, cookie) == 200
             assert reader.post("/sign-out", headers=cookie).status_code == 303
             assert [status(reader, cookie), status(reader, sign_in(reader, callers.auditor))] == [401, 200]
     execute(postgres_url, f"DROP ROLE {role}")

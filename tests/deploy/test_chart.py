@@ -1,17 +1,33 @@
+import base64
 import re
 import ssl
 import tomllib
 from contextlib import ExitStack, suppress
+from datetime import UTC, date, datetime, timedelta
+from ipaddress import ip_address
 
 import click
 import httpx
 import pytest
 import yaml
+from cryptography import x509
+from cryptography.x509 import verification
 
 from cli.main import main
 from history.kubernetes.kinds import KINDS, owner_kind
 from history.kubernetes.rules import Rules
-from tests.support.chart import CHART, ROOT, Helm, HelmError, containers_of, named, of_kind, pod_of, running
+from tests.support.chart import (
+    CHART,
+    ROOT,
+    Helm,
+    HelmError,
+    containers_of,
+    named,
+    of_kind,
+    pod_of,
+    running,
+    write_secret,
+)
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
 from tests.support.keys import key_pair
@@ -220,6 +236,75 @@ def test_the_password_survives_an_upgrade_and_a_new_install(plane, helm):
     assert named(helm.render({}), "Secret", "-postgres")["data"] != secret["data"]
 
 
+def keeps_certificate(plane, helm, secret, values, *options):
+    before = plane.get(secret)["data"]
+    objects = helm.install(secret["metadata"]["namespace"], values, *options)
+    after = plane.get(secret)["data"]
+    published = plane.get(named(objects, "ConfigMap", "-generated-ca"))["data"]
+    assert published == {"ca.crt": base64.b64decode(after["ca.crt"]).decode()}
+    return after == before
+
+
+def test_the_certificate_survives_an_upgrade(plane, helm, releases):
+    secret = named(releases["defaults"], "Secret", "-generated-tls")
+    assert keeps_certificate(plane, helm, secret, {"logLevel": "debug"})
+
+
+@pytest.mark.thorough
+def test_an_upgrade_renews_a_certificate_that_lacks_a_name_or_is_in_its_last_year(plane, helm, releases):
+    secret = named(releases["defaults"], "Secret", "-generated-tls")
+    further = {"tls": {"extraNames": ["history.example", "192.0.2.7"]}}
+    assert not keeps_certificate(plane, helm, secret, further)
+    issued = plane.get(secret)
+    leaf, authority = (
+        x509.load_pem_x509_certificate(base64.b64decode(issued["data"][key])) for key in ("tls.crt", "ca.crt")
+    )
+    policy = verification.PolicyBuilder().store(verification.Store([authority]))
+    service = "defaults-kueue-history"
+    hosts = ["localhost", "history.example", service, f"{service}-watcher.defaults.svc.cluster.local"]
+    for name in [*map(x509.DNSName, hosts), *(x509.IPAddress(ip_address(a)) for a in ("::1", "192.0.2.7"))]:
+        policy.build_server_verifier(name).verify(leaf, [])
+    expires = date.fromisoformat(issued["metadata"]["annotations"]["kueue-history.io/expires"])
+    assert abs(leaf.not_valid_after_utc.date() - expires) <= timedelta(days=1)
+
+    soon = str(datetime.now(UTC).date() + timedelta(days=300))
+    plane.patch(secret, {"metadata": {"annotations": {"kueue-history.io/expires": soon}}})
+    assert not keeps_certificate(plane, helm, secret, further, "--force-conflicts")
+
+
+@pytest.mark.parametrize(
+    ("values", "secrets"),
+    [
+        ({"api": {"tlsSecret": "a"}, "watcher": {"tlsSecret": "w"}}, ["w", "a"]),
+        ({"tls": {"enabled": False}, "api": {"tlsSecret": "a"}}, [None, "a"]),
+        ({"tls": {"enabled": False}}, [None, None]),
+    ],
+)
+@pytest.mark.thorough("values0", "values1")
+def test_a_given_secret_or_plain_http_is_followed_everywhere(helm, values, secrets):
+    objects = helm.render(values | {"serviceMonitor": {"enabled": True}})
+    assert not [each for each in objects if "generated" in each["metadata"]["name"]]
+    endpoints = of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"]
+    services = [named(objects, "Service", suffix) for suffix in ("-watcher", "kueue-history")]
+    for component, secret, endpoint, service in zip(
+        ("watcher", "api"), secrets, endpoints, services, strict=True
+    ):
+        pod, scheme, [port] = (
+            pod_of(objects, component),
+            "https" if secret else "http",
+            service["spec"]["ports"],
+        )
+        [container] = pod["containers"]
+        assert [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each] == [
+            secret
+        ] * bool(secret)
+        assert any(each.startswith("--tls-cert") for each in container["args"]) == bool(secret)
+        assert container["readinessProbe"]["httpGet"]["scheme"] == scheme.upper()
+        assert (port["name"], port["appProtocol"]) == (endpoint["port"], scheme)
+        assert endpoint.get("scheme", "http") == scheme
+        assert not secret or endpoint["tlsConfig"]["ca"]["secret"]["name"] == secret
+
+
 def test_only_the_api_gets_the_read_url_and_then_does_not_migrate(releases):
     def url_keys(component):
         containers = containers_of(pod_of(releases["everything"], component))
@@ -261,6 +346,7 @@ def test_the_prometheus_rule_holds_the_alerts(plane, releases):
     ("values", "complaint"),
     [
         ({"record": {"onlyNamespace": ["a"]}}, "onlyNamespace"),
+        ({"tls": {"extraNames": ["https://history.example"]}}, "extraNames"),
         ({"retention": "90"}, "retention"),
         ({"retention": "0d"}, "retention"),
         ({"record": {"extraKinds": [{"kind": "A", "group": "b.io"}]}}, "resource"),
@@ -322,6 +408,15 @@ def start_pod(stack, plane, objects, component, database_url, folder):
     pod, port = pod_of(objects, component), free_port()
     namespace = named(objects, "Deployment", f"-{component}")["metadata"]["namespace"]
     token = plane.service_account_token(namespace, pod["serviceAccountName"])
+    [secret] = [each["secret"]["secretName"] for each in pod["volumes"] if each["name"] == "serving-tls"]
+    mounted, authority = folder / component, folder / "ca.crt"
+    mounted.mkdir()
+    if secret.endswith("-generated-tls"):
+        write_secret(plane.get(ref("v1", "Secret", secret, namespace)), mounted)
+    else:
+        (mounted / "tls.crt").symlink_to(plane.cert_file)
+        (mounted / "tls.key").symlink_to(plane.key_file)
+        authority = plane.ca_file
     surroundings = {
         "variables": {
             "KUEUE_HISTORY_DATABASE_URL": database_url,
@@ -329,8 +424,7 @@ def start_pod(stack, plane, objects, component, database_url, folder):
         },
         "replacements": {
             "0.0.0.0:8080": f"127.0.0.1:{port}",
-            "/etc/kueue-history/tls/tls.crt": plane.cert_file,
-            "/etc/kueue-history/tls/tls.key": plane.key_file,
+            "/etc/kueue-history/tls": mounted,
         },
     }
     for files in of_kind(objects, "ConfigMap"):
@@ -344,9 +438,9 @@ def start_pod(stack, plane, objects, component, database_url, folder):
     [container] = pod["containers"]
     child = stack.enter_context(running(container, log, **surroundings))
     probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
-    [scheme] = {probe["scheme"].lower() for probe in probes}
-    trust = ssl.create_default_context(cafile=plane.ca_file)
-    client = httpx.Client(base_url=f"{scheme}://127.0.0.1:{port}", verify=trust, trust_env=False, timeout=60)
+    assert {probe["scheme"] for probe in probes} == {"HTTPS"}
+    trust = ssl.create_default_context(cafile=authority)
+    client = httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=trust, trust_env=False, timeout=60)
     stack.enter_context(client)
 
     def probes_pass():
@@ -388,6 +482,12 @@ def test_the_pods_commands_work_with_exactly_the_charts_rights(plane, helm, data
         audit = api.get("/api/v1/audit", headers=as_auditor).raise_for_status().json()
         own_files = (audit["cost"] or {}).get("currency") == "EUR", not audit["objectives"]["areDefaults"]
         assert own_files == (name == "everything",) * 2
-        for client in (watcher, api):
-            assert client.get("/metrics").status_code == 401
-            assert client.get("/metrics", headers=as_scraper).status_code == 200
+        endpoints = of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"]
+        for client, endpoint in zip((watcher, api), endpoints, strict=True):
+            assert client.get("/metrics", headers={"Connection": "close"}).status_code == 401
+            tls = endpoint["tlsConfig"]
+            named_so = {"sni_hostname": tls["serverName"]} if tls["ca"]["secret"]["name"] != "tls" else {}
+            assert client.get("/metrics", headers=as_scraper, extensions=named_so).status_code == 200
+        if name == "confined":
+            remote = "--server", str(api.base_url), "--token", as_auditor["Authorization"].split()[1]
+            assert "watching" in run("status", *remote, "--server-ca", tmp_path / "ca.crt").stdout

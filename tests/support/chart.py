@@ -1,5 +1,6 @@
 """The Helm chart: render it, install it, and run its containers' commands without a kubelet."""
 
+import base64
 import json
 import os
 import subprocess
@@ -41,9 +42,9 @@ class Helm:
     def render(self, values):
         return _objects(self.run("template", "kueue-history", CHART, values=values))
 
-    def install(self, name, values):
+    def install(self, name, values, *further):
         """Install or upgrade the release `name`, in the namespace `name`. Returns its objects."""
-        options = [f"--namespace={name}", "--output=json"]
+        options = [f"--namespace={name}", "--output=json", *further]
         release = self.run("upgrade", "--install", name, CHART, *options, values=values)
         return _objects(json.loads(release)["manifest"])
 
@@ -67,6 +68,11 @@ def pod_of(objects, component):
 
 def containers_of(pod):
     return pod.get("initContainers", []) + pod["containers"]
+
+
+def write_secret(secret, folder):
+    for name, content in secret["data"].items():
+        (folder / name).write_bytes(base64.b64decode(content))
 
 
 @contextmanager

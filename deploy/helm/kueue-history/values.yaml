@@ -48,6 +48,7 @@ database:
   existingSecret: ""
   urlKey: url
   # The key of a second URL in that Secret, for the API: a replica, or a user that can only read.
+  # For browsers to sign in, a replica's URL names the primary too: postgresql://READER@REPLICA,PRIMARY/NAME
   readUrlKey: ""
 
 # The bundled Postgres: one Pod, with no backups.
@@ -76,9 +77,19 @@ postgres:
   affinity: {}
   priorityClassName: ""
 
+# Callers send their Kubernetes tokens, so the API and the watcher serve HTTPS.
+tls:
+  # Generate a certificate for whichever has no tlsSecret. It is kept across upgrades, but `helm template` and
+  # Argo CD make a new one each time. With false, that server speaks plain HTTP: do so only behind a mesh.
+  enabled: true
+  # Host names and addresses for it to bear, beside the Services' names and localhost.
+  extraNames: []
+
 watcher:
   # One records, and any others stand by.
   replicas: 1
+  # A kubernetes.io/tls Secret for its probes and metrics, in place of the generated one.
+  tlsSecret: ""
   extraArgs: []
   resources:
     requests: {cpu: 250m, memory: 512Mi}
@@ -90,7 +101,7 @@ watcher:
 
 api:
   replicas: 1
-  # A kubernetes.io/tls Secret. Without it the API speaks plain HTTP, and tokens cross the network in clear.
+  # A kubernetes.io/tls Secret, in place of the generated one.
   tlsSecret: ""
   service:
     type: ClusterIP
@@ -165,7 +176,7 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
-  # For an API with TLS. By default it trusts ca.crt of api.tlsSecret, and expects the name SERVICE.NAMESPACE.svc.
+  # For a server with api.tlsSecret. By default it trusts that Secret's ca.crt, and expects the name SERVICE.NAMESPACE.svc.
   tlsConfig: {}
 prometheusRule:
   enabled: false

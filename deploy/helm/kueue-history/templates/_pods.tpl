@@ -106,21 +106,22 @@ initContainers:
     {{- include "kueue-history.container" . | nindent 4 }}
 {{- end }}
 
-{{/* Takes the scheme. Liveness ignores Postgres: a restart would lose what the watcher holds for it. */}}
+{{/* Liveness ignores Postgres: a restart would lose what the watcher holds for it. */}}
 {{- define "kueue-history.serving" -}}
+{{- $scheme := include "kueue-history.scheme" . | upper -}}
 ports:
   - {name: http, containerPort: 8080}
 startupProbe:
-  httpGet: {path: /healthz, port: http, scheme: {{ . }}}
+  httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
   periodSeconds: 2
   timeoutSeconds: 5
   failureThreshold: 60
 livenessProbe:
-  httpGet: {path: /healthz, port: http, scheme: {{ . }}}
+  httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
   timeoutSeconds: 10
   failureThreshold: 6
 readinessProbe:
-  httpGet: {path: /readyz, port: http, scheme: {{ . }}}
+  httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end }}

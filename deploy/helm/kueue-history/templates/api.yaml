@@ -1,5 +1,4 @@
 {{- $api := list . "api" }}
-{{- $tls := .Values.api.tlsSecret }}
 {{- $files := include "kueue-history.files" . }}
 {{- if and .Values.database.readUrlKey (not .Values.database.existingSecret) }}
 {{- fail "database.readUrlKey is a key of database.existingSecret, which is not set" }}
@@ -15,21 +14,16 @@
             - --listen=0.0.0.0:8080
             - --auth=kubernetes
             - {{ print "--cluster=" .Values.cluster | quote }}
-            {{- if $tls }}
-            - --tls-cert=/etc/kueue-history/tls/tls.crt
-            - --tls-key=/etc/kueue-history/tls/tls.key
-            {{- end }}
+            {{- include "kueue-history.tlsArgs" $api | nindent 12 }}
             {{- range $name, $_ := fromYaml $files }}
             - --{{ $name }}=/etc/kueue-history/files/{{ $name }}
             {{- end }}
             {{- range .Values.api.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- include "kueue-history.serving" ($tls | empty | ternary "HTTP" "HTTPS") | nindent 10 }}
+          {{- include "kueue-history.serving" $api | nindent 10 }}
           {{- include "kueue-history.container" $api | nindent 10 }}
-            {{- if $tls }}
-            - {name: tls, mountPath: /etc/kueue-history/tls, readOnly: true}
-            {{- end }}
+            {{- include "kueue-history.tlsMount" $api | nindent 12 }}
             {{- if $files }}
             - {name: files, mountPath: /etc/kueue-history/files, readOnly: true}
             {{- end }}
@@ -39,11 +33,7 @@
           configMap:
             name: {{ include "kueue-history.name" $api }}
         {{- end }}
-        {{- with $tls }}
-        - name: tls
-          secret:
-            secretName: {{ quote . }}
-        {{- end }}
+        {{- include "kueue-history.tlsVolume" $api | nindent 8 }}
 {{- with $files }}
 ---
 apiVersion: v1
@@ -65,6 +55,7 @@ spec:
   type: {{ .Values.api.service.type }}
   selector: {{- include "kueue-history.selector" $api | nindent 4 }}
   ports:
-    - name: {{ $tls | empty | ternary "http" "https" }}
+    - name: {{ include "kueue-history.scheme" $api }}
+      appProtocol: {{ include "kueue-history.scheme" $api }}
       port: {{ .Values.api.service.port }}
       targetPort: http

@@ -1,7 +1,6 @@
 {{- if .Values.serviceMonitor.enabled }}
 {{- $scraper := list . "scraper" }}
 {{- $name := include "kueue-history.name" $scraper }}
-{{- $tls := .Values.api.tlsSecret }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "kueue-history.metadata" $scraper | nindent 2 }}
@@ -27,22 +26,23 @@ spec:
   selector:
     matchLabels: {{- include "kueue-history.releaseSelector" . | nindent 6 }}
   endpoints:
-    {{- range $port := list "metrics" ($tls | empty | ternary "http" "https") }}
-    - port: {{ $port }}
+    {{- range $component := list "watcher" "api" }}
+    {{- $server := list $ $component }}
+    - port: {{ eq $component "api" | ternary (include "kueue-history.scheme" $server) "metrics" }}
       interval: {{ $.Values.serviceMonitor.interval }}
       # Our "namespace" and "cluster" labels are about workloads, not about the scraped Pod.
       honorLabels: true
       authorization:
         credentials: {name: {{ $name }}, key: token}
-      {{- if eq $port "https" }}
+      {{- with include "kueue-history.tlsSecret" $server }}
       scheme: https
       tlsConfig:
-        {{- with $.Values.serviceMonitor.tlsConfig }}
-        {{- toYaml . | nindent 8 }}
+        {{- if and $.Values.serviceMonitor.tlsConfig (eq . $.Values.api.tlsSecret) }}
+        {{- toYaml $.Values.serviceMonitor.tlsConfig | nindent 8 }}
         {{- else }}
-        serverName: {{ include "kueue-history.fullname" $ }}.{{ $.Release.Namespace }}.svc
+        serverName: {{ include "kueue-history.host" $server }}
         ca:
-          secret: {name: {{ quote $tls }}, key: ca.crt}
+          secret: {name: {{ quote . }}, key: ca.crt}
         {{- end }}
       {{- end }}
     {{- end }}

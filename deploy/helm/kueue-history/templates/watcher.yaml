@@ -12,6 +12,7 @@
             - {{ print "--kueue-namespace=" .Values.kueue.namespace | quote }}
             - {{ print "--kueue-deployment=" .Values.kueue.deployment | quote }}
             - {{ print "--kueue-config-map=" .Values.kueue.configMap | quote }}
+            {{- include "kueue-history.tlsArgs" $watcher | nindent 12 }}
             {{- range $record.onlyNamespaces }}
             - {{ print "--only-namespace=" . | quote }}
             {{- end }}
@@ -37,9 +38,11 @@
             {{- range .Values.watcher.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- include "kueue-history.serving" "HTTP" | nindent 10 }}
+          {{- include "kueue-history.serving" $watcher | nindent 10 }}
           {{- include "kueue-history.container" $watcher | nindent 10 }}
+            {{- include "kueue-history.tlsMount" $watcher | nindent 12 }}
       {{- include "kueue-history.volumes" . | nindent 6 }}
+        {{- include "kueue-history.tlsVolume" $watcher | nindent 8 }}
 ---
 apiVersion: v1
 kind: Service
@@ -50,4 +53,4 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "kueue-history.selector" $watcher | nindent 4 }}
   ports:
-    - {name: metrics, port: 8080, targetPort: http}
+    - {name: metrics, port: 8080, targetPort: http, appProtocol: {{ include "kueue-history.scheme" $watcher }}}
