@@ -6,7 +6,7 @@ Times are seconds since the epoch. One that has not come is infinite.
 from collections import defaultdict
 from collections.abc import Sequence
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ CAUSES_OF_A_PAUSE = ("backoff", "admission-check", "gated")
 # These follow from the queues' specs, so a replay makes its own.
 _FROM_SPECS = (PREEMPTED, "ClusterQueueStopped", "LocalQueueStopped")
 _FAILURES_TO_START = ("PodsReadyTimeout", "AdmissionCheck")
+
+# Kueue evicts Pods by deleting them, and nothing makes them again if they have no owner.
+Plain = Literal["pod", "group"] | None
 
 
 class Attempt(NamedTuple):
@@ -66,6 +69,7 @@ class Recorded(Struct, gc=False):
     # Only if it held quota at the window's start, or if its charge changed during an attempt.
     charges: list[Charge] = []
     placement: Placement = {}
+    plain: Plain = None
 
 
 class Arrival(Struct, gc=False):
@@ -93,6 +97,8 @@ class Arrival(Struct, gc=False):
     stuck_until: float
     # After so much running time, the part of each resource that it still holds.
     shrinks: list[tuple[float, dict[str, float]]]
+    # Unless the record shows that somebody made its Pods again.
+    plain: Plain = None
     # At the window's start: what it holds, and when it lets go if it has been evicted.
     holding: Reservation | None = None
     released_at: float = inf
@@ -140,6 +146,7 @@ def arrival_of(recorded: Recorded, since: float, horizon: float) -> Arrival:
         ],
         stuck_until=max(map(_stuck_until, attempts), default=-inf),
         shrinks=_shrinks(longest, recorded.charges) if longest and recorded.charges else [],
+        plain=recorded.plain if sum(each.ran for each in recorded.attempts) < 2 else None,
     )
     if attempts and attempts[0].reserved_at < since:
         _hold(arrival, attempts[0], recorded, since)

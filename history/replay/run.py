@@ -274,7 +274,18 @@ class Run:
         seconds = self._timings.to_stop(job.arrival, job.evictions, early=self._now < job.running_at)
         seconds = max(seconds, _QUICKEST_STOP * 2 ** min(40, max(0, job.streak - _LONGEST_STREAK)))
         job.evictions += 1
-        self._at(self._now + seconds, self._requeue, job, job.turn)
+        # Pods that are still gated are left alone.
+        lost = job.arrival.plain and self._now >= job.running_at
+        self._at(self._now + seconds, self._lose_pods if lost else self._requeue, job, job.turn)
+
+    def _lose_pods(self, job: _Job, turn: int) -> None:
+        """A Pod's Workload goes with it. A group's waits for replacements."""
+        if turn == job.turn and job.arrival.plain == "pod":
+            self._leave(job)
+        elif turn == job.turn:
+            if self.snapshot.settings.on(switches.AWAITS_REPLACEMENTS):
+                job.absence = Absence("pending", self._now, inf)
+            self._requeue(job, turn)
 
     def _interrupt(self, job: _Job, attempt: Attempt) -> None:
         if job.sizes and self.snapshot.evict(job.info.uid):

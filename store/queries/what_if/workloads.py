@@ -54,6 +54,13 @@ _ABSENCES = f"""
       AND tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, %(until)s)
       AND (state = ANY(%(states)s::text[]) OR state = 'pending' AND cause = ANY(%(causes)s::text[]))
     ORDER BY started_at"""
+_PLAIN = """
+    SELECT uid, CASE WHEN pod_group THEN 'group' ELSE 'pod' END
+    FROM workloads w JOIN objects o USING (uid, cluster)
+    WHERE cluster = %(cluster)s AND w.created_at < %(until)s AND coalesce(w.ended_at, 'infinity') >= %(since)s
+      AND (pod_group OR owner_kind = 'Pod')
+      AND (SELECT bool_and(own.owner_uid IS NULL) FROM pods p JOIN objects own USING (uid, cluster)
+           WHERE (p.workload_uid, p.cluster) = (w.uid, w.cluster))"""
 # Those that held quota as the window began, and those with a charge that began during an attempt.
 _WITH_CHARGES = """
     SELECT DISTINCT c.workload_uid FROM charges c
@@ -84,10 +91,11 @@ class WorkloadLoader:
         for uid, *absence in bulk.execute(connection, _ABSENCES, **self._window, **kinds):
             absences.setdefault(uid, []).append(Absence(*absence))
         with_charges = {uid for (uid,) in bulk.execute(connection, _WITH_CHARGES, **self._window)}
+        plain = dict(bulk.execute(connection, _PLAIN, **self._window))
         has_topology = any(each.topology for each in configuration.flavors.values())
         for first in range(0, len(self._rows), _AT_A_TIME):
             rows = self._rows[first : first + _AT_A_TIME]
-            found = {row.uid: Recorded(*row[:-1]) for row in rows}
+            found = {row.uid: Recorded(*row[:-1], plain=plain.get(row.uid)) for row in rows}
             for uid in absences.keys() & found.keys():
                 found[uid].absences = absences[uid]
             for uid, *attempt in bulk.execute(connection, _ATTEMPTS, cluster=self._cluster, uids=found):

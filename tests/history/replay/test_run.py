@@ -46,6 +46,19 @@ def test_a_victim_takes_its_time_to_stop_and_starts_again():
     assert spared == {PENDING: 102 - 40, FINISHED: 2, USED: 4 * 122}
 
 
+@pytest.mark.parametrize(
+    ("plain", "again", "expected"),
+    [("pod", False, (0, 1)), ("group", False, (960, 1)), ("group", True, (20, 2))],
+)
+def test_plain_pods_do_not_come_back_unless_somebody_made_them_again(plain, again, expected):
+    month = Month().queue(preemption=PREEMPTS)
+    first = ran(0, 40, evicted=40, reason="Preempted")
+    month.job(0, first, *[ran(60, 160)] * again, plain=plain, end=None if again else (inf, None))
+    month.job(40, ran(40, 60), priority=1)
+    totals = month.replay()
+    assert (round(totals.get(PENDING, 0)), totals[FINISHED]) == expected
+
+
 def test_it_starts_from_what_was_held_and_pending():
     month = Month().queue()
     month.job(0, ran(0, 100), charges=[Charge("a", "cpu", 4, ORIGIN, ORIGIN + 100)])

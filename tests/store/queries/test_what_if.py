@@ -1,6 +1,6 @@
 import json
 from collections import Counter
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +11,8 @@ from history.contract.what_if import WHAT_IF
 from history.contract.workloads import WORKLOADS
 from history.errors import NotFoundError
 from history.replay import experiment
+from store.postgres import bulk
+from store.queries.what_if.workloads import _PLAIN
 from tests.support.builders import moment
 from tests.support.histories import truth, watch_lines
 from tests.support.model import Cluster
@@ -135,3 +137,12 @@ def test_a_bad_fit_and_gaps_are_said_first(new_history, scene):
     misfit, gaps = answer.warnings
     assert misfit.startswith("The replay fits the record badly")
     assert gaps.startswith("The window has gaps")
+
+
+def test_only_pods_that_have_no_owner_are_plain(recording):
+    recorded = recording("stories-0.19")
+    with recorded.database.reading() as connection:
+        window = {"since": datetime(2000, 1, 1, tzinfo=UTC), "until": datetime(2100, 1, 1, tzinfo=UTC)}
+        plain = bulk.execute(connection, _PLAIN, cluster=recorded.items(WORKLOADS)[0].cluster, **window)
+    names = {each.uid: (each.namespace, each.name) for each in recorded.items(WORKLOADS)}
+    assert {names[uid]: kind for uid, kind in plain if names[uid][0] == "pods"} == {("pods", "ring"): "group"}
