@@ -1,5 +1,6 @@
 """A POST for each event, signed as Standard Webhooks says."""
 
+import asyncio
 import base64
 import hmac
 import time
@@ -18,6 +19,8 @@ from history.feed.sentences import is_news_to_a_person
 from history.feed.slack import slack_message
 
 _SHORTEST_KEY = 24
+# By host, the seconds between messages. Slack may drop those of a burst.
+_PAUSES = {"hooks.slack.com": 1.0, "hooks.slack-gov.com": 1.0}
 
 
 def signing_keys(secrets: str) -> list[bytes]:
@@ -51,6 +54,7 @@ class Webhook:
     keys: Sequence[bytes]
     for_slack: bool
     query: FeedQuery
+    _sent_at: float = 0.0
 
     async def deliver(self, session: aiohttp.ClientSession, event: CloudEvent) -> bool:
         if not self.for_slack:
@@ -64,5 +68,7 @@ class Webhook:
         else:
             return False
         headers = {"Content-Type": media_type, **self.headers}
+        await asyncio.sleep(self._sent_at + _PAUSES.get(self.url.host or "", 0) - time.monotonic())
         await post(session, self.url, body, lambda: headers | signed(event.id, body, self.keys))
+        self._sent_at = time.monotonic()
         return True

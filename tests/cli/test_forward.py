@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -183,6 +183,13 @@ def test_slack_is_told_once_who_preempted_the_job_and_how_to_learn_more(preempte
         "prod/hotfix"
         in run(*text.partition("kueue-history ")[2].split(), "--database-url", preempted.url).stdout
     )
+
+
+def test_messages_are_spaced_out_for_a_host_that_drops_bursts(preempted, monkeypatch):
+    monkeypatch.setattr("cli.forwarding.webhook._PAUSES", {"127.0.0.1": 0.1})
+    with receiver() as (url, requests):
+        forward(preempted, "--webhook", url, "--format=slack", "--type=admitted", *EVERYTHING)
+    assert min(later.at - earlier.at for earlier, later in pairwise(requests)) >= 0.1
 
 
 def test_each_workload_that_ended_is_one_trace_with_the_same_ids_each_time(recording):
