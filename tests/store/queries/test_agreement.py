@@ -112,7 +112,7 @@ def test_surfaces_agree_on_random_windows(recording, new_history, pruned):
 def check_the_whole_record(recorded):
     report = recorded.ask(PREEMPTION_REPORT)
     assert (report.since, report.totals.preemptions) == (PRUNED_BEFORE, 16)
-    manual = (RECORDINGS.parents[1] / "docs/reference/api.md").read_text()
+    manual = (RECORDINGS.parents[1] / "docs/reference/sql.md").read_text()
     with psycopg.connect(recorded.url) as connection:
         hours = dict(connection.execute(re.search(r"-- GPU-hours by namespace\n(.*?;)", manual, re.S)[1]))
     reported = recorded.ask(USAGE, resource=GPU, group_by="namespace").items
