@@ -91,7 +91,7 @@ _OBSTACLES = [(cause, re.compile(form)) for cause, form in _OBSTACLE_FORMS]
 _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     # These say nothing of the cause: a lost race within one cycle, or a queue with no name.
     (None, r"Workload no longer fits after|Workload has overlapping preemption targets|ClusterQueue  "),
-    ("unevaluated", r"Workload no longer on hold"),
+    ("unevaluated", r"Workload no longer on hold|AdmissionGatedBy cleared"),
     # The Workload names no LocalQueue.
     ("missing-queue", r"LocalQueue  doesn't exist"),
     (
@@ -102,7 +102,8 @@ _WHOLE_FORMS: tuple[tuple[WaitCause | None, str], ...] = (
     (
         "misconfigured",
         r"[Ww]orkload namespace doesn't match|resources validation failed|resources didn't satisfy"
-        r"|invalid namespace selector",
+        r"|invalid namespace selector|Workload uses DRA resources|\w{1,40} feature does not support use of"
+        r"|\[?spec\.podSets\[",
     ),
     ("admission-check", r"The workload has failed admission checks"),
     ("pods-ready", r"waiting for all admitted workloads to be in PodsReady"),

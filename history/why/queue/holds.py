@@ -25,6 +25,13 @@ def out_of_line(hearing: Hearing) -> list[Diagnosis]:
 def _diagnose(hearing: Hearing, obstacle: results.Obstacle) -> Diagnosis | None:
     when = hearing.when
     match obstacle:
+        # Kueue marks a claim that it cannot count as it marks a backoff, with Requeued=False.
+        case results.Held(reason="backoff", detail="Inadmissible"):
+            clause = f"Kueue {when.do} not accept its device claims"
+            advice = "Change the claims, or have an administrator map their DeviceClass in Kueue's settings."
+            return when.diagnose(
+                "misconfigured", clause + hearing.inquiry.quote(hearing.message, ": "), advice
+            )
         case results.Held(reason="backoff"):
             return _backoff(hearing)
         case results.Held(reason="checks"):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from history.contract.why import Edit, Remedy
+from history.kubernetes.messages.pending import wait_cause
 from tests.support.builders import NO_QUOTA, Scene
 from tests.support.explaining import holders, kinds, why
 
@@ -370,3 +371,20 @@ def test_a_queue_with_no_namespace_selector_accepts_nobody(scene, record):
     answer = why(record(), "next")
     assert kinds(answer) == ["misconfigured"]
     assert "or any other, as it has no namespaceSelector" in answer.summary
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "KueueDRAIntegration feature does not support use of resource claims",
+        "spec.podSets[0].template.spec.resourceClaims[0].resourceClaimTemplateName: Not found: "
+        '"DeviceClass gpu is not mapped in DRA configuration for podset main"',
+    ],
+)
+def test_a_device_claim_that_kueue_refuses_is_no_backoff(scene, record, message):
+    scene.cluster_queue()
+    job(scene, "next", 2).set(2, "Requeued", False, "Inadmissible", message).wait(2, message, "Inadmissible")
+    answer = why(record(), "next")
+    assert kinds(answer) == ["misconfigured"]
+    assert f'does not accept its device claims: "{message}"' in answer.summary
+    assert wait_cause("Inadmissible", message) == "misconfigured"
