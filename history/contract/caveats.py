@@ -65,12 +65,19 @@ class Caveats:
     @property
     def filters(self) -> list[str]:
         return [
-            f"Only some namespaces were recorded{self._where(gap.cluster)} "
+            (
+                f"Namespace {gap.namespace} was left out"
+                if gap.namespace
+                else "Only some namespaces were recorded"
+            )
+            + f"{self._where(gap.cluster)} "
             f"from {self._clock(gap.start)} to {self._clock(gap.end)} ({', '.join(gap.kinds)})."
             for gap in self._filters
         ]
 
     def reason(self, gap: Gap) -> str:
+        if gap.reason == "excluded":
+            return f"a filter left out namespace {gap.namespace}{self._where(gap.cluster)}"
         within = f" in namespace {gap.namespace}" if gap.namespace else ""
         return _REASONS.get(gap.reason, gap.reason) + within + self._where(gap.cluster)
 

@@ -32,7 +32,8 @@ class Subject(Wire):
 class FeedEntry(Wire, kw_only=True, omit_defaults=True):
     """`type` is `added`, `modified` or `deleted` for a state of an object; `event`; `action` (a write in an
     audit log); `absent` (a list no longer had it); `present` (a list had it); `coverage`; `missed` (a
-    namespace could not be watched); `pruning`; or `hidden` (not yours to see).
+    namespace could not be watched); `filter` (only some were recorded);
+    `pruning`; or `hidden` (not yours to see).
     `source` is `watch`, `list`, `dump`, `log`, `audit` or `self`."""
 
     # Pass it as `after` to go on from this entry.
@@ -51,7 +52,7 @@ class FeedEntry(Wire, kw_only=True, omit_defaults=True):
     message: str = ""
     count: int | None = None
     actor: str = ""
-    # For `coverage` and `missed`, the kinds, the time, and the namespace if it is about only one.
+    # For `coverage`, `missed` and `filter`: the kinds, the time, and the namespace if it is about only one.
     # For `pruning`, `until` is how far it reached.
     kinds: list[str] = []
     namespace: str = ""

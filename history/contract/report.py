@@ -135,9 +135,12 @@ def report_to_csv(report: Report) -> str:
 
 
 def _is_covered(report: Report, row: Row) -> bool:
-    if report.coverage.complete or not report.coverage.gaps:
+    gaps = [gap for gap in report.coverage.filters if gap.namespace and gap.namespace == row.get("namespace")]
+    if not report.coverage.complete:
+        gaps += report.coverage.gaps
+    if not gaps:
         return report.coverage.complete
-    gaps = [gap for gap in report.coverage.gaps if row.get("cluster") in (None, gap.cluster)]
+    gaps = [gap for gap in gaps if row.get("cluster") in (None, gap.cluster)]
     if namespace := row.get("namespace"):
         gaps = [gap for gap in gaps if gap.namespace in (None, namespace)]
     if not report.step:

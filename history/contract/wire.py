@@ -59,8 +59,8 @@ class Reference(Wire, kw_only=True):
 
 class Gap(Wire):
     """A time whose changes may have been missed. `reason` is `unwatched`, `before-recording`,
-    `after-recording`, `pruned` or `unprojected` (in the journal, but not yet in answers), and among
-    `filters` it is `filtered`."""
+    `after-recording`, `pruned`, `unprojected` (in the journal, but not yet in answers) or `excluded` (a
+    filter left the namespace out). Among `filters` it is `filtered` or `excluded`."""
 
     cluster: str
     kinds: list[str]

@@ -3,13 +3,15 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
-from itertools import groupby, pairwise
+from functools import cache, cached_property
+from itertools import chain, groupby, pairwise
 from operator import itemgetter
 
 from history.contract.wire import Gap
+from history.journal.filters import Filters, outside
 from history.journal.namespaces import Holes, NamespaceCoverage
 from history.journal.spans import Spans, merge, without
 from history.times import EPOCH, NEVER, SECOND, Period
@@ -39,6 +41,7 @@ class ClusterCoverage:
     _known: list[tuple[list[Period], list[Period], list[Period]]] = field(default_factory=list, compare=False)
     # By kind and then by name, those that were watched by themselves.
     namespaces: dict[str, dict[str, NamespaceCoverage]] = field(default_factory=dict)
+    namespace_filters: dict[str, Filters] = field(default_factory=lambda: defaultdict(Filters))
     _holes: dict[tuple[str, str | None], dict[str, Holes]] = field(default_factory=dict, init=False)
 
     def add(
@@ -50,7 +53,13 @@ class ClusterCoverage:
         filtered: bool = False,
         namespace: str = "",
         missed: bool = False,
+        namespace_filter: str = "",
     ) -> None:
+        if namespace_filter:
+            self.namespace_filters[kind].periods[namespace_filter] += periods
+            return
+        if not filtered and not namespace:
+            self.namespace_filters[kind].unfiltered += periods
         if namespace:
             own = self.of_namespace(kind, namespace)
             (own.missed if missed else own.watched).extend(periods)
@@ -65,14 +74,21 @@ class ClusterCoverage:
 
     def _watched(self, kind: str, namespace: str | None = None) -> list[Period]:
         apart = self.namespaces.get(kind, {})
-        chosen = [apart[namespace]] if namespace in apart else apart.values()
+        chosen = [apart[namespace]] if namespace in apart else list(apart.values())
+        if namespace and namespace not in apart and self.namespace_filters[kind].leave_out(namespace):
+            chosen = []
         return [*self.watched.get(kind, ()), *(span for each in chosen for span in each.watched)]
+
+    def _hidden(self, kind: str, namespace: str) -> list[Period]:
+        own = self.namespaces.get(kind, {}).get(namespace)
+        return self.namespace_filters[kind].hiding(namespace, own.watched if own else ())
 
     def spans(self, kind: str, namespace: str | None = None) -> list[Period]:
         """When the kind was covered in this namespace, or else in any."""
         watched, imported = self._watched(kind, namespace), self.imported.get(kind, [])
         if namespace:
-            return merge([*watched, *self._stretched(imported)])
+            spans, hidden = merge([*watched, *self._stretched(imported)]), self._hidden(kind, namespace)
+            return outside(spans, hidden) if hidden else spans
         for each in self._known:
             if each[:2] == (watched, imported):
                 return each[2]
@@ -90,15 +106,33 @@ class ClusterCoverage:
         return merge(stretched)
 
     def of_kind(self, kind: str) -> Spans:
-        def spans_in(namespace: str | None) -> Spans:
-            listed_at = [start for start, _ in merge(self._watched(kind, namespace))]
-            return Spans(self.spans(kind, namespace), listed_at)
+        """As they now are, whatever is added later."""
+        apart = {name: self._spans_in(kind, name) for name in self.namespaces.get(kind, ())}
+        spans = Spans(self.spans(kind), [start for start, _ in merge(self._watched(kind))], None, apart)
+        if not self.namespace_filters[kind].periods:
+            return spans
+        then = ClusterCoverage(
+            self.cluster,
+            watched={kind: list(self.watched.get(kind, ()))},
+            imported={name: list(each) for name, each in self.imported.items()},
+            namespaces={kind: deepcopy(self.namespaces.get(kind, {}))},
+            namespace_filters={kind: deepcopy(self.namespace_filters[kind])},
+        )
 
-        apart = {}
-        for name, own in self.namespaces.get(kind, {}).items():
-            spans = spans_in(name)
-            apart[name] = spans._replace(lapse=own.lapse(spans.periods))
-        return spans_in(None)._replace(namespaces=apart)
+        @cache
+        def left_out(namespace: str) -> Spans | None:
+            return then._spans_in(kind, namespace) if then._hidden(kind, namespace) else None
+
+        return spans._replace(left_out=left_out)
+
+    def _spans_in(self, kind: str, namespace: str) -> Spans:
+        spans, hidden = self.spans(kind, namespace), self._hidden(kind, namespace)
+        own = self.namespaces.get(kind, {}).get(namespace)
+        lapse, last_covered = own.lapse(spans) if own else None, spans[-1][1] if spans else EPOCH
+        if hidden and hidden[-1][1] > last_covered:
+            lapse = last_covered, max(end for _, end in (hidden[-1], *self.spans(kind)[-1:]))
+        lists = [(start, start) for start, _ in merge(self._watched(kind, namespace))]
+        return Spans(spans, [at for at, _ in outside(lists, hidden)], lapse)
 
     def holes(self, kind: str, namespace: str | None = None) -> dict[str, Holes]:
         """Of this namespace at any time, or else of each while a watcher was asked to record it."""
@@ -111,6 +145,18 @@ class ClusterCoverage:
                 if namespace in (None, name)
             }
         return self._holes[kind, namespace]
+
+    def excluded(self, kind: str, namespace: str) -> list[Period]:
+        """The times in which the record went on without this namespace, because of a filter."""
+        hidden, of_kind = self._hidden(kind, namespace), self.spans(kind)
+        if not hidden or not of_kind:
+            return []
+        edges = [of_kind[0][0], *chain(*self.spans(kind, namespace)), of_kind[-1][1]]
+        return [
+            (start, end)
+            for start, end in zip(edges[::2], edges[1::2], strict=True)
+            if start < end and any(since <= end and until > start for since, until in hidden)
+        ]
 
     @cached_property
     def _imports(self) -> list[Period]:
@@ -157,22 +203,38 @@ class ClusterCoverage:
                 spans = without(spans, merge(period for each in holes.values() for period in each.fringes))
             for gap in self._gaps_of(kind, spans, start, end, open_start=since is None):
                 found[*gap, ""].append(kind)
+            own = (
+                [(*each, "excluded", namespace) for each in self.excluded(kind, namespace)]
+                if namespace
+                else []
+            )
             for name, each in holes.items():
-                for first, last in each.own:
-                    # One that lasts to the record's end also holds for the moment of asking.
-                    goes_on = bool(spans) and last >= spans[-1][1] and end - last < _STREAM_SKEW
-                    if first < end and (goes_on or last > max(start, self.pruned_before or start)):
-                        found[first, last, "unwatched", name].append(kind)
-        return [Gap(self.cluster, kinds, *gap[:3], gap[3] or None) for gap, kinds in sorted(found.items())]
+                for first, last in without(each.own, self.excluded(kind, name)):
+                    own.append((first, last, "unwatched", name))
+            for first, last, reason, name in own:
+                # One that lasts to the record's end also holds for the moment of asking.
+                goes_on = bool(spans) and last >= spans[-1][1] and end - last < _STREAM_SKEW
+                if first < end and (goes_on or last > max(start, self.pruned_before or start)):
+                    found[first, last, reason, name].append(kind)
+        return self._as_gaps(found)
 
-    def filters(self, kinds: Sequence[str], since: datetime | None, until: datetime | None) -> list[Gap]:
-        """The times in which only some namespaces were watched."""
-        found: dict[Period, list[str]] = defaultdict(list)
+    def filters(
+        self, kinds: Sequence[str], since: datetime | None, until: datetime | None, known: Sequence[str] = ()
+    ) -> list[Gap]:
+        """The times in which only some namespaces were watched, and in which a `known` one was not."""
+        found: dict[tuple[datetime, datetime, str, str], list[str]] = defaultdict(list)
         for kind in kinds:
             for start, end in merge(self.filtered.get(kind, ())):
                 if start <= (until or NEVER) and end >= (since or EPOCH):
-                    found[start, end].append(kind)
-        return [Gap(self.cluster, kinds, *period, "filtered") for period, kinds in sorted(found.items())]
+                    found[start, end, "filtered", ""].append(kind)
+            for name in known:
+                for start, end in self.excluded(kind, name):
+                    if start < (until or NEVER) and end > (since or EPOCH):
+                        found[start, end, "excluded", name].append(kind)
+        return self._as_gaps(found)
+
+    def _as_gaps(self, found: dict[tuple[datetime, datetime, str, str], list[str]]) -> list[Gap]:
+        return [Gap(self.cluster, kinds, *gap[:3], gap[3] or None) for gap, kinds in sorted(found.items())]
 
     def _gaps_of(
         self, kind: str, spans: list[Period], start: datetime, end: datetime, *, open_start: bool

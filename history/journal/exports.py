@@ -47,7 +47,7 @@ def is_for(observation: Observation, namespace: str) -> bool:
     seen, about = observation.object, subject_of(observation)
     return (
         isinstance(seen, Pruning)
-        or (isinstance(seen, Span) and seen.namespace in ("", namespace))
+        or (isinstance(seen, Span) and seen.namespace in ("", namespace) and not seen.namespace_filter)
         or about.namespace == namespace
         or (about.kind, about.name) == ("Namespace", namespace)
     )

@@ -56,6 +56,13 @@ class Span(Kept, tag="span", tag_field="shape"):
     namespace: str = ""
     # It says the opposite: the namespace was to be watched then, and could not be.
     missed: bool = False
+    # With `missed` and no `namespace`: all that this filter does not let in were left out. It stands beside
+    # a filtered span and not in it, since a tenant's export has that one. See history.journal.filters.
+    namespace_filter: str = ""
+
+
+def left_out_by(namespace_filter: str, kinds: list[str], start: datetime, end: datetime) -> Span:
+    return Span(kinds, start, end, filtered=True, missed=True, namespace_filter=namespace_filter)
 
 
 class Pruning(Kept, tag="pruning", tag_field="shape"):
@@ -127,7 +134,12 @@ def change_id(observation: Observation) -> str:
     if isinstance(seen, Span):
         period = f"{seen.start.timestamp()} {seen.end.timestamp()}"
         notes = "filtered" if seen.filtered else "", seen.namespace, "(missed)" if seen.missed else ""
-        return " ".join([f"span {observation.source} {seen.kinds} {period}", *filter(None, notes)])
+        return " ".join(
+            [
+                f"span {observation.source} {seen.kinds} {period}",
+                *filter(None, (*notes, seen.namespace_filter)),
+            ]
+        )
     return f"pruning {seen.positions_digest}"
 
 

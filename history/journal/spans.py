@@ -1,7 +1,7 @@
 """When one kind was watched, and so until when an object's last known state can be trusted."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
@@ -44,6 +44,11 @@ class Spans(NamedTuple):
     lapse: Period | None = None
     # Those that were watched by themselves, and so have gaps of their own.
     namespaces: Mapping[str, "Spans"] = {}
+    # Those of a namespace that a filter left out. Filters are patterns, so these cannot be listed.
+    left_out: Callable[[str], "Spans | None"] | None = None
+
+    def of_namespace(self, namespace: str) -> "Spans":
+        return (self.left_out and self.left_out(namespace)) or self.namespaces.get(namespace, self)
 
     def lapsed_since(self, seen_at: datetime) -> datetime | None:
         """When the namespace went out of sight after this sighting, unless it has come back."""
@@ -69,4 +74,9 @@ class Spans(NamedTuple):
 
     def also_listed_at(self, moment: datetime) -> "Spans":
         apart = {name: each.also_listed_at(moment) for name, each in self.namespaces.items()}
-        return self._replace(listed_at=sorted([*self.listed_at, moment]), namespaces=apart)
+
+        def left_out(namespace: str) -> Spans | None:
+            own = self.left_out and self.left_out(namespace)
+            return own.also_listed_at(moment) if own else None
+
+        return self._replace(listed_at=sorted([*self.listed_at, moment]), namespaces=apart, left_out=left_out)

@@ -11,13 +11,9 @@ from history.lifecycle.life import Life
 LOST = "lost"
 
 
-def of_its_namespace(life: Life[Any], spans: Spans) -> Spans:
-    return spans.namespaces.get(life.ref.namespace, spans) if spans.namespaces else spans
-
-
 def known_until(life: Life[Any], spans: Spans, fact: Fact) -> datetime | None:
     """For a change that has no time of its own: when the state before it was last sure, if a gap hid it."""
-    spans, seen_at = of_its_namespace(life, spans), life.last_seen(before=fact.at)
+    spans, seen_at = spans.of_namespace(life.ref.namespace), life.last_seen(before=fact.at)
     if seen_at is None or not (fact.inferred or spans.resumed_blindly(seen_at, fact.at)):
         return None
     sure_until = spans.watched_until(seen_at)
@@ -28,9 +24,10 @@ def known_until(life: Life[Any], spans: Spans, fact: Fact) -> datetime | None:
 
 def lost_for_good(life: Life[Any], spans: Spans) -> datetime | None:
     """When the gap began after which it was never seen again, and nothing says that it is still there."""
-    spans, seen_at = of_its_namespace(life, spans), life.last_seen()
+    seen_at = life.last_seen()
     if life.deletion or seen_at is None:
         return None
+    spans = spans.of_namespace(life.ref.namespace)
     return spans.watched_until(seen_at) if spans.resumed_blindly(seen_at) else spans.lapsed_since(seen_at)
 
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from history.journal.epochs import Restore
+from history.journal.observations import Observation, left_out_by
 from ingest.kubernetes.pace import cancel, first_of
 from ingest.watch.progress import Progress
 from ingest.watch.source import Source
@@ -28,6 +29,8 @@ class Follower:
         # Since when each namespace has been in trouble while another was not.
         self._left_behind: dict[str, float] = {}
         if apart and named:
+            if whole and whole.scope != source.scope:
+                self._journal_filter()
             self.streams = [self._stream_in(name, apart.get(name)) for name in named]
             for stream in self.streams:
                 if stream.source.namespace not in apart:
@@ -76,6 +79,7 @@ class Follower:
         progress = self.streams[0].progress
         whole, goes_on = progress.position(), progress.start and max(progress.start, progress.confirmed)
         progress.break_off()
+        self._journal_filter()
         self.streams = []
         for name in self.source.named_namespaces:
             own = Position(
@@ -90,6 +94,11 @@ class Follower:
             if name in cursors:
                 own = own._replace(cursors={name: cursors[name]}, covered_from=goes_on)
             self.streams.append(self._stream_in(name, own))
+
+    def _journal_filter(self) -> None:
+        """The span of one namespace does not say that the others are left out."""
+        source, now = self.source, datetime.now(UTC)
+        source.writer.add(Observation("self", now, left_out_by(source.scope, [source.name], now, now)))
 
     def _stream_in(self, namespace: str, stored: Position | None) -> Stream:
         return Stream(replace(self.source, namespace=namespace), stored)
@@ -127,3 +136,9 @@ class Follower:
             confirmed_at=max(filter(None, (each.confirmed_at for each in apart)), default=None),
             epoch=self.epoch,
         )
+
+
+def dismiss(stored: Position, journal: Callable[[Observation], None]) -> Position:
+    """Ends the stream of a kind that is no longer to be recorded."""
+    Progress(stored, stored.scope, journal, stored.namespace).break_off()
+    return Position(stored.kind, DROPPED, namespace=stored.namespace)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from history.journal.epochs import Restore
-from history.journal.observations import Observation, Span
+from history.journal.filters import filter_in
+from history.journal.observations import Observation, Span, left_out_by
 from history.times import EPOCH, SECOND
 from store.recording.streams import Position
 
@@ -40,6 +41,8 @@ class Progress:
         self.epoch, self.witnesses = stored.epoch, stored.witnesses
         self.missed_until = stored.missed_until
         self._began_at = datetime.now(UTC)
+        # What a filter leaves out, or lets in again, changes only once the journal has a span of it.
+        self._owes_span = stored.scope != scope or bool(scope and not stored.covered_from)
         if stored.scope != scope:
             self.complete_at = None
             self.break_off()
@@ -67,12 +70,15 @@ class Progress:
         if not self.start or self.confirmed < self.start:
             return
         # Until the journal says so, what lives in a namespace that was missed counts as lost.
-        is_back = self.missed_until and self.missed_until < self.confirmed and (self.listed or self.vacant)
+        is_due = self._owes_span or (self.missed_until and self.missed_until < self.confirmed)
+        is_back = is_due and (self.listed or self.vacant)
         if is_back or self.confirmed - self.start > timedelta(seconds=longer_than):
             self._journal_span(self.start, self.confirmed)
             self.start = self.confirmed
         if is_back:
-            self.missed_until = None
+            self._owes_span = False
+            if self.missed_until and self.missed_until < self.confirmed:
+                self.missed_until = None
 
     def journal_lapse(self, longer_than: float = 0) -> None:
         """Says that the record goes on without this namespace. It says so again only after this long."""
@@ -133,4 +139,7 @@ class Progress:
 
     def _journal_span(self, start: datetime, end: datetime, *, missed: bool = False) -> None:
         span = Span([self.kind], start, end, bool(self._scope), self._namespace, missed)
+        # The filter first: the span alone would vouch for every namespace.
+        if not self._namespace and (only := filter_in(self._scope)):
+            self._journal(Observation("self", datetime.now(UTC), left_out_by(only, [self.kind], start, end)))
         self._journal(Observation("self", datetime.now(UTC), span))

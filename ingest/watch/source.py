@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from history.journal.filters import filter_of
 from history.kubernetes.kinds import SETTINGS, Kind
 from history.kubernetes.rules import Rules
 from ingest.kubernetes.client import Cluster, Query
@@ -62,7 +63,7 @@ class Source:
             return f"{rules.kueue_namespace}/{rules.settings_name(self.kind)}"
         if not self.kind.namespaced and self.kind.name != "Namespace":
             return ""
-        return " ".join(sorted([*rules.only_namespaces, *(f"!{each}" for each in rules.exclude_namespaces)]))
+        return filter_of(rules.only_namespaces, rules.exclude_namespaces)
 
     @property
     def named_namespaces(self) -> list[str]:

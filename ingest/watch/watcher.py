@@ -22,7 +22,7 @@ from ingest.kubernetes.client import Cluster, connect
 from ingest.kubernetes.discovery import Discovery
 from ingest.kubernetes.pace import Pace, cancel, first_of, wait_for
 from ingest.kubernetes.stats import Stats
-from ingest.watch.follower import Follower
+from ingest.watch.follower import Follower, dismiss
 from ingest.watch.intake import Identity
 from ingest.watch.source import Source
 from ingest.watch.writer import Rejection, Writer
@@ -151,6 +151,8 @@ class Watcher:
             for kind in reversed(kinds.values())
         ]
         followers = [Follower(source, stored) for source in sources]
+        wanted = {source.name for source in sources}
+        dismissed = [dismiss(each, writer.add) for each in stored if each.kind not in wanted]
         # An import may have found a restore while no watcher ran, and a kind may be new.
         restores = await asyncio.to_thread(recorded_restores, database, cluster)
         for follower in followers:
@@ -163,7 +165,7 @@ class Watcher:
             if discovery.kubernetes_version not in ("", version):
                 version, now = discovery.kubernetes_version, datetime.now(UTC)
                 writer.add(Observation("list", now, kubernetes_version(version, now), "ADDED"))
-            return [position for follower in followers for position in follower.positions()]
+            return [*dismissed, *(position for follower in followers for position in follower.positions())]
 
         writing = asyncio.create_task(writer.run(positions, lambda rejection: _reject(followers, rejection)))
         following = asyncio.create_task(_follow(followers, writer))

@@ -160,7 +160,9 @@ class Boundary:
                             [(span.start, span.end)],
                             from_file=each.source != "self",
                             namespace=span.namespace,
+                            filtered=span.filtered,
                             missed=span.missed,
+                            namespace_filter=span.namespace_filter,
                         )
         spans = self._coverage.of_kind(kind)
         # Its list is not in the journal yet, and leaves no entry for what is as it was.

@@ -109,7 +109,7 @@ spans = Table(
     metadata,
     *columns(Time, "started_at", "ended_at"),
     *columns(Boolean, "from_file", "filtered", "missed"),
-    *columns(String, "cluster", "kind", "namespace"),
+    *columns(String, "cluster", "kind", "namespace", "namespace_filter"),
 )
 
 

@@ -17,13 +17,14 @@ from store.postgres import bulk, schema
 
 # Each gap adds a span for every kind. Arrays are much quicker than rows, and most kinds have the same ones.
 _SPANS = """
-    SELECT array_agg(kind) AS kinds, from_file, filtered, namespace, missed, starts, ends FROM (
-        SELECT kind, from_file, filtered, namespace, missed,
+    SELECT array_agg(kind) AS kinds, from_file, filtered, namespace, missed, namespace_filter, starts, ends
+    FROM (
+        SELECT kind, from_file, filtered, namespace, missed, namespace_filter,
                array_agg(started_at ORDER BY started_at, ended_at) AS starts,
                array_agg(ended_at ORDER BY started_at, ended_at) AS ends
         FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
-        GROUP BY 1, 2, 3, 4, 5
-    ) of_kind GROUP BY 2, 3, 4, 5, 6, 7"""
+        GROUP BY 1, 2, 3, 4, 5, 6
+    ) of_kind GROUP BY 2, 3, 4, 5, 6, 7, 8"""
 # Those whose unknown time a new span may shorten, those that were alive when watching resumed blindly,
 # and those that were alive when their namespace went out of sight.
 _AFFECTED = """
@@ -42,6 +43,9 @@ _AFFECTED = """
               AND namespace = ANY(%(pod_lapses)s::text[])
     ) affected, LATERAL (SELECT * FROM objects WHERE uid = affected.uid OFFSET 0) o
     WHERE cluster = %(cluster)s"""
+_INHABITED = """
+    SELECT DISTINCT namespace FROM objects
+    WHERE kind IN ('Workload', 'Pod') AND deleted_at IS NULL AND resolved AND cluster = %(cluster)s"""
 
 
 class _Sort(NamedTuple):
@@ -53,6 +57,7 @@ class _Sort(NamedTuple):
     cluster: str
     kind: str
     namespace: str
+    namespace_filter: str
 
 
 class LifeSpans(NamedTuple):
@@ -73,6 +78,7 @@ def read_spans(connection: Connection, coverage: ClusterCoverage, *, all_kinds: 
                 filtered=row.filtered,
                 namespace=row.namespace,
                 missed=row.missed,
+                namespace_filter=row.namespace_filter,
             )
 
 
@@ -94,9 +100,8 @@ def project_coverage(
         seen = observation.object
         if isinstance(seen, Span):
             for kind in seen.kinds:
-                sort = _Sort(
-                    observation.source != "self", seen.filtered, seen.missed, cluster, kind, seen.namespace
-                )
+                how = observation.source != "self", seen.filtered, seen.missed
+                sort = _Sort(*how, cluster, kind, seen.namespace, seen.namespace_filter)
                 spans[sort].append((seen.start, seen.end))
         elif isinstance(seen, Pruning):
             prunings.append(seen.before)
@@ -148,6 +153,9 @@ def _extend(
 def _affected(
     connection: Connection, cluster: str, before: LifeSpans, after: LifeSpans, new: list[Period]
 ) -> dict[str, Ref]:
+    if after.workloads.left_out or after.pods.left_out:
+        names = [name for (name,) in bulk.execute(connection, _INHABITED, cluster=cluster)]
+        before, after = (LifeSpans(*(_naming(each, names) for each in spans)) for spans in (before, after))
     rows = bulk.execute(
         connection,
         _AFFECTED,
@@ -160,6 +168,12 @@ def _affected(
         pod_lapses=_newly_lapsed(before.pods, after.pods),
     )
     return {row.uid: Ref(row.kind, row.namespace, row.name) for row in rows}
+
+
+def _naming(spans: Spans, names: list[str]) -> Spans:
+    return spans._replace(
+        namespaces={**spans.namespaces, **{name: spans.of_namespace(name) for name in names}}
+    )
 
 
 def _newly_lapsed(before: Spans, after: Spans) -> list[str]:

@@ -74,7 +74,10 @@ def _entry(reader: Reader, row: _Row, cursor: str) -> FeedEntry:
     )
     seen, about = observation.object, subject_of(observation)
     if isinstance(seen, Span):
-        entry.type, entry.namespace = "missed" if seen.missed else "coverage", seen.namespace
+        entry.type, entry.namespace = (
+            "filter" if seen.namespace_filter else "missed" if seen.missed else "coverage",
+            seen.namespace,
+        )
         entry.kinds, entry.since, entry.until = seen.kinds, seen.start, seen.end
     elif isinstance(seen, Pruning):
         entry.type, entry.count, entry.until = "pruning", seen.entries, seen.before

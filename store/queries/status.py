@@ -54,7 +54,10 @@ def _kind(reader: Reader, record: ClusterCoverage, kind: str, stream: Row[Any] |
     # Its namespaces begin and end a moment apart.
     gaps = [gap for gap in gaps if gap.reason not in ("before-recording", "after-recording")]
     if stream is None:
-        return KindStatus(kind, "imported", "", "", start, end, None, gaps)
+        was_dropped = kind not in record.imported and any(
+            row.cluster == record.cluster for row in reader.streams
+        )
+        return KindStatus(kind, "stopped" if was_dropped else "imported", "", "", start, end, None, gaps)
     lag = max(0.0, (reader.now - end).total_seconds()) if end else None
     apart = [
         NamespaceStatus(row.namespace, _state(reader, row), row.detail, row.covered_to)

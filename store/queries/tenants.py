@@ -56,9 +56,23 @@ class NamespaceTenant:
 
     def _is_own(self, reader: Reader, observation: Observation) -> bool:
         """An earlier namespace of the same name was another tenant's."""
+        if isinstance(span := observation.object, Span) and self._was_left_out(reader, span):
+            return False
         return is_for(observation, self.namespace) and (
             isinstance(observation.object, Span | Pruning)
             or reader.sees(self._cluster, "Workload", self.namespace, observation.observed_at)
+        )
+
+    def _was_left_out(self, reader: Reader, span: Span) -> bool:
+        """The export does not have the filter, which names other namespaces."""
+        return (
+            span.filtered
+            and not span.namespace
+            and any(
+                start <= span.start and span.end <= end
+                for kind in span.kinds
+                for start, end in reader.records[self._cluster].excluded(kind, self.namespace)
+            )
         )
 
 

@@ -17,7 +17,7 @@ from store.postgres.tables import namespace_streams, streams
 
 # SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
 _REFUSALS_OF_DATA = ("22", "23", "54")
-# The state of a namespace that is no longer to be watched by itself. Saving it removes its row.
+# The state of a kind or a namespace that is no longer to be watched. Saving it removes its row.
 DROPPED = "dropped"
 
 
@@ -93,7 +93,8 @@ def save_positions(connection: Connection, cluster: str, positions: Sequence[Pos
     _save(connection, streams, cluster, [each for each in positions if not each.namespace])
     _save(connection, namespace_streams, cluster, [each for each in positions if each.namespace])
     if any(each.state == DROPPED for each in positions):
-        connection.execute(delete(namespace_streams).where(namespace_streams.c.state == DROPPED))
+        for table in (streams, namespace_streams):
+            connection.execute(delete(table).where(table.c.state == DROPPED))
 
 
 def _save(connection: Connection, table: Table, cluster: str, positions: Sequence[Position]) -> None:

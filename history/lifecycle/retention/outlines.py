@@ -10,7 +10,6 @@ from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_preemption, parse_scheduler_preemption
 from history.kubernetes.objects import STATES, Owner, Pod, Ref, State, Workload
-from history.lifecycle.gaps import of_its_namespace
 from history.lifecycle.life import Life, Lifetime, mentioned_by
 from history.lifecycle.links import job_key, owner_ending, workload_name_of
 from history.lifecycle.retention.kinds import CONFIG_KINDS, PERMANENT_KINDS
@@ -124,7 +123,7 @@ def _is_lost(life: Life[Any], moment: datetime, spans: Spans) -> bool:
     is_job = isinstance(state, Owner) and (state.kind == "Job" or bool(state.metadata.kueue("queue-name")))
     if seen_at is None or not (is_job or isinstance(state, Workload | Pod)):
         return False
-    spans = of_its_namespace(life, spans)
+    spans = spans.of_namespace(life.ref.namespace)
     if (spans.lapsed_since(seen_at) or NEVER) < moment:
         return True
     return spans.resumed_blindly(seen_at, moment) and spans.resumed_blindly(seen_at)

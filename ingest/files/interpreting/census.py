@@ -70,13 +70,13 @@ class Census:
     """Holds the Workloads with quota that the file shows against those that its ClusterQueues count."""
 
     def __init__(self) -> None:
-        self._namespaces: set[str] = set()
+        self.namespaces: set[str] = set()
         self._holders: dict[str, str] = {}
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
         self._has_workloads = self._has_queues = False
 
     def saw(self, state: State, raw: Raw, at: datetime, change: str) -> None:
-        self._namespaces.add(state.metadata.namespace)
+        self.namespaces.add(state.metadata.namespace)
         if isinstance(state, Workload):
             self._saw_workload(state, at, deleted=change == "DELETED")
         elif isinstance(state, Config) and state.kind == "ClusterQueue":
@@ -86,7 +86,7 @@ class Census:
 
     def partial_since(self, end: datetime) -> datetime | None:
         """When the file first shows that it lacks Workloads, if it does."""
-        if self._has_workloads and not self._has_queues and len(self._namespaces - {""}) == 1:
+        if self._has_workloads and not self._has_queues and len(self.namespaces - {""}) == 1:
             return EPOCH
         times = (each.lastingly_short_since(end) for each in self._tallies.values())
         return min(filter(None, times), default=None)

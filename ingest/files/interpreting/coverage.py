@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from history.journal.observations import Observation, Span
+from history.journal.filters import filter_of
+from history.journal.observations import Observation, Span, left_out_by
+from history.kubernetes.rules import Rules
 from history.times import EPOCH, Period
 from ingest.files.interpreting.census import Census
 from ingest.files.interpreting.holes import Hole, Holes
@@ -12,7 +14,8 @@ from ingest.files.interpreting.holes import Hole, Holes
 class FileCoverage:
     """From the first `observedAt` to the last, less a hole wherever a change was lost."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: Rules) -> None:
+        self._filter = filter_of(rules.only_namespaces, rules.exclude_namespaces)
         self.holes, self.census = Holes(), Census()
         self.kinds: set[str] = set()
         # The rules left some of these out.
@@ -30,10 +33,13 @@ class FileCoverage:
             since = filtered_since.get(kind)
             for period in _between(extent, [each for each in holes if not each.kinds or kind in each.kinds]):
                 kinds[period, since is not None and since <= period[1]].append(kind)
-        return [
-            Observation("watch", end, Span(alike, start, end, filtered))
-            for ((start, end), filtered), alike in sorted(kinds.items())
+        spans = [Span(alike, *period, filtered) for (period, filtered), alike in sorted(kinds.items())]
+        # Of a file that was cut down by others, it is known only which namespaces it has.
+        only = filter_of(self.census.namespaces - {""}) if partial_since else self._filter
+        spans += [
+            left_out_by(only, each.kinds, each.start, each.end) for each in spans if each.filtered and only
         ]
+        return [Observation("watch", span.end, span) for span in spans]
 
 
 def _between(extent: Period, holes: list[Hole]) -> Iterator[Period]:

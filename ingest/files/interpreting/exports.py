@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from history.journal.exports import Export, Header
-from history.journal.observations import Observation, Pruning, Span, subject_of
+from history.journal.filters import both, filter_of
+from history.journal.observations import Observation, Pruning, Span, left_out_by, subject_of
 from history.kubernetes.kinds import KINDS, SETTINGS
 from history.kubernetes.trimming import Trimmer
 from history.times import EPOCH, NEVER
 
 _OF_NO_NAMESPACE = {SETTINGS, *(kind.name for kind in KINDS if not kind.namespaced)}
+_UNFILTERED = {*_OF_NO_NAMESPACE, *(kind.name for kind in KINDS if kind.shape == "settings")}
 
 
 def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observation]:
@@ -28,15 +30,24 @@ def read_export(lines: Iterable[bytes], trimmer: Trimmer) -> Iterator[Observatio
                     [kind for kind in span.kinds if kind not in _OF_NO_NAMESPACE],
                 )
             if trimmer.rules.records_namespace(span.namespace):
-                spans.append(replace(observation, object=span))
+                spans.append((observation, span, seen.filtered))
         elif not isinstance(seen, Pruning) and trimmer.retrim(observation.object, subject_of(observation)):
             yield observation
     # Where entries were withheld, no time is known to be whole.
     if export.withheld:
         return
-    yield from (
-        each for each in spans if isinstance(each.object, Span) and each.object.start <= each.object.end
-    )
+    rules = trimmer.rules
+    only = both(export.header.namespace or "", filter_of(rules.only_namespaces, rules.exclude_namespaces))
+    has_filters = any(span.namespace_filter for _, span, _ in spans)
+    for observation, span, was_filtered in spans:
+        if span.start > span.end:
+            continue
+        kinds = [kind for kind in span.kinds if kind not in _UNFILTERED]
+        if span.namespace_filter:
+            span.namespace_filter = both(span.namespace_filter, only)
+        elif only and kinds and not span.namespace and not (was_filtered and has_filters):
+            yield replace(observation, object=left_out_by(only, kinds, span.start, span.end))
+        yield replace(observation, object=span)
 
 
 def _within(span: Span, header: Header) -> Span:

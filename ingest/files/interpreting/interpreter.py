@@ -48,7 +48,7 @@ class Interpreter:
     """Serves one file."""
 
     def __init__(self, trimmer: Trimmer, clock: Clock) -> None:
-        self.coverage = FileCoverage()
+        self.coverage = FileCoverage(trimmer.rules)
         self._trimmer, self._clock = trimmer, clock
         self._unchanged = UnchangedFilter()
         self._audit_log, self._kueue_log = AuditLog(trimmer), KueueLog(trimmer)

@@ -54,6 +54,10 @@ def recorded_namespaces(database: Database, cluster: str) -> frozenset[str]:
     return frozenset(row.name for row in rows if row.name)
 
 
+def namespaces_with_workloads(connection: Connection, cluster: str) -> list[str]:
+    return [row.name for row in bulk.execute(connection, _WITH_WORKLOADS, cluster=cluster)]
+
+
 def namespaces_among(connection: Connection, cluster: str, pairs: Collection[tuple[str, str]]) -> set[str]:
     """Of texts that could be namespace/name, the first halves that really are namespaces."""
     words, names = {word for word, _ in pairs}, {name for _, name in pairs}

@@ -29,12 +29,13 @@ from history.contract.question import several
 from history.contract.wire import Coverage, Gap
 from history.errors import ForbiddenError, NotFoundError
 from history.journal.coverage import ClusterCoverage
+from history.journal.filters import filter_in
 from history.times import EPOCH
 from store.journal.lives import LifeLoader
 from store.postgres import schema, tables
 from store.postgres.columns import Time
 from store.projections.coverage import LifeSpans, life_spans, read_spans
-from store.queries.reading.namespaces import fresh_starts
+from store.queries.reading.namespaces import fresh_starts, namespaces_with_workloads
 from store.recording.projecting import Standing, behind_since, standings
 
 LIFE_KINDS = ("Workload", "Pod", "Event")
@@ -163,6 +164,8 @@ class Reader:
                     filtered=bool(row.scope),
                     namespace=namespace,
                 )
+                if not namespace and (only := filter_in(row.scope)):
+                    record.add(row.kind, [(row.covered_from, row.covered_to)], namespace_filter=only)
                 if row.state in ("watching", "absent"):
                     record.flowing.add(row.kind)
         return records
@@ -234,6 +237,12 @@ class Reader:
     def knows_of(self, cluster: str, kind: str, namespace: str) -> bool:
         return any(self.access.allows(cluster, each, namespace) for each in ("Workload", kind))
 
+    def _filtered_out(self, record: ClusterCoverage) -> list[str]:
+        """The namespaces that have Workloads on record, and that were left out at some time."""
+        filters = record.namespace_filters["Workload"]
+        names = namespaces_with_workloads(self.connection, record.cluster) if filters.periods else []
+        return [name for name in names if filters.leave_out(name)]
+
     def coverage(
         self,
         kinds: Sequence[str],
@@ -255,6 +264,11 @@ class Reader:
         if not namespace:
             gaps = self.shown(gaps, keep_nameless=counts_all)
         gaps += [gap for record in records for gap in self._unprojected(record.cluster, kinds, until)]
+        filters = [
+            each
+            for record in records
+            for each in record.filters(kinds, since, until, [] if namespace else self._filtered_out(record))
+        ]
         horizon = max(filter(None, (record.horizon for record in records)), default=None)
         covered = [record.cluster for record in records]
         return Coverage(
@@ -263,5 +277,5 @@ class Reader:
             recorded_until=horizon,
             clusters=covered,
             other_clusters=[name for name in self.known if name not in covered],
-            filters=[each for record in records for each in record.filters(kinds, since, until)],
+            filters=self.shown(filters),
         )

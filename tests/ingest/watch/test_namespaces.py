@@ -176,6 +176,32 @@ def test_what_lives_in_a_namespace_is_known_again_once_it_is_back_and_not_once_i
     assert unwatched(recorded.ask(WORKLOADS, namespace=team.steady)) == set()
 
 
+@pytest.mark.parametrize("with_roles", [False, True])
+def test_a_narrower_filter_ends_the_bill_of_what_it_leaves_out_until_it_is_widened(plane, team, with_roles):
+    recorded, everywhere = team.recorded, team.allow(None)
+    plane.create(running("kept", team.steady))
+    left = plane.create(running("left", team.shaky))
+    team.watch().stop()
+    if with_roles:
+        plane.delete(everywhere)
+    watching = team.watch(team.steady)
+    wait_for(lambda: open_charges(recorded) == {"kept"}, "the bill to end")
+    wait_for(lambda: "excluded" in {gap.reason for gap in team.detail(left).coverage.gaps}, "the gap")
+    assert team.detail(left).state == "unknown"
+    watching.stop()
+    team.watch()
+    wait_for(lambda: open_charges(recorded) == {"kept", "left"}, "the bill to go on")
+
+
+def test_a_kind_that_is_taken_off_the_list_keeps_its_coverage_and_has_no_lag(team, monkeypatch):
+    team.watch().stop()
+    only_kinds(monkeypatch, "Workload")
+    team._watch(team.recorded, team._kubeconfig, Rules(only_namespaces=(team.steady,)), QUICK)
+    wait_for(lambda: {kind for kind, _ in positions(team.recorded)} == {"Workload"}, "the others to go")
+    pods = statuses(team.recorded)["Pod"]
+    assert (pods.state, pods.lag_seconds, bool(pods.covered_to)) == ("stopped", None, True)
+
+
 def test_a_quiet_namespace_beside_a_busy_one_outlasts_a_compaction(team):
     watching = team.watch()
     team.compact_behind(team.shaky)

@@ -89,4 +89,6 @@ def test_a_span_says_whether_it_was_watched_under_a_filter(before, after):
     progress = Progress(progress.position(), after, journalled.append)
     progress.begin(start + 10 * SECOND, "2")
     progress.break_off()
-    assert [each.object.filtered for each in journalled] == [bool(before), bool(after)]
+    spans = [each.object for each in journalled]
+    assert [each.filtered for each in spans if not each.missed] == [bool(before), bool(after)]
+    assert [each.namespace_filter for each in spans if each.missed] == ["team"]
