@@ -1,5 +1,6 @@
 """`import`: history from files."""
 
+import io
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ from cli.commands.judge import judge_if_few
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, say
 from cli.wiring import options
+from cli.wiring.pipes import Pipe
 from cli.wiring.rules import rules_options
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import to_csv
@@ -126,7 +128,7 @@ def _opened(name: str) -> Iterator[tuple[BinaryIO, int | None]]:
         raise RefusedFileError(f"cannot be opened: {error.strerror}.") from None
     with file:
         yield (
-            cast("BinaryIO", file),
+            cast("BinaryIO", file if file.seekable() else io.BufferedReader(Pipe(file.fileno()))),
             None if name == _STANDARD_INPUT else os.stat(name).st_size or None,
         )
 

@@ -4,6 +4,8 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Literal
 
+from msgspec.structs import replace
+
 from history.kubernetes.events import Event
 from history.kubernetes.objects import STATES, Config, Instant, Kept, Owner, Pod, Ref, State, Workload, ref_to
 
@@ -82,6 +84,8 @@ class Observation(Kept):
     # For a state: which life of the cluster's etcd it is from. Each restore begins one with a higher
     # number, and resourceVersions are comparable only within one.
     epoch: int = 0
+    # It was dated in the future when it was recorded, so no answer uses it.
+    set_aside: bool = False
 
     @property
     def rank(self) -> tuple[int, datetime]:
@@ -118,6 +122,9 @@ def _usable(text: str) -> str:
 
 def change_id(observation: Observation) -> str:
     """The same for every sighting of one change to a subject, whatever the source."""
+    if observation.set_aside:
+        # It must not stand in the way of a sighting that is rightly dated.
+        return f"{change_id(replace(observation, set_aside=False))} set aside"
     seen = observation.object
     if isinstance(seen, Event):
         # Not its resourceVersion: an Event's expiry repeats its last state under a new one.

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 import msgspec
+import psutil
 from kubernetes_asyncio.config import ConfigException
 
 from history.kubernetes.objects import Kept
@@ -88,13 +89,25 @@ async def _output_of(plugin: Entry, variables: dict[str, str], *, is_interactive
             raise ConfigException("its credential plugin did not answer") from None
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    (os.killpg if is_apart else os.kill)(process.pid, signal.SIGKILL)
+                with suppress(ProcessLookupError, psutil.NoSuchProcess):
+                    if is_apart:
+                        os.killpg(process.pid, signal.SIGKILL)
+                    else:
+                        _end_with_descendants(psutil.Process(process.pid))
                 await process.wait()
         if process.returncode:
             raise ConfigException(f"its credential plugin ended with status {process.returncode}")
         output.seek(0)
         return output.read()
+
+
+def _end_with_descendants(process: psutil.Process) -> None:
+    """Each is stopped first, so that it starts no further child."""
+    with suppress(psutil.Error):
+        process.suspend()
+        for child in process.children():
+            _end_with_descendants(child)
+        process.kill()
 
 
 def _cluster_info(cluster: Entry) -> Entry:

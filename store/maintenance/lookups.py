@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from history.journal.chain import LINK_SIZE, TamperingError
 from history.journal.observations import Observation
-from history.times import EPOCH
 from store.journal import blocks, codec, pages
 from store.journal.blocks import StoredEntry
 from store.journal.entries import between
 from store.postgres import bulk
+
+_NOT_AS_CHAINED = "whether it is set aside from answers is not as the chain says"
 
 
 class LookupCheck:
@@ -24,7 +26,7 @@ class LookupCheck:
         self._set_aside = dict(
             self._rows("SELECT seq, observed_at FROM set_aside WHERE cluster = %(cluster)s")
         )
-        self._newest = EPOCH
+        self._uncopied: dict[tuple[int, int, datetime], int] = {}
         self._sealed = 0
 
     def follow(self, stored: StoredEntry, observation: Observation) -> None:
@@ -44,11 +46,18 @@ class LookupCheck:
             raise _altered(stored.seq, "its columns do not match its body")
         if not stored.dated and not self._is_on_its_page(stored.seq, subject, at):
             raise _altered(stored.seq, "its page does not match it")
-        if stored.seq not in self._set_aside:
-            self._newest = max(self._newest, at)
-        # What was in the future when it was recorded is later than all that came before and was not.
-        elif self._set_aside[stored.seq] != at or at <= self._newest or not stored.dated:
-            raise _altered(stored.seq, "it is set aside from answers, and was not dated in the future")
+        if observation.set_aside or stored.seq in self._set_aside:
+            self._follow_set_aside(stored, observation)
+
+    def _follow_set_aside(self, stored: StoredEntry, observation: Observation) -> None:
+        """An entry says so itself. One of format 1 cannot, and `migrate` has appended a copy that does."""
+        if self._set_aside.get(stored.seq) != observation.observed_at or not stored.dated:
+            raise _altered(stored.seq, _NOT_AS_CHAINED)
+        keys = *codec.keys_of(self._cluster, replace(observation, set_aside=True)), observation.observed_at
+        if observation.set_aside:
+            self._uncopied.pop(keys, None)
+        else:
+            self._uncopied.setdefault(keys, stored.seq)
 
     def _is_on_its_page(self, seq: int, subject: int, at: datetime) -> bool:
         while self._page is None or self._page.last_seq < seq:
@@ -60,6 +69,8 @@ class LookupCheck:
 
     def finish(self) -> None:
         """Questions read a block by its subject, whether or not a page leads the chain to it."""
+        if self._uncopied:
+            raise _altered(min(self._uncopied.values()), _NOT_AS_CHAINED)
         count = 0
         for block in self._blocks():
             entries = blocks.entries_of(block)

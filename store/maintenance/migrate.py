@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from history.times import is_misdated
+from store.journal import codec
 from store.journal.blocks import StoredEntry
-from store.journal.entries import heads
+from store.journal.entries import between, heads, lock_head
 from store.maintenance.rebuild import Rebuild
 from store.maintenance.turns import Progress, alone, with_tables_locked
 from store.maintenance.upkeep import settle
 from store.postgres import bulk, revisions
 from store.postgres.database import REVISION, Database
+from store.recording.recorder import append
 
 
 def upgrade(database: Database, progress: Progress = lambda entries: None, *, seal: bool = True) -> bool:
@@ -48,6 +51,20 @@ def _upgrade(connection: Connection, found: str, progress: Progress) -> None:
                 times=[each.observed_at for each in misdated],
             )
 
+    def finish() -> None:
+        if found < REVISION:
+            _chain_what_is_set_aside(connection)
+        revisions.stamp(connection, REVISION)
+
     if found < REVISION:
         with_tables_locked(connection, ["pruned"], add_tables, lambda: progress(0))
-    Rebuild(connection, progress, set_aside, lambda: revisions.stamp(connection, REVISION)).run()
+    Rebuild(connection, progress, set_aside, finish).run()
+
+
+def _chain_what_is_set_aside(connection: Connection) -> None:
+    """No hash covers the table, so each entry gets a copy that says it."""
+    for cluster, seq in bulk.execute(connection, "SELECT cluster, seq FROM set_aside ORDER BY 1, 2"):
+        copies = [
+            replace(codec.parse(each.text), set_aside=True) for each in between(connection, cluster, seq, seq)
+        ]
+        append(connection, cluster, lock_head(connection, cluster), copies)

@@ -1,6 +1,6 @@
 """An observation as it is offered to the journal, with all that can be worked out without the database."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from history.journal.chain import digest
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
 from history.kubernetes.decoding import convert
-from history.times import EPOCH, LATEST
+from history.times import EPOCH, LATEST, is_misdated
 from store.journal import codec
 
 # An object's changes come close together.
@@ -37,6 +37,8 @@ class Offer(msgspec.Struct, array_like=True, gc=False):
 def offer_of(cluster: str, observation: Observation) -> Offer:
     if not EPOCH <= observation.observed_at <= LATEST:
         observation = replace(observation, observed_at=min(max(observation.observed_at, EPOCH), LATEST))
+    if is_misdated(observation.observed_at, datetime.now(UTC)):
+        observation = replace(observation, set_aside=True)
     try:
         text = codec.to_json(observation)
     except UnicodeEncodeError:

@@ -1,7 +1,6 @@
 """The one way into the journal, for the watch and for imports alike."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -10,7 +9,6 @@ from history.journal.chain import Head, next_link
 from history.journal.observations import Observation, subject_of
 from history.kubernetes.events import Event
 from history.lifecycle.retention.outlines import Retirement
-from history.times import is_misdated
 from store.journal import sealing
 from store.journal.blocks import StoredEntry, change_key
 from store.journal.changes import Journalled, Keys
@@ -72,15 +70,14 @@ def _append(connection: Connection, cluster: str, head: Head, offers: Sequence[O
     if not news:
         return 0
     seq, link = head
-    now = datetime.now(UTC)
     entries, stored, misdated = [], [], []
     for offer in news.values():
         seq, link, at = seq + 1, next_link(link, offer.digest), offer.observed_at
         stored.append(StoredEntry(seq, offer.subject, change_key(offer.change), link, offer.text, at))
-        if is_misdated(at, now):
+        observation = offer.observation()
+        if observation.set_aside:
             misdated.append(stored[-1])
         else:
-            observation = offer.observation()
             entries.append(JournalEntry(seq, subject_of(observation), observation))
     # Projecting first spares it reading back the entries that it has in hand.
     projected = project_at_once(connection, cluster, entries, head.seq, seq)

@@ -9,6 +9,7 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -119,7 +120,10 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
     recorded, (screen, terminal) = new_history(), pty.openpty()
     command = [sys.executable, "-m", "cli", "import", "-", "--database-url", recorded.url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
+    # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **pipes) as process:
+        signal.signal(signal.SIGINT, usual)
         os.close(terminal)
         # The report of the last line shows that the others have been read.
         process.stdin.write(lines + b"oops\n{\n")
@@ -127,8 +131,6 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
         shown = b""
         while b"not valid JSON" not in shown:
             shown += os.read(screen, 4096)
-        # Python does not notice a signal that comes just before a read blocks.
-        time.sleep(0.5)
         process.send_signal(signal.SIGINT)
         with suppress(OSError):
             while more := os.read(screen, 4096):
@@ -139,6 +141,27 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
     assert "\N{BOX DRAWINGS HEAVY HORIZONTAL}".encode() in shown
     assert b"interrupted" in shown
     assert len(recorded.items(WORKLOADS)) == 3
+
+
+def test_a_ctrl_c_that_does_not_break_off_the_read_of_a_pipe_is_still_noticed(importing, tmp_path):
+    def interrupt():
+        with open(tmp_path / "pipe", "wb"):
+            time.sleep(0.2)
+            # As when it comes between Python's last look for one and the read.
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            gave_up.append(not ended.wait(20))
+
+    os.mkfifo(tmp_path / "pipe")
+    thread, ended, gave_up = threading.Thread(target=interrupt), threading.Event(), []
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    thread.start()
+    try:
+        importing(tmp_path / "pipe", exit_code=130)
+    finally:
+        ended.set()
+        thread.join()
+        signal.signal(signal.SIGINT, usual)
+    assert gave_up == [False]
 
 
 def test_a_complaint_in_the_log_stays_out_of_the_answer(importing, lines, monkeypatch):

@@ -254,11 +254,13 @@ def test_a_plugin_is_run_as_kubectl_runs_it(plane, tmp_path, capfd):
     assert ours == json.loads((tmp_path / "told").read_text())
 
 
-def test_a_plugin_that_does_not_answer_is_ended_with_its_children(tmp_path, monkeypatch):
+@pytest.mark.parametrize("on_a_terminal", [False, True])
+def test_a_plugin_that_does_not_answer_is_ended_with_its_children(tmp_path, monkeypatch, on_a_terminal):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: on_a_terminal and descriptor == 2)
     monkeypatch.setattr(plugins, "_PATIENCE_SECONDS", 1)
     os.mkfifo(tmp_path / "alive")
     with open(os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb") as alive:
-        user = plugin(tmp_path, "exec 3>alive; echo began >&3; sleep 60 & wait")
+        user = plugin(tmp_path, "exec 3>alive; echo began >&3; (sleep 60 & wait) & wait")
         with pytest.raises(HistoryError, match="did not answer"):
             asyncio.run(connect(kubeconfig(tmp_path, user, server="https://127.0.0.1:1"), None))
         assert alive.read() == b"began\n"

@@ -14,10 +14,11 @@ from history.contract.journal import JOURNAL
 from history.contract.status import STATUS
 from history.contract.usage import USAGE
 from history.contract.workloads import WORKLOAD
-from history.journal.chain import digest, next_link
+from history.journal.chain import TamperingError, digest, next_link
 from history.journal.observations import Observation
 from history.kubernetes.events import Event
 from store.journal import codec
+from store.maintenance.verify import verify
 from store.postgres.embedded import postgres_programs
 from store.recording.recorder import record
 from tests.compatibility.release import RELEASES
@@ -44,6 +45,31 @@ def test_an_event_from_the_future_is_set_aside(new_history):
         assert recorded.items(JOURNAL)[-1].observed_at == FAR
         run("verify", "--database-url", recorded.url)
         run("rebuild", "--database-url", recorded.url)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "INSERT INTO set_aside SELECT seq, observed_at, cluster FROM journal WHERE seq = 2",
+        "DELETE FROM set_aside",
+    ],
+)
+def test_verify_finds_a_change_to_what_is_set_aside(new_history, statement):
+    recorded, about = new_history(), ref_of(Scene().node("node"))
+    for at in (moment(0), moment(1), FAR):
+        record(recorded.database, "default", [Observation("dump", at, Event(str(at), about, at))])
+    with psycopg.connect(recorded.url) as connection:
+        connection.execute("ALTER TABLE set_aside DISABLE TRIGGER USER")
+        connection.execute(statement)
+    with pytest.raises(TamperingError, match="set aside"):
+        verify(recorded.database, "default", [], lambda _: None, projections=False)
+
+
+def test_what_is_set_aside_hides_no_rightly_dated_sighting_of_the_same_change(new_history):
+    recorded, event = new_history(), Event("uid", ref_of(Scene().node("node")), moment(0))
+    sightings = Observation("watch", FAR, event), Observation("dump", moment(0), event)
+    assert [record(recorded.database, "default", [each]).new for each in sightings * 2] == [1, 1, 0, 0]
+    assert len(recorded.items(EVENTS)) == 1
 
 
 def test_a_timestamp_hours_ahead_of_its_observation_dates_nothing(new_history):
@@ -82,7 +108,7 @@ def test_a_store_of_the_first_format_that_has_one_is_mended_by_its_migration(dat
     database = "--cluster", "default", "--database-url", database_url
     run("migrate", "--database-url", database_url)
     [cluster] = run_json("status", *database)["clusters"]
-    assert (cluster["lastAt"][:10], cluster["setAside"]) == ("2026-12-25", 1)
+    assert (cluster["lastAt"][:10], cluster["setAside"]) == ("2026-12-25", 2)
     run("verify", *database)
 
 
