@@ -80,9 +80,8 @@ def interpret(data, rules=None):
         assert not isinstance(piece, Damage), piece
         if isinstance(piece, Record | WatchLine):
             found += interpreter.observations(piece)
-    return SimpleNamespace(
-        observations=found, spans=[each.object for each in interpreter.coverage.spans()], clock=clock
-    )
+    spans = [each.object for each in interpreter.coverage.spans() if not each.object.missed]
+    return SimpleNamespace(observations=found, spans=spans, clock=clock)
 
 
 def feed(recorded, data, rules=None):
