@@ -1,4 +1,4 @@
-"""The writer's bulk statements, straight on the driver: SQLAlchemy's cost per row would dominate."""
+"""Bulk statements and frequent ones, straight on the driver: SQLAlchemy's own cost would dominate."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -54,7 +54,7 @@ def execute(connection: Connection, sql: str, **parameters: Any) -> list[Any]:
     """Named tuples of the rows, if any. Cast each collection in the SQL, as in %(uids)s::text[]."""
     with _cursor(connection) as cursor:
         cursor.execute(sql.encode(), {name: _literal(value) for name, value in parameters.items()})
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.rownumber is not None else []
 
 
 def stream(connection: Connection, sql: str, **parameters: Any) -> Iterator[Any]:

@@ -17,7 +17,7 @@ from history.lifecycle.whole_job import as_one_timeline, where_the_rest_is
 from history.times import EPOCH, NEVER
 from store.postgres.schema import evictions, pods
 from store.queries.evictions.listing import evictions_where
-from store.queries.reading.job_parts import echoes_among, parts_of, without_the_managers_pods
+from store.queries.reading.job_parts import echoes_among, in_any_eviction, parts_of, without_the_managers_pods
 from store.queries.reading.lives import family_of, views_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.placements import moves_of
@@ -72,8 +72,12 @@ def _entries(reader: Reader, subjects: Sequence[Row[Any]]) -> tuple[list[LifeVie
         others += _evictions_of_its_workload(reader, subject, family.main[0].facts)
     victims = [each.reference.uid for each in main + others if any(fact.eviction for fact in each.facts)]
     suffered = evictions_where(reader, cluster, among(evictions.c.victim_uid, victims)) if victims else []
-    preemptors = [view.reference.uid for view in family.main + family.pods]
-    caused = evictions_where(reader, cluster, among(evictions.c.preemptor_uid, preemptors), any_victim=True)
+    preemptors = [view.reference.uid or "" for view in family.main + family.pods]
+    caused = []
+    if in_any_eviction(reader, "preemptor_uid", preemptors):
+        caused = evictions_where(
+            reader, cluster, among(evictions.c.preemptor_uid, preemptors), any_victim=True
+        )
     return family.main, build_timeline(main, others, {each.id: each for each in suffered}, caused)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, FromClause, Row, select, true
@@ -11,7 +11,7 @@ from history.contract.wire import Coverage
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.quantities import PARENT_OF_VARIANTS
 from history.times import NEVER
-from store.postgres import mirrors
+from store.postgres import bulk, mirrors
 from store.postgres.schema import evictions, objects, workloads
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
@@ -34,7 +34,7 @@ class JobParts(NamedTuple):
 def parts_of(reader: Reader, workload: Row[Any], at: datetime | None = None) -> JobParts:
     """Any part leads to the same. From here on, the question is about the clusters that they are in."""
     lead = _original_of(reader, _parent_of(reader, workload))
-    slices = slices_of(reader, lead, at or NEVER)
+    slices = slices_of(reader, lead, at or NEVER) if _elastic_among(reader, [lead]) else []
     if slices:
         lead = next((each for each in slices if each.stands), slices[0])
     slices = slices or [lead]
@@ -52,15 +52,17 @@ def parts_of(reader: Reader, workload: Row[Any], at: datetime | None = None) -> 
 
 def leads_of(reader: Reader, rows: Sequence[Row[Any]], at: datetime | None = None) -> list[Row[Any]]:
     """The Workloads that stand for the jobs of these, as `parts_of` has them."""
-    elastic = select(workloads.c.uid).where(
-        among(workloads.c.uid, [each.uid for each in rows]), workloads.c.elastic
-    )
-    slices, leads = set(reader.connection.scalars(elastic)), []
+    slices, leads = _elastic_among(reader, rows), []
     for row in rows:
         lead = _original_of(reader, _parent_of(reader, row))
         siblings = slices_of(reader, lead, at or NEVER) if row.uid in slices else []
         leads.append(next((each for each in siblings if each.stands), lead))
     return leads
+
+
+def _elastic_among(reader: Reader, rows: Sequence[Row[Any]]) -> set[str]:
+    sql = "SELECT uid FROM workloads WHERE uid = ANY(%(uids)s::text[]) AND elastic"
+    return {row.uid for row in bulk.execute(reader.connection, sql, uids=[each.uid for each in rows])}
 
 
 def _visible(reader: Reader, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
@@ -125,11 +127,19 @@ def slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[
     return list(rows) if any(each.uid == workload.uid for each in rows) else []
 
 
+def in_any_eviction(
+    reader: Reader, role: Literal["victim_uid", "preemptor_uid"], uids: Sequence[str]
+) -> bool:
+    """Most are in none, and this takes a tenth of the time of the statement that would describe them."""
+    # With a LIMIT, the planner would hope to come upon one in a scan of the table.
+    sql = f"SELECT count(*) AS found FROM evictions WHERE {role} = ANY(%(uids)s::text[])"
+    return bool(uids and bulk.execute(reader.connection, sql, uids=uids)[0].found)
+
+
 def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
     """By id, the evictions that only follow from another part's, with its id. None if it stops nothing."""
     uids = [each.uid for each in parts.all]
-    any_eviction = select(evictions.c.id).where(among(evictions.c.victim_uid, uids)).limit(1)
-    if not (parts.variants or parts.copies) or not reader.rows(any_eviction):
+    if not (parts.variants or parts.copies) or not in_any_eviction(reader, "victim_uid", uids):
         return {}
 
     def scope(cause: FromClause) -> Iterable[ColumnElement[bool]]:

@@ -1,6 +1,6 @@
 """Gathers the lives of a job's objects from the journal, for timelines and explanations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row
@@ -58,11 +58,22 @@ def family_of(reader: Reader, subjects: Sequence[Row[Any]]) -> Family:
     else:
         main = [subject.uid]
         pod_uids = sorted(row.uid for row in descendants(reader, cluster, main) if row.kind == "Pod")
-    own, pod_views = views_of(reader, cluster, main), views_of(reader, cluster, pod_uids)
-    return Family(own, _owners(reader, cluster, own, pod_views), pod_views)
+    # A Workload's owner is always wanted, so it is read with the rest.
+    above = [each.owner_uid for each in subjects if each.kind == "Workload" and each.owner_uid]
+    read = {view.reference.uid: view for view in views_of(reader, cluster, [*main, *pod_uids, *above])}
+
+    def views(uids: Sequence[str]) -> list[LifeView]:
+        if unread := [uid for uid in uids if uid not in read]:
+            read.update((view.reference.uid, view) for view in views_of(reader, cluster, unread))
+        return [read[uid] for uid in uids if uid in read]
+
+    own, pod_views = views(main), views(pod_uids)
+    return Family(own, _owners(views, own, pod_views), pod_views)
 
 
-def _owners(reader: Reader, cluster: str, main: list[LifeView], pods: list[LifeView]) -> list[LifeView]:
+def _owners(
+    views: Callable[[Sequence[str]], list[LifeView]], main: list[LifeView], pods: list[LifeView]
+) -> list[LifeView]:
     """A Workload's owner, and whatever stands between that and its Pods."""
     tops = {
         view.reference.owner.uid
@@ -76,7 +87,7 @@ def _owners(reader: Reader, cluster: str, main: list[LifeView], pods: list[LifeV
     for _ in range(DEEPEST_CHAIN):
         if level := sorted(wanted - seen):
             seen.update(level)
-            above = views_of(reader, cluster, level)
+            above = views(level)
             found += above
             wanted = _owner_uids([view for view in above if view.reference.uid not in tops])
     return found

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, FromClause, Row, and_, select
 from history.contract.wire import JobOwner, Reference
 from history.errors import NotFoundError, UsageError
 from store.postgres import bulk
-from store.postgres.schema import objects, pods
+from store.postgres.schema import objects
 from store.queries.reading.reader import Reader, among
 
 # (cluster, uid)
@@ -18,17 +18,20 @@ Key = tuple[str, str]
 
 DEEPEST_CHAIN = 6
 
-_SELECT = """
-    SELECT uid, kind, o.namespace, name, resolved, deleted_at, owner_uid, owner_api_version, owner_kind,
-           owner_name, o.created_at, cluster_queue, coalesce(w.priority, p.priority) AS priority
+_OWNERS = """owner_uid, owner_api_version, owner_kind, owner_name,
+    (SELECT owner_uid FROM objects WHERE uid = o.owner_uid AND cluster = o.cluster) AS owners_owner"""
+
+_SELECT = f"""
+    SELECT uid, kind, o.namespace, name, resolved, deleted_at, {_OWNERS},
+           o.created_at, cluster_queue, coalesce(w.priority, p.priority) AS priority
     FROM objects o LEFT JOIN workloads w USING (uid, cluster) LEFT JOIN pods p USING (uid, cluster)
     WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
 
 
-_SELECT_AS_OF = """
+_SELECT_AS_OF = f"""
     SELECT o.uid, kind, o.namespace, name, resolved,
            CASE WHEN deleted_at <= %(at)s THEN deleted_at END AS deleted_at,
-           owner_uid, owner_api_version, owner_kind, owner_name, o.created_at,
+           {_OWNERS}, o.created_at,
            coalesce((SELECT cluster_queue FROM phases WHERE workload_uid = o.uid AND cluster = o.cluster
                      ORDER BY greatest(started_at, %(at)s), started_at DESC LIMIT 1),
                     w.cluster_queue) AS cluster_queue,
@@ -70,7 +73,7 @@ def references(reader: Reader, keys: Iterable[Key]) -> dict[Key, Reference]:
         }
         chain = dict(rows)
         asked = set(uids)
-        while wanted := {row.owner_uid for row in chain.values() if row.owner_uid} - asked:
+        while wanted := {row.owner_uid for row in chain.values() if row.owners_owner} - asked:
             asked |= wanted
             chain |= {
                 row.uid: row for row in bulk.execute(reader.connection, _SELECT, uids=wanted, cluster=cluster)
@@ -118,12 +121,12 @@ def hidden(reference: Reference) -> Reference:
 
 def find_object(reader: Reader, uid: str, kind: str | None) -> Row[Any]:
     """The row of `objects` for a Workload, a Pod or, with no kind, an owner."""
-    of_kind = objects.c.kind == kind if kind else objects.c.kind.not_in(("Workload", "Pod"))
-    found = select(objects).where(objects.c.uid == uid, of_kind, among(objects.c.cluster, reader.clusters))
-    rows = [
+    sql = "SELECT * FROM objects WHERE uid = %(uid)s AND cluster = ANY(%(clusters)s::text[])"
+    rows: list[Row[Any]] = [
         row
-        for row in reader.rows(found)
-        if reader.sees(row.cluster, right_kind(row.kind), row.namespace, row.created_at)
+        for row in bulk.execute(reader.connection, sql, uid=uid, clusters=reader.clusters)
+        if (row.kind == kind if kind else row.kind not in ("Workload", "Pod"))
+        and reader.sees(row.cluster, right_kind(row.kind), row.namespace, row.created_at)
     ]
     if not rows:
         raise NotFoundError(f"no {kind or 'job'} with UID {uid!r} is on record")
@@ -149,9 +152,7 @@ def descendants(reader: Reader, cluster: str, uids: Iterable[str]) -> list[Row[A
 
 
 def pods_of(reader: Reader, cluster: str, workload_uids: Iterable[str]) -> list[str]:
-    rows = reader.rows(
-        select(pods.c.uid, pods.c.namespace, pods.c.created_at)
-        .where(among(pods.c.workload_uid, workload_uids), pods.c.cluster == cluster)
-        .order_by(pods.c.created_at, pods.c.uid)
-    )
-    return [row.uid for row in rows if reader.sees(cluster, "Pod", row.namespace, row.created_at)]
+    sql = """SELECT created_at, uid, namespace FROM pods
+             WHERE workload_uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
+    rows = bulk.execute(reader.connection, sql, uids=list(workload_uids), cluster=cluster)
+    return [row.uid for row in sorted(rows) if reader.sees(cluster, "Pod", row.namespace, row.created_at)]

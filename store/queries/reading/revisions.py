@@ -6,10 +6,17 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, select
 
 from history.lifecycle.revisions import Revision, newest_of_each_name
-from store.postgres.schema import holds_at, overlaps, revisions
+from history.times import TICK
+from store.postgres import bulk
+from store.postgres.schema import holds_at, revisions
 from store.queries.reading.reader import Reader, among
 
-_OLDEST_FIRST = revisions.c.started_at, revisions.c.number, revisions.c.uid
+_OLDEST_FIRST = select(*revisions.c[Revision.__struct_fields__]).order_by("started_at", "number", "uid")
+# The condition is that of `overlaps`.
+_DURING = f"""
+    SELECT {", ".join(Revision.__struct_fields__)} FROM revisions
+    WHERE tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, %(until)s, '[]')
+    AND cluster = %(cluster)s AND kind = ANY(%(kinds)s::text[]) ORDER BY started_at, number, uid"""
 
 
 def revisions_at(
@@ -34,15 +41,11 @@ def revisions_during(
     reader: Reader, cluster: str, kinds: Iterable[str], since: datetime | None, until: datetime | None
 ) -> list[Revision]:
     """Those that touch the window, oldest first."""
-    conditions = (
-        revisions.c.cluster == cluster,
-        among(revisions.c.kind, kinds),
-        overlaps(revisions, since, until),
-    )
-    return revisions_where(reader, *conditions)
+    window = {"since": since and since - TICK, "until": until}
+    rows = bulk.execute(reader.connection, _DURING, cluster=cluster, kinds=list(kinds), **window)
+    return [Revision(*row) for row in rows]
 
 
 def revisions_where(reader: Reader, *conditions: ColumnElement[bool]) -> list[Revision]:
     """Oldest first."""
-    statement = select(*revisions.c[Revision.__struct_fields__]).where(*conditions)
-    return [Revision(**row._mapping) for row in reader.rows(statement.order_by(*_OLDEST_FIRST))]
+    return [Revision(*row) for row in reader.rows(_OLDEST_FIRST.where(*conditions))]

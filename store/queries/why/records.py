@@ -19,9 +19,10 @@ from history.lifecycle.workload.rows import Attempt
 from history.times import NEVER, end_of_second
 from history.why.parts.records import EvictionLink, PodSpan, as_it_stood
 from store.postgres import bulk, schema
-from store.postgres.schema import evictions, objects, pods, revisions, workloads
+from store.postgres.schema import evictions, objects, pods, revisions
 from store.queries.evictions.listing import describe, select_evictions
 from store.queries.reading.hiding import hide
+from store.queries.reading.job_parts import in_any_eviction
 from store.queries.reading.lives import views_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
@@ -139,13 +140,14 @@ class StoredRecords(StoredViewer):
 
     def eviction_rows(self, victims: Sequence[str], namespace: str | None = None) -> list[Row[Any]]:
         """Oldest first."""
+        if not in_any_eviction(self.reader, "victim_uid", victims):
+            return []
         statement = select_evictions(self.reader, namespace=namespace).where(
             among(evictions.c.victim_uid, victims),
             evictions.c.cluster == self.cluster,
             evictions.c.at <= self.at,
         )
-        rows = self.reader.rows(statement) if victims else []
-        return sorted(rows, key=lambda each: (each.at, each.attempt or 0, each.id))
+        return sorted(self.reader.rows(statement), key=lambda each: (each.at, each.attempt or 0, each.id))
 
     def describe(self, rows: Sequence[Row[Any]]) -> list[Eviction]:
         return describe(self.reader, rows, judgements_of(self.reader, rows)) if rows else []
@@ -176,9 +178,9 @@ class StoredRecords(StoredViewer):
         return found
 
     def outcome(self, uid: str) -> str | None:
-        statement = select(workloads.c.outcome).filter_by(uid=uid, cluster=self.cluster)
-        outcome: str | None = self.reader.connection.scalar(statement.where(workloads.c.ended_at <= self.at))
-        return outcome
+        sql = "SELECT outcome, ended_at FROM workloads WHERE uid = %(uid)s AND cluster = %(cluster)s"
+        rows = bulk.execute(self.reader.connection, sql, uid=uid, cluster=self.cluster)
+        return next((row.outcome for row in rows if self._so_far(row.ended_at)), None)
 
     def pod_spans(self, uids: Sequence[str], key: str = "uid") -> list[PodSpan]:
         """Those that existed, oldest first. `key` is a column of `pods`."""
