@@ -43,7 +43,7 @@ def _describe(ledger: Ledger, account: Account, episodes: list[EpisodeTurns]) ->
             if peaks[index]
         ]
         workloads = _workloads(ledger.cluster, episode, start, end)
-        policy = account.revision_at(start).node.policy.reclaim_within_cohort
+        policy = account.grid.revision_at(start).node.policy.reclaim_within_cohort
         described.append(
             Episode(
                 cluster=ledger.cluster,

@@ -32,7 +32,8 @@ def times_of(moments: Iterable[datetime]) -> Times:
 
 def union(*times: Times) -> Times:
     """In order, each once. Several times quicker than `np.unique` on input that is partly in order."""
-    ordered = np.sort(np.concatenate(times), kind="stable")
+    ordered = np.concatenate(times)
+    ordered.sort(kind="stable")
     return np.compress(np.append(True, ordered[1:] != ordered[:-1]), ordered)
 
 

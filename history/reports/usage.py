@@ -1,15 +1,17 @@
 """The figures of the usage report."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from history.contract.report import Row
 from history.contract.steps import check_rows
+from history.kubernetes.specs import Slot, to_units
 from history.reports.charges import GroupedCharges, Held, Key, Quota, add_up
 from history.reports.groups import in_order
-from history.reports.ledger.accounts import Account
+from history.reports.ledger.accounts import Account, ChargeColumns
 from history.reports.step_functions import StepFunction, Times
 
 FIGURES = (
@@ -28,6 +30,21 @@ class Charged(NamedTuple):
     with_pods: Collection[str]
     # A quota is missing if its queue is not on record, or not the caller's to see.
     borrowed_shares: Mapping[Quota, StepFunction]
+
+
+def by_quota(charges: GroupedCharges, cluster: str) -> dict[tuple[str, Slot], ChargeColumns]:
+    """Those of one cluster, as accounts take them."""
+    found, first = {}, 0
+    for quota, run in groupby(
+        zip(charges.groups, charges.sizes.tolist(), strict=True), lambda each: each[0].quota
+    ):
+        own = slice(first, first := first + sum(size for _, size in run))
+        if quota.cluster == cluster:
+            units = np.rint(charges.amounts[own] * to_units(quota.resource, 1))
+            found[quota.cluster_queue, (quota.flavor, quota.resource)] = ChargeColumns(
+                charges.times[0][own], charges.times[1][own], units
+            )
+    return found
 
 
 def borrowed_shares(cluster: str, accounts: Iterable[Account], edges: Times) -> dict[Quota, StepFunction]:

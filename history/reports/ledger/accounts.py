@@ -5,7 +5,7 @@ at or below it does, so the work grows with the charges times the depth of the t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from history.kubernetes.specs import Slot, to_units
+from history.reports.ledger.grids import Grid
 from history.reports.ledger.places import QUEUE, Place, PlacedRevision
-from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values, stacked, union
+from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values
 
 
 class ChargeColumns(NamedTuple):
@@ -35,23 +36,13 @@ class Account:
         self,
         place: Place,
         slot: Slot,
-        revisions: Sequence[PlacedRevision],
-        edges: Times,
+        grid: Grid,
         below: "ChargeColumns | list[Account]",
     ) -> None:
-        self.place, self.slot, self.revisions, self.edges = place, slot, revisions, edges
+        self.place, self.slot, self.grid, self.setting = place, slot, grid, grid.setting
+        self.revisions, self.edges, self.times = grid.revisions, grid.edges, grid.times
         self.parent: Account | None = None
         self.children = [] if isinstance(below, ChargeColumns) else below
-        starts = np.array([each.start for each in revisions], np.int64)
-        ends = np.array([each.end for each in revisions], np.int64)
-        changes = below[:2] if isinstance(below, ChargeColumns) else [child.times for child in below]
-        self.times: Times = union(edges, starts, ends, *changes)
-        latest = np.searchsorted(starts, self.times[:-1], "right") - 1
-        self._revision = np.where(self.times[:-1] < ends[latest], latest, -1)
-        alike = {(each.node, each.admits): number for number, each in enumerate(revisions)}
-        self._unlike = list(alike.values())
-        self._like = np.array([*(alike[each.node, each.admits] for each in revisions), -1])[self._revision]
-        self._positions = [np.searchsorted(self.times, child.times[:-1]) for child in self.children]
         for child in self.children:
             child.parent = self
         self.nominal = self.setting(lambda each: self._units(each.node.quota(slot).nominal))
@@ -59,18 +50,10 @@ class Account:
         lending_limit = self.setting(lambda each: self._units(each.node.quota(slot).lending_limit))
         self.kept: Values = np.maximum(0, self.total - lending_limit)
         if isinstance(below, ChargeColumns):
-            self.used = stacked(self.times, *below) * (self._revision >= 0)
+            rises, falls = (np.bincount(each, below.units, len(self.times)) for each in grid.positions)
+            self.used: Values = np.cumsum(rises - falls)[:-1] * self.setting(lambda each: 1)
         else:
             self.used = self._of_children(lambda child: np.maximum(0, child.used - child.kept))
-
-    def setting(self, read: Callable[[PlacedRevision], float]) -> Values:
-        """`read` is called once for all revisions that differ only in their times."""
-        values = np.zeros(len(self.revisions) + 1)
-        values[self._unlike] = [read(self.revisions[number]) for number in self._unlike]
-        return values.take(self._like)
-
-    def revision_at(self, time: int) -> PlacedRevision:
-        return self.revisions[int(self._revision[np.searchsorted(self.times, time, "right") - 1])]
 
     def level(self, values: Values) -> StepFunction:
         return StepFunction(self.times, values)
@@ -80,16 +63,17 @@ class Account:
 
     def _of_children(self, read: Callable[["Account"], Values]) -> Values:
         changes = np.zeros(len(self.times) - 1)
-        for child, positions in zip(self.children, self._positions, strict=True):
-            changes[positions] += np.diff(read(child), prepend=0)
-        return np.cumsum(changes)
+        for child, positions in zip(self.children, self.grid.positions, strict=False):
+            values = read(child)
+            changes[positions[0]] += values[0]
+            # Most settings never change.
+            if (steps := values[1:] - values[:-1]).any():
+                np.add.at(changes, positions[1:], steps)
+        return np.cumsum(changes, out=changes) if self.children else changes
 
     def by_step(self, values: Values) -> Values:
         """Value-seconds in each step."""
-        return self._sum_by_step(values * np.diff(self.times)) / PER_SECOND
-
-    def _sum_by_step(self, values: Values) -> Values:
-        return np.add.reduceat(values, np.searchsorted(self.times, self.edges[:-1]))
+        return self.grid.sum_by_step(values * self.grid.lengths) / PER_SECOND
 
     @cached_property
     def borrowed(self) -> Values:
@@ -129,12 +113,12 @@ class Account:
     def lent_by_step(self) -> Values:
         """Kueue lends from a pool. What is borrowed is taken to come from the nearest cohort that has any
         to spare, and there from each lender in proportion to what it offers."""
-        return self._sum_by_step(self._taken_by_parent()) / PER_SECOND
+        return self.grid.sum_by_step(self._taken_by_parent()) / PER_SECOND
 
     def _taken_by_parent(self) -> Values:
         if self.parent is None or not self.root.has_borrowers:
             return np.zeros(len(self.times) - 1)
-        positions = np.searchsorted(self.parent.times, self.times[:-1])
+        positions = self.parent.grid.positions[self.parent.children.index(self)]
         return self._on_offer * np.add.reduceat(self.parent._drawn, positions)
 
     @cached_property
@@ -142,7 +126,7 @@ class Account:
         """For how many microseconds each unit in this cohort's pool was lent."""
         pool = self.nominal + self._of_children(lambda child: child._on_offer)
         wanted = self._of_children(lambda child: child.borrowed)
-        taken: Values = np.minimum(wanted, pool) * np.diff(self.times) + self._taken_by_parent()
+        taken: Values = np.minimum(wanted, pool) * self.grid.lengths + self._taken_by_parent()
         return taken / np.maximum(pool, 1)
 
     @cached_property
@@ -157,18 +141,18 @@ class Account:
 
     def available(self, times: Times) -> Values:
         """What it could still be given at these moments."""
+        parts = self.grid.parts_at(times)
         if self.parent is None:
-            return self.level(self.total - self.used).at(times)
+            return (self.total - self.used)[parts]
         limit = self.setting(lambda each: self._units(each.node.quota(self.slot).borrowing_limit))
         own = np.maximum(0, self.kept - self.used)
         allowed = self.total - np.maximum(self.used, self.kept) + limit
-        from_parent = np.minimum(self.parent.available_level.at(times), self.level(allowed).at(times))
-        return self.level(own).at(times) + from_parent
+        left: Values = own[parts] + np.minimum(self.parent.available_level.at(times), allowed[parts])
+        return left
 
     @cached_property
     def available_level(self) -> StepFunction:
-        times = self.root.times
-        return StepFunction(times, self.available(times[:-1])).plain()
+        return self.root.level(self.available(self.root.grid.moments)).plain()
 
 
 def open_accounts(
@@ -185,8 +169,19 @@ def open_accounts(
     for place in sorted(places, key=lambda place: (-len(place.cohorts), place)):
         revisions, is_queue = places[place], place.kind == QUEUE
         slots = {slot for each in revisions for slot in each.node.quotas}
+        grids: dict[Hashable, Grid] = {}
         for slot in sorted(slots.union(charged[place.name] if is_queue else below[place])):
             parts = charges.get((place.name, slot), _NOTHING) if is_queue else below[place][slot]
-            accounts.append(Account(place, slot, revisions, edges, parts))
+            key, changes = _changes_of(parts)
+            if key not in grids:
+                grids[key] = Grid(revisions, edges, changes)
+            accounts.append(Account(place, slot, grids[key], parts))
             below[place.parent][slot].append(accounts[-1])
     return accounts
+
+
+def _changes_of(below: ChargeColumns | list[Account]) -> tuple[Hashable, list[Times]]:
+    """With a key that is equal where they are."""
+    if isinstance(below, ChargeColumns):
+        return (below.starts.tobytes(), below.ends.tobytes()), [below.starts, below.ends]
+    return tuple(child.grid for child in below), [child.grid.moments for child in below]

@@ -65,31 +65,32 @@ class _Line:
     ) -> None:
         queue, (self._who, starts, ends) = accounts[0], turns
         self._need_of = waiters.need_of
-        unused = {each.slot: each.level(np.maximum(0, each.nominal - each.used)).plain() for each in accounts}
+        unused = {each: np.maximum(0, each.nominal - each.used) for each in accounts}
         admits = queue.level(queue.setting(lambda each: each.admits)).plain()
-        changes = [level.times for level in (*unused.values(), admits, watched)]
-        for account in contested:
-            assert account.parent
-            changes += [account.times, account.parent.available_level.times]
+        changes = [admits.times, watched.times, *(grid.times for grid in {each.grid for each in contested})]
+        changes += [each.level(left).plain().times for each, left in unused.items() if each not in contested]
+        changes += [each.parent.available_level.times for each in contested if each.parent]
         grid = union(starts, ends, *changes)
         parts = np.flatnonzero(stacked(grid, starts, ends))
         parts = parts[admits.at(grid[parts]) * watched.at(grid[parts]) > 0]
-        available = {account: account.available(grid[parts]) for account in contested}
-        away = [np.maximum(0, left) < unused[each.slot].at(grid[parts]) for each, left in available.items()]
+        moments = grid[parts]
+        available = {account: account.available(moments) for account in contested}
+        unused = {each: left[each.grid.parts_at(moments)] for each, left in unused.items()}
+        away = [np.maximum(0, left) < unused[each] for each, left in available.items()]
         deprived = np.logical_or.reduce(away)
 
         self._starts, self._ends = grid[parts[deprived]], grid[parts[deprived] + 1]
         self._available = {account: left[deprived] for account, left in available.items()}
-        self._unused = {slot: level.at(self._starts) for slot, level in unused.items()}
+        self._unused = {account.slot: left[deprived] for account, left in unused.items()}
         self._firsts = np.searchsorted(self._starts, starts)
         self._counts = np.searchsorted(self._starts, ends) - self._firsts
         self._wants = {
             resource: np.array([need.units.get(resource, 0) for need in waiters.needs], np.float64)
-            for resource in {resource for _, resource in unused}
+            for resource in {resource for _, resource in self._unused}
         }
         self._can_use = {
             flavor: np.array([flavor in need.flavors for need in waiters.needs])
-            for flavor in {flavor for flavor, _ in unused}
+            for flavor in {flavor for flavor, _ in self._unused}
         }
 
     def pairs(self) -> Iterator[tuple[Indices, Indices]]:
@@ -172,6 +173,6 @@ def _borrowers(account: Account, cohorts: list[Account]) -> Iterator[tuple[Accou
     for child in account.children:
         yield from _borrowers(child, [*cohorts, account])
     if not account.children:
-        times = (cohorts or [account])[0].times
-        amounts = [each.level(each.borrowed).at(times[:-1]) for each in (*cohorts, account)]
-        yield account, StepFunction(times, np.minimum.reduce(amounts)).plain()
+        top = (cohorts or [account])[0]
+        amounts = [each.borrowed[each.grid.parts_at(top.grid.moments)] for each in (*cohorts, account)]
+        yield account, top.level(np.minimum.reduce(amounts)).plain()

@@ -14,7 +14,7 @@ from history.reports.ledger.accounts import open_accounts
 from history.reports.ledger.places import QUEUE
 from history.reports.lost_time import INTERRUPTED
 from history.reports.step_functions import StepFunction, times_of
-from history.reports.usage import Charged, borrowed_shares
+from history.reports.usage import Charged, borrowed_shares, by_quota
 from history.times import NEVER
 from store.postgres import schema
 from store.postgres.schema import attempts, evictions
@@ -33,9 +33,9 @@ class ChargesReport:
         self.edges = times_of(self._frame.steps.edges)
 
     def read(self, *, endings: bool = False, borrowing: bool = False) -> Charged:
-        held = self._grouped(schema.charges, endings=endings)
-        shares = self._borrowed_shares({each.quota for each in held.groups}) if borrowing else {}
-        return Charged(held, self._grouped(schema.unknown_charges), self._with_pods, shares)
+        held, whole = self._grouped(schema.charges, endings=endings)
+        shares = self._borrowed_shares(held, whole=whole) if borrowing else {}
+        return Charged(held, self._grouped(schema.unknown_charges)[0], self._with_pods, shares)
 
     def report(self, figures: Sequence[str], cells: Iterable[tuple[int, Key, Row]]) -> Report:
         frame = self._frame
@@ -44,7 +44,8 @@ class ChargesReport:
         kinds = ["Workload", "Pod"] if self._with_pods else ["Workload"]
         return frame.report([*columns, *figures], items, kinds)
 
-    def _grouped(self, charges: Table, *, endings: bool = False) -> GroupedCharges:
+    def _grouped(self, charges: Table, *, endings: bool = False) -> tuple[GroupedCharges, bool]:
+        """And whether each quota that is among them has all of its charges there, in one piece."""
         frame, query, reader = self._frame, self._query, self._reader
         since, until = frame.steps.since, frame.steps.until
         ended_at = reader.end_of(charges)
@@ -76,7 +77,9 @@ class ChargesReport:
             for row in rows
         ]
         strings = [row[-1] for row in rows]
-        return GroupedCharges(groups, row_counts(strings, 4), *unpack(strings, 4))
+        return GroupedCharges(
+            groups, row_counts(strings, 4), *unpack(strings, 4)
+        ), grouping.keeps_queues_whole
 
     def _with_endings(self, source: FromClause) -> tuple[FromClause, list[ColumnElement[Any]]]:
         """As of the window's end. An attempt is interrupted from its first eviction on."""
@@ -107,16 +110,19 @@ class ChargesReport:
         fate = [ending.label("attempt_ending"), func.coalesce(reason, literal("")).label("attempt_reason")]
         return source.outerjoin(attempts, of_the_charge), list(fate)
 
-    def _borrowed_shares(self, quotas: set[Quota]) -> dict[Quota, StepFunction]:
+    def _borrowed_shares(self, held: GroupedCharges, *, whole: bool) -> dict[Quota, StepFunction]:
         """It tells how much others held, so it takes the rights that the fairness report does."""
         reader, steps = self._reader, self._frame.steps
         shares: dict[Quota, StepFunction] = {}
-        edges = self.edges[[0, -1]]
+        edges, quotas = self.edges[[0, -1]], {each.quota for each in held.groups}
         for cluster in {each.cluster for each in quotas}:
             if all(reader.access.everywhere(cluster, kind) for kind in RIGHTS):
                 queues = {each.cluster_queue for each in quotas if each.cluster == cluster}
                 places = places_during(reader, cluster, steps.since, steps.until)
                 own = {at: each for at, each in places.items() if at.kind == QUEUE and at.name in queues}
-                charges = charges_during(reader, cluster, steps.since, steps.until, queues)
+                if whole:
+                    charges = by_quota(held, cluster)
+                else:
+                    charges = charges_during(reader, cluster, steps.since, steps.until, queues)
                 shares |= borrowed_shares(cluster, open_accounts(own, charges, edges), edges)
         return shares

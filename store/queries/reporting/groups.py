@@ -81,9 +81,15 @@ class Grouping:
             self.conditions.append(reader.visible(workloads, "Workload", query.namespace))
         if query.namespace:
             self.conditions.append(workloads.c.namespace == query.namespace)
+        self._takes_all = len(self.conditions) == 1
         self._queue = table.c.cluster_queue if queue is None else queue
         if query.cluster_queue:
             self.conditions.append(self._queue == query.cluster_queue)
+
+    @property
+    def keeps_queues_whole(self) -> bool:
+        """Whether no row of a queue that it takes is left out or cut in pieces. Ask after `keys`."""
+        return self._takes_all and not self.starts
 
     def keys(self, **own: Expression) -> list[Expression]:
         """One for each of `columns`, labelled key0, key1 and so on. Call it once, before using `source`."""
