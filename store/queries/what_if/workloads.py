@@ -95,7 +95,9 @@ class WorkloadLoader:
         has_topology = any(each.topology for each in configuration.flavors.values())
         for first in range(0, len(self._rows), _AT_A_TIME):
             rows = self._rows[first : first + _AT_A_TIME]
-            found = {row.uid: Recorded(*row[:-1], plain=plain.get(row.uid)) for row in rows}
+            found = {row.uid: Recorded(*row[:-1]) for row in rows}
+            for uid in plain.keys() & found.keys():
+                found[uid].plain = plain[uid]
             for uid in absences.keys() & found.keys():
                 found[uid].absences = absences[uid]
             for uid, *attempt in bulk.execute(connection, _ATTEMPTS, cluster=self._cluster, uids=found):
