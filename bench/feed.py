@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from statistics import median
 from unittest.mock import patch
 
+from bench.archives import LARGE, SMALL, archive
 from bench.baseline import kb_on_disk
 from bench.live import watched_copies, watching
 from bench.rig import PROGRAM, Rig, command, query, report
@@ -68,15 +69,11 @@ def _publishing(rig: Rig) -> None:
 
 
 def measure_parquet(rig: Rig) -> None:
-    small, costs = traffic().copies_for(rig.scaled(5000)), []
-    with rig.database() as url:
-        for copies in (range(small), range(small, 10 * small)):
-            command("import", "-", "--database-url", url, feed=map(traffic().lines, copies))
-            costs.append(
-                command("export", rig.folder / "views", "--format=parquet", "--force", "--database-url", url)
-            )
-    (few, many), workloads = costs, small * traffic().workloads
-    report(
-        f"`export --format parquet`, {workloads:,} and {10 * workloads:,} Workloads",
-        f"{few.seconds:.1f} s and {many.seconds:.1f} s; {few.peak_mib:.0f} MiB and {many.peak_mib:.0f} MiB",
-    )
+    for workloads in (SMALL, LARGE):
+        with archive(rig, workloads) as exported:
+            arguments = rig.folder / "views", "--format=parquet", "--force", "--database-url", exported.url
+            cost = command("export", *arguments)
+        report(
+            f"`export --format parquet`, {exported.workloads:,} Workloads",
+            f"{cost.seconds:.1f} s, {cost.peak_mib:.0f} MiB",
+        )

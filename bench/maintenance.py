@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from uuid import uuid4
 
+from bench.archives import LARGE, archive
 from bench.rig import Cost, Rig, command, query, report
 from bench.traffic import SPACING, START, traffic
 from history.journal.chain import first_link
@@ -25,10 +26,8 @@ _PAUSE_SECONDS = 0.05
 
 
 def measure(rig: Rig) -> None:
-    copies = traffic().copies_for(rig.scaled(100_000))
-    middle = START + copies // 2 * SPACING
-    with rig.database() as url, closing(Database(url)) as database:
-        command("import", "-", "--database-url", url, feed=map(traffic().lines, range(copies)))
+    with archive(rig, LARGE) as (url, copies), closing(Database(url)) as database:
+        middle = START + copies // 2 * SPACING
         _unseal(database)
         for name, arguments in {
             "`migrate`": ("migrate",),

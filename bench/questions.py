@@ -9,10 +9,10 @@ from statistics import median
 
 import httpx
 
+from bench.archives import LARGE, SMALL, archive
 from bench.filters import Request, filtered_lists, label_of
 from bench.older import clone_into_the_past
 from bench.rig import Rig, command, percentile, query, report
-from bench.traffic import traffic
 from store.queries.reading.paging import encode_cursor
 from tests.support.builders import Scene
 from tests.support.commands import serving
@@ -32,37 +32,36 @@ Timings = dict[str, float]
 
 
 def measure(rig: Rig) -> None:
-    large = traffic().copies_for(rig.scaled(100_000))
-    small, figures = max(1, round(large / 10)), []
-    with rig.database() as url:
-        for copies in (range(small), range(small, large)):
-            command("import", "-", "--database-url", url, feed=map(traffic().lines, copies))
-            figures.append(_timings(rig, url, _sample(url)))
-        _compare(f"{small * traffic().workloads:,} and {large * traffic().workloads:,} Workloads", *figures)
-        _measure_audit(rig, url, f"{large * traffic().workloads:,} Workloads")
+    figures, sizes = [], []
+    for workloads in (SMALL, LARGE):
+        with archive(rig, workloads) as asked:
+            figures.append(_timings(rig, asked.url, _sample(asked.url)))
+            sizes.append(f"{asked.workloads:,}")
+    _compare(f"{' and '.join(sizes)} Workloads", *figures)
 
 
-def _measure_audit(rig: Rig, url: str, size: str) -> None:
+def measure_audit(rig: Rig) -> None:
     """First the verdicts are stored, which a cluster's `judge` does little by little over the quarter."""
-    report(f"`judge` of all decisions, {size}", f"{command('judge', '--database-url', url).seconds:,.0f} s")
-    arguments = ["audit", str(rig.folder / "audit.html"), "--force", "--database-url", url]
-    for name, text in _AUDIT_FILES.items():
-        (rig.folder / name).write_text(text)
-        arguments.append(f"--{name}={rig.folder / name}")
-    seconds = median(command(*arguments).seconds for _ in range(3))
+    with archive(rig, LARGE) as audited:
+        database, size = ("--database-url", audited.url), f"{audited.workloads:,} Workloads"
+        report(f"`judge` of all decisions, {size}", f"{command('judge', *database).seconds:,.0f} s")
+        arguments = ["audit", str(rig.folder / "audit.html"), "--force", *database]
+        for name, text in _AUDIT_FILES.items():
+            (rig.folder / name).write_text(text)
+            arguments.append(f"--{name}={rig.folder / name}")
+        seconds = median(command(*arguments).seconds for _ in range(3))
     report(f"`audit` of all, priced, to HTML, {size}", f"{seconds:.1f} s")
 
 
 def measure_million(rig: Rig) -> None:
     """A hundredth is imported, and those are asked about. The rest is older history, cloned in SQL."""
-    copies, figures = traffic().copies_for(rig.scaled(10_000)), []
-    with rig.database() as url:
-        command("import", "-", "--database-url", url, feed=map(traffic().lines, range(copies)))
-        imported = _sample(url)
+    figures = []
+    with archive(rig, SMALL) as asked:
+        imported, size = _sample(asked.url), asked.workloads
         for _ in range(2):
-            clone_into_the_past(url, 9)
-            figures.append(_timings(rig, url, imported))
-    size = copies * traffic().workloads
+            clone_into_the_past(asked.url, 9)
+            query(asked.url, "VACUUM ANALYZE")
+            figures.append(_timings(rig, asked.url, imported))
     _compare(f"{10 * size:,} and {100 * size:,} Workloads, all but {size:,} cloned", *figures)
 
 
@@ -87,8 +86,6 @@ def _client(rig: Rig, url: str) -> Iterator[httpx.Client]:
 
 
 def _timings(rig: Rig, url: str, chosen: list[tuple[str, str]]) -> Timings:
-    # Autovacuum would get here within a minute, and meanwhile compete for the cores.
-    query(url, "VACUUM ANALYZE")
     with _client(rig, url) as client:
         deep = _deep_cursor(url)
         requests: dict[str, Callable[[str, str], Request]] = {

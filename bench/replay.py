@@ -2,11 +2,10 @@
 
 import json
 import random
-from collections.abc import Callable
 from tempfile import TemporaryFile
 
+from bench.archives import LARGE, SMALL, archive
 from bench.rig import Rig, command, query, report
-from bench.traffic import traffic
 from tests.support.builders import Scene
 
 _QUEUES = [f"team-{number}" for number in range(6)]
@@ -17,29 +16,27 @@ _BATCH = 1000
 
 
 def measure(rig: Rig) -> None:
-    copies, each = traffic().copies_for(rig.scaled(100_000)), traffic().workloads
-    _grow(rig, "the busy recording", copies, each, traffic().lines, ["--set=vision:h100:gpu=+8"])
-    batches = -(-rig.scaled(100_000) // _BATCH)
-    _grow(rig, "a long line of many shapes", batches, _BATCH, crowd, _TOO_FEW_GPUS)
-
-
-def _grow(
-    rig: Rig, what: str, parts: int, each: int, lines: Callable[[int], bytes], proposal: list[str]
-) -> None:
-    small = max(1, round(parts / 10))
+    for workloads in (SMALL, LARGE):
+        with archive(rig, workloads) as busy:
+            _replay(busy.url, f"the busy recording, {busy.workloads:,}", ["--set=vision:h100:gpu=+8"])
     with rig.database() as url:
-        for added in filter(None, (range(small), range(small, parts))):
-            command("import", "-", "--database-url", url, feed=map(lines, added))
+        done = 0
+        for batches in sorted({-(-rig.scaled(each) // _BATCH) for each in (SMALL, LARGE)}):
+            command("import", "-", "--database-url", url, feed=map(crowd, range(done, batches)))
             query(url, "VACUUM ANALYZE")
-            with TemporaryFile() as file:
-                cost = command("what-if", *proposal, "-o", "json", "--database-url", url, output=file)
-                file.seek(0)
-                answer = json.load(file)
-            pending = max(answer["total"]["series"]["proposed"]["pending"])
-            report(
-                f"`what-if` of {what}, {added.stop * each:,} Workloads",
-                f"{cost.seconds:.1f} s, {cost.peak_mib:.0f} MiB; a mean of up to {pending:,.0f} pending",
-            )
+            _replay(url, f"a long line of many shapes, {batches * _BATCH:,}", _TOO_FEW_GPUS)
+            done = batches
+
+
+def _replay(url: str, what: str, proposal: list[str]) -> None:
+    with TemporaryFile() as file:
+        cost = command("what-if", *proposal, "-o", "json", "--database-url", url, output=file)
+        file.seek(0)
+        pending = max(json.load(file)["total"]["series"]["proposed"]["pending"])
+    report(
+        f"`what-if` of {what} Workloads",
+        f"{cost.seconds:.1f} s, {cost.peak_mib:.0f} MiB; a mean of up to {pending:,.0f} pending",
+    )
 
 
 def crowd(batch: int) -> bytes:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
@@ -23,12 +23,13 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rig:
     server_url: str
     folder: Path
     # 1 is the full size.
     scale: float
+    until_the_end: ExitStack
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))

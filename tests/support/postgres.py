@@ -9,6 +9,7 @@ from pathlib import Path
 
 import docker
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from store.postgres.database import Database
 from store.postgres.embedded import NEW_MAJOR_VERSION, embedded_postgres
@@ -37,10 +38,11 @@ def postgres_server():
 
 
 @contextmanager
-def scratch_database(server_url, *, prepared=False):
-    """Yield the URL of a new database, empty or `prepared` with the schema, and drop it afterwards."""
+def scratch_database(server_url, *, prepared=False, copy_of=None):
+    """Yield the URL of a new database, and drop it afterwards. It is empty, has the schema, or is a copy."""
     name = f"test_{uuid.uuid4().hex}"
-    template = f"TEMPLATE {_template(server_url)} STRATEGY FILE_COPY" if prepared else ""
+    original = _template(server_url) if prepared else copy_of and conninfo_to_dict(copy_of)["dbname"]
+    template = f"TEMPLATE {original} STRATEGY FILE_COPY" if original else ""
     _execute(server_url, f"CREATE DATABASE {name} {template}")
     try:
         yield _url_of(server_url, name)
