@@ -44,7 +44,7 @@ class Otlp:
         step, link = event.data, self.base_url and self.base_url + event.data.link
         trace = await asyncio.to_thread(read_trace, self.database, step.cluster, step.object.uid or "", link)
         # One that had finished was sent then.
-        if trace is None or (step.type == "deleted" and trace.finished):
+        if trace is None or ((step.type == "deleted" or step.reason == "CopyDeleted") and trace.finished):
             return False
         path = self.url.path.rstrip("/").removesuffix(_PATH) + _PATH
         headers = {"Content-Type": "application/x-protobuf", **self.headers}

@@ -52,7 +52,9 @@ class Trace(NamedTuple):
 
 def ends_a_workload(event: CloudEvent) -> bool:
     step = event.data
-    is_end = step.type in ("finished", "deleted") or step.reason == "WorkloadSliceReplaced"
+    # A reader of the manager too gets these as events.
+    of_a_copy = step.object.uid == step.subject.uid and step.reason in ("Finished", "CopyDeleted")
+    is_end = step.type in ("finished", "deleted") or step.reason == "WorkloadSliceReplaced" or of_a_copy
     return is_end and step.object.kind == "Workload" and not event.retracts
 
 

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -11,6 +12,8 @@ from history.kubernetes.multikueue import SKEW, is_copy, worker_of
 from history.kubernetes.objects import Workload, by_type
 from history.lifecycle.view import LifeView
 from history.times import NEVER
+
+E = TypeVar("E", bound=Entry)
 
 # The job's own entries of these types are those of the Workload that stands for it. A part's become events.
 # By type: the reason, the message, and whether it is routine.
@@ -34,20 +37,25 @@ def as_one_timeline(
 ) -> list[Entry]:
     """`echoes` has by id the evictions that only follow from another, with that one's id."""
     parts = [[_of_a_part(each, _OF_A_VARIANT) for each in entries] for entries in variants]
-    parts += [[_of_a_part(each, _OF_A_COPY) for each in entries] for entries in copies]
+    parts += [[as_a_copys(each) for each in entries] for entries in copies]
     # It begins with being queued, whatever another cluster's clock says.
     merged = [*lead[:1], *heapq.merge(lead[1:], *parts, key=lambda each: each.at)]
     evicted = {each.eviction_id: each for each in merged if each.type == "evicted"}
     for index, entry in enumerate(merged):
         if entry.eviction_id and entry.eviction_id in echoes:
-            entry = _echo(entry, evicted.get(echoes[entry.eviction_id]))
+            cause = evicted.get(echoes[entry.eviction_id])
+            entry = as_an_echo(entry, cause.object.cluster if cause else None)
         elif copies and entry.reason == "MultiKueue" and entry.message.startswith(_AS_THE_CHECK_SAYS):
             entry = replace(entry, routine=True)
         merged[index] = replace(entry, at=max(entry.at, merged[0].at))
     return merged
 
 
-def _of_a_part(entry: Entry, wording: Mapping[str, tuple[str, str, bool]]) -> Entry:
+def as_a_copys(entry: E) -> E:
+    return _of_a_part(entry, _OF_A_COPY)
+
+
+def _of_a_part(entry: E, wording: Mapping[str, tuple[str, str, bool]]) -> E:
     if entry.object.kind != "Workload":
         return entry
     if entry.type in wording:
@@ -60,12 +68,13 @@ def _of_a_part(entry: Entry, wording: Mapping[str, tuple[str, str, bool]]) -> En
     return entry
 
 
-def _echo(entry: Entry, cause: Entry | None) -> Entry:
+def as_an_echo(entry: E, cause_in: str | None) -> E:
+    """`cause_in` is the cluster of the eviction that it follows from."""
     event = replace(entry, type="event", eviction_id=None)
-    if cause is None or cause.object.cluster == entry.object.cluster:
+    if cause_in in (None, entry.object.cluster):
         return replace(event, routine=True)
     if entry.reason == "AdmissionCheck":
-        message = f"The manager took it back, as worker {cause.object.cluster} had evicted it"
+        message = f"The manager took it back, as worker {cause_in} had evicted it"
         return replace(event, reason="EvictedOnWorker", message=message)
     return replace(
         event, reason="EvictedOnManager", message="This worker stopped it, as the manager had evicted it"

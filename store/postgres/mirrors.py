@@ -23,7 +23,9 @@ from sqlalchemy import (
 
 from history.kubernetes.messages.eviction import BY_A_VARIANT
 from history.kubernetes.multikueue import BY_THE_MANAGER, ORIGIN, SKEW
-from store.postgres.schema import attempts, charges, evictions, objects, workloads
+from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.times import NEVER
+from store.postgres.schema import attempts, charges, evictions, objects, phases, waits, workloads
 
 Expression = ColumnElement[Any]
 Condition = ColumnElement[bool]
@@ -33,6 +35,10 @@ Scope = Callable[[FromClause], Iterable[Condition]]
 _SKEW: Expression = literal_column(f"interval '{SKEW.seconds} seconds'")
 _NEVER: Expression = literal_column("'infinity'::timestamptz")
 _EMPTY: Expression = literal_column("'{}'")
+# Nothing can be subtracted from infinity.
+_FAR: Expression = literal_column(f"'{NEVER.isoformat()}'::timestamptz")
+# Waiting does not mend these.
+_HOPELESS = ("exceeds-quota", "no-flavor")
 
 
 def anywhere(_: FromClause) -> Iterable[Condition]:
@@ -191,6 +197,48 @@ def is_superseded(own: FromClause, life: FromClause, at: datetime) -> Condition:
     return case((life.c.elastic, found.correlate_except(other, its_life)), else_=False)
 
 
+def cause_with_variants(
+    cluster: Expression, uid: Expression, cause: Expression, since: Expression, until: Expression
+) -> Expression:
+    """Kueue says nothing on a pending parent. Each variant has the cause that took it longest in the period,
+    and the one that waiting can help most tells why the job waited."""
+    variant, parent, phase = objects.alias(), objects.alias(), phases.alias()
+    until = func.coalesce(until, _FAR)
+    spent = func.sum(func.least(phase.c.ended_at, until) - func.greatest(phase.c.started_at, since))
+    place = func.row_number().over(partition_by=variant.c.uid, order_by=(spent.desc(), phase.c.cause))
+    longest = (
+        select(phase.c.cause)
+        .where(_of(parent, cluster, uid), variant.c.owner_uid == uid, is_beside(variant, parent))
+        .where(_of(phase, cluster, variant.c.uid, "workload_uid"), phase.c.state == "pending")
+        .where(phase.c.started_at < until, func.coalesce(phase.c.ended_at, _NEVER) > since)
+        .group_by(variant.c.uid, phase.c.cause)
+        .order_by(
+            place > 1,
+            phase.c.cause == "unevaluated",
+            phase.c.cause.in_(_HOPELESS),
+            spent.desc(),
+            phase.c.cause,
+        )
+        .limit(1)
+        .correlate_except(variant, parent, phase)
+    )
+    is_silent = and_(cause == "unevaluated", _any_labelled(PARENT_OF_VARIANTS))
+    return case((is_silent, func.coalesce(longest.scalar_subquery(), cause)), else_=cause)
+
+
+def cause_of(period: Any) -> Expression:
+    """`period` has the columns of `waits` or of `phases`."""
+    return cause_with_variants(
+        period.cluster, period.workload_uid, period.cause, period.started_at, period.ended_at
+    )
+
+
+def _any_labelled(key: str) -> Condition:
+    """Worked out once for a statement, which spares most databases a lookup for each row."""
+    some = objects.alias()
+    return exists().where(some.c.labels != _EMPTY, some.c.labels.has_key(key)).correlate(None)
+
+
 class _Aliased:
     """The columns of a table, under the alias that it has in views.sql."""
 
@@ -201,11 +249,18 @@ class _Aliased:
         return literal_column(f"{self._alias}.{name}", self._table.c[name].type)
 
 
-def for_views() -> dict[str, Condition]:
+def for_views() -> dict[str, Expression]:
     """By their placeholders in views.sql."""
     held, workload = attempts.alias(), _Aliased(workloads, "w")
     return {
-        "is_mirrored": exists().where(was_held_in(held, _Aliased(charges, "c")), is_mirrored(held)),
+        "is_mirrored": exists().where(
+            _any_labelled(ORIGIN), was_held_in(held, _Aliased(charges, "c")), is_mirrored(held)
+        ),
+        "cause_of_wait": cause_of(_Aliased(waits, "waits")),
+        "cause_of_phase": cause_of(_Aliased(phases, "counted")),
+        "cause_of_workload": cause_with_variants(
+            workload.cluster, workload.uid, workload.cause, workload.state_since, _FAR
+        ),
         "has_original": has_original(workload.cluster, workload.uid),
         "is_echo": is_echo(_Aliased(evictions, "e")),
     }

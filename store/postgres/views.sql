@@ -1,6 +1,6 @@
 -- The stable SQL interface. A view may gain columns at its end, and never loses, renames or retypes one.
 -- This runs whenever new projections are swapped in, so each statement must be one that can be repeated.
--- A name in braces stands for a condition of mirrors.py.
+-- A name in braces stands for an expression of mirrors.py.
 
 CREATE OR REPLACE VIEW reporting.clusters AS
 SELECT name AS cluster, first_at, recorded_until, pruned_before,
@@ -22,7 +22,7 @@ CREATE OR REPLACE VIEW reporting.workloads AS
 SELECT cluster, uid, w.namespace, name, coalesce(owner_name, name) AS job, owner_kind, owner_name, owner_uid,
        nullif(local_queue, '') AS local_queue, nullif(cluster_queue, '') AS cluster_queue,
        priority, nullif(priority_class, '') AS priority_class,
-       state, state_since, nullif(cause, '') AS cause, w.outcome,
+       state, state_since, nullif({cause_of_workload}, '') AS cause, w.outcome,
        w.created_at, w.ended_at, deleted_at, attempt_count,
        eviction_count + (
            SELECT count(*)::integer FROM pods JOIN evictions e ON (e.victim_uid, e.cluster) = (pods.uid, pods.cluster)
@@ -42,7 +42,7 @@ FROM attempts;
 
 -- In these two, the rows that must be cut short have a branch of their own, so that the index serves the rest.
 CREATE OR REPLACE VIEW reporting.phases AS
-SELECT cluster, workload_uid, nullif(cluster_queue, '') AS cluster_queue, state, nullif(cause, '') AS cause,
+SELECT cluster, workload_uid, nullif(cluster_queue, '') AS cluster_queue, state, nullif({cause_of_phase}, '') AS cause,
        started_at, ended_at, tstzrange(started_at, ended_at, '[)') AS period, variant
 FROM (
     SELECT cluster, workload_uid, cluster_queue, state, cause, variant, started_at, ended_at
@@ -54,10 +54,10 @@ FROM (
     WHERE tstzrange(started_at, ended_at, '[)') @> tstzrange(coalesce(workloads_until, '-infinity'), NULL)
 ) counted;
 
-CREATE OR REPLACE VIEW reporting.usage AS
+CREATE OR REPLACE VIEW reporting.quota_usage AS
 SELECT c.cluster, workload_uid, namespace, c.cluster_queue, flavor, resource, amount,
-       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period, {is_mirrored} AS mirrored,
-       running_from, running_to
+       started_at, c.ended_at, tstzrange(started_at, c.ended_at, '[)') AS period, running_from, running_to,
+       {is_mirrored} AS mirrored
 FROM (
     SELECT cluster, workload_uid, cluster_queue, flavor, resource, amount, running_from, running_to, started_at, ended_at
     FROM charges JOIN reporting.clusters USING (cluster)
@@ -72,6 +72,11 @@ FROM (
            OR tstzrange(started_at, ended_at, '[)') @> tstzrange(coalesce(workloads_until, '-infinity'), NULL))
         AND since < coalesce(until, recorded_until)
 ) c LEFT JOIN workloads w ON (w.uid, w.cluster) = (workload_uid, c.cluster);
+
+CREATE OR REPLACE VIEW reporting.usage AS
+SELECT cluster, workload_uid, namespace, cluster_queue, flavor, resource, amount, started_at, ended_at, period,
+       running_from, running_to
+FROM reporting.quota_usage c WHERE NOT {is_mirrored};
 
 CREATE OR REPLACE VIEW reporting.evictions AS
 SELECT e.cluster, e.id, e.at, e.not_before, e.by, e.reason, e.message, e.nodes, e.actor, e.inferred,
@@ -110,7 +115,7 @@ WHERE kind = 'ClusterQueue';
 CREATE OR REPLACE VIEW reporting.waits AS
 SELECT cluster, workload_uid, namespace, nullif(waits.cluster_queue, '') AS cluster_queue,
        started_at, waits.ended_at, tstzrange(started_at, waits.ended_at, '[]') AS period, running_at,
-       waits.outcome, waits.cause,
+       waits.outcome, {cause_of_wait} AS cause,
        date_part('epoch', coalesce(
            waits.ended_at, CASE WHEN started_at <= workloads_until THEN workloads_until ELSE recorded_until END
        ) - started_at) AS wait_seconds, {has_original} AS copy

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
+from history.kubernetes.multikueue import ORIGIN
 from store.postgres import bulk
 from store.projections.preemption_counts import GROUPED
 from store.queries.catalog import History
@@ -18,11 +19,16 @@ _PREEMPTIONS = f"""
            coalesce(lately.count, 0) AS recent
     FROM preemption_counts recorded LEFT JOIN ({_LATELY}) lately USING (preemptor_queue, victim_queue, reason)
     WHERE cluster = %(cluster)s"""
-_REPEATS = """
+# A job gets a new copy or variant after a preemption.
+_REPEATS = f"""
     SELECT cluster, queue, max(times) AS times FROM (
-        SELECT cluster, coalesce(cluster_queue, '') AS queue, count(*) AS times FROM evictions
+        SELECT cluster, coalesce(cluster_queue, '') AS queue, count(*) AS times
+        FROM evictions
+        JOIN (SELECT cluster, uid AS victim_uid, name, labels, owner_kind, owner_uid FROM objects) victim
+            USING (cluster, victim_uid)
         WHERE cluster = %(cluster)s AND at > %(since)s AND preemption AND by = 'kueue'
-        GROUP BY 1, 2, victim_uid
+        GROUP BY 1, 2, namespace, CASE
+            WHEN labels ? '{ORIGIN}' THEN name WHEN owner_kind = 'Workload' THEN owner_uid ELSE victim_uid END
     ) AS victims GROUP BY 1, 2"""
 _UNSCHEDULABLE = """
     SELECT cluster, namespace, count(*) AS pods,

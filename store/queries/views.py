@@ -54,7 +54,9 @@ def rows_of(connection: Connection, view: View, clusters: Sequence[str], size: i
     """So many at a time."""
     connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1")
     named = ", ".join(f"c{index}" for index in range(len(view.columns)))
-    sql = f"""SELECT * FROM (SELECT {view.selection} FROM reporting."{view.name}"
+    # One cluster's files must not give way to a cluster that they leave out.
+    source = "quota_usage" if view.name == "usage" and len(clusters) == 1 else view.name
+    sql = f"""SELECT * FROM (SELECT {view.selection} FROM reporting."{source}"
               WHERE cluster = ANY(%(clusters)s::text[])) found ({named})"""
     rows = bulk.stream(connection, sql, clusters=clusters)
     while batch := list(islice(rows, size)):

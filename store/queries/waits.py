@@ -15,7 +15,7 @@ from history.contract.waits import WaitsQuery
 from history.reports.groups import columns_of, in_order
 from history.reports.waits import NO_WAITS, OUTCOMES, QUANTILES, TO_ADMISSION, TO_RUNNING, backlog
 from history.times import TICK
-from store.postgres import schema
+from store.postgres import mirrors, schema
 from store.postgres.schema import attempts, waits, workloads
 from store.queries.reading.jobs import queue_at
 from store.queries.reading.reader import Reader
@@ -57,7 +57,9 @@ def chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
         (outlasts, queue_at(waits.c.workload_uid, waits.c.cluster, last)), else_=waits.c.cluster_queue
     )
     grouping = Grouping(frame, query, waits, last, last, queue)
-    keys = grouping.keys(cause=waits.c.cause, flavor=func.array_to_string(attempts.c.flavors, ","))
+    keys = grouping.keys(
+        cause=mirrors.cause_of(waits.c), flavor=func.array_to_string(attempts.c.flavors, ",")
+    )
     source, conditions = grouping.source, grouping.conditions
     if query.flavor or "flavor" in query.groups:
         source = source.outerjoin(

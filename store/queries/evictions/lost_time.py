@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, select
 
 from history.contract.evictions import Eviction, LostTime
+from history.kubernetes.multikueue import BY_THE_MANAGER
 from history.reports.lost_time import INTERRUPTED, Held, lost_time
-from store.postgres import bulk
-from store.postgres.schema import pods
+from store.postgres import bulk, schema
+from store.postgres.schema import objects, pods
+from store.queries.reading.once import echoed, has_copies
 from store.queries.reading.reader import Reader, among
 
 # A Workload's UID, and the attempt's number.
@@ -52,6 +54,23 @@ def fill_lost_time(reader: Reader, evictions: Sequence[Eviction]) -> None:
         lost = lost_by_eviction(reader, cluster, told)
         for each in own:
             each.lost = lost.get(each.id)
+    if has_copies(reader):
+        _take_from_workers(reader, [each for each in evictions if each.lost and each.victim.uid])
+
+
+def _take_from_workers(reader: Reader, told: Sequence[Eviction]) -> None:
+    """What a manager's eviction lost is what the worker held, as usage across clusters has it."""
+    by_id = {(each.cluster, each.id): each for each in told}
+    names = select(objects.c.uid).where(among(objects.c.name, {each.victim.name or "" for each in told}))
+    table = schema.evictions
+    chosen = (
+        table.c.victim_uid.in_(names) & table.c.reason.in_(BY_THE_MANAGER) & reader.visible(table, "Workload")
+    )
+    rows = echoed(reader, chosen, lambda cause: [reader.visible(cause, "Workload")]) if told else []
+    # Of the copies on several workers, the one that ran is last.
+    for row in sorted({(row.cluster, row.id): row for row in rows}.values(), key=lambda row: bool(row.nodes)):
+        if (cause := by_id.get((row.cause_in, row.cause))) and row.attempt:
+            cause.lost = lost_by_eviction(reader, row.cluster, [row]).get(row.id, cause.lost)
 
 
 def lost_by_eviction(

@@ -22,6 +22,7 @@ from store.journal.entries import END, earliest_after
 from store.postgres.tables import feed as rows
 from store.queries.feed import log
 from store.queries.feed.archive import Key, walk_archive, wanted_in
+from store.queries.feed.copies import tell_once
 from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
@@ -135,6 +136,7 @@ class _Stretch:
             if len(self.notices) >= query.limit or (len(found) == _ROWS and batch == found[-1].batch):
                 return False
             notices = [each for row in own for each in log.notices_in(row.body) if each.position > start]
+            tell_once(self._reader, query, self.cluster, notices)
             self.notices += filter(self._passes, sorted(notices, key=lambda each: each.position))
             self.end = replace(self.end, position=batch)
         self.end = replace(self.end, position=last)

@@ -8,6 +8,7 @@ from history.contract.question import ObjectQuery
 from history.errors import NotFoundError
 from history.feed.traces import Trace, Wait, trace_of
 from store.postgres.database import Database
+from store.postgres.mirrors import cause_of
 from store.postgres.schema import evictions, waits
 from store.queries.evictions.listing import evictions_where
 from store.queries.pods import list_pods
@@ -27,7 +28,8 @@ def read_trace(database: Database, cluster: str, uid: str, link: str | None) -> 
             return None
         if not (ended_at := workload.ended_at or workload.deleted_at):
             return None
-        own = select(*(waits.c[name] for name in Wait._fields)).filter_by(workload_uid=uid, cluster=cluster)
+        own = select(*(cause_of(waits.c) if name == "cause" else waits.c[name] for name in Wait._fields))
+        own = own.where(waits.c.workload_uid == uid, waits.c.cluster == cluster)
         waited = [Wait._make(row) for row in reader.rows(own.order_by(waits.c.started_at, waits.c.ended_at))]
         pods = list_pods(reader, PodsQuery(workload_uid=uid, limit=_MOST_PODS))
         suffered = evictions_where(reader, cluster, evictions.c.victim_uid == uid)

@@ -6,14 +6,15 @@ choice of a cluster, or to the caller's rights.
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import FromClause, Table, any_, exists, literal, literal_column, select
+from sqlalchemy import FromClause, Row, Table, any_, exists, literal, literal_column, select, true
 
 from history.contract.report import WorkloadReportQuery
 from history.kubernetes.quantities import PARENT_OF_VARIANTS
 from store.postgres import mirrors
 from store.postgres.mirrors import Condition, Scope
-from store.postgres.schema import attempts, objects, overlaps, waits, workloads
+from store.postgres.schema import attempts, evictions, objects, overlaps, waits, workloads
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 
@@ -72,3 +73,13 @@ def workloads_within(reader: Reader, cluster_queues: list[str]) -> Scope:
             yield there.correlate_except(queued)
 
     return scope
+
+
+def echoed(reader: Reader, chosen: Condition, scope: Scope) -> list[Row[Any]]:
+    """The `chosen` evictions that follow from another, each with that one as `cause`. The nearest is last."""
+    rows: list[Row[Any]] = []
+    for may, causes in mirrors.causes(evictions.c, scope):
+        cause = causes.lateral()
+        its = cause.c.id.label("cause"), cause.c.cluster.label("cause_in"), cause.c.at.label("then")
+        rows += reader.rows(select(evictions, *its).join(cause, true()).where(chosen, may))
+    return sorted(rows, key=lambda row: -abs(row.at - row.then))

@@ -9,6 +9,7 @@ from sqlalchemy import text
 
 from history.contract.access import Access
 from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.feed import FEED
 from history.contract.lookup import LOOKUP
 from history.contract.series import CLUSTER_QUEUE_USAGE
 from history.contract.timelines import WORKLOAD_TIMELINE
@@ -16,6 +17,7 @@ from history.contract.usage import USAGE
 from history.contract.waits import WAITS
 from history.contract.workloads import WORKLOAD, WORKLOADS
 from history.errors import NotFoundError
+from history.feed.traces import ends_a_workload
 from store.queries.catalog import History
 from tests.support.accounts import GPU, totals
 from tests.support.commands import run
@@ -142,11 +144,11 @@ def test_usage_across_clusters_is_the_workers_and_each_cluster_alone_has_its_own
 
 def test_the_views_and_the_series_agree_with_the_reports(fleet):
     used = f"""SELECT namespace, sum(amount * date_part('epoch', ended_at - started_at))
-               FROM reporting.usage WHERE resource = '{GPU}' AND {{}} GROUP BY 1"""
+               FROM reporting.{{}} resource = '{GPU}' GROUP BY 1"""
     with fleet.database.reading() as connection:
         once, own = (
             dict(connection.execute(text(used.format(each))).all())
-            for each in ("NOT mirrored", "cluster = 'hub'")
+            for each in ("usage WHERE", "quota_usage WHERE cluster = 'hub' AND")
         )
         evicted = set(connection.scalars(text("SELECT id FROM reporting.evictions WHERE NOT echo")))
         jobs = set(connection.scalars(text("SELECT uid FROM reporting.workloads WHERE NOT copy")))
@@ -176,6 +178,31 @@ def test_jobs_waits_and_evictions_count_once_across_clusters(fleet):
             ("oslo", "bumped/train", "bumped/local-urgent"),
             ("hub", "recalled/train", "recalled/urgent"),
         ]
+
+
+def test_the_feed_tells_a_step_once_to_a_reader_of_both_sides(fleet):
+    def told(access=None, **filters):
+        events = ask(fleet, access or Access(), FEED, limit=1000, kind="Workload", **filters).items
+        return sorted((each.data.namespace, each.data.cluster) for each in events if each.data.job == "train")
+
+    assert told(type="evicted") == [("bumped", "oslo"), ("recalled", "hub")]
+    assert told(type="finished") == [(name, "hub") for name in ("bumped", "full", "plain", "recalled")]
+    assert (
+        told(type="evicted", cluster="hub")
+        == told(Within("hub"), type="evicted")
+        == [("bumped", "hub"), ("recalled", "hub")]
+    )
+    assert told(Within("porto"), type="finished") == [("plain", "porto"), ("recalled", "porto")]
+    ends = {each.subject for each in fleet.ask(FEED, limit=1000).items if ends_a_workload(each)}
+    assert ends == {each.uid for each in fleet.items(WORKLOADS) if each.ended_at}
+
+
+def test_a_managers_preemption_loses_what_the_worker_held(fleet):
+    def lost(**filters):
+        [eviction] = fleet.items(EVICTIONS, namespace="recalled", **filters)
+        return eviction.lost
+
+    assert lost() == lost(cluster="porto") != lost(cluster="hub")
 
 
 def test_a_filter_or_one_cluster_loses_nothing_to_a_row_that_it_leaves_out(fleet):

@@ -84,6 +84,12 @@ def test_variants_are_one_job(new_history):
         "sweep": 2,
         "keynote": 1,
     }
+    causes = totals(recorded.ask(WAITS, group_by="cause"), "waiting", "cause")
+    assert causes["quota"] == 1
+    with recorded.database.reading() as connection:
+        for view, key in (("waits", "workload_uid"), ("phases", "workload_uid"), ("workloads", "uid")):
+            sql = f"SELECT cause FROM reporting.{view} WHERE {key} = %s AND ended_at IS NULL"
+            assert connection.exec_driver_sql(sql, (sweep.uid,)).all() == [("quota",)]
 
 
 class Fleet:
