@@ -16,6 +16,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from history.errors import HistoryError, UnavailableError, UsageError
 from store.postgres import revisions, schema, staging, tables
+from store.postgres.silence import WatchfulConnection, patience
 
 # The newest Alembic revision. Naming it here spares each command the import of Alembic.
 REVISION = "0002"
@@ -98,7 +99,7 @@ class Database:
 
     def _open(self, settings: dict[str, Any]) -> psycopg.Connection[Any]:
         # A plan prepared while a table was empty would scan it once it is large.
-        connection = psycopg.connect(**settings, prepare_threshold=None)
+        connection = WatchfulConnection.connect(**settings, prepare_threshold=None)
         set_json_loads(msgspec.json.decode, connection)
         connection.execute(_SESSION_SETTINGS)
         connection.commit()
@@ -110,6 +111,11 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with translated_errors(), self.engine.begin() as connection, self.following_failovers(connection):
+            if seconds := patience.get():
+                # The server may never hear that we gave up, and would keep our locks.
+                connection.exec_driver_sql(
+                    f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}"
+                )
             yield connection
 
     @contextmanager

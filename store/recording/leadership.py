@@ -11,6 +11,7 @@ from history.errors import HistoryError
 from store.journal.entries import lock_head
 from store.postgres import bulk
 from store.postgres.database import REVISION, Database, SchemaError, translated_errors
+from store.postgres.silence import impatiently
 from store.postgres.tables import clusters
 from store.recording.offers import Offer
 from store.recording.recorder import record_offers
@@ -50,6 +51,7 @@ class Term:
         self.cluster = cluster
         self.holder = f"kueue-history watcher {secrets.token_hex(8)}"
         self._head_seq = 0
+        self._may_have_left_a_transaction = False
 
     def record(self, database: Database, batch: Sequence[Offer], positions: Sequence[Position]) -> int:
         """Commits a batch with its cursors, if the lease still holds. Returns how many entries were new."""
@@ -58,13 +60,19 @@ class Term:
             self._fence(connection)
             save_positions(connection, self.cluster, positions)
 
-        new = record_offers(self.cluster, database, batch, within).new
+        with impatiently():
+            if self._may_have_left_a_transaction:
+                with database.writing() as connection:
+                    bulk.execute(connection, _END_TRANSACTIONS, holder=self.holder)
+            self._may_have_left_a_transaction = True
+            new = record_offers(self.cluster, database, batch, within).new
+            self._may_have_left_a_transaction = False
         self._head_seq += new
         return new
 
     def positions(self, database: Database) -> list[Position]:
         """Read as a writer, since a former primary has cursors past commits that its successor lacks."""
-        with database.writing() as connection:
+        with impatiently(), database.writing() as connection:
             lock_head(connection, self.cluster)
             self._fence(connection)
             return load_positions(connection, self.cluster)
@@ -125,7 +133,7 @@ class Lease:
 
     def _execute(self, sql: str, **parameters: Any) -> list[Any]:
         try:
-            with translated_errors():
+            with impatiently(_LEASE_SECONDS), translated_errors():
                 if self._connection is None:
                     # With no transaction to leave open, a frozen process cannot keep the lease locked.
                     self._connection = self._database.engine.connect()
@@ -146,7 +154,7 @@ class Lease:
 def claim_name(database: Database, cluster: str, identity: str) -> None:
     """Binds the name to the cluster whose kube-system namespace has this UID, unless another has it."""
     owner = select(clusters.c.identity).where(clusters.c.name == cluster)
-    with database.writing() as connection:
+    with impatiently(), database.writing() as connection:
         if connection.scalar(owner) is None:
             lock_head(connection, cluster)
             unclaimed = update(clusters).where(clusters.c.name == cluster, clusters.c.identity.is_(None))

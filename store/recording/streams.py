@@ -13,6 +13,7 @@ from history.kubernetes.objects import Ref
 from store.postgres import bulk
 from store.postgres.database import Database
 from store.postgres.schema import objects, revisions
+from store.postgres.silence import impatiently
 from store.postgres.tables import namespace_streams, streams
 
 # SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
@@ -75,7 +76,7 @@ def load_positions(connection: Connection, cluster: str) -> list[Position]:
 
 def recorded_restores(database: Database, cluster: str) -> list[Restore]:
     specs = select(revisions.c.spec).where(revisions.c.kind == RESTORE, revisions.c.cluster == cluster)
-    with database.reading() as connection:
+    with impatiently(), database.reading() as connection:
         return msgspec.convert(connection.scalars(specs).all(), list[Restore])
 
 
@@ -85,7 +86,7 @@ def covered_until(database: Database, cluster: str) -> dict[str, datetime]:
                  SELECT kind, ended_at AS until FROM spans WHERE cluster = %(cluster)s AND NOT missed
                  UNION ALL SELECT kind, confirmed_at FROM streams WHERE cluster = %(cluster)s
              ) covered WHERE until IS NOT NULL GROUP BY kind"""
-    with database.reading() as connection:
+    with impatiently(), database.reading() as connection:
         return dict(bulk.execute(connection, sql, cluster=cluster))
 
 
@@ -122,14 +123,14 @@ def live_uids(database: Database, cluster: str, kind: str, group: str, namespace
         func.split_part(version, "/", 1) == group if group else version == "v1",
         *([objects.c.namespace == namespace] if namespace else []),
     )
-    with database.reading() as connection:
+    with impatiently(), database.reading() as connection:
         return set(connection.scalars(live, execution_options={"yield_per": 10_000}))
 
 
 def refs_of(database: Database, cluster: str, uids: Sequence[str]) -> list[Ref]:
     sql = """SELECT kind, namespace, name, uid, api_version FROM objects
              WHERE uid = ANY(%(uids)s::text[]) AND cluster = %(cluster)s"""
-    with database.reading() as connection:
+    with impatiently(), database.reading() as connection:
         return [Ref(*row) for row in bulk.execute(connection, sql, uids=uids, cluster=cluster)]
 
 
@@ -141,7 +142,7 @@ def recorded_kubernetes_version(database: Database, cluster: str) -> str | None:
         .order_by(revisions.c.number.desc())
         .limit(1)
     )
-    with database.reading() as connection:
+    with impatiently(), database.reading() as connection:
         found: str | None = connection.scalar(newest)
         return found
 
