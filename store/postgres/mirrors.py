@@ -222,7 +222,7 @@ def cause_with_variants(
         .limit(1)
         .correlate_except(variant, parent, phase)
     )
-    is_silent = and_(cause == "unevaluated", _any_labelled(PARENT_OF_VARIANTS))
+    is_silent = and_(cause == "unevaluated", _has_parents())
     return case((is_silent, func.coalesce(longest.scalar_subquery(), cause)), else_=cause)
 
 
@@ -233,10 +233,19 @@ def cause_of(period: Any) -> Expression:
     )
 
 
-def _any_labelled(key: str) -> Condition:
+def _has_parents() -> Condition:
     """Worked out once for a statement, which spares most databases a lookup for each row."""
     some = objects.alias()
-    return exists().where(some.c.labels != _EMPTY, some.c.labels.has_key(key)).correlate(None)
+    labelled = some.c.labels != _EMPTY, some.c.labels.has_key(PARENT_OF_VARIANTS)
+    # For EXISTS the planner would scan the table, hoping for an early match.
+    return select(func.count()).where(*labelled).correlate(None).scalar_subquery() > 0
+
+
+def _mirrored_attempts() -> Select[Any]:
+    """Found from the copies, so that it costs nothing where there are none."""
+    held, copy, namesake = attempts.alias(), objects.alias(), objects.alias()
+    related = select(namesake.c.uid).where(is_copy(copy), namesake.c.name == copy.c.name)
+    return select(held).where(held.c.workload_uid.in_(related), is_mirrored(held))
 
 
 class _Aliased:
@@ -249,13 +258,11 @@ class _Aliased:
         return literal_column(f"{self._alias}.{name}", self._table.c[name].type)
 
 
-def for_views() -> dict[str, Expression]:
+def for_views() -> dict[str, Select[Any]]:
     """By their placeholders in views.sql."""
     held, workload = attempts.alias(), _Aliased(workloads, "w")
-    return {
-        "is_mirrored": exists().where(
-            _any_labelled(ORIGIN), was_held_in(held, _Aliased(charges, "c")), is_mirrored(held)
-        ),
+    expressions = {
+        "is_mirrored": exists().where(was_held_in(held, _Aliased(charges, "c")), is_mirrored(held)),
         "cause_of_wait": cause_of(_Aliased(waits, "waits")),
         "cause_of_phase": cause_of(_Aliased(phases, "counted")),
         "cause_of_workload": cause_with_variants(
@@ -263,4 +270,8 @@ def for_views() -> dict[str, Expression]:
         ),
         "has_original": has_original(workload.cluster, workload.uid),
         "is_echo": is_echo(_Aliased(evictions, "e")),
+    }
+    return {
+        "mirrored_attempts": _mirrored_attempts(),
+        **{name: select(each) for name, each in expressions.items()},
     }

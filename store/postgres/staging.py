@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib.resources import files
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from history.errors import HistoryError
@@ -127,8 +127,8 @@ def swap(connection: Connection) -> None:
 
 def _views_script(connection: Connection) -> str:
     script = files("store.postgres").joinpath("views.sql").read_text()
-    for name, condition in mirrors.for_views().items():
-        sql = select(condition).compile(connection, compile_kwargs={"literal_binds": True})
+    for name, query in mirrors.for_views().items():
+        sql = query.compile(connection, compile_kwargs={"literal_binds": True})
         script = script.replace(f"{{{name}}}", f"({sql})")
     return script
 

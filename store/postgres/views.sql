@@ -1,6 +1,6 @@
 -- The stable SQL interface. A view may gain columns at its end, and never loses, renames or retypes one.
 -- This runs whenever new projections are swapped in, so each statement must be one that can be repeated.
--- A name in braces stands for an expression of mirrors.py.
+-- A name in braces stands for a query of mirrors.py.
 
 CREATE OR REPLACE VIEW reporting.clusters AS
 SELECT name AS cluster, first_at, recorded_until, pruned_before,
@@ -76,7 +76,10 @@ FROM (
 CREATE OR REPLACE VIEW reporting.usage AS
 SELECT cluster, workload_uid, namespace, cluster_queue, flavor, resource, amount, started_at, ended_at, period,
        running_from, running_to
-FROM reporting.quota_usage c WHERE NOT {is_mirrored};
+FROM reporting.quota_usage c WHERE NOT EXISTS (
+    SELECT FROM {mirrored_attempts} m WHERE (m.workload_uid, m.cluster) = (c.workload_uid, c.cluster)
+        AND m.reserved_at <= c.started_at AND c.started_at < coalesce(m.ended_at, 'infinity')
+);
 
 CREATE OR REPLACE VIEW reporting.evictions AS
 SELECT e.cluster, e.id, e.at, e.not_before, e.by, e.reason, e.message, e.nodes, e.actor, e.inferred,
