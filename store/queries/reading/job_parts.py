@@ -1,11 +1,11 @@
 """The Workloads that stand for one job: its slices, its variants, and its copies on MultiKueue workers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, FromClause, Row, select, true
+from sqlalchemy import ColumnElement, FromClause, Row, and_, select
 
 from history.contract.wire import Coverage
 from history.kubernetes.multikueue import ORIGIN
@@ -13,6 +13,7 @@ from history.kubernetes.quantities import PARENT_OF_VARIANTS
 from history.times import NEVER
 from store.postgres import bulk, mirrors
 from store.postgres.schema import evictions, objects, workloads
+from store.queries.reading.once import echoed
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 
@@ -145,21 +146,12 @@ def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
     def scope(cause: FromClause) -> Iterable[ColumnElement[bool]]:
         return among(cause.c.victim_uid, uids), among(cause.c.cluster, reader.clusters)
 
-    def pairs() -> Iterator[Row[Any]]:
-        for may, causes in mirrors.causes(evictions.c, scope):
-            cause = causes.lateral()
-            found = select(
-                evictions.c.id, evictions.c.at, cause.c.id.label("cause"), cause.c.at.label("then")
-            )
-            yield from reader.rows(found.join(cause, true()).where(*scope(evictions), may))
-
     found: dict[str, str | None] = dict.fromkeys(
         reader.connection.scalars(
             select(evictions.c.id).where(*scope(evictions), mirrors.stops_nothing(evictions.c))
         )
     )
-    # The nearest in time is written last.
-    return found | {row.id: row.cause for row in sorted(pairs(), key=lambda row: -abs(row.at - row.then))}
+    return found | {row.id: row.cause for row in echoed(reader, and_(*scope(evictions)), scope)}
 
 
 def without_the_managers_pods(coverage: Coverage, job: JobParts) -> Coverage:
