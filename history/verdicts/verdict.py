@@ -1,6 +1,6 @@
 """The verdict on a preemption. A false accusation is worse than no verdict, so every doubt favours Kueue."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING
@@ -48,11 +48,18 @@ class Judgement(NamedTuple):
     wants_bounds: bool = False
     wants_states: bool = False
 
-    def checks(self, *, in_full: bool, rules: Mapping[str, str] = RULES) -> list[Check]:
-        if in_full:
-            return [Check(each.name, each.result, each.evidence) for each in self.findings]
-        withheld = "The evidence needs the right to list ClusterQueues."
-        return [Check(each.name, each.result, f"{rules[each.name]} {withheld}") for each in self.findings]
+    def checks(
+        self, *, in_full: bool, rules: Mapping[str, str] = RULES, of_flavors: Collection[str] = ()
+    ) -> list[Check]:
+        """`of_flavors` are checks that would quote flavors which the caller may not see."""
+
+        def evidence(finding: Finding) -> str:
+            if in_full and finding.name not in of_flavors:
+                return finding.evidence
+            kind = "ResourceFlavors" if in_full else "ClusterQueues"
+            return f"{rules[finding.name]} The evidence needs the right to list {kind}."
+
+        return [Check(each.name, each.result, evidence(each)) for each in self.findings]
 
 
 def judge(case: Case, setups: Iterable[Setup], watched: Watched, holdings: Holdings) -> Judgement:

@@ -10,7 +10,7 @@ from history.contract.admissions import Admission, AdmissionsQuery
 from history.contract.question import several
 from history.contract.wire import Page
 from history.times import EPOCH, NEVER
-from history.verdicts.admissions import RULES
+from history.verdicts.admissions import ALLOWED_FLAVOR, RULES
 from history.verdicts.verdict import CONSISTENT, Judgement
 from store.postgres.schema import attempts, objects, verdicts, within
 from store.queries.lookup import parties
@@ -50,6 +50,7 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
         workload, queue = known[row.cluster, row.workload_uid], row.cluster_queue or None
         then = workload.priority if row.edited_priority is None else row.edited_priority
         in_full = reader.access.everywhere(row.cluster, "ClusterQueue")
+        of_flavors = [] if reader.access.everywhere(row.cluster, "ResourceFlavor") else [ALLOWED_FLAVOR]
         items.append(
             Admission(
                 cluster=row.cluster,
@@ -60,7 +61,7 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
                 flavors=row.flavors,
                 inferred=row.inferred,
                 verdict=judgement.verdict,
-                checks=judgement.checks(in_full=in_full, rules=RULES),
+                checks=judgement.checks(in_full=in_full, rules=RULES, of_flavors=of_flavors),
             )
         )
     return Page(items, cursor, reader.coverage(VERDICT_KINDS, query.since, query.until))

@@ -35,10 +35,13 @@ _PAGES_OF_A_SORT = 3
 
 @cache
 def objects_of(recording):
+    return _objects_in(map(json.loads, watch_lines(recording)))
+
+
+def _objects_in(lines):
     """Each object but the Events, as its kind, name, uid, namespace, creationTimestamp and spec."""
     found = {}
-    for line in watch_lines(recording):
-        each = json.loads(line)["object"]
+    for each in (line["object"] for line in lines):
         if each["kind"] != "Event":
             found[each["metadata"]["uid"]] = {"namespace": "", **each, **each["metadata"]}
     return list(found.values())
@@ -59,7 +62,8 @@ class Sweep:
     """For the tenant of `namespace`, from whom `other`, as namespace/name, above all must stay hidden."""
 
     def __init__(self, recording, namespace, other):
-        things = objects_of(recording)
+        """`recording` is a name, or the lines of a scene."""
+        things = objects_of(recording) if isinstance(recording, str) else _objects_in(recording)
         self.own = [each for each in things if each["namespace"] == namespace]
         self.namespace, self._shared = namespace, _shared_by(things, self.own)
         born = min(

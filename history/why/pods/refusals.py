@@ -83,8 +83,10 @@ class RefusedPod:
         evidence = [each.evidence for each in self._volumes] if refusal.kind in _ABOUT_CLAIMS else []
         if refusal.kind in OF_THE_POD:
             what, advice = OF_THE_POD[refusal.kind]
-            unbound = [each.claim for each in self._volumes if not each.bound]
-            name = refusal.detail or listed(unbound or [each.claim for each in self._volumes])
+            unbound = [each.claim for each in self._volumes if each.bound is False]
+            # Of several claims, only the record can tell which it is.
+            only = [each.claim for each in self._volumes if len(self._volumes) == 1]
+            name = refusal.detail or listed(unbound or only)
             claim = f"its PersistentVolumeClaim {name}".rstrip()
             return self._reason(refusal._replace(nodes=None, detail=claim), what, evidence, advice)
         if refusal.kind in OF_THE_NODES and refusal.nodes is not None:
@@ -115,8 +117,14 @@ class RefusedPod:
     @cached_property
     def _volumes(self) -> list[ClaimedVolume]:
         volumes = volumes_of(self.inquiry, self.when, self.pod) if self.pod else []
+        namespace = self.pod.metadata.namespace if self.pod else ""
+        rights = ("PersistentVolumeClaim", namespace), ("PersistentVolume", "")
         for each in volumes if any(each.kind == "volume-affinity" for each in self.told.refusals) else ():
-            if each.bound is None:
+            if not all(self.records.may_list(*right) for right in rights):
+                self.inquiry.note_unknown(
+                    "You may not see claims or volumes, so where its volume lies is left out."
+                )
+            elif each.bound is None:
                 self.inquiry.note_unknown(
                     f"Claim {each.claim} is not on record, so where its volume lies is not known."
                 )

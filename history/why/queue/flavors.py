@@ -28,13 +28,15 @@ def unsuited(hearing: Hearing) -> list[Diagnosis]:
         found.append(when.diagnose("no-flavor", clause, advice, resource=absent.resource))
     verbs = {"do": when.do, "be": when.be, "have": when.have, "ask": when.tense("asks", "asked")}
     verbs |= {"rule": when.tense("rules", "ruled"), "must": when.tense("must", "had to")}
+    # A flavor's taints and labels are those of its Nodes.
+    in_full = hearing.sees_queues and hearing.records.may_list("ResourceFlavor")
     for each in hearing.obstacles(results.Unsuitable):
-        if hearing.sees_queues:
-            clause = _UNSUITED[each.reason].format(flavor=each.flavor, detail=each.detail, **verbs)
+        told = [told for told in hearing.told if (told.cause, told.flavor) == ("no-flavor", each.flavor)]
+        if told and not in_full:
+            found.append(kueues_word.as_told(hearing, told[0]))
+        elif hearing.sees_queues:
+            template = _UNSUITED[each.reason] if in_full else "flavor {flavor} {do} not suit it"
+            clause = template.format(flavor=each.flavor, detail=each.detail, **verbs)
             advice = "To use that flavor, make the Pod template agree with it."
             found.append(when.diagnose("no-flavor", clause, advice, flavor=each.flavor))
-        elif told := [
-            told for told in hearing.told if (told.cause, told.flavor) == ("no-flavor", each.flavor)
-        ]:
-            found.append(kueues_word.as_told(hearing, told[0]))
     return found
