@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from history.admission.snapshot import Snapshot
 from history.admission.sweep import Step, Sweep
-from history.kubernetes.objects import Condition, Workload, by_type
+from history.kubernetes.objects import Condition, Workload
 
 
 class Change(NamedTuple):
@@ -20,17 +20,16 @@ class Change(NamedTuple):
 
 
 def changes_of(steps: Sequence[Step], type_: str) -> Iterator[Change]:
-    states: dict[str, Workload | None] = {}
+    last: dict[str, tuple[Workload | None, object]] = {}
     for at, uid, state in steps:
-        before, states[uid] = states.get(uid), state
-        if state and (condition := by_type(state.status.conditions).get(type_)):
-            earlier = by_type(before.status.conditions).get(type_) if before else None
-            if earlier is None or _wording(earlier) != _wording(condition):
-                yield Change(at, condition, before, state)
-
-
-def _wording(condition: Condition) -> object:
-    return condition.status, condition.message, condition.last_transition_time
+        before, earlier = last.get(uid, (None, None))
+        condition = wording = None
+        for each in state.status.conditions if state else ():
+            if each.type == type_:
+                condition, wording = each, (each.status, each.message, each.last_transition_time)
+        last[uid] = state, wording
+        if state and condition and wording != earlier:
+            yield Change(at, condition, before, state)
 
 
 class Recent:
@@ -46,9 +45,9 @@ class Recent:
         while self._moments and self._moments[0] <= since:
             skipped = self._moments.popleft()
         if skipped:
-            self._kept = deque([self._sweep.advance(since).copy()])
+            self._kept = deque([self._sweep.advance(since).still()])
         while self._moments and self._moments[0] < until:
-            self._kept.append(self._sweep.advance(self._moments.popleft()).copy())
+            self._kept.append(self._sweep.advance(self._moments.popleft()).still())
         while len(self._kept) > 1 and self._kept[1].at <= since:
             self._kept.popleft()
         return list(self._kept)

@@ -46,6 +46,13 @@ class Line:
         # The head that began to preempt.
         self.sticky: str | None = None
         self._shelves: dict[Hashable, Shelf] = {}
+        self._still: Line | None = None
+
+    def still(self) -> "Line":
+        """A copy for questions only. It is the same one for as long as the line does not change."""
+        if self._still is None or self._still.sticky != self.sticky:
+            self._still = self.copy()
+        return self._still
 
     def copy(self) -> "Line":
         twin = Line()
@@ -53,12 +60,13 @@ class Line:
         twin.awake, twin.refused = list(self.awake), list(self.refused)
         twin.needy = {need: list(shelf) for need, shelf in self.needy.items()}
         twin.is_woken, twin.sticky = self.is_woken, self.sticky
-        shelves = twin.awake, twin.refused, *twin.needy.values()
-        twin._shelves = {front[3]: shelf for shelf in shelves for front in shelf}
+        shelves = twin.refused, *twin.needy.values()
+        twin._shelves = dict.fromkeys(self._shelves, twin.awake)
+        twin._shelves.update((front[3], shelf) for shelf in shelves for front in shelf)
         return twin
 
     def add(self, info: WorkloadInfo) -> None:
-        key, member = group_of(info), (info.queued_at, info.uid)
+        key, member, self._still = group_of(info), (info.queued_at, info.uid), None
         if (members := self.groups.get(key)) is None:
             self.groups[key] = [member]
             self._shelve(key, info.priority, self.awake)
@@ -70,7 +78,7 @@ class Line:
             insort(members, member)
 
     def discard(self, info: WorkloadInfo) -> None:
-        key = group_of(info)
+        key, self._still = group_of(info), None
         members = self.groups[key]
         if index := bisect_left(members, (info.queued_at, info.uid)):
             del members[index]
@@ -94,12 +102,13 @@ class Line:
 
     def move(self, info: WorkloadInfo, shelf: Shelf) -> None:
         """With its twins."""
-        key = group_of(info)
+        key, self._still = group_of(info), None
         self._unshelve(key, info.priority)
         self._shelve(key, info.priority, shelf)
 
     def wake(self) -> None:
-        self.is_woken = bool(self.needy)
+        if self.needy or self.refused or self.is_woken:
+            self.is_woken, self._still = bool(self.needy), None
         if self.refused:
             self._shelves.update((front[3], self.awake) for front in self.refused)
             self.awake += self.refused

@@ -73,9 +73,14 @@ class Snapshot:
 
     def put(self, info: WorkloadInfo) -> None:
         old = self.workloads.get(info.uid)
-        if old and info.reservation and replace(old, state=info.state) == info:
-            self.workloads[info.uid] = self.holders[info.reservation.queue][info.uid] = info
-            return
+        # Most writes change only what Kueue says of it.
+        if old and replace(old, state=info.state) == info:
+            if info.reservation:
+                self.workloads[info.uid] = self.holders[info.reservation.queue][info.uid] = info
+                return
+            if group_of(old) == group_of(info):
+                self.workloads[info.uid] = info
+                return
         sticky = (name := self._in_line.get(info.uid)) and self.lines[name].sticky == info.uid
         if old:
             self.remove(info.uid)
@@ -153,6 +158,20 @@ class Snapshot:
         twin.holders = defaultdict(dict, {name: dict(each) for name, each in self.holders.items()})
         twin.lines = defaultdict(Line, {name: each.copy() for name, each in self.lines.items()})
         twin._in_line, twin._usages = dict(self._in_line), {}
+        return twin
+
+    def still(self) -> "Snapshot":
+        """A copy for questions only. It shares with the last such copy what has not changed since."""
+        twin = object.__new__(Snapshot)
+        vars(twin).update(vars(self))
+        twin.workloads, twin._in_line = self.workloads.copy(), self._in_line.copy()
+        twin.holders = defaultdict(dict, {name: each.copy() for name, each in self.holders.items()})
+        twin.lines = defaultdict(Line, {name: each.still() for name, each in self.lines.items()})
+        memo = self.generation.memo
+        if "still" not in memo:
+            memo["still"] = self.balance.copy(), self.nodes.copy(), self.taken.copy(), self.samples.copy(), {}
+        twin.balance, twin.nodes, twin.taken, twin.samples, twin._usages = memo["still"]
+        twin.not_ready = self.not_ready.copy()
         return twin
 
     def under(self, configuration: Configuration, *, reread: bool = True) -> Self:

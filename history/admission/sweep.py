@@ -1,6 +1,7 @@
 """Plays a stretch of the record into one Snapshot, so that many moments cost little more than one."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from datetime import datetime
 from itertools import chain
@@ -46,12 +47,13 @@ def steps_of(life: Life[Workload]) -> list[Step]:
         state, at = version.state, version.observed_at
         if not isinstance(state, Workload):
             return []
-        uid, stamps = state.metadata.uid, [each.last_transition_time for each in state.status.conditions]
+        uid = state.metadata.uid
         if version.undeleted:
             steps.append(Step(max(version.undeleted.at, steps[-1].at), uid, None))
         if not version.watched and not version.restored:
             # It was found later, so its conditions' times are all that tells what it was in between.
             since = steps[-1].at if steps else life.created_at
+            stamps = [each.last_transition_time for each in state.status.conditions]
             moments = {each for each in stamps if each and since < each < at} | (
                 {since} if not steps else set()
             )
@@ -114,6 +116,7 @@ class Sweep:
             if each.ended_at:
                 changes.append((each.ended_at, (False, index, each)))
         self._changes = sorted(changes, key=itemgetter(0))
+        self._times = [at for at, _ in self._changes]
         self._done = 0
 
     def restarted(self) -> "Sweep":
@@ -123,7 +126,7 @@ class Sweep:
 
     def moments(self) -> list[datetime]:
         """Each at which anything changes, in order."""
-        return list(dict.fromkeys(at for at, _ in self._changes))
+        return list(dict.fromkeys(self._times))
 
     def advance(self, moment: datetime) -> Snapshot:
         """With every change up to and at `moment`."""
@@ -133,7 +136,8 @@ class Sweep:
         nodes: set[str] = set()
         pods: list[tuple[BoundPod, bool]] = []
         edited = False
-        for change in self._changes_until(moment):
+        start, self._done = self._done, bisect_right(self._times, moment, self._done)
+        for _, change in self._changes[start : self._done]:
             if isinstance(change, Step):
                 states[change.uid] = change.state
                 begins = change.state and is_preempting(change.state)
@@ -174,13 +178,6 @@ class Sweep:
                 snapshot.nodes.put(name, node_of(current[name]) if name in current else None)
         return snapshot
 
-    def _changes_until(
-        self, moment: datetime
-    ) -> Iterator[Step | Config | tuple[bool, int, Revision | BoundPod]]:
-        while self._done < len(self._changes) and self._changes[self._done][0] <= moment:
-            self._done += 1
-            yield self._changes[self._done - 1][1]
-
     def _revisions(self) -> list[Revision]:
         return newest_of_each_name(self._in_force.values())
 
@@ -205,7 +202,7 @@ class Sweep:
 
 
 def is_preempting(workload: Workload) -> bool:
-    return any(
-        each.type == "QuotaReserved" and not each.holds and parse_victim_count(each.message)
-        for each in workload.status.conditions
-    )
+    for each in workload.status.conditions:
+        if each.type == "QuotaReserved" and not each.holds and parse_victim_count(each.message):
+            return True
+    return False

@@ -19,7 +19,7 @@ from history.journal.spans import merge
 from history.kubernetes.objects import Config, Workload
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import Revision, newest_of_each_name, stretches
-from history.times import Period
+from history.times import NEVER, Period
 from store.journal import codec
 from store.journal.states import texts_about, texts_around
 from store.postgres.schema import attempts, overlaps, phases, pods
@@ -178,12 +178,28 @@ def _unrecorded(reader: Reader, cluster: str) -> Callable[[datetime], frozenset[
         index = bisect_right(periods, moment, key=itemgetter(0))
         return index > 0 and moment <= periods[index - 1][1]
 
+    def next_edge(periods: list[Period], moment: datetime) -> datetime:
+        index = bisect_right(periods, moment, key=itemgetter(0))
+        if covers(periods, moment):
+            return periods[index - 1][1]
+        return periods[index][0] if index < len(periods) else NEVER
+
     def lacks(kind: str, moment: datetime) -> bool:
         if covers(filtered[kind], moment) or not spans[kind]:
             return True
         return not covers(spans[kind], moment) and bool(record.gaps([kind], moment, moment, reader.now))
 
+    # Until the next edge of a span, unless the moment is in none.
+    settled: tuple[datetime, datetime, frozenset[str]] = NEVER, NEVER, frozenset()
+
     def at(moment: datetime) -> frozenset[str]:
-        return frozenset(kind for kind in _COVERED_KINDS if lacks(kind, moment))
+        nonlocal settled
+        if settled[0] <= moment < settled[1]:
+            return settled[2]
+        found = frozenset(kind for kind in _COVERED_KINDS if lacks(kind, moment))
+        if all(covers(each, moment) for each in spans.values() if each):
+            until = min(next_edge(each, moment) for each in (*spans.values(), *filtered.values()))
+            settled = moment, until, found
+        return found
 
     return at
