@@ -148,7 +148,7 @@ def _with_domains(
     snapshot: Snapshot, info: WorkloadInfo, assignment: Assignment, obstacle: Obstacle
 ) -> Obstacle:
     if isinstance(obstacle, NoRoom):
-        for grant, _, search in searches(snapshot, info, assignment.grants):
+        for grant, _, search in searches(snapshot, info, assignment):
             if grant.pod_set == obstacle.pod_set:
                 return replace(obstacle, domains=search.domains(snapshot.taken))
     return obstacle

@@ -103,9 +103,13 @@ def tree_of(revisions: Iterable[Revision]) -> QuotaTree:
 
 
 def configuration_of(
-    revisions: Iterable[Revision], api_version: str = "", *, shares_reported: bool = False
+    revisions: Iterable[Revision],
+    api_version: str = "",
+    *,
+    shares_reported: bool = False,
+    tree: QuotaTree | None = None,
 ) -> Configuration:
-    """From those in force at one moment. For the other arguments see `read_settings`."""
+    """From those in force at one moment. `tree` is theirs, if at hand. See also `read_settings`."""
     of: dict[str, list[Revision]] = defaultdict(list)
     ranges: dict[str, list[Spec]] = defaultdict(list)
     for each in revisions:
@@ -117,7 +121,7 @@ def configuration_of(
         for each in of["Topology"]
     }
     return Configuration(
-        tree_of(of["ClusterQueue"] + of["Cohort"]),
+        tree or tree_of(of["ClusterQueue"] + of["Cohort"]),
         read_settings(running_settings(of[SETTINGS]), api_version, shares_reported=shares_reported),
         {each.name: _flavor(each, levels) for each in of["ResourceFlavor"]},
         {(each.namespace, each.name): _local_queue(each.spec) for each in of["LocalQueue"]},

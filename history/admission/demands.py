@@ -6,10 +6,11 @@ from typing import NamedTuple
 from history.admission import settings as switches
 from history.admission.configuration import Configuration, Flavor
 from history.admission.results import Uncovered, Unsuitable
+from history.admission.sizes import PodSetRequest
 from history.admission.snapshot import Snapshot
 from history.admission.topology import asks_for_topology, levels_named
 from history.admission.tree import QuotaNode
-from history.admission.workloads import PodSetRequest, WorkloadInfo
+from history.admission.workloads import WorkloadInfo
 from history.kubernetes.constraints import pod_terms, untolerated
 from history.kubernetes.specs import ResourceGroup, Slot, text
 
@@ -35,12 +36,12 @@ class Demand(NamedTuple):
 
 
 def demands_of(
-    snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, counts: Sequence[int]
+    snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, counts: Sequence[int] | None = None
 ) -> list[Demand]:
-    """With so many Pods in each pod set."""
+    """With so many Pods in each pod set, or else with all."""
     if info.replaces or info.allowed_flavors:
         return _demands(snapshot, info, queue, counts)
-    memo, key = snapshot.demands, (queue, id(info.pod_sets), *counts)
+    memo, key = snapshot.demands, (queue, id(info.pod_sets), counts and tuple(counts))
     if (known := memo.get(key)) is None:
         if len(memo) == _MOST_REMEMBERED:
             memo.clear()
@@ -50,7 +51,10 @@ def demands_of(
     return demands
 
 
-def _demands(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, counts: Sequence[int]) -> list[Demand]:
+def _demands(
+    snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, counts: Sequence[int] | None
+) -> list[Demand]:
+    counts = counts or [each.pods for each in info.pod_sets]
     groups: dict[str | int, list[tuple[PodSetRequest, int]]] = {}
     for index, (pod_set, pods) in enumerate(zip(info.pod_sets, counts, strict=True)):
         groups.setdefault(text(pod_set.topology, "podSetGroupName") or index, []).append((pod_set, pods))

@@ -20,7 +20,7 @@ from history.admission.results import (
 )
 from history.admission.snapshot import Snapshot, rooms_of
 from history.admission.topology import Placement, Search, Taken
-from history.admission.tree import Balance, QuotaNode
+from history.admission.tree import QuotaNode
 from history.admission.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
 
@@ -39,7 +39,8 @@ class Assignment(Struct, gc=False):
     mode: Mode = Mode.FIT
     # The height of the lowest subtree whose quota it fits. 0 is its own queue.
     borrowing: int = 0
-    grants: list[Grant] = []
+    # Each demand, with what it was given of each of its resource groups.
+    given: list[tuple[Demand, list["_Attempt"]]] = []
     # What it adds to its queue's usage.
     usage: dict[Slot, int] = {}
     # Those in which it does not fit as things stand.
@@ -53,6 +54,17 @@ class Assignment(Struct, gc=False):
     @property
     def can_go(self) -> bool:
         return self.mode == Mode.FIT or bool(self.victims)
+
+    @property
+    def grants(self) -> list[Grant]:
+        found = []
+        for demand, attempts in self.given:
+            flavors = {resource: flavor for each in attempts for (flavor, resource), _ in each.amounts}
+            found += [
+                Grant(name, pods, {key: flavors[key] for key in resources if key in flavors})
+                for name, pods, resources in demand.pod_sets
+            ]
+        return found
 
 
 class _Attempt(Struct, gc=False):
@@ -88,7 +100,7 @@ def fits_outright(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> b
     """Whether each of its demands, taken alone, has a flavor with enough free quota."""
     return all(
         any(not each.unsuitable and snapshot.balance.fits(queue, dict(each.amounts)) for each in options)
-        for demand in demands_of(snapshot, info, queue, [each.pods for each in info.pod_sets])
+        for demand in demands_of(snapshot, info, queue)
         for options in demand.choices
     )
 
@@ -102,7 +114,7 @@ def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Ite
 
 
 def _largest(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Collection[str]) -> Assignment:
-    full = _Assigner(snapshot, info, queue, skip).assign([each.pods for each in info.pod_sets])
+    full = _Assigner(snapshot, info, queue, skip).assign(None)
     if full.can_go or not (spare := sum(each.pods - each.min_pods for each in info.pod_sets)):
         return full
 
@@ -115,7 +127,7 @@ def _largest(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, skip: Col
 
 
 def searches(
-    snapshot: Snapshot, info: WorkloadInfo, grants: list[Grant]
+    snapshot: Snapshot, info: WorkloadInfo, assignment: Assignment
 ) -> list[tuple[Grant, Flavor, Search]]:
     """For the pod sets that Kueue places by topology before it reserves quota."""
     configuration = snapshot.configuration
@@ -123,7 +135,7 @@ def searches(
     if not snapshot.has_topologies:
         return found
     by_name = {each.name: each for each in info.pod_sets}
-    for grant in grants:
+    for grant in assignment.grants:
         flavors = (configuration.flavors.get(name) for name in grant.flavors.values())
         if (flavor := next((each for each in flavors if each and each.levels), None)) and grant.pods:
             queue, pod_set = snapshot.queue_of(info), by_name[grant.pod_set]
@@ -165,13 +177,13 @@ class _Assigner:
             (preference == "PreemptionOverBorrowing") == snapshot.settings.on(switches.PREFERENCE_AS_NAMED)
         )
 
-    def assign(self, counts: list[int]) -> Assignment:
+    def assign(self, counts: list[int] | None) -> Assignment:
         result = self.result
         for demand in demands_of(self.snapshot, self.info, self.queue, counts):
             self._assign(demand)
             if result.mode == Mode.NO_FIT:
                 return result
-        wanted = searches(self.snapshot, self.info, result.grants)
+        wanted = searches(self.snapshot, self.info, result)
         if result.mode == Mode.FIT and not wanted:
             return result
         replaced = self.snapshot.replaced_by(self.info)
@@ -216,18 +228,17 @@ class _Assigner:
         if demand.uncovered and not self.snapshot.settings.on(switches.IGNORE_UNDECLARED):
             result.obstacles += demand.uncovered
             result.mode = Mode.NO_FIT
-        flavors: dict[str, str] = {}
+        attempts, usage = [], result.usage
         for options in demand.choices:
-            best = self._find_flavor(demand.name, options)
-            result.mode, result.borrowing = min(result.mode, best.mode), max(result.borrowing, best.borrowing)
+            attempts.append(best := self._find_flavor(demand.name, options))
+            if best.mode < result.mode:
+                result.mode = best.mode
+            if best.borrowing > result.borrowing:
+                result.borrowing = best.borrowing
             result.contested += best.contested
             for slot, units in best.amounts:
-                flavors[slot[1]] = slot[0]
-                result.usage[slot] = result.usage.get(slot, 0) + units
-        for name, pods, resources in demand.pod_sets:
-            result.grants.append(
-                Grant(name, pods, {key: flavors[key] for key in resources if key in flavors})
-            )
+                usage[slot] = usage.get(slot, 0) + units
+        result.given.append((demand, attempts))
 
     def _find_flavor(self, pod_set: str, options: list[Option]) -> _Attempt:
         fungibility = self.queue.fungibility
@@ -269,7 +280,11 @@ class _Assigner:
             units += usage.get(slot, 0)
             if units > 0 and units > balance.headroom(queue, slot):
                 return None
-            borrowing = max(borrowing, _borrowing(balance, queue, slot, units))
+            if (
+                borrowing < queue.root.height
+                and (height := balance.borrowing(queue, slot, units)) > borrowing
+            ):
+                borrowing = height
         return _Attempt(Mode.FIT, borrowing, option.amounts)
 
     def _merit(self, attempt: _Attempt) -> tuple[int, int, int]:
@@ -287,7 +302,7 @@ class _Assigner:
             units += self.result.usage.get(slot, 0)
             available = balance.available_units(queue, slot)
             if units <= available:
-                attempts.append(_Attempt(Mode.FIT, _borrowing(balance, queue, slot, units)))
+                attempts.append(_Attempt(Mode.FIT, balance.borrowing(queue, slot, units)))
                 continue
             request, capacity = from_units(resource, units), balance.tree.capacity_units(queue, slot)
             may_preempt = units <= capacity and self._may_preempt(slot, units)
@@ -321,7 +336,7 @@ class _Assigner:
     def _simulate_preemption(self, slot: Slot, units: int) -> _Attempt:
         snapshot, queue, balance = self.snapshot, self.queue, self.snapshot.balance
         if not (victims := find_victims(snapshot, self.info, queue, {slot: units}, (slot,))):
-            borrowing = _borrowing(balance, queue, slot, units)
+            borrowing = balance.borrowing(queue, slot, units)
             if len(queue.groups[slot[1]].flavors) == 1 or snapshot.settings.on(switches.FLAVOR_NEEDS_VICTIMS):
                 return _Attempt(Mode.NO_CANDIDATES, borrowing)
             # Older releases settle on such a flavor, even if a later one has victims.
@@ -331,8 +346,4 @@ class _Assigner:
             if held := snapshot.workloads[victim.uid].reservation:
                 balance.add_units(snapshot.tree.queues[victim.queue], slot, -held.usage[slot])
         mode = Mode.PREEMPT if any(each.queue == queue.name for each in victims) else Mode.RECLAIM
-        return _Attempt(mode, _borrowing(balance, queue, slot, units))
-
-
-def _borrowing(balance: Balance, queue: QuotaNode, slot: Slot, units: int) -> int:
-    return (balance.lowest_fit(queue, slot, units) or queue.root).height
+        return _Attempt(mode, balance.borrowing(queue, slot, units))

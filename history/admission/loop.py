@@ -8,7 +8,7 @@ from math import inf
 from msgspec.structs import replace
 
 from history.admission import settings as switches
-from history.admission.configuration import Configuration, LocalQueueKey
+from history.admission.configuration import Configuration
 from history.admission.flavors import Assignment, fits_outright, nominate
 from history.admission.lines import Line, Need
 from history.admission.reach import Reach
@@ -31,7 +31,6 @@ class LiveSnapshot(Snapshot):
         self._stirred: dict[QuotaNode, None] = {}
         self.held_by_priority: dict[str, dict[int, dict[Slot, int]]] = defaultdict(dict)
         self._reaches: dict[QuotaNode, Reach] = {}
-        self._lines_for: dict[LocalQueueKey, QuotaNode | None] = {}
         # For lines that Kueue is still working through: since when, and when it gets to a hopeful head.
         self._woken_at: dict[QuotaNode, float] = {}
         self._due: dict[QuotaNode, float] = {}
@@ -183,11 +182,7 @@ class LiveSnapshot(Snapshot):
         super().remove(uid)
 
     def _line_for(self, info: WorkloadInfo) -> QuotaNode | None:
-        if info.held:
-            return None
-        if info.local_queue not in self._lines_for:
-            self._lines_for[info.local_queue] = super()._line_for(info)
-        if queue := self._lines_for[info.local_queue]:
+        if queue := super()._line_for(info):
             self._stirred[queue.root] = None
         return queue
 

@@ -5,16 +5,15 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from history.admission import settings as switches
+from history.admission.balance import Balance, Rank
 from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING, Victim
 from history.admission.settings import KueueSettings
 from history.admission.snapshot import Snapshot
-from history.admission.tree import Balance, QuotaNode, Units
+from history.admission.tree import QuotaNode, Units
 from history.admission.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Policy, Slot
 
 TIMESTAMP_BUFFER = 300.0
-
-Rank = tuple[float, float]
 
 
 def policy_allows(policy: str, victim: int, preemptor: int, newer_by: float, settings: KueueSettings) -> bool:
@@ -228,12 +227,15 @@ class _Search:
                 if self._suffices(waiting.popleft(), IN_QUEUE if queue is ours else RECLAMATION):
                     return True
                 continue
-            while waiting and not self._is_fair(first, waiting[0]):
+            is_fair = self._fairness(first, queue)
+            while waiting and not is_fair(waiting[0]):
                 refused.append(waiting.popleft())
             if waiting and self._suffices(waiting.popleft(), FAIR_SHARING):
                 return True
-        for _, waiting in self._by_highest_share(refused if second else []):
-            if self._is_fair(switches.INITIAL_SHARE, waiting[0]) and self._suffices(waiting[0], FAIR_SHARING):
+        for queue, waiting in self._by_highest_share(refused if second else []):
+            if self._fairness(switches.INITIAL_SHARE, queue)(waiting[0]) and self._suffices(
+                waiting[0], FAIR_SHARING
+            ):
                 return True
             waiting.clear()
         return False
@@ -247,11 +249,18 @@ class _Search:
         self.balance.charge(self.queue, self.usage)
         return False
 
-    def _is_fair(self, strategy: str, candidate: _Candidate) -> bool:
-        balance, theirs = self.balance, candidate.queue.side_towards(self.queue)[-1]
-        ours, initial = balance.rank(self.queue.side_towards(candidate.queue)[-1]), balance.rank(theirs)
-        less = {slot: -units for slot, units in candidate.usage.items()}
-        return share_allows(strategy, ours, initial, lambda: balance.rank_with(theirs, candidate.queue, less))
+    def _fairness(self, strategy: str, queue: QuotaNode) -> Callable[[_Candidate], bool]:
+        """Tests the queue's candidates, for as long as the balance stays as it is."""
+        balance, theirs = self.balance, queue.side_towards(self.queue)[-1]
+        ours, initial = balance.rank(self.queue.side_towards(queue)[-1]), balance.rank(theirs)
+
+        def is_fair(candidate: _Candidate) -> bool:
+            # Without the victim, its side's share can only be lower.
+            return ours <= initial and share_allows(
+                strategy, ours, initial, lambda: balance.rank_with(theirs, queue, candidate.usage, -1)
+            )
+
+        return is_fair
 
     def _by_highest_share(
         self, candidates: list[_Candidate]

@@ -4,7 +4,7 @@ A loop of cycles passes over whatever asks for more, and so need not nominate a 
 It is only an upper bound on what `nominate` allows, and a property test holds it to that.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 
 from history.admission import settings as switches
@@ -15,6 +15,15 @@ from history.admission.snapshot import Snapshot
 from history.admission.tree import QuotaNode, Units
 from history.admission.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Slot
+
+
+def held_by_priority(holders: Iterable[WorkloadInfo]) -> dict[int, dict[Slot, int]]:
+    found: dict[int, dict[Slot, int]] = {}
+    for each in holders:
+        held = found.setdefault(each.priority, {})
+        for slot, units in each.reservation.usage.items() if each.reservation else ():
+            held[slot] = held.get(slot, 0) + units
+    return found
 
 
 class Reach:
@@ -37,7 +46,10 @@ class Reach:
 
     def lacking(self, info: WorkloadInfo) -> tuple[tuple[Slot, int], ...] | None:
         """For each flavor that suits it, an amount that is out of reach. None if it may get quota."""
-        fewest = [each.min_pods for each in info.pod_sets]
+        fewest = None
+        for each in info.pod_sets:
+            if each.min_pods < each.pods:
+                fewest = [each.min_pods for each in info.pod_sets]
         for demand in () if info.replaces else demands_of(self._snapshot, info, self._queue, fewest):
             if demand.uncovered and not self._snapshot.settings.on(switches.IGNORE_UNDECLARED):
                 return ()
@@ -90,8 +102,8 @@ class Reach:
         else:
             base = max(available, entitled) if reclaims else available
             most = min(most, max(own.total, entitled))
-        if own.borrowing_limit is not None:
-            base = min(base, rooms[0] + own.borrowing_limit)
+        if queue.parent:
+            base = min(base, rooms[0] + own.ceiling - own.total)
         bounds = self._bounds[slot] = base, most
         return bounds
 

@@ -7,11 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from history.admission import settings as switches
+from history.admission.balance import Balance
 from history.admission.flavors import Assignment, Mode, nominate, place, searches
 from history.admission.results import NoRoom
 from history.admission.snapshot import Snapshot, rooms_of
 from history.admission.topology import Leaf, Room
-from history.admission.tree import Balance, QuotaNode, Units
+from history.admission.tree import QuotaNode, Units
 from history.admission.workloads import Reservation, WorkloadInfo
 from history.kubernetes.specs import to_units
 
@@ -152,7 +153,7 @@ class _Cycle:
                 balance.charge(snapshot.tree.queues[held.queue], held.usage, -1)
         if not balance.fits(entry.queue, assignment.usage):
             return False
-        if (own or self.placed) and (wanted := searches(snapshot, entry.workload, assignment.grants)):
+        if (own or self.placed) and (wanted := searches(snapshot, entry.workload, assignment)):
             replaced = snapshot.replaced_by(entry.workload)
             without = gone | {replaced.uid} if replaced else gone
             placement = place(entry.workload, wanted, snapshot.taken | self.placed, without)

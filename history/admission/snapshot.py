@@ -1,7 +1,7 @@
 """The queues, reservations, pending Workloads and Nodes of a moment, and the line of each queue."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from copy import copy
 from datetime import datetime
 from math import inf
@@ -10,6 +10,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from history.admission import settings as switches
+from history.admission.balance import Balance
 from history.admission.configuration import Configuration, LocalQueueKey
 from history.admission.lines import Line, group_of, line_order
 from history.admission.results import (
@@ -27,7 +28,7 @@ from history.kubernetes.objects import Usage, Workload
 from history.kubernetes.quantities import parse_quantities
 from history.kubernetes.specs import from_units
 
-Order = tuple[float, bool, int, float, str]
+Order = tuple[float, bool, tuple[int, float, str]]
 
 # `why_not_in_line` and `why_inactive`, as stored causes of a wait. With any other, a Workload is in line.
 CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
@@ -47,7 +48,7 @@ class Snapshot:
         self.configuration, self.at = configuration, at
         self.tree, self.settings = configuration.tree, configuration.settings
         self.has_topologies = any(each.levels for each in configuration.flavors.values())
-        self.balance = self.tree.with_usage({})
+        self.balance = Balance(self.tree)
         self.workloads: dict[str, WorkloadInfo] = {}
         # By ClusterQueue, then by UID.
         self.holders: dict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
@@ -60,10 +61,11 @@ class Snapshot:
         # Kinds of which the record may lack objects or changes at this moment.
         self.unrecorded: frozenset[str] = frozenset()
         self.generation = Generation()
-        # The memo of `demands_of`, which holds as long as the configuration does.
+        # The memo of `demands_of`, which holds as long as the flavors and settings do.
         self.demands: dict[Hashable, Any] = {}
         self._in_line: dict[str, str] = {}
         self._usages: dict[str, dict[LocalQueueKey, float]] = {}
+        self._obstacles: dict[LocalQueueKey, list[Obstacle]] = {}
 
     def observe(self, workload: Workload) -> None:
         if is_finished(workload):
@@ -178,6 +180,8 @@ class Snapshot:
         """The same Workloads and Nodes. `reread` works out their requests and priorities again."""
         twin = type(self)(configuration, self.at)
         twin.nodes, twin.samples, twin.unrecorded = self.nodes.copy(), dict(self.samples), self.unrecorded
+        if configuration.settings is self.settings and configuration.flavors == self.configuration.flavors:
+            twin.demands = self.demands
         for info in self.workloads.values():
             twin.put(info_of(info.state, configuration, self.at) if reread else info)
         for waiting in self.lines.values():
@@ -193,7 +197,7 @@ class Snapshot:
             configuration.settings,
         )
         twin.balance, twin._usages = self.balance.copy(twin.tree), {}
-        twin.generation, twin.demands = Generation(), {}
+        twin.generation, twin.demands, twin._obstacles = Generation(), {}, {}
         return twin
 
     def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
@@ -219,10 +223,15 @@ class Snapshot:
         return self.tree.queues.get(local_queue.cluster_queue) if local_queue else None
 
     def why_not_in_line(self, info: WorkloadInfo) -> list[Obstacle]:
-        found: list[Obstacle] = [info.held] if info.held else []
-        namespace, name = info.local_queue
-        if not (local_queue := self.configuration.local_queues.get(info.local_queue)):
-            return [*found, MissingQueue("LocalQueue", name)]
+        if (found := self._obstacles.get(info.local_queue)) is None:
+            found = self._obstacles[info.local_queue] = self._why_closed(info.local_queue)
+        return [info.held, *found] if info.held else [*found]
+
+    def _why_closed(self, key: LocalQueueKey) -> list[Obstacle]:
+        found: list[Obstacle] = []
+        namespace, name = key
+        if not (local_queue := self.configuration.local_queues.get(key)):
+            return [MissingQueue("LocalQueue", name)]
         if local_queue.stop_policy != "None":
             found.append(StoppedQueue("LocalQueue", name, local_queue.stop_policy))
         if not (queue := self.tree.queues.get(local_queue.cluster_queue)):
@@ -270,15 +279,18 @@ class Snapshot:
                 usage += self.settings.entry_penalty * penalties[key]
                 yield key, usage / local_queue.weight if local_queue.weight > 0 else inf
 
-    def in_order(self, queue: QuotaNode, infos: list[WorkloadInfo]) -> list[WorkloadInfo]:
+    def order_in(self, queue: QuotaNode) -> Callable[[WorkloadInfo], Order]:
         """Less usage first, then the sticky head, then by priority, time and UID."""
         usages, sticky = self.usages(queue), self.sticky_head(queue)
 
         def order(info: WorkloadInfo) -> Order:
-            usage = usages.get(info.local_queue, 0.0)
-            return usage, info.uid != sticky, *line_order(info.priority, info.queued_at, info.uid)
+            usage = usages.get(info.local_queue, 0.0) if usages else 0.0
+            return usage, info.uid != sticky, line_order(info.priority, info.queued_at, info.uid)
 
-        return sorted(infos, key=order)
+        return order
+
+    def in_order(self, queue: QuotaNode, infos: list[WorkloadInfo]) -> list[WorkloadInfo]:
+        return sorted(infos, key=self.order_in(queue))
 
     def sticky_head(self, queue: QuotaNode) -> str | None:
         sticky = self.lines[queue.name].sticky

@@ -1,22 +1,19 @@
-"""The tree of ClusterQueues and cohorts, and Kueue's arithmetic on it.
+"""The tree of ClusterQueues and cohorts, and their quotas. For what is in use, see `balance`.
 
 Amounts go in and come out in cores, bytes or units. Within, they are Kueue's own whole numbers,
 so that three times 0.1 CPU does not borrow from a quota of 0.3.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from math import inf
-from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from history.kubernetes import specs
 from history.kubernetes.specs import Quota, Slot, Spec, from_units, to_units
 
-# By (ClusterQueue, flavor, resource).
-Usage = Mapping[tuple[str, str, str], float]
 # In Kueue's whole numbers.
 Units = Mapping[Slot, int]
 
@@ -106,27 +103,34 @@ class QuotaNode:
         return self.quotas.get(slot, _NO_QUOTA)
 
 
-class _Step(Struct, eq=False, gc=False):
+class Step(Struct, eq=False, gc=False):
     """One node's quota of one flavor and resource. Usage is kept by these, as they are quick to look up."""
 
     node: QuotaNode
     total: int
     kept: int
-    borrowing_limit: int | None
+    # The most that it may use: a root's quota, or else its quota and its borrowing limit, if it has one.
+    ceiling: float
+    # The most that it could get with nothing running.
+    capacity: int
 
 
-class _Steps(dict[Slot, list[_Step]]):
+class _Steps(dict[Slot, list[Step]]):
     """For each flavor and resource, the quotas from a node up to its root."""
 
     def __init__(self, tree: "QuotaTree", node: QuotaNode) -> None:
         self._tree, self._node = tree, node
 
-    def __missing__(self, slot: Slot) -> list[_Step]:
+    def __missing__(self, slot: Slot) -> list[Step]:
         tree, node = self._tree, self._node
         limit = node.quota(slot).borrowing_limit
-        units = None if limit is None else to_units(slot[1], limit)
-        own = _Step(node, tree.total_units(node, slot), tree.kept_units(node, slot), units)
-        steps = self[slot] = [own, *(node.parent.steps[slot] if node.parent else ())]
+        total, kept = tree.total_units(node, slot), tree.kept_units(node, slot)
+        if above := node.parent.steps[slot] if node.parent else []:
+            ceiling = inf if limit is None else total + to_units(slot[1], limit)
+            own = Step(node, total, kept, ceiling, int(min(ceiling, kept + above[0].capacity)))
+        else:
+            own = Step(node, total, kept, total, total)
+        steps = self[slot] = [own, *above]
         return steps
 
 
@@ -153,7 +157,6 @@ class QuotaTree:
             for node in reversed(root.subtree):
                 self._add_up(node)
         self._lendable: dict[QuotaNode, dict[str, int]] = {}
-        self._capacities: dict[tuple[QuotaNode, Slot], int] = {}
         for node in (*self.cohorts.values(), *self.queues.values()):
             node.steps = _Steps(self, node)
 
@@ -199,12 +202,7 @@ class QuotaTree:
         return from_units(slot[1], self.capacity_units(node, slot))
 
     def capacity_units(self, node: QuotaNode, slot: Slot) -> int:
-        if (units := self._capacities.get((node, slot))) is None:
-            units = self._capacities[node, slot] = self.with_usage({}).available_units(node, slot)
-        return units
-
-    def with_usage(self, usage: Usage) -> "Balance":
-        return Balance(self, usage)
+        return max(0, node.steps[slot][0].capacity)
 
     def total_units(self, node: QuotaNode, slot: Slot) -> int:
         return self._totals.get((node, slot), 0)
@@ -218,16 +216,21 @@ class QuotaTree:
         for slot, used in used_units.items():
             if (above := used - self._totals.get((node, slot), 0)) > 0:
                 borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
-        return _weighted(node, self.ratio(node, borrowed))
+        return self.rank(node, borrowed)[0]
 
-    def ratio(self, node: QuotaNode, borrowed: Mapping[str, int]) -> float:
-        """Thousandths of what its parent can lend that it borrows, in its dominant resource."""
+    def rank(self, node: QuotaNode, borrowed: Mapping[str, int]) -> tuple[float, float]:
+        """Its share, and what decides between two infinite shares: the ratio.
+
+        That is the thousandths of what its parent can lend that it borrows, in its dominant resource.
+        """
         if node.parent is None or not borrowed:
-            return 0.0
-        lendable = self.lendable_units(node.parent)
-        return max(
-            [1000 * units / lendable[name] if lendable.get(name) else 0.0 for name, units in borrowed.items()]
-        )
+            return 0.0, 0.0
+        lendable, ratio = self.lendable_units(node.parent), 0.0
+        for name, units in borrowed.items():
+            if (whole := lendable.get(name)) and 1000 * units / whole > ratio:
+                ratio = 1000 * units / whole
+        share = ratio and (ratio / node.weight if node.weight > 0 else inf)
+        return share, ratio if share == inf else 0.0
 
     def lendable_units(self, cohort: QuotaNode) -> dict[str, int]:
         """By resource, what a child's borrowing is measured against."""
@@ -237,172 +240,3 @@ class QuotaTree:
                 lendable[slot[1]] += self.capacity_units(cohort, slot)
             self._lendable[cohort] = dict(lendable)
         return self._lendable[cohort]
-
-
-def _weighted(node: QuotaNode, ratio: float) -> float:
-    return ratio and (ratio / node.weight if node.weight > 0 else inf)
-
-
-class Limit(NamedTuple):
-    """What stops a node from getting more: the borrowing limit of `node`, or the quota of the root."""
-
-    kind: Literal["borrowing-limit", "quota"]
-    node: QuotaNode
-
-
-class Balance:
-    """A tree with what each ClusterQueue holds. Usage of a queue that is not in the tree is ignored."""
-
-    def __init__(self, tree: QuotaTree, usage: Usage) -> None:
-        self.tree = tree
-        self._used: dict[_Step, int] = defaultdict(int)
-        for (queue, flavor, resource), amount in usage.items():
-            self.add(queue, (flavor, resource), amount)
-
-    def add(self, queue: str, slot: Slot, amount: float) -> None:
-        """Charges a ClusterQueue, or with a negative amount releases."""
-        if node := self.tree.queues.get(queue):
-            units = to_units(slot[1], abs(amount))
-            self.add_units(node, slot, units if amount > 0 else -units)
-
-    def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
-        self.charge(queue, {slot: units})
-
-    def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
-        used, steps = self._used, queue.steps
-        for slot, units in usage.items():
-            units *= sign
-            for step in steps[slot]:
-                before = used[step]
-                used[step] = before + units
-                if kept := step.kept:
-                    units = max(0, before + units - kept) - max(0, before - kept)
-
-    def copy(self, tree: QuotaTree | None = None) -> "Balance":
-        """The same usage, if need be under other quotas."""
-        twin = Balance(tree or self.tree, {})
-        if twin.tree is self.tree:
-            twin._used = self._used.copy()
-            return twin
-        for name in self.tree.queues.keys() & twin.tree.queues.keys():
-            steps = self.tree.queues[name].steps
-            twin.charge(twin.tree.queues[name], {slot: self._used[own[0]] for slot, own in steps.items()})
-        return twin
-
-    def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
-        """In any of these."""
-        for slot in slots:
-            step = node.steps[slot][0]
-            if self._used[step] > step.total:
-                return True
-        return False
-
-    def fits(self, queue: QuotaNode, usage: Units) -> bool:
-        for slot, units in usage.items():  # noqa: SIM110
-            if units > 0 and units > self.headroom(queue, slot):
-                return False
-        return True
-
-    def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
-        """The queue, or else the lowest cohort above it, whose quota has room for the request."""
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            if used + units <= step.total:
-                return step.node
-            if step.kept > used:
-                units = max(0, units - step.kept + used)
-        return None
-
-    def rooms(self, queue: QuotaNode, slot: Slot) -> list[int]:
-        """From the queue up to the root, the largest request that each one's quota has room for."""
-        rooms, kept_below = [], 0
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            rooms.append(step.total - used + kept_below)
-            if step.kept > used:
-                kept_below += step.kept - used
-        return rooms
-
-    def usage_with(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, int]]:
-        """From the queue up to the root, what each would use with the request."""
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            yield step.node, used + units
-            if step.kept > used:
-                units = max(0, units - step.kept + used)
-
-    def available_units(self, node: QuotaNode, slot: Slot) -> int:
-        return max(0, self.headroom(node, slot))
-
-    def used_units(self, node: QuotaNode, slot: Slot) -> int:
-        return self._used[node.steps[slot][0]]
-
-    def used(self, node: QuotaNode, slot: Slot) -> float:
-        """For a cohort this is not the plain sum: it leaves out use of what its children keep back."""
-        return from_units(slot[1], self.used_units(node, slot))
-
-    def held(self, node: QuotaNode, slot: Slot) -> float:
-        """The plain sum over the ClusterQueues at or below it."""
-        return from_units(slot[1], sum(self.used_units(queue, slot) for queue in node.queues))
-
-    def borrowed(self, node: QuotaNode, slot: Slot) -> float:
-        """Use above its subtree's quota. A root can only be over quota because the quota was lowered."""
-        return from_units(slot[1], max(0, self.used_units(node, slot) - self.tree.total_units(node, slot)))
-
-    def unused(self, node: QuotaNode, slot: Slot) -> float:
-        """What it leaves of its subtree's quota, whether or not others have borrowed that."""
-        return from_units(slot[1], max(0, self.tree.total_units(node, slot) - self.used_units(node, slot)))
-
-    def available(self, node: QuotaNode, slot: Slot) -> float:
-        """What it could still be given. Negative after a quota was lowered."""
-        return from_units(slot[1], self.headroom(node, slot))
-
-    def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
-        """The lowest borrowing limit that leaves no more than the cohort above it has."""
-        limiting = node.root
-        for step in node.steps[slot]:
-            if step.borrowing_limit is not None and (parent := step.node.parent):
-                allowed = step.total - max(step.kept, self._used[step]) + step.borrowing_limit
-                if allowed <= self.headroom(parent, slot):
-                    limiting = step.node
-                    break
-        return Limit("borrowing-limit" if limiting.parent else "quota", limiting)
-
-    def shortfall(self, node: QuotaNode, slot: Slot, request: float) -> float:
-        """How much more must be free for the request to fit, or 0."""
-        free = self.available_units(node, slot)
-        return from_units(slot[1], max(0, to_units(slot[1], request) - free))
-
-    def headroom(self, node: QuotaNode, slot: Slot) -> int:
-        """`available`, in units."""
-        available = None
-        for step in reversed(node.steps[slot]):
-            used = self._used[step]
-            if available is None:
-                available = step.total - used
-                continue
-            if step.borrowing_limit is not None:
-                available = min(available, step.total - max(step.kept, used) + step.borrowing_limit)
-            if step.kept > used:
-                available += step.kept - used
-        return available or 0
-
-    def share(self, node: QuotaNode) -> float:
-        """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
-        return self.rank(node)[0]
-
-    def rank(self, node: QuotaNode) -> tuple[float, float]:
-        """Orders nodes by share. Two infinite shares compare by their ratios."""
-        borrowed: dict[str, int] = {}
-        for (_, resource), steps in node.steps.items():
-            if (above := self._used[steps[0]] - steps[0].total) > 0:
-                borrowed[resource] = borrowed.get(resource, 0) + above
-        share = _weighted(node, ratio := self.tree.ratio(node, borrowed))
-        return share, ratio if share == inf else 0.0
-
-    def rank_with(self, node: QuotaNode, queue: QuotaNode, usage: Units) -> tuple[float, float]:
-        """If a queue at or below it held this much more."""
-        self.charge(queue, usage)
-        rank = self.rank(node)
-        self.charge(queue, usage, -1)
-        return rank

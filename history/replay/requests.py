@@ -69,6 +69,7 @@ class Requests:
             pod_sets=twin.pod_sets,
             state=bare,
             held=None,
+            allowed_flavors=(),
             # Kueue admitted it, so the LimitRanges of that time allowed it.
             out_of_range=None if status.admission else info.out_of_range,
         )

@@ -195,11 +195,11 @@ class Run:
     def _wake_later(self, name: str) -> None:
         if (queue := self.snapshot.tree.queues.get(name)) and queue.root not in self._waking:
             self._waking.add(queue.root)
-            self._at(self._now + self._pace.wake_delay, self._wake, queue.root)
+            self._at(self._now + self._pace.wake_delay, self._wake, queue.root, self._waking)
 
-    def _wake(self, root: QuotaNode) -> None:
-        # An edit makes a new tree, and wakes everyone by itself.
-        if root in self._waking:
+    def _wake(self, root: QuotaNode, waking: set[QuotaNode]) -> None:
+        # An edit since then has woken everyone by itself.
+        if waking is self._waking:
             self._waking.remove(root)
             for each in self.snapshot.tree.roots if self.snapshot.has_topologies else [root]:
                 self.snapshot.wake_at(each, self._now)

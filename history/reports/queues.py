@@ -6,6 +6,7 @@ from datetime import datetime
 from math import inf
 from typing import Any, NamedTuple
 
+from history.admission.balance import Balance
 from history.admission.tree import QuotaNode, QuotaTree
 from history.contract.queues import (
     ClusterQueue,
@@ -93,7 +94,7 @@ class QueuesAt:
         for count in counts:
             self._states[count.cluster_queue][count.state] += count.total
             self._states[count.namespace, count.local_queue][count.state] += count.total
-        self._balance = tree.with_usage({})
+        self._balance = Balance(tree)
         self._local_usage: dict[tuple[str, str, str], list[LocalUse]] = defaultdict(list)
         for each in held:
             used = from_units(each.resource, to_units(each.resource, each.total))

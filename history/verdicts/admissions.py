@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from math import inf
 
+from history.admission.balance import Balance
 from history.admission.demands import unsuitable
 from history.admission.snapshot import Snapshot
-from history.admission.tree import Balance, QuotaNode
-from history.admission.workloads import WorkloadInfo, info_of
+from history.admission.tree import QuotaNode
+from history.admission.workloads import WorkloadInfo
 from history.kubernetes.objects import Admission
 from history.kubernetes.specs import Slot, to_units
 from history.verdicts.borrowing import amount_text
@@ -38,9 +39,8 @@ def judge_admission(case: Reserved) -> Judgement:
         return unjudged(
             "Workloads and ClusterQueues were not being watched then, so their state is not known."
         )
-    last, admission = case.before[-1], case.workload.status.admission
-    info = info_of(case.workload, last.configuration, case.at)
-    if not (admission and info.reservation):
+    last, admission, info = case.before[-1], case.workload.status.admission, case.info
+    if not (admission and info and info.reservation):
         return unjudged("The record does not show what it was given.")
     if not (queue := last.queue_of(info)):
         return unjudged("Its ClusterQueue is not on record for that time.")
@@ -67,6 +67,9 @@ def _unless_missed(case: Reserved, finding: Finding, *kinds: str) -> Finding:
 def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Finding:
     """Kueue charges its own admissions at once, so its cache can only overstate what others hold."""
     last, usage = case.before[-1], info.reservation.usage if info.reservation else {}
+    # What fits beside all that is held needs no look at who was leaving.
+    if any(each.tree is last.tree for each in case.setups) and last.balance.fits(queue, usage):
+        return _fitted(case, queue)
     others, replaced = last.balance.copy(), last.replaced_by(info)
     for node in queue.root.queues:
         for each in last.holders[node.name].values():
@@ -81,11 +84,7 @@ def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Findin
     usage = {slot: units for slot, units in usage.items() if units > kept.get(slot, 0)}
     for setup in case.setups:
         if (same := setup.tree.queues.get(queue.name)) and others.copy(setup.tree).fits(same, usage):
-            if case.watched.all_namespaces:
-                evidence = f"It fitted the quota that ClusterQueue {queue.name} had or could borrow."
-                return Finding(WITHIN_QUOTA, PASSED, evidence)
-            evidence = "It fitted beside the Workloads on record, but some namespaces were not recorded."
-            return Finding(WITHIN_QUOTA, UNDETERMINED, evidence)
+            return _fitted(case, queue)
     short = [slot for slot, units in usage.items() if units > others.available_units(queue, slot)]
     if not short:
         return Finding(WITHIN_QUOTA, UNDETERMINED, f"ClusterQueue {queue.name} was being edited then.")
@@ -100,6 +99,14 @@ def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Findin
     return Finding(
         WITHIN_QUOTA, UNDETERMINED, f"{evidence} But its cohort may have had quota that is not on record."
     )
+
+
+def _fitted(case: Reserved, queue: QuotaNode) -> Finding:
+    if case.watched.all_namespaces:
+        evidence = f"It fitted the quota that ClusterQueue {queue.name} had or could borrow."
+        return Finding(WITHIN_QUOTA, PASSED, evidence)
+    evidence = "It fitted beside the Workloads on record, but some namespaces were not recorded."
+    return Finding(WITHIN_QUOTA, UNDETERMINED, evidence)
 
 
 def _is_above_its_own_limit(others: Balance, queue: QuotaNode, slot: Slot, units: int) -> bool:

@@ -9,7 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from history.admission.tree import Balance, QuotaNode, QuotaTree
+from history.admission.balance import Balance
+from history.admission.tree import QuotaNode, QuotaTree
 from history.kubernetes.specs import Slot, to_units
 
 # Of each charge: its start, its end (infinite if it is open) and its amount.
@@ -24,7 +25,7 @@ _time = itemgetter(0)
 
 
 def balance_of(tree: QuotaTree, units: Mapping[Key, int]) -> Balance:
-    balance = tree.with_usage({})
+    balance = Balance(tree)
     for (queue, slot), amount in units.items():
         if amount and (node := tree.queues.get(queue)):
             balance.add_units(node, slot, amount)
@@ -79,7 +80,7 @@ class Holdings:
     def before(self, tree: QuotaTree, at: float, slots: Slots) -> Balance:
         """It has only these slots, and holds only until the next call."""
         if (key := (tree, slots)) not in self._balances:
-            self._balances[key] = tree.with_usage({}), defaultdict(int)
+            self._balances[key] = Balance(tree), defaultdict(int)
         balance, taken = self._balances[key]
         for slot in slots:
             steps = self._steps_of(slot)

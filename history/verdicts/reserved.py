@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from history.admission.snapshot import Snapshot
+from history.admission.workloads import WorkloadInfo
 from history.kubernetes.objects import Workload
 from history.verdicts.case import Setup, Watched
 
@@ -12,6 +13,8 @@ from history.verdicts.case import Setup, Watched
 class Reserved(NamedTuple):
     at: datetime
     workload: Workload
+    # As the model reads that write, in the last state before it.
+    info: WorkloadInfo | None
     # Oldest first: the states before the write, and some after it. Only the last before it is needed.
     before: Sequence[Snapshot]
     after: Sequence[Snapshot]

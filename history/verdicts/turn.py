@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 from history.admission.assessment import either, unrecorded_for
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
 from history.admission.lines import group_of
+from history.admission.reach import Reach, held_by_priority
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
 from history.admission.settings import TIES_BY_UID
 from history.admission.snapshot import Snapshot
@@ -37,7 +38,11 @@ def _nominated(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Assi
 
 
 def _can_start(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
-    return _nominated(snapshot, info, queue).can_go
+    """Most of a long line is plainly out of reach."""
+    memo, key = snapshot.generation.memo, (Reach, queue)
+    if key not in memo:
+        memo[key] = Reach(snapshot, queue, held_by_priority(snapshot.holders[queue.name].values()))
+    return memo[key].lacking(info) is None and _nominated(snapshot, info, queue).can_go
 
 
 def _surely_fits(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, *, resumes: bool) -> bool:
@@ -109,20 +114,21 @@ class Turn:
 
     def _passed_over(self, snapshot: Snapshot) -> Iterator[WorkloadInfo]:
         """One of each group of twins."""
-        queue, own = snapshot.tree.queues[self.queue], snapshot.workloads[self.uid]
-        groups = snapshot.lines[self.queue].groups.values()
-        for members in groups:
-            uid = next((uid for _, uid in members if uid not in self.case.following and uid != own.uid), None)
-            if uid and self._is_ahead(snapshot, queue, uid) and self._has_claim(snapshot, uid):
-                yield snapshot.workloads[uid]
+        queue, left_out = snapshot.tree.queues[self.queue], {self.uid, *self.case.following}
+        order = snapshot.order_in(queue)
+        own = order(snapshot.workloads[self.uid])
+        for members in snapshot.lines[self.queue].groups.values():
+            for _, uid in members:
+                if uid not in left_out:
+                    if order(info := snapshot.workloads[uid]) < own and self._has_claim(snapshot, uid):
+                        yield info
+                    break
 
     def _is_ahead(self, snapshot: Snapshot, queue: QuotaNode, uid: str) -> bool:
-        pair = [snapshot.workloads[uid], snapshot.workloads[self.uid]]
+        other, own, order = snapshot.workloads[uid], snapshot.workloads[self.uid], snapshot.order_in(queue)
         # Older releases take those of one priority and one second in any order.
-        tied = len({(each.priority, each.queued_at) for each in pair}) == 1
-        return snapshot.in_order(queue, pair)[0] is pair[0] and (
-            not tied or snapshot.settings.on(TIES_BY_UID)
-        )
+        tied = (other.priority, other.queued_at) == (own.priority, own.queued_at)
+        return order(other) < order(own) and (not tied or snapshot.settings.on(TIES_BY_UID))
 
     def _has_claim(self, snapshot: Snapshot, uid: str, can_start: _Test = _can_start) -> bool:
         """It is in line, ahead of this one if that is there yet, and under BestEffortFIFO it can start."""

@@ -50,7 +50,7 @@ class Sweeps:
         self._reader, self._cluster = reader, cluster
         self._excerpts: dict[str, Excerpts] = {}
         self._parse = cache(codec.parse)
-        self._readings = Readings()
+        self.readings = Readings()
 
     def of(self, since: datetime, until: datetime, queues: Collection[str] | None = None) -> Sweep:
         reader, cluster = self._reader, self._cluster
@@ -60,7 +60,7 @@ class Sweeps:
         with_topology: set[str] = set()
         blocks = knows_fair_sharing = False
         for _, _, in_force in stretches(revisions, since, until):
-            configuration = self._readings.configuration(in_force)
+            configuration = self.readings.configuration(in_force)
             with_topology |= {name for name, flavor in configuration.flavors.items() if flavor.topology}
             nodes = configuration.tree.queues.values()
             roots = {each.root for each in nodes if queues is None or each.name in queues}
@@ -81,7 +81,7 @@ class Sweeps:
             self._queue_lives(reporting, since, until),
             _pods(reader, cluster, since, until, with_topology) if needs_nodes else (),
             self._unrecorded,
-            self._readings,
+            self.readings,
         )
 
     def of_setups(

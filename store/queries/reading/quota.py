@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from history.admission.balance import Balance
 from history.admission.configuration import tree_of
-from history.admission.tree import Balance, QuotaTree
+from history.admission.tree import QuotaTree
 from history.lifecycle.revisions import Revision
 from store.postgres import schema
 from store.postgres.schema import charges
@@ -43,7 +44,7 @@ def holdings_at(reader: Reader, cluster: str, moment: datetime) -> list[Holding]
 def quota_at(reader: Reader, cluster: str, moment: datetime) -> QuotaState:
     revisions = revisions_at(reader, cluster, TREE_KINDS, moment)
     tree, holdings = tree_of(revisions), holdings_at(reader, cluster, moment)
-    balance = tree.with_usage({})
+    balance = Balance(tree)
     for each in holdings:
         balance.add(each.cluster_queue, (each.flavor, each.resource), each.amount)
     return QuotaState(tree, balance, holdings, revisions)

@@ -16,7 +16,7 @@ from history.verdicts.case import LAG, LEAD
 from history.verdicts.reserved import Reserved
 from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement, unjudged
 from store.queries.reading.reader import Reader
-from store.queries.snapshots import sweep_of
+from store.queries.snapshots import Sweeps
 from store.queries.verdicts.cases import moment
 from store.queries.verdicts.past import Past
 
@@ -24,7 +24,7 @@ T = TypeVar("T", Change, Step)
 
 _LAG, _LEAD, _INSTANT = timedelta(seconds=LAG), timedelta(seconds=LEAD), timedelta(microseconds=1)
 # Reservations further apart than this are loaded apart, and what ran between them is not loaded.
-_PAUSE = timedelta(minutes=10)
+_PAUSE, _LONG_PAUSE = timedelta(minutes=10), timedelta(hours=2)
 
 
 class AttemptRow(NamedTuple):
@@ -36,30 +36,36 @@ class AttemptRow(NamedTuple):
     inferred: bool
 
 
-def judge_admissions(reader: Reader, rows: Sequence[AttemptRow]) -> list[Judgement]:
-    """In the same order."""
+def judge_admissions(
+    reader: Reader, rows: Sequence[AttemptRow], *, in_a_row: bool = False
+) -> list[Judgement]:
+    """In the same order. `in_a_row` says that they are all that one cluster has in some period."""
     judged: dict[AttemptRow, Judgement] = {}
-    for batch in _batches(sorted(row for row in rows if not row.inferred)):
-        judged |= _Evidence(reader, batch, batch[0].reserved_at - 2 * _LAG).judge_all()
+    sweeps = None
+    for batch in _batches(
+        sorted(row for row in rows if not row.inferred), _LONG_PAUSE if in_a_row else _PAUSE
+    ):
+        sweeps = sweeps if sweeps and in_a_row else Sweeps(reader, batch[0].cluster)
+        judged |= _Evidence(reader, sweeps, batch, batch[0].reserved_at - 2 * _LAG).judge_all()
     untimed = unjudged("The reservation was not seen as it happened, so the state before it is not known.")
     return [judged.get(row, untimed) for row in rows]
 
 
-def _batches(rows: list[AttemptRow]) -> list[list[AttemptRow]]:
+def _batches(rows: list[AttemptRow], pause: timedelta) -> list[list[AttemptRow]]:
     batches: list[list[AttemptRow]] = []
     for before, row in zip([None, *rows], rows, strict=False):
-        if before is None or before.cluster != row.cluster or row.reserved_at - before.reserved_at > _PAUSE:
+        if before is None or before.cluster != row.cluster or row.reserved_at - before.reserved_at > pause:
             batches.append([])
         batches[-1].append(row)
     return batches
 
 
 class _Evidence:
-    def __init__(self, reader: Reader, rows: list[AttemptRow], since: datetime) -> None:
+    def __init__(self, reader: Reader, sweeps: Sweeps, rows: list[AttemptRow], since: datetime) -> None:
         cluster, until = rows[0].cluster, rows[-1].reserved_at + _LAG
-        self._reader, self._rows = reader, rows
-        self._sweep = sweep_of(reader, cluster, since, until + _LEAD, {row.cluster_queue for row in rows})
-        self._past = Past(reader, cluster, since.timestamp(), until.timestamp())
+        self._reader, self._sweeps, self._rows = reader, sweeps, rows
+        self._sweep = sweeps.of(since, until + _LEAD, {row.cluster_queue for row in rows})
+        self._past = Past(reader, cluster, since.timestamp(), until.timestamp(), sweeps.readings)
         self._writes = [
             each for each in changes_of(self._sweep.steps, "QuotaReserved") if each.condition.holds
         ]
@@ -91,7 +97,7 @@ class _Evidence:
         decisions = [(write.at.timestamp(), _born(write).timestamp()) for _, write in accused]
         for (row, write), oldest in zip(accused, self._past.oldest_snapshots(decisions), strict=True):
             if (since := moment(oldest)) < write.at - _LAG - _INSTANT:
-                longer = _Evidence(self._reader, [row], since)
+                longer = _Evidence(self._reader, self._sweeps, [row], since)
                 judged[row] = longer._judge(
                     write, since, Recent(longer._sweep).between(since, write.at + _LEAD)
                 )
@@ -102,10 +108,12 @@ class _Evidence:
     ) -> Judgement:
         at, steps, version = write.at, self._sweep.steps, version_of(write.after)
         window = since.timestamp(), at.timestamp()
+        before = [each for each in states if each.at < at]
         case = Reserved(
             at,
             write.after,
-            [each for each in states if each.at < at],
+            self._sweeps.readings.info(write.after, before[-1]) if before else None,
+            before,
             [each for each in states if each.at >= at],
             frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
             frozenset(uid for _, uid, state in _soon(steps, at) if state and version_of(state) < version),

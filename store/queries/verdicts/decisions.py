@@ -81,7 +81,7 @@ def stretches_of(reader: Reader, cluster: str, period: Period) -> Iterator[Perio
 def judge_stretch(reader: Reader, cluster: str, stretch: Period) -> list[Verdict]:
     admitted = reader.rows(_admissions(cluster, stretch, *attempts.c[AttemptRow._fields], _ADMISSION_KEY))
     preempted = reader.rows(_preemptions(cluster, stretch, *evictions.c[CaseRow._fields], _PREEMPTION_KEY))
-    of_admissions = judge_admissions(reader, [AttemptRow._make(row[:-1]) for row in admitted])
+    of_admissions = judge_admissions(reader, [AttemptRow._make(row[:-1]) for row in admitted], in_a_row=True)
     of_preemptions = judge_preemptions(reader, [CaseRow._make(row[:-1]) for row in preempted])
     return [
         *(

@@ -6,11 +6,9 @@ from datetime import datetime
 from math import floor
 from operator import itemgetter
 
-import msgspec
-
-from history.admission.configuration import running_settings, tree_of
+from history.admission.configuration import running_settings
+from history.admission.readings import Readings
 from history.admission.settings import BLOCK_ADMISSION, read_settings
-from history.admission.tree import QuotaTree
 from history.journal.spans import merge
 from history.kubernetes.kinds import SETTINGS
 from history.lifecycle.revisions import Revision, stretches
@@ -69,7 +67,9 @@ def _near(spans: list[Period], since: datetime, until: datetime) -> list[Period]
 class Past:
     """From `first`, the oldest moment that Kueue may have decided on, to the `last` decision."""
 
-    def __init__(self, reader: Reader, cluster: str, first: float, last: float) -> None:
+    def __init__(
+        self, reader: Reader, cluster: str, first: float, last: float, readings: Readings | None = None
+    ) -> None:
         since, until = moment(first - 1), moment(last + LEAD + 1)
         self._reader, self._cluster = reader, cluster
         revisions = revisions_during(reader, cluster, (*TREE_KINDS, SETTINGS), since, until)
@@ -77,7 +77,7 @@ class Past:
         self._starts = [start.timestamp() for start, _, _ in self._stretches]
         self._first_seen = _first_seen(reader, cluster, revisions)
         self._sightings = sorted(self._first_seen.values())
-        self._trees: dict[bytes, QuotaTree] = {}
+        self._readings = readings or Readings()
         self._setups: dict[tuple[int, int], Setup] = {}
         record = reader.records[cluster]
         kept_from = record.pruned_before or EPOCH
@@ -124,13 +124,9 @@ class Past:
         key = index, bisect_right(self._sightings, at)
         if key not in self._setups:
             rows = self._stretches[index][2]
-            # Stretches often have the same specs, and then they share all that is worked out for a tree.
-            specs = msgspec.json.encode([(row.kind, row.name, row.spec) for row in rows])
-            if specs not in self._trees:
-                self._trees[specs] = tree_of(rows)
             settings = read_settings(running_settings([row for row in rows if row.kind == SETTINGS]))
             unseen = frozenset((row.kind, row.name) for row in rows if self._first_seen.get(row.uid, at) > at)
-            self._setups[key] = Setup(self._trees[specs], settings, unseen)
+            self._setups[key] = Setup(self._readings.tree(rows), settings, unseen)
         return self._setups[key]
 
     def watched(self, since: float, at: float, namespaces: Sequence[str | None]) -> Watched:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from history.admission.balance import Balance
 from history.admission.tree import QuotaTree
 from history.kubernetes.specs import Policy
 from history.lifecycle.changes import differences
@@ -20,7 +21,7 @@ def spec(nominal=None, borrow=None, lend=None, **fields):
 
 
 def using(tree, **amounts):
-    return tree.with_usage({(queue, *CPU): amount for queue, amount in amounts.items()})
+    return Balance(tree, {(queue, *CPU): amount for queue, amount in amounts.items()})
 
 
 @pytest.fixture
@@ -95,7 +96,7 @@ def test_taking_what_is_available_never_breaks_a_limit(quotas, takers):
     a, b, c, left = quotas
     queues = {"a": spec(*a, cohort="left"), "b": spec(*b, cohort="left"), "c": spec(*c, cohort="top")}
     tree = QuotaTree(queues, {"left": spec(*left, parent="top")})
-    balance = tree.with_usage({})
+    balance = Balance(tree)
     for name in takers:
         before = balance.available(tree.queues[name], CPU)
         balance.add(name, CPU, before // 2 + before % 2)

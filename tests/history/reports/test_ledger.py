@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from history.admission.balance import Balance
 from history.admission.tree import QuotaTree
 from history.lifecycle.revisions import Revision
 from history.reports.charges import Cells, Periods
@@ -60,7 +61,7 @@ def test_accounts_agree_with_the_tree_of_each_moment(edits, charges):
             for kind in (QUEUE, COHORT)
         ]
         tree = QuotaTree(*specs)
-        balance = tree.with_usage({})
+        balance = Balance(tree)
         for queue, (start, end), units in charges:
             balance.add(queue, SLOT, units * (start <= now < end))
         present = [each for each in accounts if each.declared[now]]

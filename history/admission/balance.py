@@ -1,0 +1,180 @@
+"""What each ClusterQueue and cohort of a tree holds, and Kueue's arithmetic of what it may still get."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from math import inf
+from typing import Literal, NamedTuple
+
+from history.admission.tree import QuotaNode, QuotaTree, Step, Units
+from history.kubernetes.specs import Slot, from_units, to_units
+
+# By (ClusterQueue, flavor, resource).
+Usage = Mapping[tuple[str, str, str], float]
+Rank = tuple[float, float]
+
+
+class Limit(NamedTuple):
+    """What stops a node from getting more: the borrowing limit of `node`, or the quota of the root."""
+
+    kind: Literal["borrowing-limit", "quota"]
+    node: QuotaNode
+
+
+class Balance:
+    """A tree with what each ClusterQueue holds. Usage of a queue that is not in the tree is ignored."""
+
+    def __init__(self, tree: QuotaTree, usage: Usage | None = None) -> None:
+        self.tree = tree
+        self._used: dict[Step, int] = defaultdict(int)
+        for (queue, flavor, resource), amount in usage.items() if usage else ():
+            self.add(queue, (flavor, resource), amount)
+
+    def add(self, queue: str, slot: Slot, amount: float) -> None:
+        """Charges a ClusterQueue, or with a negative amount releases."""
+        if node := self.tree.queues.get(queue):
+            units = to_units(slot[1], abs(amount))
+            self.add_units(node, slot, units if amount > 0 else -units)
+
+    def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
+        self.charge(queue, {slot: units})
+
+    def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
+        used, steps = self._used, queue.steps
+        for slot, units in usage.items():
+            units *= sign
+            for step in steps[slot]:
+                before = used[step]
+                used[step] = after = before + units
+                if kept := step.kept:
+                    units = (after if after > kept else kept) - (before if before > kept else kept)
+
+    def copy(self, tree: QuotaTree | None = None) -> "Balance":
+        """The same usage, if need be under other quotas."""
+        twin = Balance(tree or self.tree)
+        if twin.tree is self.tree:
+            twin._used = self._used.copy()
+            return twin
+        for name in self.tree.queues.keys() & twin.tree.queues.keys():
+            steps = self.tree.queues[name].steps
+            twin.charge(twin.tree.queues[name], {slot: self._used[own[0]] for slot, own in steps.items()})
+        return twin
+
+    def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
+        """In any of these."""
+        for slot in slots:
+            step = node.steps[slot][0]
+            if self._used[step] > step.total:
+                return True
+        return False
+
+    def fits(self, queue: QuotaNode, usage: Units) -> bool:
+        for slot, units in usage.items():  # noqa: SIM110
+            if units > 0 and units > self.headroom(queue, slot):
+                return False
+        return True
+
+    def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
+        """The queue, or else the lowest cohort above it, whose quota has room for the request."""
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            if used + units <= step.total:
+                return step.node
+            if step.kept > used:
+                units = max(0, units - step.kept + used)
+        return None
+
+    def borrowing(self, queue: QuotaNode, slot: Slot, units: int) -> int:
+        """How far the request borrows: the height of its `lowest_fit`, or else of the root."""
+        return (self.lowest_fit(queue, slot, units) or queue.root).height
+
+    def rooms(self, queue: QuotaNode, slot: Slot) -> list[int]:
+        """From the queue up to the root, the largest request that each one's quota has room for."""
+        rooms, kept_below = [], 0
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            rooms.append(step.total - used + kept_below)
+            if step.kept > used:
+                kept_below += step.kept - used
+        return rooms
+
+    def usage_with(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, int]]:
+        """From the queue up to the root, what each would use with the request."""
+        for step in queue.steps[slot]:
+            used = self._used[step]
+            yield step.node, used + units
+            if step.kept > used:
+                units = max(0, units - step.kept + used)
+
+    def available_units(self, node: QuotaNode, slot: Slot) -> int:
+        return max(0, self.headroom(node, slot))
+
+    def used_units(self, node: QuotaNode, slot: Slot) -> int:
+        return self._used[node.steps[slot][0]]
+
+    def used(self, node: QuotaNode, slot: Slot) -> float:
+        """For a cohort this is not the plain sum: it leaves out use of what its children keep back."""
+        return from_units(slot[1], self.used_units(node, slot))
+
+    def held(self, node: QuotaNode, slot: Slot) -> float:
+        """The plain sum over the ClusterQueues at or below it."""
+        return from_units(slot[1], sum(self.used_units(queue, slot) for queue in node.queues))
+
+    def borrowed(self, node: QuotaNode, slot: Slot) -> float:
+        """Use above its subtree's quota. A root can only be over quota because the quota was lowered."""
+        return from_units(slot[1], max(0, self.used_units(node, slot) - self.tree.total_units(node, slot)))
+
+    def unused(self, node: QuotaNode, slot: Slot) -> float:
+        """What it leaves of its subtree's quota, whether or not others have borrowed that."""
+        return from_units(slot[1], max(0, self.tree.total_units(node, slot) - self.used_units(node, slot)))
+
+    def available(self, node: QuotaNode, slot: Slot) -> float:
+        """What it could still be given. Negative after a quota was lowered."""
+        return from_units(slot[1], self.headroom(node, slot))
+
+    def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
+        """The lowest borrowing limit that leaves no more than the cohort above it has."""
+        limiting = node.root
+        for step in node.steps[slot]:
+            if step.ceiling < inf and (parent := step.node.parent):
+                allowed = step.ceiling - max(step.kept, self._used[step])
+                if allowed <= self.headroom(parent, slot):
+                    limiting = step.node
+                    break
+        return Limit("borrowing-limit" if limiting.parent else "quota", limiting)
+
+    def shortfall(self, node: QuotaNode, slot: Slot, request: float) -> float:
+        """How much more must be free for the request to fit, or 0."""
+        free = self.available_units(node, slot)
+        return from_units(slot[1], max(0, to_units(slot[1], request) - free))
+
+    def headroom(self, node: QuotaNode, slot: Slot) -> int:
+        """`available`, in units: the least that any level has left, with what those below keep unused."""
+        least, kept_below, used = inf, 0, self._used
+        for step in node.steps[slot]:
+            held = used[step]
+            if (left := step.ceiling - held + kept_below) < least:
+                least = left
+            if step.kept > held:
+                kept_below += step.kept - held
+        # The root's ceiling is a whole number.
+        return least  # type: ignore[return-value]
+
+    def share(self, node: QuotaNode) -> float:
+        """The weighted share that fair sharing compares. Infinite if it borrows with a weight of 0."""
+        return self.rank(node)[0]
+
+    def rank(self, node: QuotaNode) -> Rank:
+        """Orders nodes by share. Two infinite shares compare by their ratios."""
+        borrowed: dict[str, int] = {}
+        used = self._used
+        for slot, steps in node.steps.items():
+            if (above := used[own := steps[0]] - own.total) > 0:
+                borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
+        return self.tree.rank(node, borrowed)
+
+    def rank_with(self, node: QuotaNode, queue: QuotaNode, usage: Units, sign: int = 1) -> Rank:
+        """If a queue at or below it held this much more, or less."""
+        self.charge(queue, usage, sign)
+        rank = self.rank(node)
+        self.charge(queue, usage, -sign)
+        return rank
