@@ -14,12 +14,17 @@ from pathlib import Path
 
 from store.postgres.embedded import postgres_programs
 from tests.compatibility.answers import answers_of, write_answers
+from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface
 from tests.support.commands import run, run_json
 from tests.support.histories import ALL_RECORDINGS, RECORDINGS, Recorded, watch_lines
+from tests.support.keys import key_pair
 from tests.support.postgres import postgres_server, scratch_database
+from tests.support.receiver import receiver
 
 RELEASES = Path(__file__).parent / "releases"
+# The recording that gives the metrics their samples.
+SCRAPED = "stories-0.19"
 
 
 def answers(url):
@@ -72,26 +77,55 @@ def _dump(url):
     return re.sub(rb"(?m)^(SET transaction_timeout|\\(un)?restrict) .*\n", b"", text)
 
 
-def freeze_recordings(folder):
-    folder.mkdir(parents=True)
+def _freeze_recordings(folder):
+    (folder / "recordings").mkdir(parents=True)
     with postgres_server() as server, tempfile.TemporaryDirectory() as scratch:
         for name in ALL_RECORDINGS:
             with scratch_database(server) as url:
                 recorded = Recorded(url, Path(scratch)).load(RECORDINGS / name / "watch.jsonl.xz")
                 with closing(recorded.database):
-                    write_answers(folder / f"{name}.json.xz", answers_of(recorded.history))
+                    write_answers(folder / f"recordings/{name}.json.xz", answers_of(recorded.history))
+                    if name == SCRAPED:
+                        _write_lines(folder / "deployment.txt", deployment(recorded.database))
+
+
+def forwarded(url, *arguments):
+    """The ids of what the forwarder `frozen` has yet to deliver."""
+    with receiver() as (address, requests):
+        arguments += "--webhook", address, "--name=frozen", "--type=evicted", "--once"
+        run("forward", *arguments, "--database-url", url)
+    return [each.json["id"] for each in requests]
+
+
+def feed(url):
+    events = run_json("feed", "--all-clusters", "--database-url", url)["items"]
+    return [[each["id"], each["cursor"], each["type"], each["subject"]] for each in events]
+
+
+def _freeze_evidence(folder, url):
+    database = "--database-url", url
+    run("checkpoint", folder / "checkpoint.json", *database)
+    run("export", folder / "export.jsonl.xz", "--cluster", "older", *database)
+    run("export", folder / "tenant.jsonl.xz", "--cluster", "older", "-n", "research", *database)
+    private, _ = key_pair(folder, "key")
+    run("checkpoint", folder / "signed.json", "--key", private, *database)
+    private.unlink()
+
+
+def _write_lines(file, lines):
+    file.write_text("".join(f"{line}\n" for line in sorted(lines)))
 
 
 def freeze(folder):
-    freeze_recordings(folder / "recordings")
+    _freeze_recordings(folder)
     with postgres_server() as server, scratch_database(server) as url:
         _fill(url)
-        (folder / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(interface(url))))
-        (folder / "answers.json").write_text(json.dumps(answers(url)) + "\n")
-        (folder / "usage.json").write_text(json.dumps(usage(url)) + "\n")
+        _write_lines(folder / "interface.txt", interface(url))
+        assert forwarded(url, "--since=2000-01-01")
+        for name, read in {"answers": answers, "usage": usage, "feed": feed}.items():
+            (folder / f"{name}.json").write_text(json.dumps(read(url)) + "\n")
         (folder / "dump.sql.xz").write_bytes(lzma.compress(_dump(url)))
-        run("checkpoint", folder / "checkpoint.json", "--database-url", url)
-        run("export", folder / "export.jsonl.xz", "--cluster", "older", "--database-url", url)
+        _freeze_evidence(folder, url)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,19 @@ from alembic.migration import MigrationContext
 from api.openapi import document
 from store.postgres import schema
 from store.postgres.embedded import postgres_programs
+from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface
-from tests.compatibility.release import RELEASES, answers, usage
+from tests.compatibility.release import RELEASES, SCRAPED, answers, usage
 from tests.support.commands import run
 from tests.support.histories import RECORDINGS
 
-each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
+
+def releases_with(file):
+    folders = sorted(each.parent for each in RELEASES.glob(f"*/{file}"))
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name)
+
+
+each_release = releases_with("dump.sql.xz")
 
 
 @each_release
@@ -27,12 +34,22 @@ def test_every_route_field_option_and_view_is_still_there(release, new_history):
 
 
 @each_release
-def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url):
-    psql = [postgres_programs() / "psql", "--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", database_url]
+def test_every_chart_value_metric_and_alert_is_still_there(release, recording):
+    released = set((release / "deployment.txt").read_text().splitlines())
+    assert released - deployment(recording(SCRAPED).database) == set()
+
+
+def restore(release, url):
+    psql = [postgres_programs() / "psql", "--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", url]
     subprocess.run(psql, input=lzma.decompress((release / "dump.sql.xz").read_bytes()), check=True)
+    run("migrate", "--database-url", url)
+
+
+@each_release
+def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url):
+    restore(release, database_url)
     database, expected = ("--database-url", database_url), json.loads((release / "answers.json").read_text())
     verify = "verify", "--checkpoint", release / "checkpoint.json", *database
-    run("migrate", *database)
     run(*verify, "--journal-only")
     assert answers(database_url).items() <= expected.items()
     assert usage(database_url) == json.loads((release / "usage.json").read_text())
