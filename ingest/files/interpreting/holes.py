@@ -9,8 +9,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from history.kubernetes.events import Event
-from history.kubernetes.objects import State
+from history.kubernetes.objects import State, Workload
 from history.times import EPOCH, NEVER, SECOND, Period
+from ingest.files.interpreting.versions import Versions
 
 # An ADDED that comes this long after its object's creation, which is in whole seconds, is from a list.
 LISTED_AFTER = timedelta(seconds=5)
@@ -47,15 +48,22 @@ class Holes:
         self._broken = self._undated = False
         self._in_order = True
         self._silences: list[Period] = []
+        # The one that the line at hand ends.
+        self._ended: Period | None = None
+        self._versions = Versions()
         self._bookmarks: dict[str, list[datetime]] = defaultdict(list)
         self._last_lines: dict[str, datetime] = {}
         self._relists: list[_Relist] = []
         # Every object that the file has shown since `_known_since`, and not deleted.
         self._known: set[int] = set()
         self._known_since = NEVER
-        # The creations whose ADDED is missing, and the silences that hold one whose ADDED came how late.
+        # The creations whose ADDED is missing, and the silences that hold a change that was shown how late.
         self._missed: dict[int, datetime] = {}
         self._late: dict[Period, timedelta] = {}
+        # For each Workload, the newest time in its conditions.
+        self._transitions: dict[int, datetime] = {}
+        # The silences in which the ADDED of an Event is missing.
+        self._missed_events: dict[int, Period] = {}
         # The recorder's clock can be ahead of the cluster's, by as much as its promptest ADDED is late.
         self._skew = timedelta(minutes=5)
 
@@ -63,9 +71,11 @@ class Holes:
         if self.extent is None:
             self._known_since = moment
         first, last = self.extent or (moment, moment)
+        self._ended = None
         if moment > last:
             if moment - last >= _SHORTEST_SILENCE and not self._undated:
-                self._silences.append((last, moment))
+                self._ended = last, moment
+                self._silences.append(self._ended)
             last = moment
         elif last - moment > _ONE_START:
             self._in_order = False
@@ -87,16 +97,27 @@ class Holes:
         if change == "ADDED" and at - created_at < LISTED_AFTER:
             # It was only out of its place.
             self._missed.pop(key, None)
-        is_first = self._saw_object(change, state.kind, key, at - created_at, at)
+        is_first = self._saw_object(
+            change, state.kind, key, state.metadata.resource_version, at - created_at, at
+        )
         if is_first and self._known_since + LISTED_AFTER < created_at <= at + LISTED_AFTER:
             if change == "ADDED":
                 self._saw_creation(created_at, at)
             else:
                 self._missed[key] = created_at
+        if isinstance(state, Workload):
+            self._saw_conditions(change, state, key)
 
     def saw_event(self, change: str, api_version: str, event: Event, at: datetime) -> None:
         """It can be made long after the time that it gives, and each of the two APIs shows it."""
-        self._saw_object(change, "Event", hash((api_version, event.uid)), at - event.first_at, at)
+        key, first_at = hash((api_version, event.uid)), event.first_at
+        if change == "ADDED":
+            self._missed_events.pop(key, None)
+        is_first = self._saw_object(change, "Event", key, event.resource_version, at - first_at, at)
+        if is_first and change != "ADDED" and self._known_since + LISTED_AFTER < first_at <= at:
+            silence = self._silence_in(first_at, first_at + 2 * SECOND) or self._silence_in(first_at, at)
+            if silence:
+                self._missed_events[key] = silence
 
     def lose_next(self) -> None:
         """Something is missing between the last line and the next."""
@@ -115,16 +136,20 @@ class Holes:
         holes = (hole._replace(until=max(hole.until, hole.since + SECOND)) for hole in self._holes + inferred)
         return sorted(holes, key=itemgetter(0))
 
-    def _saw_object(self, change: str, kind: str, key: int, age: timedelta, at: datetime) -> bool:
+    def _saw_object(
+        self, change: str, kind: str, key: int, version: str, age: timedelta, at: datetime
+    ) -> bool:
         """Returns whether it is new to the file."""
         is_first = key not in self._known
         if is_first and len(self._known) >= _REMEMBERED:
-            self._known, self._known_since = set(), at
+            self._known, self._transitions, self._known_since = set(), {}, at
         if change == "DELETED":
             self._known.discard(key)
         else:
             self._known.add(key)
-        if change != "ADDED" or age < LISTED_AFTER:
+        listed = change == "ADDED" and age >= LISTED_AFTER
+        self._versions.saw(version, self._ended, listed=listed)
+        if not listed:
             self._last_lines[kind] = at
         elif is_first:
             self._last_lines.setdefault(kind, at)
@@ -134,8 +159,23 @@ class Holes:
 
     def _saw_creation(self, created_at: datetime, at: datetime) -> None:
         self._skew = min(self._skew, max(at - created_at, timedelta()))
-        if at - created_at >= LISTED_AFTER and (silence := self._silence_in(created_at, created_at + SECOND)):
-            self._late[silence] = max(self._late.get(silence, timedelta()), silence[1] - created_at)
+        if at - created_at >= LISTED_AFTER:
+            self._saw_change(created_at)
+
+    def _saw_conditions(self, change: str, workload: Workload, key: int) -> None:
+        """Kueue writes a condition as it dates it. A Pod's are dated by a node, which may report late."""
+        times = [each.last_transition_time or EPOCH for each in workload.status.conditions]
+        shown = self._transitions.pop(key, None)
+        if change != "DELETED":
+            self._transitions[key] = max([shown or EPOCH, *times])
+        for made_at in times:
+            if shown and made_at > shown:
+                self._saw_change(made_at)
+
+    def _saw_change(self, made_at: datetime) -> None:
+        """One that no earlier line has shown."""
+        if silence := self._silence_in(made_at, made_at + SECOND):
+            self._late[silence] = max(self._late.get(silence, timedelta()), silence[1] - made_at)
 
     def _saw_again(self, kind: str, at: datetime) -> None:
         if not self._relists or at - self._relists[-1].at > _ONE_START:
@@ -157,6 +197,8 @@ class Holes:
         for created_at in set(self._missed.values()):
             second = created_at, created_at + SECOND
             yield Hole(*self._silence_in(created_at, created_at + 2 * SECOND) or second)
+        yield from (Hole(*silence) for silence in set(self._missed_events.values()))
+        yield from (Hole(*each) for each in (self._versions.unexplained(self.extent) if self.extent else ()))
         for silence, delay in self._late.items():
             if delay - self._skew >= LISTED_AFTER:
                 yield Hole(*silence)

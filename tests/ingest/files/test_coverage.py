@@ -1,8 +1,10 @@
 """What a watch file vouches for: its holes, and whether it has every namespace."""
 
 import json
+from bisect import bisect_left
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -95,6 +97,63 @@ def test_lines_cut_out_of_a_busy_file_leave_a_hole_of_that_size():
     found = [(span.start, span.end) for span in spans if "Workload" in span.kinds]
     assert after - before > timedelta(seconds=5)
     assert [found[0][1], found[1][0], len(found)] == [before, after, 2]
+
+
+def gaps_in(lines):
+    spans = [
+        span for span in interpret(b"".join(line for _, line in lines)).spans if "Workload" in span.kinds
+    ]
+    return [(earlier.end, later.start) for earlier, later in pairwise(spans)]
+
+
+@pytest.mark.parametrize(
+    ("recording", "length", "before_the_end"),
+    [("stories-0.19", 40, 0.01), ("features-0.19", 20, 30), ("features-0.19", 90, 2)],
+)
+def test_a_cut_is_found_though_no_workload_or_pod_that_was_made_in_it_shows_again(
+    recording, length, before_the_end
+):
+    lines = recorded_lines(recording)
+    times = [datetime.fromisoformat(each["observedAt"]) for each, _ in lines]
+    end = times[-1] - timedelta(seconds=before_the_end)
+    first, last = bisect_left(times, end - timedelta(seconds=length)), bisect_left(times, end)
+    assert gaps_in(lines[:first] + lines[last:]) == [(times[first - 1], times[last])]
+
+
+@pytest.mark.parametrize("left_out", [(), ("Event",), ("Pod", "Node"), ("Event", "Job", "Pod", "Node")])
+def test_the_versions_of_kinds_that_a_file_leaves_out_are_no_hole(left_out):
+    lines = [each for each in recorded_lines("features-0.19") if each[0]["object"]["kind"] not in left_out]
+    assert gaps_in(lines) == []
+
+
+@pytest.mark.parametrize(("others_a_second", "expected"), [(0, [(0, 99), (699, 699)]), (0.4, [(0, 699)])])
+def test_a_leap_of_the_version_is_a_hole_unless_other_writes_keep_that_pace(others_a_second, expected):
+    scene = Scene()
+    flavor = Thing(scene, "ResourceFlavor", "default", 0, {}, namespace="")
+    for at in [*range(1, 100), 699]:
+        flavor.write(at)
+    lines = scene.lines()
+    for at, line in enumerate(lines):
+        version = 1 + at + int(at * others_a_second) if at < 100 else 400
+        line["object"]["metadata"]["resourceVersion"] = str(version)
+    assert periods(lines, "ResourceFlavor") == expected
+
+
+def test_a_silence_is_a_hole_if_a_condition_changed_in_it():
+    scene = Scene()
+    scene.workload(None, 0, name="a").wait(10, "no quota").admit(50).finish(100)
+    scene.workload(None, 10, name="prompt")
+    cut = [line for line in scene.lines() if line["observedAt"] != exact_stamp(50)]
+    assert (periods(scene.lines()), periods(cut)) == ([(0, 100)], [(0, 10), (100, 100)])
+
+
+def test_a_silence_is_a_hole_if_an_event_began_in_it():
+    scene = Scene()
+    scene.event(scene.workload(None, 0, name="a"), 50, "Pending", "no quota")
+    *earlier, added = scene.lines()
+    repeated = added | {"type": "MODIFIED", "observedAt": exact_stamp(100)}
+    assert periods([*earlier, added, repeated]) == [(0, 100)]
+    assert periods([*earlier, bookmark(10), repeated]) == [(0, 10), (100, 100)]
 
 
 def filtered_kinds(data, rules=None):
