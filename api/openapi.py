@@ -8,7 +8,7 @@ import msgspec
 from litestar import Response, get
 
 from api import problems
-from api.routes import CSV
+from api.routes import CSV, takes_units
 from api.web.pages.audit import DOCUMENTS
 from history.contract.question import PREFIX, Question
 from history.contract.wire import Problem
@@ -28,6 +28,12 @@ _ERRORS = {
     "503": "Postgres or the cluster did not answer in time.",
 }
 _FORMAT = {"name": "format", "in": "query", "schema": {"enum": ["json", "csv"], "default": "json"}}
+_UNITS = {
+    "name": "units",
+    "in": "query",
+    "description": "With format=csv, hours turns resource-seconds into hours of one unit, core or GiB.",
+    "schema": {"enum": ["seconds", "hours"], "default": "seconds"},
+}
 
 
 @get("/schema/openapi.json", sync_to_thread=False)
@@ -66,7 +72,7 @@ def _operation(question: Question[Any, Any], answer: Schema, errors: Schema) -> 
     parameters = list(_parameters(question))
     if question.to_csv:
         content[CSV] = {"schema": {"type": "string"}}
-        parameters.append(_FORMAT)
+        parameters += [_FORMAT, _UNITS] if takes_units(question) else [_FORMAT]
     elif question in DOCUMENTS:
         content["text/html"] = {"schema": {"type": "string"}}
         schema = {"type": "string", "enum": ["json", "html"], "default": "json"}

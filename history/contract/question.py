@@ -38,6 +38,8 @@ Namespace = Annotated[str | None, about("One namespace.")]
 At = Annotated[datetime | None, about(f"As of this moment: {_TIME}")]
 
 Node = Annotated[str | None, about("A node's name.")]
+Limit = Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")]
+Cursor = Annotated[str | None, about("The nextCursor of the page before.")]
 SEVERAL = "Several take commas."
 REASONS = f"In any letter case. {SEVERAL}"
 
@@ -59,8 +61,8 @@ class WindowQuery(Query, kw_only=True, frozen=True):
 
 
 class ListQuery(WindowQuery, kw_only=True, frozen=True):
-    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")] = 100
-    cursor: Annotated[str | None, about("The nextCursor of the page before.")] = None
+    limit: Limit = 100
+    cursor: Cursor = None
 
 
 class ObjectQuery(Query, kw_only=True, frozen=True):

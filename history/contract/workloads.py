@@ -7,10 +7,13 @@ from history.contract.line import PlaceInLine
 from history.contract.question import (
     SEVERAL,
     At,
+    Cursor,
+    Limit,
     ListQuery,
     Namespace,
     Node,
     ObjectQuery,
+    Query,
     Question,
     about,
 )
@@ -50,6 +53,13 @@ class WorkloadsQuery(ListQuery, kw_only=True, frozen=True):
     jobs: Annotated[bool, about("One row for a job: none for its variants, copies or earlier slices.")] = (
         False
     )
+
+
+class LineQuery(Query, kw_only=True, frozen=True):
+    name: str
+    at: At = None
+    limit: Limit = 100
+    cursor: Cursor = None
 
 
 class Attempt(Wire):
@@ -178,4 +188,13 @@ WORKLOAD_PHASES = Question(
 )
 WORKLOAD = Question(
     "getWorkload", "/workloads/{uid}", "A Workload with its attempts", ObjectQuery, WorkloadDetail
+)
+
+
+LINE = Question(
+    "listLine",
+    "/cluster-queues/{name}/line",
+    "A ClusterQueue's pending Workloads in Kueue's order, and then those with no place in it",
+    LineQuery,
+    Page[WorkloadSummary],
 )

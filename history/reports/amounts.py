@@ -24,10 +24,13 @@ def hours_name(resource: str, others: Iterable[str] = ()) -> str:
     return f"{short.upper() if is_clear and short in ('cpu', 'gpu', 'tpu') else resource}-hours"
 
 
+def in_hours(resource: str, resource_seconds: float) -> float:
+    return resource_seconds / (3600 * (_GIB if is_bytes(resource) else 1))
+
+
 def format_hours(resource: str, resource_seconds: Sequence[float | None]) -> list[str]:
     """A column, with as many decimals as its largest figure needs. Only nothing is shown as 0."""
-    unit = 3600 * (_GIB if is_bytes(resource) else 1)
-    hours = [None if each is None else each / unit for each in resource_seconds]
+    hours = [None if each is None else in_hours(resource, each) for each in resource_seconds]
     largest = max(filter(None, hours), default=1)
     decimals = min(max(1, 3 - floor(log10(largest))), _MOST_DECIMALS)
     return ["" if each is None else _with_decimals(each, decimals) for each in hours]

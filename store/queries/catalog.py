@@ -20,7 +20,7 @@ from history.contract.status import STATUS
 from history.contract.timelines import OWNER_TIMELINE, POD_TIMELINE, WORKLOAD_TIMELINE
 from history.contract.what_if import WHAT_IF, WhatIf, WhatIfQuery
 from history.contract.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
-from history.contract.workloads import WORKLOAD, WORKLOAD_PHASES, WORKLOADS
+from history.contract.workloads import LINE, WORKLOAD, WORKLOAD_PHASES, WORKLOADS
 from store.postgres.database import Database
 from store.queries import events, lookup, pods, status, timelines
 from store.queries.admissions import list_admissions
@@ -39,6 +39,7 @@ from store.queries.reading.reader import Reader
 from store.queries.reporting import answerers as reports
 from store.queries.why import explanations
 from store.queries.workloads import listing as workloads
+from store.queries.workloads.line import list_line
 from store.queries.workloads.phases import list_workload_phases
 
 
@@ -53,6 +54,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     WORKLOADS: workloads.list_workloads,
     WORKLOAD_PHASES: list_workload_phases,
     WORKLOAD: workloads.get_workload,
+    LINE: list_line,
     WORKLOAD_TIMELINE: timelines.workload_timeline,
     PODS: pods.list_pods,
     POD: pods.get_pod,

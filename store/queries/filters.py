@@ -10,7 +10,7 @@ from history.contract.events import EventsQuery
 from history.contract.evictions import EvictionsQuery
 from history.contract.pods import PodsQuery
 from history.contract.question import Query, several
-from history.contract.workloads import WorkloadsQuery
+from history.contract.workloads import LineQuery, WorkloadsQuery
 from store.postgres.schema import evictions
 from store.queries.evictions.listing import preempted_by
 from store.queries.lookup import parties
@@ -33,6 +33,7 @@ _NOUNS = {
 }
 _NOUNS_BY_QUERY: dict[type[Query], dict[str, str]] = {
     WorkloadsQuery: {"name": _JOB},
+    LineQuery: {"name": "ClusterQueue"},
     PodsQuery: {"name": "Pod"},
     EventsQuery: {"name": "object", "kind": "kind"},
     ChangesQuery: {"name": "queue, Node or setting"},

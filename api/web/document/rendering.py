@@ -17,6 +17,7 @@ from history.journal.checkpoints import write_checkpoint
 from history.kubernetes.quantities import format_quantity
 from history.reports import amounts, money
 from history.reports.audit import wording
+from history.reports.audit.totals import queue_totals
 from history.times import format_duration, parse_zone
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -62,6 +63,7 @@ def render_document(audit: Audit) -> str:
         checkpoint=write_checkpoint(heads, audit.made_at).decode().strip(),
         scores=scores_of(audit),
         results=_by_queue(audit.results),
+        totals=queue_totals(audit.fairness.items, audit),
         by_resource=by_resource,
         hours=hours_table,
         lost_by_cause=_lost_by_cause,

@@ -1,17 +1,16 @@
 """The audit: its conclusion, then fairness, starvation, waits, who preempted whom, goodput and cost."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
-from math import ceil
+from functools import partial
 from typing import Any, NamedTuple
 
 from litestar import MediaType, Response
 
 from api.web.document.rendering import POLICY, hours_table, render_document
 from api.web.links import Value
-from api.web.pages.queues import chosen_resource
+from api.web.pages.choices import chosen_resource, is_blank
+from api.web.pages.matrix import matrices_of
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
 from history.contract.audit import AUDIT, Audit
@@ -26,10 +25,10 @@ from history.contract.usage import USAGE
 from history.contract.waits import WAITS
 from history.reports import money
 from history.reports.amounts import format_hours, scarcest_first
+from history.reports.audit.totals import queue_totals
+from history.times import NEVER, TICK
 
 _USUAL_WINDOW = timedelta(days=7)
-_MOST_IN_MATRIX = 20
-_SHADES = 4
 _FIGURES = "nominal", "used", "borrowed", "lent"
 _DOWNLOADS: dict[str, Question[Any, Any]] = {
     "fairness": FAIRNESS,
@@ -55,54 +54,37 @@ class _Side(NamedTuple):
     filters: dict[str, Value]
 
 
-@dataclass
-class _Matrix:
-    """A queue that is not known is None."""
-
-    preemptors: list[str | None]
-    victims: list[str | None]
-    counts: Counter[tuple[str | None, str | None]]
-    made: Counter[str | None]
-    suffered: Counter[str | None]
-
-    @property
-    def is_cut(self) -> bool:
-        return len(self.made) > len(self.preemptors) or len(self.suffered) > len(self.victims)
-
-    def shade(self, count: int) -> int:
-        return ceil(_SHADES * count / max(self.counts.values()))
-
-
 @page("/audit", "since", "until", "clusterQueue", "resource")
 def audit(visit: Visit) -> Response[str]:
-    window = visit.window(_USUAL_WINDOW)
-    scope: dict[str, Value] = window.bounds | visit.pick("clusterQueue")
-    fairness = visit.part(FAIRNESS, **scope)
-    preemptions, waits = visit.part(PREEMPTION_REPORT, **scope), visit.part(WAITS, **scope)
-    refuse_unknown_names(fairness, preemptions, waits)
+    window, queue, zone = visit.window(_USUAL_WINDOW), visit.given.get("clusterQueue"), visit.pick("timezone")
+    if not visit.clusters or is_blank(visit, window):
+        return render(visit, "audit.html", window=window, is_blank=True)
+    # The record may grow meanwhile, so the first answer settles the window for the rest, and for each link.
+    preemptions = visit.part(PREEMPTION_REPORT, since=window.start, until=window.until, clusterQueue=queue)
+    refuse_unknown_names(preemptions)
+    counted = None if isinstance(preemptions, Missing) else preemptions.until
+    until = counted or min(window.until or NEVER, visit.extent[1] + TICK)
+    bounds: dict[str, Value] = {"since": window.start, "until": until}
+    # What the record lacks of the time that was asked for counts against an audit.
+    audited = bounds | {"until": window.until or until} | zone
+    scope = bounds | {"clusterQueue": queue}
+    fairness, waits, goodput = (visit.part(each, **scope) for each in (FAIRNESS, WAITS, GOODPUT))
+    cost, answer = visit.part(COST, **scope, **zone), visit.part(AUDIT, **audited)
+    refuse_unknown_names(fairness, waits)
     rows = [] if isinstance(fairness, Missing) else fairness.items
-    resources = scarcest_first(row["resource"] for row in rows)
-    queue = visit.given.get("clusterQueue")
-    downloads = {
-        name: visit.links.api(question, **scope, cluster=visit.cluster, format="csv")
-        for name, question in _DOWNLOADS.items()
-    }
-    downloads["preemptions made"] = visit.links.api(
-        PREEMPTION_REPORT, **window.bounds, preemptorClusterQueue=queue, cluster=visit.cluster, format="csv"
-    )
-    zone = visit.pick("timezone")
-    downloads["cost"] = visit.links.api(COST, **scope, **zone, cluster=visit.cluster, format="csv")
-    for form in ("html", "json"):
-        downloads[form] = visit.links.api(AUDIT, **window.bounds, **zone, cluster=visit.cluster, format=form)
-    goodput, cost = visit.part(GOODPUT, **scope), visit.part(COST, **scope, **zone)
     spent = [] if isinstance(goodput, Missing) else goodput.items
-    resources = resources or scarcest_first(row["resource"] for row in spent)
+    resources = scarcest_first(row["resource"] for row in rows or spent)
     resource = chosen_resource(visit, resources)
+    totals = queue_totals(rows, None if isinstance(answer, Missing) else answer, resource)
+    visit.links.window = bounds
     return render(
         visit,
         "audit.html",
         window=window,
-        audit=visit.part(AUDIT, **window.bounds, **zone),
+        is_blank=False,
+        bounds=bounds,
+        last_moment=until - TICK,
+        audit=answer,
         goodput=goodput,
         spent=[row for row in spent if row["resource"] == resource],
         hours_table=hours_table,
@@ -111,31 +93,65 @@ def audit(visit: Visit) -> Response[str]:
         fairness=fairness,
         resources=resources,
         resource=resource,
-        accounts=_accounts([row for row in rows if row["resource"] == resource]),
+        totals=list(
+            zip(totals, _bars([each.figures | {"resource": each.resource} for each in totals]), strict=True)
+        ),
+        accounts=_bars([row for row in rows if row["resource"] == resource]),
+        queues_without=partial(_queues_without, resource),
         preemptions=preemptions,
         sides=[] if isinstance(preemptions, Missing) else _sides(preemptions, queue),
-        matrices={} if isinstance(preemptions, Missing) else _matrices(preemptions, queue),
+        matrices={} if isinstance(preemptions, Missing) else matrices_of(preemptions, queue),
         waits=waits,
-        downloads=downloads,
+        downloads=_downloads(visit, scope, audited),
         hours=lambda resource, seconds: format_hours(resource, [seconds])[0],
     )
 
 
-def _accounts(rows: Sequence[Row]) -> list[_UsageBar]:
-    if not rows:
-        return []
-    # Formatted together, so that all have the same decimals.
-    seconds = [row[f"{name}Seconds"] for row in rows for name in _FIGURES]
-    hours = iter(format_hours(rows[0]["resource"], seconds))
-    largest = max(filter(None, seconds), default=1)
+def _downloads(visit: Visit, scope: dict[str, Value], audited: dict[str, Value]) -> dict[str, str]:
+    def csv(question: Question[Any, Any], **more: Value) -> str:
+        units = None if question is STARVATION else "hours"
+        return visit.links.api(question, **scope | more, cluster=visit.cluster, format="csv", units=units)
+
+    return {
+        **{name: csv(question) for name, question in _DOWNLOADS.items()},
+        "totals": csv(FAIRNESS, groupBy="cluster,clusterQueue"),
+        "cost": csv(COST, **visit.pick("timezone")),
+        "preemptions made": csv(
+            PREEMPTION_REPORT, clusterQueue=None, preemptorClusterQueue=scope["clusterQueue"]
+        ),
+        **{
+            form: visit.links.api(AUDIT, **audited, cluster=visit.cluster, format=form)
+            for form in ("html", "json")
+        },
+    }
+
+
+def _queues_without(resource: str | None, rows: Sequence[Row]) -> list[str]:
+    """Those that a table of one resource leaves out."""
+    queues = {(row.get("cluster"), row["clusterQueue"]): False for row in rows}
+    queues |= {(row.get("cluster"), row["clusterQueue"]): True for row in rows if row["resource"] == resource}
+    several = len({cluster for cluster, _ in queues}) > 1
     return [
-        _UsageBar(
-            row,
-            {name: next(hours) for name in _FIGURES},
-            {name: round(100 * (row[f"{name}Seconds"] or 0) / largest, 2) for name in _FIGURES},
-        )
-        for row in rows
+        (name or "unknown") + (f" in {cluster}" if several else "")
+        for (cluster, name), has_it in queues.items()
+        if not has_it
     ]
+
+
+def _bars(rows: Sequence[Row]) -> list[_UsageBar]:
+    """Those of one resource have the same decimals and scale."""
+    bars = {}
+    for resource in {row["resource"] for row in rows}:
+        own = {number: row for number, row in enumerate(rows) if row["resource"] == resource}
+        seconds = [row[f"{name}Seconds"] for row in own.values() for name in _FIGURES]
+        hours, largest = iter(format_hours(resource, seconds)), max(filter(None, seconds), default=1)
+        for number, row in own.items():
+            bars[number] = _UsageBar(
+                row,
+                {name: next(hours) for name in _FIGURES},
+                {name: round(100 * (row[f"{name}Seconds"] or 0) / largest, 2) for name in _FIGURES},
+            )
+    return [bars[number] for number in sorted(bars)]
 
 
 def _sides(report: PreemptionReport, queue: str | None) -> list[_Side]:
@@ -145,27 +161,6 @@ def _sides(report: PreemptionReport, queue: str | None) -> list[_Side]:
         _Side(f"suffered by {queue}", report, {"clusterQueue": queue}),
         _Side(f"made by {queue}", report.made, {"preemptorClusterQueue": queue}),
     ]
-
-
-def _matrices(report: PreemptionReport, queue: str | None) -> dict[str, _Matrix]:
-    """By cluster, as queues of one name in two clusters have nothing to do with each other."""
-    # What a queue did to itself is on both sides.
-    made = [row for row in report.made.items if row["victimClusterQueue"] != queue] if report.made else []
-    matrices: dict[str, _Matrix] = defaultdict(lambda: _Matrix([], [], Counter(), Counter(), Counter()))
-    for row in report.items + made:
-        matrix = matrices[row.get("cluster") or report.coverage.clusters[0]]
-        preemptor, victim = row["preemptorClusterQueue"], row["victimClusterQueue"]
-        matrix.counts[preemptor, victim] += row["preemptions"]
-        matrix.made[preemptor] += row["preemptions"]
-        matrix.suffered[victim] += row["preemptions"]
-    for matrix in matrices.values():
-        matrix.preemptors, matrix.victims = _busiest(matrix.made), _busiest(matrix.suffered)
-    return dict(sorted(matrices.items()))
-
-
-def _busiest(counts: Counter[str | None]) -> list[str | None]:
-    names = [name for name, _ in counts.most_common(_MOST_IN_MATRIX)]
-    return sorted(names, key=lambda name: (name is None, name))
 
 
 def _as_document(answer: Audit) -> Response[str]:

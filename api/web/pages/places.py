@@ -7,6 +7,7 @@ from litestar import Response
 
 from api.web.charts.axis import Axis
 from api.web.charts.lanes import Lane, bars, marks, pod_spells
+from api.web.pages.choices import is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from api.web.wording import reference_to
@@ -15,6 +16,7 @@ from history.contract.places import PLACE_TIMELINES, withheld
 from history.contract.pods import PODS
 from history.contract.question import MOST_ITEMS
 from history.reports.places.losses import in_sentences
+from history.times import TICK
 
 _FIELDS = "since", "until", "at", "cursor"
 _USUAL_WINDOW = timedelta(hours=24)
@@ -36,15 +38,17 @@ def _place(visit: Visit, kind: str, name: str) -> Response[str]:
     """`at` only places the window."""
     question, window = PLACE_TIMELINES[kind], visit.window(_USUAL_WINDOW)
     place = visit.ask(question, name=name, **window.bounds, **visit.pick("cursor"), limit=_ENTRIES)
-    visit.cluster = place.subject.cluster
+    visit.cluster, visit.links.window = place.subject.cluster, {"since": visit.since, "until": visit.until}
+    exact = window.bounds | {"until": window.until or max(visit.extent[1] + TICK, window.start)}
     return render(
         visit,
         "place.html",
         place=place,
         window=window,
+        is_blank=is_blank(visit, window),
         sentences=in_sentences(place.summary, kind) if place.summary else [],
         withheld=withheld(place),
-        as_json=visit.links.api(question, name=name, **window.bounds, cluster=visit.cluster),
+        as_json=visit.links.api(question, name=name, **exact, cluster=visit.cluster),
         **_pods(visit, name, window) if kind == "Node" and place.summary else {},
     )
 

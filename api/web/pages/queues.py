@@ -9,6 +9,7 @@ from api.web.charts.axis import Axis
 from api.web.charts.lanes import Lane, bars, marks, phase_spells
 from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
+from api.web.pages.choices import chosen_resource, is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from history.contract.changes import CONFIG_CHANGES, ConfigChange
@@ -27,8 +28,7 @@ from history.contract.queues import (
 )
 from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE, UsageSeries
 from history.contract.wire import Page
-from history.contract.workloads import WORKLOAD_PHASES, WORKLOADS
-from history.errors import UsageError
+from history.contract.workloads import LINE, WORKLOAD_PHASES, WORKLOADS
 from history.reports.amounts import scarcest_first
 
 C = TypeVar("C", bound=Configured)
@@ -39,6 +39,7 @@ _MOST_LANES = 100
 _MOST_CHANGES = 50
 _RECENT_CHANGES = 15
 _MOST_QUEUES = 200
+_MOST_IN_LINE = 25
 _POINTS = 240
 
 
@@ -69,6 +70,8 @@ def cluster_queue(visit: Visit, name: str) -> Response[str]:
         "cluster_queue.html",
         **subject.usage(CLUSTER_QUEUE_USAGE),
         **subject.workloads(clusterQueue=name),
+        line=visit.related(LINE, name=name, at=subject.then, limit=_MOST_IN_LINE),
+        whole_line=visit.links.api(LINE, name=name, cluster=visit.cluster, at=subject.then, format="csv"),
         changes=subject.changes(),
         local_queues=visit.related(LOCAL_QUEUES, clusterQueue=name, at=subject.then, limit=_MOST_QUEUES),
         flavors=recorded_flavors(visit, subject.then) if detail else set(),
@@ -161,6 +164,7 @@ class _ConfiguredPage:
         ):
             raise detail.error
         self.detail, self.window = detail, visit.window(_USUAL_WINDOW)
+        visit.links.window = {"since": visit.since, "until": visit.until}
         self.axis = Axis(self.window.start, self.window.end, visit.zone)
         return detail
 
@@ -223,22 +227,13 @@ class _ConfiguredPage:
             absent_then=self.absent_then,
             then=self.then,
             window=self.window,
+            is_blank=is_blank(self.visit, self.window),
             axis=self.axis,
             edits=Lane("Config changes", [], marks(self.axis, "edit", edits)),
             own_changes=self.own_changes,
             most_changes=_MOST_CHANGES,
             **context,
         )
-
-
-def chosen_resource(visit: Visit, resources: list[str]) -> str | None:
-    """By default the first."""
-    resource = visit.given.get("resource")
-    if resource and resources and resource not in resources:
-        raise UsageError(
-            f"resource: there is no quota of {resource!r} here; there is of {', '.join(resources)}"
-        )
-    return resource or next(iter(resources), None)
 
 
 PAGES = index, cluster_queue, cohort, local_queue, flavor

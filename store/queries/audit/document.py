@@ -108,7 +108,9 @@ def _window(reader: Reader, query: AuditQuery) -> Period:
     recorded = recorded_window(reader.records.values(), query.since, query.until)
     if not recorded:
         raise NotFoundError("nothing is on record, so there is nothing to audit")
-    return query.since or recorded[0], query.until or recorded[1]
+    since = query.since or recorded[0]
+    # One that begins after the record's end would have no length.
+    return since, query.until or (recorded[1] if since < recorded[1] else max(since, reader.now))
 
 
 def _check_names(reader: Reader, objectives: Objectives) -> None:

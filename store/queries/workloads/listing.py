@@ -43,7 +43,7 @@ _EVICTIONS = """
 
 
 def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummary]:
-    statement = _select_as_of(query.at) if query.at else _select_as_last_seen()
+    statement = select_as_of(query.at) if query.at else _select_as_last_seen()
     statement = statement.where(
         reader.visible(workloads, "Workload", query.namespace), *workload_filters(reader, query)
     )
@@ -61,7 +61,7 @@ def list_workloads(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadSummar
         lambda: list(candidates(reader, query)),
     )
     coverage = reader.coverage(("Workload",), query.at or query.since, query.at or query.until)
-    return Page(_summaries(reader, rows, whole_jobs=query.jobs), cursor, coverage)
+    return Page(summaries(reader, rows, whole_jobs=query.jobs), cursor, coverage)
 
 
 def _select_as_last_seen() -> Select[Any]:
@@ -70,7 +70,7 @@ def _select_as_last_seen() -> Select[Any]:
     )
 
 
-def _select_as_of(at: datetime) -> Select[Any]:
+def select_as_of(at: datetime) -> Select[Any]:
     """The same columns, with nothing in them that came later."""
     own, then = workloads.c, Revised(workloads, objects)
     # Not `holds_at`: through its index, each Workload could be compared with a whole backlog.
@@ -109,15 +109,22 @@ def _eviction_counts(reader: Reader, rows: Sequence[Row[Any]]) -> Counter[Key]:
     return counts
 
 
-def _summaries(
-    reader: Reader, rows: Sequence[Row[Any]], *, whole_jobs: bool = False
+def summaries(
+    reader: Reader,
+    rows: Sequence[Row[Any]],
+    *,
+    whole_jobs: bool = False,
+    prospects: dict[Key, Prospects] | None = None,
 ) -> list[WorkloadSummary]:
     """With `whole_jobs`, the counts of a slice are those of its job."""
     known = references(reader, ((row.cluster, row.uid) for row in rows))
     siblings, causes = other_slices(reader, rows), causes_of_variants(reader, rows)
     evicted = _eviction_counts(reader, [*rows, *chain(*siblings.values())])
     counted = {(row.cluster, row.uid): [row, *siblings[row.cluster, row.uid] * whole_jobs] for row in rows}
-    prospects = prospects_of(reader, [known[row.cluster, row.uid] for row in rows if row.state == "pending"])
+    if prospects is None:
+        prospects = prospects_of(
+            reader, [known[row.cluster, row.uid] for row in rows if row.state == "pending"]
+        )
     return [
         WorkloadSummary(
             **asdict(known[row.cluster, row.uid]),
@@ -163,7 +170,7 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
     others = [each for each in job.all if (each.cluster, each.uid) != (cluster, uid)]
     parts = [part_of_job(reader, job, each, versions_of(reader, each)) for each in others]
     return WorkloadDetail(
-        **asdict(_summaries(reader, [row])[0]),
+        **asdict(summaries(reader, [row])[0]),
         flavors=own.attempts[-1].flavors if own.attempts else [],
         annotations=row.annotations,
         pod_sets=_pod_sets(state) if state else [],

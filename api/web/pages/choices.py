@@ -1,0 +1,15 @@
+"""What a page does when the reader's window or resource has nothing to show."""
+
+from api.web.visit import ChartWindow, Visit
+
+
+def is_blank(visit: Visit, window: ChartWindow) -> bool:
+    """Then `blank_window.html` takes the place of all that is about the window."""
+    was_chosen = bool(visit.clusters and (visit.since or visit.until))
+    return was_chosen and (window.start >= window.end or window.start > visit.extent[1])
+
+
+def chosen_resource(visit: Visit, resources: list[str]) -> str | None:
+    """The reader's if it is among these, or else the first. A tab stays chosen while the filters change."""
+    resource = visit.given.get("resource")
+    return resource if resource in resources else next(iter(resources), None)
