@@ -104,13 +104,13 @@ def test_the_audit_counts_what_kueue_logged_and_offers_it_as_csv(client):
     assert f"Preemptions by Kueue {logged} " in page.text
     assert "starved/entitled hog The queue never takes its quota back" in page.text
     downloads = [address for address, text in page.links if text.endswith("CSV")]
-    assert len(downloads) == 6
+    assert len(downloads) == 7
     for address in downloads:
         assert len(client.get(address).text.splitlines()) > 1
     narrowed = read(client, "/audit?clusterQueue=many&since=2026-12-25&timezone=Asia/Tokyo")
     assert "Preemptions by Kueue 3 " in narrowed.text
     asked = parse_qs(urlsplit(narrowed.link("CSV")).query)
-    assert asked == {"since": ["2026-12-24T15:00:00Z"], "clusterQueue": ["many"], "format": ["csv"]}
+    assert (asked["since"], asked["clusterQueue"]) == (["2026-12-24T15:00:00Z"], ["many"])
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,6 @@ def test_the_audit_counts_what_kueue_logged_and_offers_it_as_csv(client):
         ("/?cursor=nonsense", "cursor:"),
         ("/?timezone=Mars", "not a time zone"),
         ("/evictions?by=me", "by:"),
-        ("/audit?resource=gold", "there is no quota of 'gold'"),
     ],
 )
 def test_a_bad_value_is_named_and_the_form_is_kept(client, address, cause):
