@@ -9,7 +9,7 @@ import click
 
 from bench import ageing, archives, bulk, feed, live, maintenance, questions, replay
 from bench.rig import Rig, query
-from store.postgres.embedded import embedded_postgres
+from store.embedded.server import embedded_postgres
 
 PARTS = {
     "import": archives.measure,

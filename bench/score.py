@@ -12,8 +12,8 @@ from history.contract.access import Access
 from history.kubernetes.rules import Rules
 from history.times import EPOCH
 from ingest.files import RefusedFileError, import_file
+from store.embedded.server import embedded_postgres
 from store.postgres.database import Database
-from store.postgres.embedded import embedded_postgres
 from store.queries.reading.reader import Reader
 from store.queries.snapshots import sweep_of
 

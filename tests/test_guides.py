@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from store.postgres.embedded import embedded_postgres, postgres_programs
+from store.embedded.server import embedded_postgres, postgres_programs
 from tests.compatibility.release import RELEASES
 from tests.support.commands import serving
 from tests.support.manual import CHECKOUT, execute, follow, is_shown_as

@@ -14,8 +14,8 @@ from cli.wiring import options
 from cli.wiring.running import run_until_stopped
 from cli.wiring.storage import Storage, storage_options
 from history.errors import HistoryError, UsageError
-from store.postgres.embedded import postgres_programs
-from store.postgres.relay import READER, Relay
+from store.embedded.relay import READER, Relay
+from store.embedded.server import postgres_programs
 
 # A stray statement should not change the record. `SET default_transaction_read_only = off` lifts it.
 _PSQL_SETTINGS = "-c default_transaction_read_only=on -c search_path=reporting"

@@ -39,9 +39,9 @@ class Storage:
         """Whatever its schema. A folder gets a Postgres only if `create` allows."""
         import structlog
 
+        from store.embedded.keeper import CLUSTER
+        from store.embedded.server import EmbeddedPostgresError, embedded_postgres
         from store.postgres.database import Database
-        from store.postgres.embedded import EmbeddedPostgresError, embedded_postgres
-        from store.postgres.embedded_keeper import CLUSTER
 
         if not structlog.is_configured():
             # Its default is standard output, where the answer goes.

@@ -22,8 +22,8 @@ from ingest.files.interpreting.interpreter import ForeignRecordError, Interprete
 from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record, WatchLine
 from ingest.files.window import Window
 from store.postgres.database import Database
+from store.recording.recorded import covered_until, recorded_restores
 from store.recording.recorder import record
-from store.recording.streams import covered_until, recorded_restores
 
 # A file that begins with this many records of no known sort is itself of another sort.
 _MOST_FOREIGN = 100

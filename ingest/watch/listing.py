@@ -15,7 +15,7 @@ from ingest.kubernetes.discovery import Resource
 from ingest.kubernetes.pace import Backoff
 from ingest.watch.intake import Intake
 from ingest.watch.source import Source
-from store.recording.streams import live_uids, refs_of
+from store.recording.recorded import live_uids, refs_of
 
 log = structlog.get_logger()
 

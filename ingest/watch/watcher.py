@@ -28,7 +28,8 @@ from ingest.watch.source import Source
 from ingest.watch.writer import Rejection, Writer
 from store.postgres.database import Database
 from store.recording.leadership import DeposedError, Lease, Term, claim_name
-from store.recording.streams import Position, recorded_kubernetes_version, recorded_restores
+from store.recording.recorded import recorded_kubernetes_version, recorded_restores
+from store.recording.streams import Position
 
 T = TypeVar("T")
 

@@ -14,11 +14,11 @@ from history.errors import HistoryError
 from history.journal.observations import Observation
 from ingest.kubernetes.pace import Backoff, wait_for
 from ingest.kubernetes.stats import Stats
-from store.postgres.database import Database, SchemaError
+from store.postgres.database import Database, SchemaError, is_refusal_of_data
 from store.recording.committer import Committer
 from store.recording.leadership import DeposedError, Term
 from store.recording.offers import Offer, offer_of
-from store.recording.streams import Position, is_refusal_of_data
+from store.recording.streams import Position
 
 log = structlog.get_logger()
 

@@ -113,8 +113,7 @@ def keep_digests(
 class Runs:
     """Gathers the digests of entries that are left out, in order, into runs."""
 
-    def __init__(self, pruned_by: int | None = None) -> None:
-        self._pruned_by = pruned_by
+    def __init__(self) -> None:
         self._first_seq = 0
         self._digests: list[bytes] = []
 
@@ -129,4 +128,4 @@ class Runs:
 
     def end(self) -> list[LeftOut]:
         digests, self._digests = self._digests, []
-        return [LeftOut(self._first_seq, b"".join(digests), self._pruned_by)] if digests else []
+        return [LeftOut(self._first_seq, b"".join(digests), None)] if digests else []

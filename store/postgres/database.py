@@ -36,6 +36,9 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+_OLDEST_POSTGRES = 15
+# SQLSTATE classes: bad data, a broken constraint, a limit such as the size of an index row.
+_REFUSALS_OF_DATA = ("22", "23", "54")
 _OF_ITS_OWN = "Give kueue-history a database of its own."
 _MISSING = psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn
 _TAKEN = psycopg.errors.DuplicateSchema, psycopg.errors.DuplicateTable, psycopg.errors.DuplicateFunction
@@ -157,7 +160,7 @@ class Database:
         with self.writing() as connection:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _CREATION_LOCK})
             if self.revision() is None:
-                _check_vacant(connection)
+                _check_suitable(connection)
                 revisions.apply(connection)
                 staging.create(connection)
                 staging.swap(connection)
@@ -184,7 +187,9 @@ class Database:
             raise OutdatedError("an earlier release made this database: run `kueue-history migrate`")
 
 
-def _check_vacant(connection: Connection) -> None:
+def _check_suitable(connection: Connection) -> None:
+    if (major := (connection.dialect.server_version_info or (0,))[0]) < _OLDEST_POSTGRES:
+        raise SchemaError(f"this server is Postgres {major}: use {_OLDEST_POSTGRES} or later")
     encoding = connection.scalar(text("SHOW server_encoding"))
     # Any other would refuse some message one day, and its batch with it.
     if encoding not in ("UTF8", "SQL_ASCII"):
@@ -222,3 +227,15 @@ def translated_errors() -> Iterator[None]:
         if isinstance(error, down) or isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
             raise UnavailableError(f"Postgres is unavailable: {reason}") from error
         raise
+
+
+def sqlstate(error: BaseException | None) -> str:
+    """Postgres's code for an error of the driver. A lost connection gets one too."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    lost = isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError)
+    return getattr(cause, "sqlstate", None) or ("08006" if lost else "")
+
+
+def is_refusal_of_data(error: HistoryError) -> bool:
+    """Whether Postgres is well, and would refuse the same rows again."""
+    return sqlstate(error.__cause__).startswith(_REFUSALS_OF_DATA)

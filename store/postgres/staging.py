@@ -41,7 +41,7 @@ def _plain(names: Iterable[str]) -> list[str]:
     return [name[:] for name in names]
 
 
-_NAMES = _plain([*(table.name for table in _TABLES), *schema.FORMER_PROJECTIONS])
+_NAMES = _plain(table.name for table in _TABLES)
 
 
 def home_schema(connection: Connection) -> str:

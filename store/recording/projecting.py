@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import psycopg
 import structlog
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from history.journal.observations import identity, subject_of
 from history.times import EPOCH
@@ -18,6 +16,7 @@ from store.journal import codec
 from store.journal.blocks import StoredEntry
 from store.journal.entries import JournalEntry, after, earliest_after, set_aside_among
 from store.postgres import bulk
+from store.postgres.database import sqlstate
 from store.postgres.schema import PROJECTIONS_VERSION
 from store.projections.batch import project
 
@@ -88,7 +87,7 @@ def project_at_once(
                 project(connection, cluster, entries)
             return in_step
     except Exception as error:
-        if _sqlstate(error).startswith(_OF_THE_SERVER):
+        if sqlstate(error).startswith(_OF_THE_SERVER):
             raise
         return False
 
@@ -131,7 +130,7 @@ def catch_up(connection: Connection, cluster: str, most: int, seconds: float) ->
             if stored := after(connection, cluster, standing.position, most):
                 project_what_can_be(connection, cluster, stored, standing.position, seconds)
     except Exception as error:
-        if _sqlstate(error).startswith(_OF_THE_SERVER):
+        if sqlstate(error).startswith(_OF_THE_SERVER):
             raise
         _complain(error, cluster=cluster)
 
@@ -146,7 +145,7 @@ def _failure_of(connection: Connection, cluster: str, entries: Sequence[JournalE
         with connection.begin_nested():
             project(connection, cluster, entries)
     except Exception as error:
-        if _sqlstate(error).startswith((*_OF_THE_SERVER, _OF_THE_TABLES)):
+        if sqlstate(error).startswith((*_OF_THE_SERVER, _OF_THE_TABLES)):
             raise
         return error
     return None
@@ -167,12 +166,6 @@ def _advance(
             since=min(skipped, default=None),
         )
     )
-
-
-def _sqlstate(error: Exception) -> str:
-    cause = error.orig if isinstance(error, DBAPIError) else error
-    lost = isinstance(cause, psycopg.OperationalError | psycopg.InterfaceError)
-    return getattr(cause, "sqlstate", None) or ("08006" if lost else "")
 
 
 def _complain(error: Exception, **what: object) -> None:

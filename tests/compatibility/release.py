@@ -12,7 +12,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from store.postgres.embedded import postgres_programs
+from store.embedded.server import postgres_programs
 from tests.compatibility.answers import answers_of, write_answers
 from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface

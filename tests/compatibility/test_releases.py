@@ -10,8 +10,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from api.openapi import document
+from store.embedded.server import postgres_programs
 from store.postgres import schema
-from store.postgres.embedded import postgres_programs
 from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface
 from tests.compatibility.release import RELEASES, SCRAPED, answers, usage

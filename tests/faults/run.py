@@ -30,8 +30,8 @@ from history.kubernetes.kinds import KUEUE_GROUP
 from history.kubernetes.rules import Rules
 from ingest.watch import listing
 from ingest.watch.watcher import Watcher
+from store.embedded.server import embedded_postgres
 from store.postgres.database import Database
-from store.postgres.embedded import embedded_postgres
 from tests.support.control_plane import ControlPlane, wait_for
 from tests.support.flow import Flow, outside_gaps
 from tests.support.histories import Recorded

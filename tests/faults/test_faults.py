@@ -16,8 +16,8 @@ from sqlalchemy import delete, func, select
 
 from history.journal.observations import Absence
 from ingest.watch import writer
+from store.embedded.server import embedded_postgres
 from store.postgres import schema, tables
-from store.postgres.embedded import embedded_postgres
 from tests.support.control_plane import ControlPlane, wait_for
 from tests.support.flow import Flow
 from tests.support.histories import Recorded

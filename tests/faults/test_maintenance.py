@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 from history.contract.journal import JOURNAL
+from store.embedded.server import postgres_programs
 from store.journal import codec, entries, sealing
 from store.maintenance import prune, rebuild
 from store.maintenance.migrate import upgrade
@@ -23,7 +24,6 @@ from store.maintenance.upkeep import settle
 from store.maintenance.verify import verify
 from store.postgres import bulk
 from store.postgres.database import Database
-from store.postgres.embedded import postgres_programs
 from store.queries.catalog import History
 from store.queries.reading.paging import encode_cursor
 from tests.compatibility.release import RELEASES

@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 from psycopg import pq
 
-from store.postgres.embedded import embedded_postgres, postgres_programs
+from store.embedded.server import embedded_postgres, postgres_programs
 from tests.support.control_plane import Child, free_port, wait_for
 from tests.support.tools import tool
 

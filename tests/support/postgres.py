@@ -11,8 +11,8 @@ import docker
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from store.embedded.server import NEW_MAJOR_VERSION, embedded_postgres
 from store.postgres.database import Database
-from store.postgres.embedded import NEW_MAJOR_VERSION, embedded_postgres
 
 SERVER_VARIABLE = "KUEUE_HISTORY_TEST_POSTGRES"
 _TEMPLATE = f"template_{uuid.uuid4().hex}"

@@ -10,11 +10,10 @@ from history.errors import HistoryError
 from history.journal.observations import Observation
 from history.kubernetes.objects import Workload
 from ingest.files.records import LARGEST_OBJECT, TOO_MUCH, DamagedRecordError
-from store.postgres.database import Database
+from store.postgres.database import Database, is_refusal_of_data
 from store.recording.committer import Committer
 from store.recording.offers import Offer, offer_of
 from store.recording.recorder import record_offers
-from store.recording.streams import is_refusal_of_data
 
 _BATCH_OBSERVATIONS = 10_000
 # In memory, where each value takes about this much beside its text.

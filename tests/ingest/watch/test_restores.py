@@ -11,7 +11,8 @@ from history.journal.epochs import Restore
 from ingest.kubernetes.discovery import Resource
 from ingest.watch.progress import Progress
 from ingest.watch.witnesses import is_contradicted, question, with_witness
-from store.recording.streams import Position, Witness, recorded_restores
+from store.recording.recorded import recorded_restores
+from store.recording.streams import Position, Witness
 from tests.support.builders import Scene, moment
 from tests.support.control_plane import ControlPlane, ref, wait_for
 from tests.support.watching import BRISK, gaps, is_following, sightings, workload

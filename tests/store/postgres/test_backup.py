@@ -5,7 +5,7 @@ import subprocess
 import httpx
 import pytest
 
-from store.postgres.embedded import embedded_postgres, postgres_programs
+from store.embedded.server import embedded_postgres, postgres_programs
 from tests.support.commands import run, run_json, serving
 from tests.support.histories import RECORDINGS
 

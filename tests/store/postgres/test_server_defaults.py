@@ -32,3 +32,8 @@ def test_unusual_defaults_are_overridden(recording, database_url, tmp_path):
     assert run_json("evictions", "--database-url", database_url) == run_json(
         "evictions", "--database-url", usual.url
     )
+
+
+def test_a_server_that_is_too_old_is_refused_by_its_version(database_url, monkeypatch):
+    monkeypatch.setattr("store.postgres.database._OLDEST_POSTGRES", 99)
+    assert "use 99 or later" in run("migrate", "--database-url", database_url, exit_code=1).stderr

@@ -17,9 +17,9 @@ from history.contract.workloads import WORKLOAD
 from history.journal.chain import TamperingError, digest, next_link
 from history.journal.observations import Observation
 from history.kubernetes.events import Event
+from store.embedded.server import postgres_programs
 from store.journal import codec
 from store.maintenance.verify import verify
-from store.postgres.embedded import postgres_programs
 from store.recording.recorder import record
 from tests.compatibility.release import RELEASES
 from tests.support.builders import Scene, moment, stamp

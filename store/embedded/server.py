@@ -1,7 +1,7 @@
 """A real Postgres in a data directory, shared by every process that asks for it.
 
 No user owns the server. Each holds a shared lock on `users.lock`, which the kernel drops however the user
-ends. A detached keeper (`embedded_keeper`) runs Postgres until it can take that lock for itself. The keeper
+ends. A detached process, `keeper.py`, runs Postgres until it can take that lock for itself. The keeper
 and all Postgres processes hold `server.lock`, so whoever finds it free may safely start a new server.
 """
 
@@ -18,7 +18,7 @@ from pathlib import Path
 
 from psycopg import pq
 
-from store.postgres import embedded_keeper as keeper
+from store.embedded import keeper
 
 NEW_MAJOR_VERSION = "18"
 _INSTALLATIONS = {"16": "pginstall", "18": "pginstall18"}

@@ -12,13 +12,13 @@ import psutil
 import psycopg
 import pytest
 
-from store.postgres import embedded
-from store.postgres.embedded import EmbeddedPostgresError, embedded_postgres, postgres_programs
+from store.embedded import server
+from store.embedded.server import EmbeddedPostgresError, embedded_postgres, postgres_programs
 
 # Prints its URL, waits for its input to end or for Ctrl-C, and then commits.
 USER = """
 import signal, sys, pathlib, psycopg
-from store.postgres.embedded import embedded_postgres
+from store.embedded.server import embedded_postgres
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with embedded_postgres(pathlib.Path(sys.argv[1]), durable=False) as url, psycopg.connect(url) as connection:
     try:
@@ -36,7 +36,7 @@ def start_user():
     def start(data_dir):
         user = subprocess.Popen(
             [sys.executable, "-c", USER, data_dir],
-            cwd=Path(embedded.__file__).parents[2],
+            cwd=Path(server.__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -186,7 +186,7 @@ def test_lock_files_that_name_a_reused_process_id_are_cleared(data_dir):
 
 def test_a_data_directory_keeps_its_major_version(tmp_path, monkeypatch):
     with monkeypatch.context() as older_release:
-        older_release.setattr(embedded, "NEW_MAJOR_VERSION", "16")
+        older_release.setattr(server, "NEW_MAJOR_VERSION", "16")
         (tmp_path / "postgres.new/left-by-an-interrupted-start").mkdir(parents=True)
         with embedded_postgres(tmp_path, durable=False):
             pass

@@ -1,6 +1,6 @@
 """The process that runs the embedded Postgres for as long as it has users.
 
-`store.embedded` starts this file as a script. It needs only the standard library, so it starts quickly.
+`server.py` starts this file as a script. It needs only the standard library, so it starts quickly.
 """
 
 import ctypes
