@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from history.contract.preemptions import UNTIL_EVICTION
 from history.contract.question import Query, Question
 from history.reports.amounts import hours_name, in_hours
 
@@ -70,7 +71,7 @@ def _is_group(column: str) -> bool:
 def _in_hours(column: str, unit: str) -> str:
     figure, _, resource = column.partition("ResourceSeconds.")
     if resource:
-        return f"{figure} ({unit})"
+        return f"{'heldUntilEviction' if column.startswith(UNTIL_EVICTION) else figure} ({unit})"
     return (
         re.sub("(?:Resource)?Seconds$", "ResourceHours", column)
         .replace("resourceR", "r")

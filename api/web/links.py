@@ -1,7 +1,7 @@
 """The addresses of pages. Each keeps the reader's cluster and time zone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -44,6 +44,8 @@ class Links:
     given: Mapping[str, str]
     # With one cluster on record, addresses are shorter without its name.
     several_clusters: bool = False
+    # A page sets it to have its window in its links to queues, cohorts and Nodes.
+    window: Mapping[str, Value] = field(default_factory=dict)
 
     def to(self, path: str, cluster: str | None = None, **parameters: Value) -> str:
         kept = {
@@ -74,7 +76,10 @@ class Links:
         self, kind: str, name: str, cluster: str, at: datetime | None = None, namespace: str | None = None
     ) -> str:
         """A queue, cohort, flavor or Node as it was `at` that moment."""
-        return self.to(f"/{_FOLDERS[kind]}/{quote(name, safe='')}", cluster, namespace=namespace, at=at)
+        window = {} if kind == "ResourceFlavor" else self.window
+        return self.to(
+            f"/{_FOLDERS[kind]}/{quote(name, safe='')}", cluster, namespace=namespace, at=at, **window
+        )
 
     def api(self, question: Question[Any, Any], **parameters: Value) -> str:
         in_path = {name: quote(str(parameters.pop(name)), safe="") for name in question.path_parameters}

@@ -12,7 +12,7 @@ from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
 from history.contract.preemptions import (
-    INTERRUPTED,
+    LOST,
     PREEMPTION_REPORT,
     PreemptionReport,
     PreemptionReportQuery,
@@ -78,14 +78,14 @@ def _show(session: Session, report: PreemptionReport) -> None:
         [step_name(session, report, row), *(row[name] or "?" for name in report.group_by)] for row in rows
     ]
     counts = [(name.upper(), [str(row[name]) for row in rows]) for name in _COUNTS]
-    hours = _hours([row[INTERRUPTED] for row in rows])
+    hours = _hours([row[LOST] for row in rows])
     # The totals and the violations follow anyway.
     lesser = (header for header, _ in reversed(hours[1:]))
     spare = "CONSISTENT", *lesser, "VICTIMS", "UNDETERMINED", "VIOLATIONS"
     figures_table([(report.step or "").upper(), *headers], names, counts + hours, spare)
     say()
     if hours:
-        say("The hours are the quota that victims had held in the attempts that were cut short.")
+        say("The hours are lost time: all the quota that victims held in the attempts that were cut short.")
     say(
         f"In all {totals.preemptions}: {totals.consistent} consistent with Kueue's rules, "
         f"{totals.undetermined} undetermined, {totals.violations} in violation."
@@ -116,7 +116,7 @@ def _show_repeats(session: Session, report: PreemptionReport) -> None:
                 (_cluster(session, each.victim), each.victim.label, session.time(each.last_at))
                 for each in victims
             ],
-            [times, *_hours([each.interrupted_resource_seconds for each in victims])],
+            [times, *_hours([each.lost_resource_seconds for each in victims])],
         )
     if report.loops:
         _heading("Preempting one another", report.totals.loops)

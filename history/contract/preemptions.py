@@ -11,7 +11,9 @@ from history.contract.question import Question, about
 from history.contract.report import Report, ReportQuery, report_to_csv
 from history.contract.wire import Reference, Wire
 
-INTERRUPTED = "interruptedResourceSeconds"
+LOST = "lostResourceSeconds"
+# It stops at the eviction, and is not goodput's field of that name. No table or page shows it.
+UNTIL_EVICTION = "interruptedResourceSeconds"
 
 
 class PreemptionReportQuery(ReportQuery, kw_only=True, frozen=True):
@@ -43,7 +45,8 @@ class PreemptionTotals(Wire):
     # Workloads that were preempted more than once, and rings of Workloads that preempted one another.
     repeat_victims: int
     loops: int
-    # By resource: what victims had held, from reservation to eviction, in the attempts that were cut short.
+    # By resource: the sum of the preemptions' `lost`, and the part of their attempts before the eviction.
+    lost_resource_seconds: dict[str, float]
     interrupted_resource_seconds: dict[str, float]
 
 
@@ -52,6 +55,7 @@ class RepeatVictim(Wire):
     preemptions: int
     first_at: datetime
     last_at: datetime
+    lost_resource_seconds: dict[str, float]
     interrupted_resource_seconds: dict[str, float]
 
 
@@ -79,10 +83,14 @@ class PreemptionReport(Report, kw_only=True):
 
 def preemptions_to_csv(report: PreemptionReport) -> str:
     """With a column for each resource, so that a spreadsheet can add them up."""
-    names = {f"{INTERRUPTED}.{each}": each for each in sorted(report.totals.interrupted_resource_seconds)}
-    columns = [*(name for name in report.columns if name != INTERRUPTED), *names]
+    totals = {
+        UNTIL_EVICTION: report.totals.interrupted_resource_seconds,
+        LOST: report.totals.lost_resource_seconds,
+    }
+    names = {f"{figure}.{each}": (figure, each) for figure in totals for each in sorted(totals[figure])}
+    columns = [*(name for name in report.columns if name not in totals), *names]
     items = [
-        row | {name: row[INTERRUPTED].get(resource, 0.0) for name, resource in names.items()}
+        row | {name: row[figure].get(resource, 0.0) for name, (figure, resource) in names.items()}
         for row in report.items
     ]
     return report_to_csv(replace(report, columns=columns, items=items))

@@ -22,13 +22,13 @@ class WhatIfQuery(WindowQuery, kw_only=True, frozen=True):
 
 
 class Figures(Wire):
-    """The last two are by resource: all the quota held, and what victims held up to their preemption."""
+    """The last two are by resource: all the quota held, and all that preempted attempts held."""
 
     pending_seconds: float
     preemptions: int
     finished: int
     resource_seconds: dict[str, float]
-    interrupted_resource_seconds: dict[str, float]
+    lost_resource_seconds: dict[str, float]
 
 
 class Directions(Wire):
@@ -36,7 +36,7 @@ class Directions(Wire):
     preemptions: Direction
     finished: Direction
     resource_seconds: dict[str, Direction]
-    interrupted_resource_seconds: dict[str, Direction]
+    lost_resource_seconds: dict[str, Direction]
 
 
 class Course(Wire):

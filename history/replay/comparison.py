@@ -70,7 +70,7 @@ def compare(
 def _names(resources: list[str]) -> list[Name]:
     names: list[Name] = [("pendingSeconds", ""), ("preemptions", ""), ("finished", "")]
     names += [("resourceSeconds", each) for each in resources]
-    return names + [("interruptedResourceSeconds", each) for each in resources]
+    return names + [("lostResourceSeconds", each) for each in resources]
 
 
 def _misfit(curves: _Curves) -> float:
@@ -124,7 +124,7 @@ def _rounded(name: Name, value: float) -> float:
 def _fields(values: dict[Name, Any]) -> list[Any]:
     by_resource = [
         {resource: value for (figure, resource), value in values.items() if figure == wanted}
-        for wanted in ("resourceSeconds", "interruptedResourceSeconds")
+        for wanted in ("resourceSeconds", "lostResourceSeconds")
     ]
     return [*(value for (_, resource), value in values.items() if not resource), *by_resource]
 

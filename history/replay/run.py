@@ -34,6 +34,8 @@ class _Job:
         self.info = arrival.info
         self.queue = arrival.queue
         self.pending_since: float | None = None
+        # While it stops for a preemption.
+        self.preempted_at: float | None = None
         self.absence: Absence | None = None
         self.attempts = self.evictions = 0
         # Raised when it gives up its quota, which cancels the timers of that attempt.
@@ -139,6 +141,7 @@ class Run:
     def _finish(self, job: _Job, turn: int | None = None) -> None:
         if turn in (None, job.turn) and not job.is_over:
             self.tally.finished[job.queue].append(self._now)
+            job.preempted_at = None
             self._leave(job)
 
     def _leave(self, job: _Job) -> None:
@@ -252,14 +255,15 @@ class Run:
     def _stop_holding(self, job: _Job) -> None:
         for held, start, end in self._periods(job):
             self.tally.hold(job.queue, held.usage, start, end)
-        job.sizes, job.turn = [], job.turn + 1
+            if job.preempted_at is not None:
+                self.tally.lose(job.queue, held.usage, end - start, job.preempted_at)
+        job.sizes, job.turn, job.preempted_at = [], job.turn + 1, None
 
     # Evictions.
 
     def _preempt(self, job: _Job) -> None:
         self.tally.preemptions[job.queue].append(self._now)
-        for held, start, end in self._periods(job):
-            self.tally.interrupt(job.queue, held.usage, end - start, self._now)
+        job.preempted_at = self._now
         reserved_at = job.sizes[0][0]
         job.streak = job.streak + (self._news_at < reserved_at) if self._now - reserved_at < _SOON else 0
         if job.streak > _LONGEST_STREAK:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from history.kubernetes.specs import Slot, from_units
 
-Figure = Literal["pendingSeconds", "preemptions", "finished", "resourceSeconds", "interruptedResourceSeconds"]
+Figure = Literal["pendingSeconds", "preemptions", "finished", "resourceSeconds", "lostResourceSeconds"]
 # (ClusterQueue, figure, resource). The first three figures have no resource.
 Key = tuple[str, Figure, str]
 # The total up to each edge of the window's steps.
@@ -50,15 +50,15 @@ class Tally:
         self.loops: set[str] = set()
         # By queue and resource: each start, end and amount, and each moment and resource-seconds.
         self._held: dict[tuple[str, str], list[float]] = defaultdict(list)
-        self._interrupted: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._lost: dict[tuple[str, str], list[float]] = defaultdict(list)
 
     def hold(self, queue: str, usage: Mapping[Slot, int], start: float, end: float) -> None:
         for (_, resource), units in usage.items():
             self._held[queue, resource] += start, end, units
 
-    def interrupt(self, queue: str, usage: Mapping[Slot, int], seconds: float, at: float) -> None:
+    def lose(self, queue: str, usage: Mapping[Slot, int], seconds: float, at: float) -> None:
         for (_, resource), units in usage.items():
-            self._interrupted[queue, resource] += at, units * seconds
+            self._lost[queue, resource] += at, units * seconds
 
     def curves(self, edges: Curve) -> Curves:
         found: Curves = {}
@@ -71,9 +71,9 @@ class Tally:
         for (queue, resource), flat in self._held.items():
             units = time_curve(edges, *_columns(flat, 3))
             found[queue, "resourceSeconds", resource] = units * from_units(resource, 1)
-        for (queue, resource), flat in self._interrupted.items():
+        for (queue, resource), flat in self._lost.items():
             units = count_curve(edges, *_columns(flat, 2))
-            found[queue, "interruptedResourceSeconds", resource] = units * from_units(resource, 1)
+            found[queue, "lostResourceSeconds", resource] = units * from_units(resource, 1)
         return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from history.contract.preemptions import INTERRUPTED, Loop, PreemptionTotals, RepeatVictim
+from history.contract.preemptions import LOST, UNTIL_EVICTION, Loop, PreemptionTotals, RepeatVictim
 from history.contract.report import Row
 from history.contract.steps import Steps, check_rows
 from history.contract.wire import Reference
@@ -16,7 +16,7 @@ K = TypeVar("K", bound=Hashable)
 # (cluster, uid)
 Key = tuple[str, str]
 
-FIGURES = ("preemptions", "victims", "consistent", "undetermined", "violations", INTERRUPTED)
+FIGURES = ("preemptions", "victims", "consistent", "undetermined", "violations", UNTIL_EVICTION, LOST)
 MOST_LISTED = 100
 
 
@@ -27,8 +27,9 @@ class Preemption(NamedTuple):
     # Its UID is empty if it is not known.
     preemptor: Key
     verdict: str
-    # Resource-seconds that the victim had held in the attempt that was cut short.
-    interrupted: Amounts
+    # Resource-seconds of the attempt that was cut short: up to the eviction, and all that it lost.
+    until_eviction: Amounts
+    lost: Amounts
     # Its value in each of the report's groups.
     groups: tuple[str, ...]
 
@@ -44,7 +45,7 @@ class PreemptionSummary:
             **_verdict_counts(oldest_first),
             repeat_victims=len(repeats),
             loops=len(rings),
-            interrupted_resource_seconds=_interrupted(oldest_first),
+            **_held(oldest_first),
         )
         self.violations = [each for each in reversed(oldest_first) if each.verdict == "violation"][
             :MOST_LISTED
@@ -57,7 +58,7 @@ class PreemptionSummary:
 
     def repeat_victims(self, known: Mapping[Key, Reference]) -> list[RepeatVictim]:
         return [
-            RepeatVictim(known[each[0].victim], len(each), each[0].at, each[-1].at, _interrupted(each))
+            RepeatVictim(known[each[0].victim], len(each), each[0].at, each[-1].at, **_held(each))
             for each in self._repeats
         ]
 
@@ -78,7 +79,11 @@ def preemption_cells(found: Iterable[Preemption], steps: Steps) -> Iterator[tupl
     check_rows(len(cells))
     for (step, groups), members in sorted(cells.items()):
         counts = {"preemptions": len(members), "victims": len({each.victim for each in members})}
-        yield step, groups, counts | _verdict_counts(members) | {INTERRUPTED: _interrupted(members)}
+        held = {
+            UNTIL_EVICTION: _added(each.until_eviction for each in members),
+            LOST: _added(each.lost for each in members),
+        }
+        yield step, groups, counts | _verdict_counts(members) | held
 
 
 def _grouped(found: Iterable[Preemption], key: Callable[[Preemption], K]) -> dict[K, list[Preemption]]:
@@ -97,10 +102,17 @@ def _verdict_counts(found: Iterable[Preemption]) -> dict[str, int]:
     }
 
 
-def _interrupted(found: Iterable[Preemption]) -> Amounts:
+def _held(found: Sequence[Preemption]) -> dict[str, Amounts]:
+    return {
+        "lost_resource_seconds": _added(each.lost for each in found),
+        "interrupted_resource_seconds": _added(each.until_eviction for each in found),
+    }
+
+
+def _added(found: Iterable[Amounts]) -> Amounts:
     total: Amounts = defaultdict(float)
     for each in found:
-        for resource, seconds in each.interrupted.items():
+        for resource, seconds in each.items():
             total[resource] += seconds
     return {resource: round(total[resource], 6) for resource in sorted(total)}
 

@@ -60,9 +60,7 @@ def tables(answer: WhatIf) -> Iterator[Table]:
     for resource in resources:
         unit, hours = hours_name(resource, resources), partial(format_hours, resource)
         yield _table(f"Quota used, in {unit}", lines["resourceSeconds", resource], hours)
-        yield _table(
-            f"Work lost to preemptions, in {unit}", lines["interruptedResourceSeconds", resource], hours
-        )
+        yield _table(f"Work lost to preemptions, in {unit}", lines["lostResourceSeconds", resource], hours)
 
 
 def _table(title: str, lines: list[tuple[str, Line]], format_: Format) -> Table:

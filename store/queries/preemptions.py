@@ -10,6 +10,7 @@ from history.contract.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
 from store.postgres.schema import evictions, within
 from store.queries.evictions.listing import PREEMPTOR_QUEUE, describe, select_evictions
+from store.queries.evictions.lost_time import lost_to_kueue
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reporting.frame import Frame
@@ -106,10 +107,12 @@ def _judged(reader: Reader, rows: Sequence[CaseRow], groups: list[str]) -> Itera
         "verdict": lambda _, judged: judged.judgement.verdict,
     }
     getters = [values[name] for name in groups]
-    for row, judged in zip(rows, judge_preemptions(reader, rows), strict=True):
+    for row, judged, lost in zip(
+        rows, judge_preemptions(reader, rows), lost_to_kueue(reader, rows), strict=True
+    ):
         parties = (row.cluster, row.victim_uid), (row.cluster, row.preemptor_uid or "")
         keys = tuple(get(row, judged) or "" for get in getters)
-        yield Preemption(row.id, row.at, *parties, judged.judgement.verdict, judged.interrupted, keys)
+        yield Preemption(row.id, row.at, *parties, judged.judgement.verdict, judged.interrupted, lost, keys)
 
 
 def _in_full(reader: Reader, chosen: Sequence[Preemption]) -> list[Eviction]:

@@ -18,6 +18,13 @@ def usage_has_columns_for_unknown_and_borrowed_time(recording, difference):
     ]
 
 
+def preemptions_have_a_column_for_lost_time(recording, difference):
+    return difference.path[-1] == "columns" and difference.after == [
+        *difference.before,
+        "lostResourceSeconds",
+    ]
+
+
 def a_cohort_is_not_the_sum_of_its_queues(recording, difference):
     """It borrows from its parent, has its own weight, and is not edited by creating its queues."""
     figures = "nominalMin", "borrowedSeconds", "lentSeconds", "weight", "weightShare", "borrowingShare"
@@ -53,6 +60,7 @@ def a_workload_is_in_no_queue_before_its_local_queue_exists(recording, differenc
 CORRECTIONS = [
     the_record_has_ended,
     usage_has_columns_for_unknown_and_borrowed_time,
+    preemptions_have_a_column_for_lost_time,
     a_cohort_is_not_the_sum_of_its_queues,
     a_workloads_evictions_include_those_of_its_pods,
     a_lost_reservation_does_not_end_a_wait,

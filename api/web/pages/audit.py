@@ -9,7 +9,7 @@ from litestar import MediaType, Response
 
 from api.web.document.rendering import POLICY, hours_table, render_document
 from api.web.links import Value
-from api.web.pages.choices import chosen_resource, is_blank, keep_window
+from api.web.pages.choices import chosen_resource, is_blank
 from api.web.pages.matrix import matrices_of
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
@@ -76,7 +76,7 @@ def audit(visit: Visit) -> Response[str]:
     resources = scarcest_first(row["resource"] for row in rows or spent)
     resource = chosen_resource(visit, resources)
     totals = queue_totals(rows, None if isinstance(answer, Missing) else answer, resource)
-    keep_window(visit, bounds)
+    visit.links.window = bounds
     return render(
         visit,
         "audit.html",

@@ -1,27 +1,6 @@
 """The window and the resource that the reader chose, on the pages of queues and audits."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
-
-from api.web.links import Links, Value
 from api.web.visit import ChartWindow, Visit
-
-
-@dataclass
-class _LinksInWindow(Links):
-    window: dict[str, Value] = field(default_factory=dict)
-
-    def named(
-        self, kind: str, name: str, cluster: str, at: datetime | None = None, namespace: str | None = None
-    ) -> str:
-        window = {} if kind == "ResourceFlavor" else self.window
-        path = super().named(kind, name, cluster).partition("?")[0]
-        return self.to(path, cluster, namespace=namespace, at=at, **window)
-
-
-def keep_window(visit: Visit, window: dict[str, Value]) -> None:
-    """From now on, the page's links to queues, cohorts and Nodes have it."""
-    visit.links = _LinksInWindow(**vars(visit.links) | {"window": window})
 
 
 def is_blank(visit: Visit, window: ChartWindow) -> bool:

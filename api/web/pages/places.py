@@ -7,7 +7,7 @@ from litestar import Response
 
 from api.web.charts.axis import Axis
 from api.web.charts.lanes import Lane, bars, marks, pod_spells
-from api.web.pages.choices import is_blank, keep_window
+from api.web.pages.choices import is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from api.web.wording import reference_to
@@ -39,7 +39,7 @@ def _place(visit: Visit, kind: str, name: str) -> Response[str]:
     question, window = PLACE_TIMELINES[kind], visit.window(_USUAL_WINDOW)
     place = visit.ask(question, name=name, **window.bounds, **visit.pick("cursor"), limit=_ENTRIES)
     visit.cluster = place.subject.cluster
-    keep_window(visit, visit.pick("since", "until"))
+    visit.links.window = visit.pick("since", "until")
     exact = window.bounds | {"until": window.until or max(visit.extent[1] + TICK, window.start)}
     return render(
         visit,

@@ -9,7 +9,7 @@ from api.web.charts.axis import Axis
 from api.web.charts.lanes import Lane, bars, marks, phase_spells
 from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
-from api.web.pages.choices import chosen_resource, is_blank, keep_window
+from api.web.pages.choices import chosen_resource, is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from history.contract.changes import CONFIG_CHANGES, ConfigChange
@@ -164,7 +164,7 @@ class _ConfiguredPage:
         ):
             raise detail.error
         self.detail, self.window = detail, visit.window(_USUAL_WINDOW)
-        keep_window(visit, visit.pick("since", "until"))
+        visit.links.window = visit.pick("since", "until")
         self.axis = Axis(self.window.start, self.window.end, visit.zone)
         return detail
 

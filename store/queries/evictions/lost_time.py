@@ -9,6 +9,7 @@ from sqlalchemy import Row, select
 
 from history.contract.evictions import Eviction, LostTime
 from history.kubernetes.multikueue import BY_THE_MANAGER
+from history.kubernetes.quantities import Amounts
 from history.reports.lost_time import INTERRUPTED, Held, lost_time
 from store.postgres import bulk, schema
 from store.postgres.schema import objects, pods
@@ -71,6 +72,23 @@ def _take_from_workers(reader: Reader, told: Sequence[Eviction]) -> None:
     for row in sorted({(row.cluster, row.id): row for row in rows}.values(), key=lambda row: bool(row.nodes)):
         if (cause := by_id.get((row.cause_in, row.cause))) and row.attempt:
             cause.lost = lost_by_eviction(reader, row.cluster, [row]).get(row.id, cause.lost)
+
+
+def lost_to_kueue(reader: Reader, rows: Sequence[Any]) -> list[Amounts]:
+    """The resource-seconds that each of these rows of Kueue's evictions lost."""
+    lost = {
+        cluster: lost_by_eviction(
+            reader,
+            cluster,
+            [
+                _Told(row.id, row.victim_uid, row.attempt, "kueue", row.at)
+                for row in rows
+                if row.cluster == cluster
+            ],
+        )
+        for cluster in {row.cluster for row in rows}
+    }
+    return [each.resource_seconds if (each := lost[row.cluster].get(row.id)) else {} for row in rows]
 
 
 def lost_by_eviction(

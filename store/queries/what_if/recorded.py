@@ -1,16 +1,18 @@
 """The recorded figures of a window, from the rows that the reports count."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Double, and_, func, literal, select
+from sqlalchemy import ColumnElement, Double, and_, literal, select
 
 from history.kubernetes.specs import from_units
 from history.replay.arrivals import FINISHED
 from history.replay.tally import Curve, Curves, Figure, Key, count_curve, time_curve
-from store.postgres.schema import attempts, charges, evictions, overlaps, phases, within, workloads
+from store.postgres.schema import evictions, overlaps, phases, within, workloads
+from store.queries.evictions.lost_time import lost_to_kueue
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reporting.accounts import charges_during
@@ -52,29 +54,24 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
         within(workloads.c.ended_at, since, until),
         ~is_variant,
     )
-    held_for = func.date_part("epoch", func.least(charges.c.ended_at, evictions.c.at) - charges.c.started_at)
-    interrupted = and_(
-        preempted,
-        (attempts.c.workload_uid == evictions.c.victim_uid) & (attempts.c.number == evictions.c.attempt),
-        (charges.c.workload_uid == evictions.c.victim_uid) & (charges.c.cluster == cluster),
-        attempts.c.cluster == cluster,
-        charges.c.started_at.between(attempts.c.reserved_at, func.least(evictions.c.at, attempts.c.ended_at)),
-    )
     figure: Figure
-    for figure, keys, amounts, condition in (
-        ("preemptions", [evictions.c.cluster_queue], packed(evictions.c.at, amount=_ONE), preempted),
-        ("finished", [workloads.c.cluster_queue], packed(workloads.c.ended_at, amount=_ONE), finished),
-        (
-            "interruptedResourceSeconds",
-            [evictions.c.cluster_queue, charges.c.resource],
-            packed(evictions.c.at, amount=charges.c.amount * held_for),
-            interrupted,
-        ),
+    for figure, key, amounts, condition in (
+        ("preemptions", evictions.c.cluster_queue, packed(evictions.c.at, amount=_ONE), preempted),
+        ("finished", workloads.c.cluster_queue, packed(workloads.c.ended_at, amount=_ONE), finished),
     ):
-        rows = reader.rows(select(*keys, amounts).where(condition).group_by(*keys))
+        rows = reader.rows(select(key, amounts).where(condition).group_by(key))
         for row in rows:
-            queue, resource = row[0], "".join(row[1:-1])
             [moments], values = unpack([row[-1]], 1)
             order = np.lexsort((values, moments))
-            found[queue, figure, resource] = count_curve(edges, moments[order] / _MICROS, values[order])
-    return found
+            found[row[0], figure, ""] = count_curve(edges, moments[order] / _MICROS, values[order])
+    return found | _lost(reader, preempted, edges)
+
+
+def _lost(reader: Reader, preempted: ColumnElement[bool], edges: Curve) -> Curves:
+    columns = evictions.c["cluster", "id", "victim_uid", "attempt", "at", "cluster_queue"]
+    rows = reader.rows(select(*columns).where(preempted).order_by(evictions.c.at, evictions.c.id))
+    losses: dict[Key, list[tuple[float, float]]] = defaultdict(list)
+    for row, lost in zip(rows, lost_to_kueue(reader, rows), strict=True):
+        for resource, seconds in lost.items():
+            losses[row.cluster_queue, "lostResourceSeconds", resource].append((row.at.timestamp(), seconds))
+    return {key: count_curve(edges, *np.array(each).T) for key, each in losses.items()}

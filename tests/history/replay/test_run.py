@@ -40,7 +40,7 @@ def test_a_victim_takes_its_time_to_stop_and_starts_again():
         ("main", "preemptions"): 1,
         FINISHED: 2,
         USED: 4 * 170,
-        ("main", "interruptedResourceSeconds"): 4 * 40,
+        ("main", "lostResourceSeconds"): 4 * 45,
     }
     spared = month.replay(proposing(month, edits="main:withinClusterQueue=Never"))
     assert spared == {PENDING: 102 - 40, FINISHED: 2, USED: 4 * 122}
@@ -124,7 +124,7 @@ def test_a_priority_is_raised_when_it_was():
     late = month.job(10, ran(50, 60))
     month.experiment()
     late.requests.append((ORIGIN + 50, replace(late.requests[0][1], priority=5)))
-    assert month.replay()["main", "interruptedResourceSeconds"] == 4 * 50
+    assert month.replay()["main", "lostResourceSeconds"] == 4 * 50
 
 
 def test_a_drain_follows_the_queues_spec_and_not_the_record():

@@ -5,7 +5,14 @@ from tests.support.builders import moment
 
 def preemption(at, preemptor, victim, verdict="consistent", cluster="east"):
     return Preemption(
-        str(at), moment(at), (cluster, victim), (cluster, preemptor), verdict, {"cpu": 1.5}, ("q",)
+        str(at),
+        moment(at),
+        (cluster, victim),
+        (cluster, preemptor),
+        verdict,
+        {"cpu": 1.5},
+        {"cpu": 2},
+        ("q",),
     )
 
 
@@ -19,6 +26,7 @@ def test_totals_count_verdicts_repeat_victims_and_loops():
     totals = summary.totals
     assert (totals.consistent, totals.violations, totals.undetermined) == (1, 1, 1)
     assert (totals.repeat_victims, totals.loops, totals.interrupted_resource_seconds) == (1, 1, {"cpu": 4.5})
+    assert totals.lost_resource_seconds == {"cpu": 6}
     assert summary.violations == [found[1]]
 
 

@@ -74,9 +74,7 @@ def test_the_recorded_figures_are_those_of_the_reports(recording, few_runs):
     for row in suffered:
         found = recorded[row["victimClusterQueue"]]
         assert found.preemptions == row["preemptions"]
-        assert found.interrupted_resource_seconds == pytest.approx(
-            row["interruptedResourceSeconds"], rel=1e-6, abs=1e-3
-        )
+        assert found.lost_resource_seconds == pytest.approx(row["lostResourceSeconds"], rel=1e-6, abs=1e-3)
     finished = Counter(
         each.cluster_queue
         for each in busy.items(WORKLOADS)

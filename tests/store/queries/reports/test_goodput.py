@@ -5,6 +5,7 @@ import pytest
 from history.contract.evictions import EVICTIONS
 from history.contract.fairness import FAIRNESS
 from history.contract.goodput import GOODPUT, goodput_to_csv
+from history.contract.preemptions import PREEMPTION_REPORT
 from history.contract.usage import USAGE
 from history.reports.goodput import PARTS
 from store.queries.catalog import History
@@ -61,6 +62,10 @@ def test_the_parts_add_up_to_usage_and_the_lost_time_to_that_of_the_evictions(re
     assert totals(goodput, "lostResourceSeconds", "resource") == pytest.approx(lost)
     ran = {resource: lost[resource] - idle[resource] for resource in lost}
     assert totals(goodput, "interruptedResourceSeconds", "resource") == pytest.approx(ran)
+    preempted = Counter()
+    for row in goodput.items:
+        preempted[row["resource"]] += row["lostByCause"].get("Preempted", 0)
+    assert history.ask(PREEMPTION_REPORT).totals.lost_resource_seconds == pytest.approx(+preempted)
 
 
 def test_all_who_hold_a_quota_share_in_what_its_queue_borrows(new_history):
