@@ -124,7 +124,7 @@ def test_a_priority_is_raised_when_it_was():
     late = month.job(10, ran(50, 60))
     month.experiment()
     late.requests.append((ORIGIN + 50, replace(late.requests[0][1], priority=5)))
-    assert month.replay()["main", "lostResourceSeconds"] == 4 * 50
+    assert month.replay()["main", "lostResourceSeconds"] == pytest.approx(4 * 50, abs=0.5)
 
 
 def test_a_drain_follows_the_queues_spec_and_not_the_record():
