@@ -15,11 +15,11 @@ from history.kubernetes.quantities import (
     Defaults,
     charged,
     container_requests,
-    mirrors_a_variant,
     parse_quantities,
     pod_requests,
 )
 from history.kubernetes.specs import Slot, to_units
+from history.kubernetes.workloads import mirrors_a_variant
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _encode_quickly = msgspec.json.Encoder().encode

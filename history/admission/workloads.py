@@ -12,10 +12,8 @@ from history.admission.settings import KueueSettings
 from history.admission.sizes import PodSetRequest, Sizes, is_stated, size_key, sizes_of
 from history.admission.topology import Placement
 from history.kubernetes.objects import KUEUE, Conditions, Workload, by_type
-from history.kubernetes.quantities import (
-    mirrors_a_variant,
-)
 from history.kubernetes.specs import Slot
+from history.kubernetes.workloads import mirrors_a_variant
 
 BOOST = KUEUE + "priority-boost"
 REQUEUING_REASONS = ("AdmissionCheck", "PodsReadyTimeout")

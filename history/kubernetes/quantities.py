@@ -7,9 +7,8 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from history.kubernetes.objects import KUEUE, Container, PodSpec, Quantities, Resources, Workload
-
-PARENT_OF_VARIANTS = KUEUE + "concurrent-admission-parent"
+from history.kubernetes.objects import Container, PodSpec, Quantities, Resources, Workload
+from history.kubernetes.workloads import mirrors_a_variant
 
 # In cores, bytes or units, by resource name.
 Amounts = dict[str, float]
@@ -144,14 +143,6 @@ def charged(workload: Workload) -> dict[tuple[str, str], float]:
             held = whole if live >= admitted else whole // admitted * live
             units[assignment.flavors.get(resource, ""), resource] += held
     return {key: amount / _units_in_one(key[1]) for key, amount in units.items() if amount}
-
-
-def mirrors_a_variant(workload: Workload) -> bool:
-    """Under concurrent admission only variants use quota. The parent owns them, and they copy its labels."""
-    metadata = workload.metadata
-    if metadata.labels.get(PARENT_OF_VARIANTS) != "true":
-        return False
-    return not any(owner.kind == "Workload" for owner in metadata.owner_references)
 
 
 def _units_in_one(resource: str) -> int:

@@ -16,9 +16,8 @@ from history.kubernetes.events import Event
 from history.kubernetes.objects import STATES, Config, Owner, Workload
 from history.lifecycle.jobs import job_revisions
 from history.lifecycle.life import AUDIT_SLACK, Life
-from history.lifecycle.links import owner_ending
+from history.lifecycle.owners import owner_ending, workload_owner
 from history.lifecycle.revisions import Revision
-from history.lifecycle.workload.facts import workload_owner
 from history.times import EPOCH, NEVER
 
 # A life of fewer observations is as quick to fold whole.

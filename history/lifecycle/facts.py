@@ -2,8 +2,9 @@
 
 from bisect import insort
 from datetime import datetime
+from hashlib import sha256
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -58,6 +59,17 @@ class Fact(Struct, eq=False, gc=False):
     eviction: Evicted | None = None
     # For an end of the object's life: when a restore of etcd took it back.
     undone_at: datetime | None = None
+
+
+class Ending(NamedTuple):
+    """How a Job or Pod ended by itself: `succeeded` or `failed`."""
+
+    outcome: str
+    at: datetime
+
+
+def eviction_id(victim: str, *distinction: object) -> str:
+    return sha256(repr((victim, *distinction)).encode()).hexdigest()[:20]
 
 
 def fact_in(

@@ -1,24 +1,23 @@
 """Everything observed about one object, in an order that does not depend on how it arrived."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from history.journal.observations import Absence, Action, Observation, Presence, version_of
 from history.kubernetes.events import Event
-from history.kubernetes.messages.eviction import COMBINED, parse_created_workload, parse_victim
 from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
+from history.lifecycle.names import Lifetime
 from history.lifecycle.restores import same_content, went_back
-from history.times import EPOCH, NEVER, SECOND, credible, refine
+from history.lifecycle.sightings import Sighting, first_sightings, mentioned_by, sightings
+from history.times import EPOCH, NEVER, refine
 
 S = TypeVar("S", bound=State)
 
 # How far an audit entry and the change that it caused can lie apart, on two clocks.
 AUDIT_SLACK = timedelta(seconds=2)
 _PROMPT = timedelta(seconds=5)
-# How long after a deletion an Event can still be about the object.
-_TRAIL = timedelta(seconds=30)
 
 
 class Deletion(NamedTuple):
@@ -46,42 +45,6 @@ class Version(NamedTuple, Generic[S]):
     def exact(self, stamp: datetime | None) -> datetime:
         """When a change in this version happened, given the cluster's timestamp for it, if any."""
         return max(refine(stamp, self.observed_at), self.not_before)
-
-
-class Occurrence(NamedTuple):
-    at: datetime
-    repeats: int
-    message: str
-
-
-class Sighting(NamedTuple):
-    """An Event as last seen, with the time of each occurrence whose time is known."""
-
-    event: Event
-    times: list[datetime]
-    logged: bool
-    # First seen as a repeat, by a watch that did not see it begin.
-    joined_late: bool
-    # The message at each of `times`. They differ where the Event aggregator overwrote it.
-    texts: list[str]
-
-    @property
-    def at(self) -> datetime:
-        return self.times[0]
-
-    def occurrences(self) -> list[Occurrence]:
-        """Those whose time is known, the last standing for the rest. A series is one: its texts are lost."""
-        known = 1 if self.event.series else len(self.times)
-        counts = [1] * (known - 1) + [max(1, self.event.count - known + 1)]
-        return list(map(Occurrence, self.times, counts, self.texts))
-
-
-class Lifetime(NamedTuple):
-    uid: str
-    created_at: datetime
-    deleted_at: datetime | None
-    # If not, `created_at` is only the first that was heard of it.
-    resolved: bool
 
 
 class Life(Generic[S]):
@@ -235,77 +198,3 @@ def _was_there_already(state: State, observed_at: datetime) -> bool:
     if not isinstance(state, Workload | Pod) or not state.status.conditions:
         return False
     return observed_at - refine(state.metadata.creation_timestamp, observed_at) >= _PROMPT
-
-
-def first_sightings(observations: Iterable[Observation]) -> list[Sighting]:
-    """Each Event at the time that it gives itself, which is the same in all its versions."""
-    return [
-        each._replace(times=[credible(each.event.first_at, each.times[-1])], texts=[each.event.message])
-        for each in sightings(observations)
-    ]
-
-
-def sightings(observations: Iterable[Observation]) -> list[Sighting]:
-    by_event: dict[tuple[object, ...], list[Observation]] = {}
-    for observation in observations:
-        event = cast("Event", observation.object)
-        # An Event that repeats after it has expired is made again, with a new UID and its old count.
-        by_event.setdefault((event.name or event.uid, event.reason, event.first_at), []).append(observation)
-    found = [_sighting(group) for group in by_event.values()]
-    found.sort(key=lambda each: (each.times[0], each.event.uid))
-    return found
-
-
-def _sighting(observations: list[Observation]) -> Sighting:
-    best: dict[int, Observation] = {}
-    for observation in observations:
-        count = cast("Event", observation.object).count
-        if count not in best or observation.rank < best[count].rank:
-            best[count] = observation
-    versions = [(cast("Event", each.object), each) for _, each in sorted(best.items())]
-    times = [refine(event.last_at, each.observed_at) for event, each in versions]
-    texts = [event.message for event, _ in versions]
-    first, first_seen = versions[0]
-    if first.count > 1:
-        times.insert(0, min(first.first_at, times[0]))
-        texts.insert(0, first.message)
-    joined_late = first.count > 1 and first_seen.type == "MODIFIED"
-    return Sighting(versions[-1][0], times, first_seen.source == "log", joined_late, texts)
-
-
-def mentioned_by(event: Event) -> Ref | None:
-    """The Workload that an Event about some other object names."""
-    # The aggregator overwrites one victim's name with the next, so its Event cannot be filed under any.
-    if event.reason == "PreemptedWorkload" and not event.message.startswith(COMBINED):
-        victim = parse_victim(event.message)
-        return victim.workload if victim else None
-    return parse_created_workload(event.message) if event.reason == "CreatedWorkload" else None
-
-
-def distribute(
-    observations: Iterable[Observation], lifetimes: Sequence[Lifetime]
-) -> Iterator[tuple[str | None, Observation]]:
-    """Give each observation that has only a name to the UID that bore the name then, if any did."""
-    newest_first = sorted(lifetimes, key=lambda each: (each.created_at, each.uid), reverse=True)
-    for observation in observations:
-        seen = observation.object
-        at = (
-            credible(seen.first_at, observation.observed_at)
-            if isinstance(seen, Event)
-            else observation.observed_at
-        )
-        yield _bearer_at(at, newest_first), observation
-
-
-def _bearer_at(at: datetime, newest_first: list[Lifetime]) -> str | None:
-    # A StatefulSet's Pod can be replaced within the second in which it was evicted.
-    for each in newest_first:
-        if each.deleted_at and each.created_at <= at <= each.deleted_at:
-            return each.uid
-    for each in newest_first:
-        # A whole-second timestamp can seem older than the object.
-        if each.created_at <= at + SECOND:
-            return None if each.deleted_at and each.deleted_at + _TRAIL < at else each.uid
-    if newest_first and not newest_first[-1].resolved:
-        return newest_first[-1].uid
-    return None

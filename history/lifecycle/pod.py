@@ -18,9 +18,11 @@ from history.kubernetes.messages.eviction import parse_scheduler_preemption
 from history.kubernetes.messages.nodes import AUTOSCALER, KARPENTER, evicting_autoscaler, is_rejection
 from history.kubernetes.objects import Condition, Conditions, Metadata, Pod, Ref, by_type
 from history.lifecycle.facts import (
+    Ending,
     Evicted,
     Fact,
     birth_in,
+    eviction_id,
     fact_in,
     fact_of_deletion,
     fact_of_flip,
@@ -32,9 +34,8 @@ from history.lifecycle.facts import (
     undo,
 )
 from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
-from history.lifecycle.life import Life, Sighting, Version
-from history.lifecycle.workload.facts import Ending
-from history.lifecycle.workload.numbering import eviction_id
+from history.lifecycle.life import Life, Version
+from history.lifecycle.sightings import Sighting
 from history.times import EPOCH, NEVER
 
 _BY_CONDITION = {

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from history.contract.wire import Reference
 from history.lifecycle.facts import Fact
-from history.lifecycle.life import Life, Sighting, Version
+from history.lifecycle.life import Life, Version
+from history.lifecycle.sightings import Sighting
 from history.times import NEVER
 
 

@@ -10,7 +10,7 @@ from history.admission.configuration import Configuration
 from history.admission.sweep import Step
 from history.admission.workloads import BOOST, WorkloadInfo, info_of
 from history.kubernetes.objects import KUEUE, Metadata, Workload, WorkloadSpec, WorkloadStatus
-from history.lifecycle.workload.facts import is_elastic
+from history.kubernetes.workloads import is_elastic
 from history.times import EPOCH
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -14,7 +14,7 @@ from history.admission.preemption import has_advantage, not_borrowing, share_all
 from history.admission.tree import QuotaNode
 from history.kubernetes.quantities import format_quantity, total_requests
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
-from history.lifecycle.workload.facts import is_elastic
+from history.kubernetes.workloads import is_elastic
 from history.verdicts.case import FAILED, LEAD, PASSED, UNDETERMINED, Bounds, Case, Finding, Setup, Watched
 from history.verdicts.holdings import Holdings, Slots, balance_of
 

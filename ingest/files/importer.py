@@ -10,7 +10,7 @@ from history.journal.chain import TamperingError
 from history.journal.epochs import Restore
 from history.journal.observations import Observation, Span
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files.committing.batches import Batches, Rejection
 from ingest.files.cutting.formats import ADVICE, format_of, pieces
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, bounded_lines, utf8_chunks

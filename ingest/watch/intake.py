@@ -14,7 +14,8 @@ from history.journal.observations import ChangeType, Observation, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import Kind
 from history.kubernetes.objects import STATES, Kept, State
-from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from history.kubernetes.trimming.decoding import MalformedObjectError
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.kubernetes.stats import Stats
 from ingest.unchanged import UnchangedFilter
 from ingest.watch.progress import Progress

@@ -9,7 +9,7 @@ import structlog
 
 from history.errors import UnavailableError
 from history.journal.epochs import Restore, restore_between
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.kubernetes.client import ApiError
 from ingest.kubernetes.discovery import Resource
 from ingest.kubernetes.pace import Backoff, cancel

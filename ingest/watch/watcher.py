@@ -16,7 +16,7 @@ from history.journal.observations import Observation, Span, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import group_of
 from history.kubernetes.rules import Rules
-from history.kubernetes.settings import kubernetes_version
+from history.kubernetes.trimming.settings import kubernetes_version
 from history.times import NEVER, SECOND
 from ingest.kubernetes.client import Cluster, connect
 from ingest.kubernetes.discovery import Discovery

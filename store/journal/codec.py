@@ -15,8 +15,8 @@ import zstandard
 
 from history.errors import HistoryError
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
-from history.kubernetes.decoding import in_utc
 from history.kubernetes.objects import Instant, Kept, Ref
+from history.kubernetes.trimming.decoding import in_utc
 
 # Format 1 is a zstd frame without its magic number, made with this dictionary. It was trained on the
 # two stories recordings and can never change: a better one would be format 2.

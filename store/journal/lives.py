@@ -10,7 +10,9 @@ from sqlalchemy import Connection
 from history.journal.observations import Observation, name_identity
 from history.kubernetes.objects import Ref
 from history.lifecycle.cuts import Cut
-from history.lifecycle.life import Life, Lifetime, distribute, first_sightings
+from history.lifecycle.life import Life
+from history.lifecycle.names import Lifetime, distribute
+from history.lifecycle.sightings import first_sightings
 from history.times import EPOCH, NEVER, TICK
 from store.journal import codec
 from store.journal.entries import END, events_mentioning, observations_about

@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from history.kubernetes.messages.eviction import BY_A_VARIANT
 from history.kubernetes.multikueue import BY_THE_MANAGER, ORIGIN, SKEW
-from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER
 from store.postgres.schema import attempts, charges, evictions, objects, phases, waits, workloads
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from history.journal.observations import fingerprint
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_scheduler_preemption
-from history.lifecycle.life import mentioned_by
+from history.lifecycle.sightings import mentioned_by
 from store.journal import codec
 from store.journal.entries import JournalEntry
 from store.postgres import bulk, schema

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from history.lifecycle.links import Candidate, Candidates, PodTimes, job_key
-from history.lifecycle.workload.facts import is_pod_group
-from history.lifecycle.workload.runs import NO_RUN, PodChange, PodRun
+from history.kubernetes.workloads import is_pod_group
+from history.lifecycle.pods.links import Candidate, Candidates, PodTimes, job_key
+from history.lifecycle.workload.intervals.runs import NO_RUN, PodChange, PodRun
 from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
 from store.projections.objects import Changes

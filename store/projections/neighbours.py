@@ -5,9 +5,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from history.kubernetes.objects import Workload
-from history.kubernetes.quantities import mirrors_a_variant
+from history.kubernetes.workloads import is_elastic, mirrors_a_variant
 from history.lifecycle.life import Life
-from history.lifecycle.workload.facts import is_elastic
 from store.postgres import bulk
 from store.projections.links import PodChanges
 from store.projections.objects import Changes

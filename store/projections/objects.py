@@ -12,14 +12,14 @@ from history.kubernetes.containers import reasons_shown
 from history.kubernetes.objects import KUEUE, Config, Owner, Pod, State
 from history.kubernetes.quantities import pod_requests
 from history.lifecycle.cuts import LONG_LIFE, Cut, cut_after
-from history.lifecycle.facts import Fact
+from history.lifecycle.facts import Ending, Fact
 from history.lifecycle.jobs import job_revisions
 from history.lifecycle.life import Life
-from history.lifecycle.links import owner_ending, workload_name_of
+from history.lifecycle.owners import owner_ending, workload_owner
 from history.lifecycle.pod import PodFacts
+from history.lifecycle.pods.links import workload_name_of
 from history.lifecycle.revisions import Revision, revisions_of
 from history.lifecycle.unchanged import UNSETTLED, standing_of
-from history.lifecycle.workload.facts import Ending, workload_owner
 from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
 from store.projections.cuts import clear_revisions_after, cut_row

@@ -10,7 +10,9 @@ from history.kubernetes.events import Event
 from history.kubernetes.kinds import KUEUE_GROUP, group_of
 from history.kubernetes.objects import Ref
 from history.lifecycle.cuts import moves_the_cut
-from history.lifecycle.life import Life, Lifetime, distribute, mentioned_by
+from history.lifecycle.life import Life
+from history.lifecycle.names import Lifetime, distribute
+from history.lifecycle.sightings import mentioned_by
 from history.lifecycle.unchanged import Standing, changes_nothing
 from store.journal.entries import JournalEntry
 from store.journal.lives import LifeLoader

@@ -3,8 +3,8 @@
 import msgspec
 from sqlalchemy import Connection
 
+from history.lifecycle.workload.intervals.runs import PodRun, nodes_if_only_they_change
 from history.lifecycle.workload.rows import Attempt
-from history.lifecycle.workload.runs import PodRun, nodes_if_only_they_change
 from store.postgres import bulk
 from store.projections.links import PodChanges
 

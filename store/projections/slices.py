@@ -9,8 +9,8 @@ from collections.abc import Collection
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
+from history.lifecycle.workload.intervals.slices import not_taken_over
 from history.lifecycle.workload.rows import Charge
-from history.lifecycle.workload.slices import outside
 from history.times import NEVER, Period
 from store.postgres import bulk, schema
 
@@ -39,7 +39,7 @@ def charge_slices_once(connection: Connection, cluster: str, uids: Collection[st
             for row in bulk.delete(
                 connection, cluster, list(taken_over), table.c.workload_uid, returning=True
             )
-            for piece in outside(
+            for piece in not_taken_over(
                 Charge(*(getattr(row, name) for name in Charge.__struct_fields__)),
                 taken_over[row.workload_uid],
             )

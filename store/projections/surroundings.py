@@ -9,11 +9,12 @@ from sqlalchemy import Connection
 
 from history.journal.spans import Spans
 from history.kubernetes.objects import OwnerReference, Workload
+from history.lifecycle.facts import Ending
 from history.lifecycle.life import Life
-from history.lifecycle.workload.bindings import QueueBinding
-from history.lifecycle.workload.facts import Ending, workload_owner
+from history.lifecycle.owners import workload_owner
 from history.lifecycle.workload.fold import Surroundings, WorkloadCut
-from history.lifecycle.workload.runs import PodRun
+from history.lifecycle.workload.intervals.bindings import QueueBinding
+from history.lifecycle.workload.intervals.runs import PodRun
 from history.times import EPOCH
 from store.postgres import bulk
 from store.projections.neighbours import is_slice

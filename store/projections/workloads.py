@@ -10,15 +10,11 @@ from sqlalchemy import Connection, Table
 
 from history.journal.spans import Spans
 from history.kubernetes.objects import Ref, Workload
+from history.kubernetes.workloads import is_elastic, is_pod_group, is_variant
 from history.lifecycle.cuts import LateEvidenceError
 from history.lifecycle.jobs import revision_of
 from history.lifecycle.life import Life
-from history.lifecycle.workload.facts import (
-    is_elastic,
-    is_pod_group,
-    is_variant,
-    workload_facts,
-)
+from history.lifecycle.workload.facts.reading import workload_facts
 from history.lifecycle.workload.fold import Folded, Surroundings, WorkloadCut, fold
 from history.times import EPOCH
 from store.postgres import bulk, schema

@@ -10,10 +10,10 @@ from history.contract.timelines import Entry, Timeline, TimelineQuery
 from history.contract.wire import Reference
 from history.errors import UsageError
 from history.lifecycle.facts import Fact, endings, insert
-from history.lifecycle.timeline import build_timeline
-from history.lifecycle.topology import fact_of
+from history.lifecycle.timeline.steps import build_timeline
+from history.lifecycle.timeline.whole_job import as_one_timeline, where_the_rest_is
 from history.lifecycle.view import LifeView
-from history.lifecycle.whole_job import as_one_timeline, where_the_rest_is
+from history.lifecycle.workload.topology import fact_of_move
 from history.times import EPOCH, NEVER
 from store.postgres.schema import evictions, pods
 from store.queries.evictions.listing import evictions_where
@@ -86,7 +86,7 @@ def _with_its_moves(reader: Reader, view: LifeView) -> LifeView:
         return view
     facts = list(view.facts)
     for move in moves_of(reader, view.reference.cluster, view.life.versions):
-        insert(facts, fact_of(move))
+        insert(facts, fact_of_move(move))
     return view._replace(facts=facts)
 
 

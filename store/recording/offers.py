@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from history.journal.chain import digest
 from history.journal.observations import Observation, change_id, fingerprint, identity, subject_of
-from history.kubernetes.decoding import convert
+from history.kubernetes.trimming.decoding import convert
 from history.times import EPOCH, LATEST, is_misdated
 from store.journal import codec
 

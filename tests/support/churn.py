@@ -2,7 +2,7 @@
 
 import random
 
-from history.lifecycle.workload.runs import PodRun
+from history.lifecycle.workload.intervals.runs import PodRun
 from tests.support.builders import NO_QUOTA, Scene, moment, preemption_message
 
 _MESSAGES = [NO_QUOTA, NO_QUOTA.replace("1 more", "2 more"), NO_QUOTA.replace("default", "spot")]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import yaml
 
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files import Import
 from ingest.files.cutting.formats import format_of, pieces
 from ingest.files.decoding import utf8_chunks

@@ -8,10 +8,10 @@ from history.journal.observations import Observation, Presence, subject_of
 from history.journal.spans import Spans
 from history.kubernetes.objects import Ref
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from history.lifecycle.life import Life
-from history.lifecycle.workload.facts import workload_facts
-from history.lifecycle.workload.intervals import Intervals
+from history.lifecycle.workload.facts.reading import workload_facts
+from history.lifecycle.workload.intervals.building import Intervals
 from tests.support.builders import moment, seconds
 
 _TRIMMER = Trimmer(Rules())

@@ -9,7 +9,7 @@ from history.journal.observations import Observation
 from history.kubernetes.objects import Config, Pod, Workload
 from history.kubernetes.quantities import pod_requests
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from history.lifecycle.life import Life
 from history.lifecycle.revisions import revisions_of
 from tests.support.builders import KUEUE, Scene, Thing, moment

@@ -10,10 +10,13 @@ from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_preemption, parse_scheduler_preemption
 from history.kubernetes.objects import STATES, Owner, Pod, Ref, State, Workload
-from history.lifecycle.life import Life, Lifetime, mentioned_by
-from history.lifecycle.links import job_key, owner_ending, workload_name_of
+from history.kubernetes.workloads import is_elastic, is_pod_group
+from history.lifecycle.life import Life
+from history.lifecycle.names import Lifetime
+from history.lifecycle.owners import owner_ending
+from history.lifecycle.pods.links import job_key, workload_name_of
 from history.lifecycle.retention.kinds import CONFIG_KINDS, PERMANENT_KINDS
-from history.lifecycle.workload.facts import is_elastic, is_pod_group
+from history.lifecycle.sightings import mentioned_by
 from history.times import NEVER
 
 

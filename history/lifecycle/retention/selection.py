@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from history.journal.observations import Observation, identity, name_identity
 from history.kubernetes.events import Event
-from history.lifecycle.life import Lifetime, distribute
-from history.lifecycle.links import Candidate, Candidates, PodTimes
+from history.lifecycle.names import Lifetime, distribute
+from history.lifecycle.pods.links import Candidate, Candidates, PodTimes
 from history.lifecycle.retention.kinds import CONFIG_KINDS
 from history.lifecycle.retention.outlines import Loose, Outline, preemptors_in, victim_named
 from history.times import NEVER

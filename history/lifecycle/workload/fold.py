@@ -11,17 +11,18 @@ from history.journal.observations import Observation
 from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Workload
+from history.kubernetes.workloads import is_elastic, is_variant
 from history.lifecycle.cuts import LONG_LIFE, Cut, LateEvidenceError, cut_after
-from history.lifecycle.facts import Fact
+from history.lifecycle.facts import Ending, Fact
 from history.lifecycle.life import Life
-from history.lifecycle.workload.bindings import QueueBinding
-from history.lifecycle.workload.conditions import Reading
-from history.lifecycle.workload.facts import ADMISSION_EVENTS, Ending, is_elastic, is_variant, read_facts
+from history.lifecycle.workload.facts.conditions import Reading
+from history.lifecycle.workload.facts.numbering import Numbering
+from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, read_facts
 from history.lifecycle.workload.flavors import Flavors
-from history.lifecycle.workload.intervals import Intervals, OpenIntervals
-from history.lifecycle.workload.numbering import Numbering
+from history.lifecycle.workload.intervals.bindings import QueueBinding
+from history.lifecycle.workload.intervals.building import Intervals, OpenIntervals
+from history.lifecycle.workload.intervals.runs import PodRun
 from history.lifecycle.workload.rows import Attempt, Charge, Phase, Wait
-from history.lifecycle.workload.runs import PodRun
 from history.times import EPOCH, NEVER, SECOND
 
 R = TypeVar("R", Attempt, Phase, Wait, Charge)

@@ -15,7 +15,7 @@ from history.kubernetes.messages.eviction import (
 )
 from history.kubernetes.objects import CheckState, Workload, by_type
 from history.kubernetes.specs import stop_policy_of
-from history.lifecycle.whole_job import was_dispatched
+from history.lifecycle.timeline.whole_job import was_dispatched
 from history.times import SECOND, format_duration
 from history.why.evictions.aftermath import interruption_of, work_lost
 from history.why.evictions.preemption import explain_preemption

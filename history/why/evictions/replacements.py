@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from history.lifecycle.topology import REPLACED, moves_in
 from history.lifecycle.view import LifeView
+from history.lifecycle.workload.topology import REPLACED, moves_in
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT
 from history.why.parts.words import listed

@@ -6,7 +6,7 @@ from history.contract.why import Scheduling
 from history.kubernetes.messages.nodes import scale_up_told_by
 from history.kubernetes.messages.scheduling import UNKNOWN, Refusal, Unschedulable, parse_unschedulable
 from history.kubernetes.objects import Pod
-from history.lifecycle.life import Sighting
+from history.lifecycle.sightings import Sighting
 from history.lifecycle.view import LifeView
 from history.times import SECOND
 from history.why.parts.diagnoses import Chapter, Diagnosis, When

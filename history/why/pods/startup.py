@@ -4,7 +4,7 @@ from datetime import datetime
 
 from history.kubernetes.messages.scheduling import parse_quota_refusal
 from history.kubernetes.objects import Pod
-from history.lifecycle.life import Sighting
+from history.lifecycle.sightings import Sighting
 from history.lifecycle.view import LifeView
 from history.times import SECOND
 from history.why.parts.diagnoses import Chapter, When

@@ -1,4 +1,4 @@
-"""A Workload's waits, as `history.lifecycle.workload.waits` defines them. Each is told once."""
+"""A Workload's waits, as `history.lifecycle.workload.intervals.waits` defines them. Each is told once."""
 
 from bisect import bisect_left
 from collections.abc import Iterator

@@ -4,7 +4,7 @@ from history.kubernetes.objects import Owner, by_type
 from history.kubernetes.quantities import format_quantity
 from history.lifecycle.facts import Fact
 from history.lifecycle.view import LifeView
-from history.lifecycle.workload.facts import outcome_of
+from history.lifecycle.workload.facts.reading import outcome_of
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued

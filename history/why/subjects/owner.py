@@ -1,7 +1,7 @@
 """The explanation of a job that has no Workload."""
 
 from history.kubernetes.objects import KUEUE, Owner
-from history.lifecycle.links import owner_ending
+from history.lifecycle.owners import owner_ending
 from history.lifecycle.view import LifeView
 from history.times import SECOND
 from history.why.parts.diagnoses import Chapter, Diagnosis, When

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from history.contract.evictions import Eviction
 from history.contract.wire import Reference
-from history.lifecycle.whole_job import where_the_rest_is
+from history.lifecycle.timeline.whole_job import where_the_rest_is
 from history.times import SECOND
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.records import Echo, Part

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from history.kubernetes.multikueue import worker_of
 from history.kubernetes.objects import Workload
-from history.lifecycle.whole_job import was_dispatched
-from history.lifecycle.workload.facts import outcome_of
+from history.lifecycle.timeline.whole_job import was_dispatched
+from history.lifecycle.workload.facts.reading import outcome_of
 from history.times import SECOND, Period
 from history.why.evictions.evictions import explain_evictions
 from history.why.evictions.repetition import AGAIN_AND_AGAIN, explain_loop

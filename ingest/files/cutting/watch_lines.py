@@ -8,9 +8,9 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from history.journal.observations import ChangeType
-from history.kubernetes.forms import form_of
 from history.kubernetes.kinds import KINDS, Kind, by_group_and_name, group_of
 from history.kubernetes.objects import Instant, Kept
+from history.kubernetes.trimming.forms import form_of
 from ingest.files.records import WatchLine, too_deep
 
 # An API server writes these two fields of an object first.

@@ -9,7 +9,7 @@ from msgspec import Raw, field
 from history.journal.observations import Absence, Action, ChangeType, Observation
 from history.kubernetes.kinds import SETTINGS, Kind
 from history.kubernetes.objects import STATES, Instant, Kept, Ref
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files.records import decode
 from ingest.unchanged import UnchangedFilter
 

@@ -6,8 +6,8 @@ from math import inf
 
 from msgspec import Raw, field
 
-from history.kubernetes.decoding import decode
 from history.kubernetes.objects import Config, Kept, State, Workload
+from history.kubernetes.trimming.decoding import decode
 from history.times import EPOCH
 
 # Kueue updates a ClusterQueue's status about a second after its Workloads change, or two when it is busy.

@@ -8,7 +8,7 @@ from history.journal.exports import Export, Header
 from history.journal.filters import both, filter_of
 from history.journal.observations import Observation, Pruning, Span, left_out_by, subject_of
 from history.kubernetes.kinds import KINDS, SETTINGS
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from history.times import EPOCH, NEVER
 
 _OF_NO_NAMESPACE = {SETTINGS, *(kind.name for kind in KINDS if not kind.namespaced)}

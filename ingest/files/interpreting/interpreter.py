@@ -12,7 +12,8 @@ from history.journal.observations import ChangeType, Observation, Presence, Sour
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import KINDS, Kind
 from history.kubernetes.objects import Instant, Kept, Pod, State, Workload, ref_to
-from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from history.kubernetes.trimming.decoding import MalformedObjectError
+from history.kubernetes.trimming.trimmer import Trimmer
 from history.times import EPOCH, NEVER
 from ingest.files.interpreting.audit_log import AuditLog
 from ingest.files.interpreting.clock import Clock, Misdated

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import PREEMPTED, parse_preemption
 from history.kubernetes.objects import Kept, Ref
-from history.kubernetes.trimming import Trimmer
-from history.lifecycle.workload.facts import is_pending_event
+from history.kubernetes.trimming.trimmer import Trimmer
+from history.lifecycle.workload.facts.reading import is_pending_event
 from ingest.files.records import DamagedRecordError, Record, decode
 
 REPORTER = "kueue-log"

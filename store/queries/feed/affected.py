@@ -10,7 +10,7 @@ from history.feed.corrections import Notice
 from history.journal.observations import Observation, Pruning, Span, identity, name_identity, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import STATES, Ref
-from history.lifecycle.life import mentioned_by
+from history.lifecycle.sightings import mentioned_by
 from history.times import NEVER
 from store.postgres import bulk
 from store.queries.feed.log import published_among

@@ -12,7 +12,7 @@ from history.contract.question import several
 from history.feed.corrections import Notice
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.objects import KUEUE
-from history.lifecycle.whole_job import as_a_copys, as_an_echo
+from history.lifecycle.timeline.whole_job import as_an_echo, as_entry_of_a_copy
 from store.postgres import mirrors
 from store.postgres.schema import evictions, workloads
 from store.queries.reading.once import echoed, has_copies, workloads_within
@@ -46,4 +46,4 @@ def tell_once(reader: Reader, query: FeedQuery, cluster: str, notices: Sequence[
         if notice.step.eviction_id in echoes:
             notice.step = as_an_echo(notice.step, echoes[notice.step.eviction_id])
         elif notice.step.subject.uid in copies:
-            notice.step = as_a_copys(notice.step)
+            notice.step = as_entry_of_a_copy(notice.step)

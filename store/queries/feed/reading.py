@@ -16,7 +16,7 @@ from history.contract.journal import NOW
 from history.errors import UsageError
 from history.feed.corrections import Notice
 from history.feed.filters import Filter
-from history.lifecycle.topology import ASSIGNED
+from history.lifecycle.workload.topology import ASSIGNED
 from history.times import EPOCH, NEVER
 from store.journal.entries import END, earliest_after
 from store.postgres.tables import feed as rows

@@ -10,7 +10,7 @@ from history.contract.evictions import EvictionsQuery
 from history.contract.places import PlaceQuery
 from history.errors import UsageError
 from history.lifecycle.revisions import Revision
-from history.lifecycle.timeline import ROUTINE_REASONS
+from history.lifecycle.timeline.steps import ROUTINE_REASONS
 from store.postgres.schema import attempts, events, evictions, pods, revisions, within, workloads
 from store.queries.evictions.listing import VICTIM_QUEUE, select_evictions, told_once
 from store.queries.places.moves import attempts_in, in_queue, pods_on

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, FromClause, Row, and_, select
 
 from history.contract.wire import Coverage
 from history.kubernetes.multikueue import ORIGIN
-from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER
 from store.postgres import bulk, mirrors
 from store.postgres.schema import evictions, objects, workloads

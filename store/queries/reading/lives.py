@@ -9,7 +9,7 @@ from history.kubernetes.objects import Ref
 from history.lifecycle.facts import facts_of_restore
 from history.lifecycle.pod import PodFacts
 from history.lifecycle.view import LifeView
-from history.lifecycle.workload.facts import workload_facts
+from history.lifecycle.workload.facts.reading import workload_facts
 from store.projections.surroundings import owner_endings
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import DEEPEST_CHAIN, descendants, pods_of, references

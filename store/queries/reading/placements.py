@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import distinct_on
 
 from history.kubernetes.objects import Workload
 from history.lifecycle.life import Version
-from history.lifecycle.topology import Move, moves_in
+from history.lifecycle.workload.topology import Move, moves_in
 from store.postgres.schema import revisions
 from store.queries.reading.reader import Reader, among
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, FromClause, Row, exists, func, select
 
 from history.contract.question import several
 from history.contract.workloads import OUTCOMES, WorkloadsQuery
-from history.kubernetes.quantities import PARENT_OF_VARIANTS
+from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER, TICK
 from store.postgres import bulk, mirrors
 from store.postgres.schema import objects, phases, shares_time, workloads

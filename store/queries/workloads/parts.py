@@ -8,7 +8,7 @@ from sqlalchemy import Row, select
 from history.contract.workloads import Attempt, JobPart, PhaseSummary
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.life import Version
-from history.lifecycle.topology import place_attempts
+from history.lifecycle.workload.topology import place_attempts
 from store.postgres.schema import attempts, phases
 from store.queries.reading.job_parts import JobParts
 from store.queries.reading.placements import moves_of

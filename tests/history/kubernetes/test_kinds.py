@@ -7,7 +7,7 @@ import pytest
 from history.kubernetes.kinds import KINDS, LEADER_LEASE, SETTINGS
 from history.kubernetes.objects import Owner
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.unchanged import UnchangedFilter
 from store.journal import codec
 

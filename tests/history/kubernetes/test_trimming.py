@@ -7,7 +7,8 @@ import pytest
 from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import Owner
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from history.kubernetes.trimming.decoding import MalformedObjectError
+from history.kubernetes.trimming.trimmer import Trimmer
 from store.journal import codec
 from tests.support.builders import KUEUE, Scene
 

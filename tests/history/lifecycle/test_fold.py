@@ -10,9 +10,10 @@ from history.journal.observations import subject_of
 from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.lifecycle.cuts import Cut, LateEvidenceError
-from history.lifecycle.life import Life, mentioned_by
-from history.lifecycle.workload.bindings import QueueBinding
+from history.lifecycle.life import Life
+from history.lifecycle.sightings import mentioned_by
 from history.lifecycle.workload.fold import Carry, Surroundings, WorkloadCut, fold
+from history.lifecycle.workload.intervals.bindings import QueueBinding
 from tests.support.builders import Scene, moment
 from tests.support.churn import Churn
 from tests.support.lives import life_of, observed

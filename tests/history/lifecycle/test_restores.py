@@ -12,7 +12,7 @@ from history.lifecycle.life import Life
 from history.lifecycle.pod import PodFacts
 from history.lifecycle.revisions import revisions_of
 from history.lifecycle.unchanged import changes_nothing, standing_of
-from history.lifecycle.workload.facts import workload_facts
+from history.lifecycle.workload.facts.reading import workload_facts
 from store.journal import codec
 from tests.support.builders import Scene, moment, seconds
 from tests.support.lives import intervals_of, life_of, observed, periods, ref_of, watched

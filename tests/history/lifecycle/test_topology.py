@@ -4,7 +4,7 @@ import pytest
 
 from history.contract.topology import described
 from history.kubernetes.domains import HOSTNAME
-from history.lifecycle.topology import moves_in
+from history.lifecycle.workload.topology import moves_in
 from tests.support.builders import Scene
 from tests.support.lives import life_of
 

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history.lifecycle.workload.bindings import QueueBinding
+from history.lifecycle.workload.intervals.bindings import QueueBinding
 from tests.support.builders import Scene, moment, seconds
 from tests.support.lives import intervals_of, life_of, periods
 

@@ -9,7 +9,7 @@ from history.contract.evictions import PREEMPTIONS
 from history.journal.observations import Action, Presence, change_id, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Config
-from history.lifecycle.life import sightings
+from history.lifecycle.sightings import sightings
 from store.journal import codec
 from tests.support import envelopes
 from tests.support.builders import Scene, exact_stamp, seconds

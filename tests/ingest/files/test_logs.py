@@ -7,7 +7,7 @@ import pytest
 from history.contract.evictions import PREEMPTIONS
 from history.journal.observations import Absence, Action
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import Trimmer
+from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files.interpreting.audit_log import AuditLog
 from store.journal import codec
 from store.postgres import schema

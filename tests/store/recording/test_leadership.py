@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import func, select, update
 
 from history.journal.observations import Observation
-from history.kubernetes.settings import kubernetes_version
+from history.kubernetes.trimming.settings import kubernetes_version
 from store.postgres.database import SchemaError
 from store.postgres.tables import journal, leases
 from store.recording.leadership import DeposedError, Lease

@@ -14,7 +14,8 @@ from history.contract.pods import PODS
 from history.contract.workloads import WORKLOADS
 from history.journal.observations import Observation
 from history.kubernetes.rules import Rules
-from history.kubernetes.trimming import MalformedObjectError, Trimmer
+from history.kubernetes.trimming.decoding import MalformedObjectError
+from history.kubernetes.trimming.trimmer import Trimmer
 from store.maintenance.rebuild import rebuild
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment

@@ -8,7 +8,8 @@ from datetime import datetime
 
 from history.kubernetes.objects import Workload, by_type
 from history.lifecycle.facts import Fact
-from history.lifecycle.life import Life, Sighting, Version
+from history.lifecycle.life import Life, Version
+from history.lifecycle.sightings import Sighting
 from history.times import SECOND
 
 

@@ -12,12 +12,13 @@ from history.kubernetes.events import Event
 from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import format_amounts, total_requests
 from history.lifecycle.facts import Fact
-from history.lifecycle.folding import PLACEMENT, Step, fold_steps, says_nothing
 from history.lifecycle.gaps import LOST
 from history.lifecycle.pod import disruption_told_by
+from history.lifecycle.sightings import without_logged_repeats
+from history.lifecycle.timeline.entries import PLACEMENT, Step, fold_steps, says_nothing
 from history.lifecycle.view import LifeView
-from history.lifecycle.workload.evictions import tells_of_eviction
-from history.lifecycle.workload.facts import ADMISSION_EVENTS, is_pending_event, without_logged_repeats
+from history.lifecycle.workload.facts.evictions import tells_of_eviction
+from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, is_pending_event
 from history.times import TICK
 
 _INTERNAL = ("released", "resized", "pods-ready", "pods-not-ready", "ended", LOST)

@@ -1,22 +1,21 @@
 """Puts a Workload's conditions, its Events and its owner's outcome together as one list of facts."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import timedelta
 
 from history.journal.observations import identity
 from history.journal.spans import Spans
 from history.kubernetes.events import Event
-from history.kubernetes.kinds import group_of
 from history.kubernetes.messages.pending import CAUSE_BY_REASON
-from history.kubernetes.objects import KUEUE, OwnerReference, Workload
-from history.lifecycle.facts import Fact, insert, never_decrease
-from history.lifecycle.life import Life, Sighting
-from history.lifecycle.workload.conditions import Reading, read_conditions
-from history.lifecycle.workload.evictions import Reach, pair_evictions
-from history.lifecycle.workload.gaps import with_losses
-from history.lifecycle.workload.numbering import Numbering
-from history.lifecycle.workload.restores import holds_quota, is_true
+from history.kubernetes.objects import Workload
+from history.kubernetes.workloads import holds_quota, is_true
+from history.lifecycle.facts import Ending, Fact, insert, never_decrease
+from history.lifecycle.life import Life
+from history.lifecycle.sightings import Sighting, without_logged_repeats
+from history.lifecycle.workload.facts.conditions import Reading, read_conditions
+from history.lifecycle.workload.facts.evictions import Reach, pair_evictions
+from history.lifecycle.workload.facts.gaps import with_losses
+from history.lifecycle.workload.facts.numbering import Numbering
 from history.times import SECOND
 
 ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
@@ -32,13 +31,6 @@ _OUTCOMES = {
 }
 # Kueue 0.6 has one reason for every ending.
 _OLD_OUTCOMES = {"Job finished successfully": "succeeded", "Job failed": "failed"}
-
-
-class Ending(NamedTuple):
-    """How a Job or Pod ended by itself: `succeeded` or `failed`."""
-
-    outcome: str
-    at: datetime
 
 
 def is_pending_event(event: Event) -> bool:
@@ -83,14 +75,6 @@ def read_facts(
         facts = list(with_losses(life, facts, spans))
         never_decrease(facts)
     return facts, reach
-
-
-def without_logged_repeats(events: list[Sighting]) -> Iterator[Sighting]:
-    """Kueue logs each Event too. Its log counts only for what the Events themselves do not say."""
-    if not any(each.logged for each in events):
-        return iter(events)
-    real = {(each.event.reason, each.event.message) for each in events if not each.logged}
-    return (each for each in events if not each.logged or (each.event.reason, each.event.message) not in real)
 
 
 def _pending_facts(sighting: Sighting) -> list[Fact]:
@@ -209,37 +193,3 @@ def outcome_of(end: Fact) -> str:
     if end.reason == "JobFinished":
         return _OLD_OUTCOMES.get(end.message, "finished")
     return _OUTCOMES.get(end.reason, "finished")
-
-
-def is_pod_group(workload: Workload) -> bool:
-    metadata = workload.metadata
-    owned_by_pods = not metadata.controller and any(each.kind == "Pod" for each in metadata.owner_references)
-    return owned_by_pods or metadata.annotations.get(KUEUE + "is-group-workload") == "true"
-
-
-def is_elastic(workload: Workload) -> bool:
-    """Whether it is one of the slices that an elastic job leaves as it grows."""
-    marks = ("elastic-job", "workload-slice-name", "workload-slice-replacement-for")
-    return any(KUEUE + mark in workload.metadata.annotations for mark in marks) or any(
-        each.reason == "WorkloadSliceReplaced" for each in workload.status.conditions
-    )
-
-
-def workload_owner(life: Life[Workload]) -> OwnerReference | None:
-    """The job that the Workload stands for. A group of plain Pods has none."""
-    if life.owner:
-        return life.owner
-    for version in reversed(life.versions):
-        metadata = version.state.metadata
-        for owner in metadata.owner_references:
-            if owner.kind != "Pod" or group_of(owner.api_version):
-                return owner
-    # Known only from Events: the job has one that says it created this Workload.
-    created = (each.event.regarding for each in life.creations)
-    job = next((ref for ref in created if ref.kind != "Pod" or ref.name in life.ref.name), None)
-    return OwnerReference(job.api_version, job.kind, job.name, identity(job)) if job else None
-
-
-def is_variant(workload: Workload) -> bool:
-    """Under concurrent admission, one of the copies that are queued in their parent's place."""
-    return any(owner.kind == "Workload" for owner in workload.metadata.owner_references)

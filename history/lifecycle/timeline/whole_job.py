@@ -37,7 +37,7 @@ def as_one_timeline(
 ) -> list[Entry]:
     """`echoes` has by id the evictions that only follow from another, with that one's id."""
     parts = [[_of_a_part(each, _OF_A_VARIANT) for each in entries] for entries in variants]
-    parts += [[as_a_copys(each) for each in entries] for entries in copies]
+    parts += [[as_entry_of_a_copy(each) for each in entries] for entries in copies]
     # It begins with being queued, whatever another cluster's clock says.
     merged = [*lead[:1], *heapq.merge(lead[1:], *parts, key=lambda each: each.at)]
     evicted = {each.eviction_id: each for each in merged if each.type == "evicted"}
@@ -51,7 +51,7 @@ def as_one_timeline(
     return merged
 
 
-def as_a_copys(entry: E) -> E:
+def as_entry_of_a_copy(entry: E) -> E:
     return _of_a_part(entry, _OF_A_COPY)
 
 

@@ -6,19 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from history.kubernetes import settings
-from history.kubernetes.decoding import MalformedObjectError, cleaned, convert, decode
 from history.kubernetes.events import Event
-from history.kubernetes.exclusion import exclude_from_config, exclude_from_event, without_excluded_names
-from history.kubernetes.forms import (
-    RawEvent,
-    RawOwner,
-    decode_owner,
-    event_of,
-    form_of,
-    is_deployment,
-    owner_of,
-)
 from history.kubernetes.kinds import KINDS, KUEUE_GROUP, SETTINGS, Kind, by_group_and_name, group_of
 from history.kubernetes.messages.commands import without_commands
 from history.kubernetes.objects import (
@@ -39,9 +27,23 @@ from history.kubernetes.objects import (
     Workload,
 )
 from history.kubernetes.rules import Rules, matches
+from history.kubernetes.trimming import settings
+from history.kubernetes.trimming.decoding import MalformedObjectError, cleaned, convert, decode
+from history.kubernetes.trimming.exclusion import (
+    exclude_from_config,
+    exclude_from_event,
+    without_excluded_names,
+)
+from history.kubernetes.trimming.forms import (
+    RawEvent,
+    RawOwner,
+    decode_owner,
+    event_of,
+    form_of,
+    is_deployment,
+    owner_of,
+)
 from history.times import plausible
-
-__all__ = ["MalformedObjectError", "Trimmer"]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

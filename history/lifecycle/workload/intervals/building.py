@@ -13,15 +13,16 @@ from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.quantities import charged
 from history.kubernetes.specs import Slot
+from history.kubernetes.workloads import holds_quota, is_true
 from history.lifecycle.facts import Fact
-from history.lifecycle.workload.bindings import Binding, QueueBinding
-from history.lifecycle.workload.charges import Holdings
-from history.lifecycle.workload.conditions import ON_HOLD
-from history.lifecycle.workload.facts import outcome_of
-from history.lifecycle.workload.restores import holds_quota, is_true, keeps_reservation
+from history.lifecycle.workload.facts.conditions import ON_HOLD
+from history.lifecycle.workload.facts.reading import outcome_of
+from history.lifecycle.workload.facts.restores import keeps_reservation
+from history.lifecycle.workload.intervals.bindings import Binding, QueueBinding
+from history.lifecycle.workload.intervals.charges import Holdings
+from history.lifecycle.workload.intervals.runs import PodRun, place_pods, within
+from history.lifecycle.workload.intervals.waits import Waiting, date_attempts
 from history.lifecycle.workload.rows import Attempt, Phase, Wait
-from history.lifecycle.workload.runs import PodRun, place_pods, within
-from history.lifecycle.workload.waits import Waiting, date_attempts
 from history.times import EPOCH, NEVER, Period, unless_never
 
 # Kueue's first word on a Workload, if this prompt, also explains the moment before it.

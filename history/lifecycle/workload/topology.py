@@ -88,7 +88,7 @@ def _hosts(domains: list[Domain]) -> Counter[str]:
     return hosts
 
 
-def fact_of(move: Move) -> Fact:
+def fact_of_move(move: Move) -> Fact:
     message = f"Placed in {described(move.domains)}"
     if move.reason == FAILED:
         message = f"Kueue marked {some(move.failed)} as unhealthy"

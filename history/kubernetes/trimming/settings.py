@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import yaml
 
-from history.kubernetes.decoding import cleaned
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.objects import Config, Metadata
 from history.kubernetes.specs import section, text
+from history.kubernetes.trimming.decoding import cleaned
 
 _CONFIG_KEYS = (
     "featureGates",

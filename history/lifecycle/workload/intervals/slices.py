@@ -5,12 +5,12 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from history.lifecycle.workload.intervals.runs import within
 from history.lifecycle.workload.rows import Charge
-from history.lifecycle.workload.runs import within
 from history.times import NEVER, Period, unless_never
 
 
-def outside(charge: Charge, taken_over: Iterable[Period]) -> Iterator[Charge]:
+def not_taken_over(charge: Charge, taken_over: Iterable[Period]) -> Iterator[Charge]:
     """What is left of an old slice's charge, less the times in which a later one held the quota."""
     start, end = charge.started_at, charge.ended_at or NEVER
     for since, until in within(sorted(taken_over), start, end):

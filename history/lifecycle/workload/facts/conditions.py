@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from history.kubernetes.messages.eviction import PREEMPTED, reason_family
 from history.kubernetes.objects import Conditions, Workload, by_type
+from history.kubernetes.workloads import is_true
 from history.lifecycle.facts import (
     Evicted,
     Fact,
@@ -19,8 +20,8 @@ from history.lifecycle.facts import (
     undo,
 )
 from history.lifecycle.life import Life, Version
-from history.lifecycle.workload.restores import described, is_true
-from history.lifecycle.workload.traces import Traces
+from history.lifecycle.workload.facts.restores import described
+from history.lifecycle.workload.facts.traces import Traces
 
 # QuotaReserved is False for this reason while a job wants no quota, as a StatefulSet of no replicas.
 ON_HOLD = "OnHold"

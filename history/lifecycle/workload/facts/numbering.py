@@ -1,15 +1,9 @@
 """Ids for a Workload's evictions. One never passes to another eviction, whatever is imported later."""
 
-from hashlib import sha256
-
 from msgspec import Struct
 
 from history.kubernetes.messages.eviction import PREEMPTED, UNKNOWN_REASON, reason_family
-from history.lifecycle.facts import Fact
-
-
-def eviction_id(victim: str, *distinction: object) -> str:
-    return sha256(repr((victim, *distinction)).encode()).hexdigest()[:20]
+from history.lifecycle.facts import Fact, eviction_id
 
 
 class Numbering(Struct):

@@ -1,14 +1,7 @@
 """What a Workload holds in a state that a restore brought back."""
 
 from history.kubernetes.objects import Workload, by_type
-
-
-def is_true(workload: Workload, type_: str) -> bool:
-    return any(each.type == type_ and each.holds for each in workload.status.conditions)
-
-
-def holds_quota(workload: Workload) -> bool:
-    return is_true(workload, "QuotaReserved") and not is_true(workload, "Finished")
+from history.kubernetes.workloads import holds_quota, is_true
 
 
 def keeps_reservation(before: Workload | None, after: Workload) -> bool:

@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec import Raw, field
 
-from history.kubernetes.decoding import MalformedObjectError, convert, decode
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import Kind
 from history.kubernetes.objects import (
@@ -17,6 +16,7 @@ from history.kubernetes.objects import (
     Ref,
     Workload,
 )
+from history.kubernetes.trimming.decoding import MalformedObjectError, convert, decode
 from history.times import plausible
 
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from history.kubernetes.specs import Slot
+from history.lifecycle.workload.intervals.runs import within
 from history.lifecycle.workload.rows import Attempt, Charge
-from history.lifecycle.workload.runs import within
 from history.times import NEVER, Period, unless_never
 
 

@@ -23,8 +23,9 @@ from history.kubernetes.messages.eviction import (
 )
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.facts import Evicted, Fact, insert
-from history.lifecycle.life import Life, Sighting
-from history.lifecycle.workload.repeats import Readmissions
+from history.lifecycle.life import Life
+from history.lifecycle.sightings import Sighting
+from history.lifecycle.workload.facts.repeats import Readmissions
 from history.times import EPOCH, NEVER, SECOND
 
 EVICTED_DUE_TO = "EvictedDueTo"

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from history.journal.spans import Spans
 from history.kubernetes.objects import Workload
+from history.kubernetes.workloads import holds_quota, is_true
 from history.lifecycle.facts import Fact
 from history.lifecycle.gaps import fact_of_loss, known_until, lost_for_good
 from history.lifecycle.life import Life
-from history.lifecycle.workload.restores import holds_quota, is_true, keeps_reservation
+from history.lifecycle.workload.facts.restores import keeps_reservation
 
 _CHANGES_OF_STATE = ("released", "deactivated", "reactivated", "finished")
 

@@ -1,4 +1,4 @@
-"""Which Workload a Pod belongs to, and how its owner ended."""
+"""Which Workload a Pod belongs to."""
 
 import re
 from collections import defaultdict
@@ -6,13 +6,10 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.kubernetes.objects import Metadata, Owner, Pod
-from history.lifecycle.life import Life, Version
-from history.lifecycle.workload.facts import Ending
+from history.kubernetes.objects import Metadata, Pod
+from history.lifecycle.life import Life
 from history.times import NEVER
 
-_SUCCESS = ("Complete", "Completed", "Succeeded", "SUCCEEDED", "COMPLETED")
-_FAILURE = ("Failed", "FAILED", "SUBMISSION_FAILED")
 _FAMILIES = {
     "AppWrapper": "AppWrapper",
     **dict.fromkeys(("JobSet", "TrainJob"), "JobSet"),
@@ -108,28 +105,3 @@ def _contemporary(pod: PodTimes, candidates: Sequence[Candidate]) -> str | None:
     joined_at = (pod.scheduled_at or NEVER) if coexisting[-1].pod_group else pod.created_at
     earlier = [each for each in coexisting if each.created_at.replace(microsecond=0) <= joined_at]
     return (earlier[-1] if earlier else coexisting[0]).uid
-
-
-def owner_ending(life: Life[Owner]) -> Ending | None:
-    """How it last ended, as first told. A RayJob that fails can be tried again."""
-    ending = None
-    for version in reversed(life.versions):
-        told = _ending_in(version)
-        if told is None or (ending and ending.outcome != told.outcome):
-            break
-        ending = told
-    return ending
-
-
-def _ending_in(version: Version[Owner]) -> Ending | None:
-    owner = version.state
-    signs = [(each.type, each.last_transition_time) for each in owner.conditions if each.holds]
-    if owner.kind == "RayJob" and owner.state == "Retrying":
-        return None
-    # A RayJob's deployment is Complete even when the job that it ran has failed or was stopped.
-    if owner.kind == "RayJob" and owner.state == "Complete" and owner.reason not in ("", "SUCCEEDED"):
-        return Ending("failed", version.exact(None))
-    for sign, stamp in [*signs, (owner.reason, None), (owner.state, None)]:
-        if sign in _SUCCESS or sign in _FAILURE:
-            return Ending("succeeded" if sign in _SUCCESS else "failed", version.exact(stamp))
-    return None

@@ -1,0 +1,1 @@
+"""From raw Kubernetes JSON to what the allow-list keeps of it."""

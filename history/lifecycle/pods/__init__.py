@@ -1,0 +1,1 @@
+"""A Pod's life, and the Workload that it belongs to."""

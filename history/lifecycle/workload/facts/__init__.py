@@ -1,0 +1,1 @@
+"""From a Workload's versions and Events to its facts."""

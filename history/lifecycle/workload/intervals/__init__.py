@@ -1,0 +1,1 @@
+"""From a Workload's facts to its attempts, phases, waits and charges."""
