@@ -84,17 +84,17 @@ CREATE TABLE IF NOT EXISTS forwarders (
     CONSTRAINT forwarders_pkey PRIMARY KEY (name)
 );
 
-CREATE UNLOGGED TABLE IF NOT EXISTS sessions (
+CREATE UNLOGGED TABLE IF NOT EXISTS browser_sessions (
     id BYTEA NOT NULL,
     holder BYTEA NOT NULL,
     sealed BYTEA NOT NULL,
     expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
-    CONSTRAINT sessions_pkey PRIMARY KEY (id)
+    CONSTRAINT browser_sessions_pkey PRIMARY KEY (id)
 );
 -- A server may have a role that can only read. To a role that cannot read the journal, this is empty and takes no row.
-CREATE OR REPLACE VIEW sessions_for_readers WITH (security_barrier) AS
-    SELECT * FROM sessions WHERE has_table_privilege('journal'::regclass, 'SELECT') WITH CHECK OPTION;
-GRANT SELECT, INSERT, DELETE ON sessions_for_readers TO PUBLIC;
+CREATE OR REPLACE VIEW browser_sessions_for_readers WITH (security_barrier) AS
+    SELECT * FROM browser_sessions WHERE has_table_privilege('journal'::regclass, 'SELECT') WITH CHECK OPTION;
+GRANT SELECT, INSERT, DELETE ON browser_sessions_for_readers TO PUBLIC;
 
 ALTER TABLE pruned ADD IF NOT EXISTS steps BYTEA;
 
@@ -133,7 +133,7 @@ BEGIN
                  FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()', name);
     END LOOP;
     FOREACH name IN ARRAY ARRAY['set_aside', 'blocks', 'pages', 'sealed_changes', 'retired', 'feeds', 'feed', 'forwarders',
-                                'namespace_streams', 'sessions', 'sessions_for_readers'] LOOP
+                                'namespace_streams', 'browser_sessions', 'browser_sessions_for_readers'] LOOP
         FOR statement IN
             SELECT format('ALTER TABLE %I OWNER TO %s', name, relowner::regrole)
             FROM pg_class WHERE oid = 'journal'::regclass

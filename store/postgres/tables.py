@@ -165,7 +165,7 @@ forwarders = Table(
 
 # See api.access.sessions. Unlogged, so that no replica, base backup or archived WAL has them.
 sessions = Table(
-    "sessions",
+    "browser_sessions",
     metadata,
     *columns(LargeBinary, "id", "holder", "sealed"),
     *columns(Time, "expires_at"),

@@ -10,7 +10,7 @@ from store.postgres import bulk
 from store.postgres.database import Database, translated_errors
 
 # Through this view, a role that can otherwise only read the history may keep them too.
-_TABLE = "sessions_for_readers"
+_TABLE = "browser_sessions_for_readers"
 
 _ADD = f"INSERT INTO {_TABLE} VALUES (%(id)s, %(holder)s, %(sealed)s, now() + %(lifetime)s)"
 _CLEAN = f"""

@@ -42,7 +42,7 @@ def server(url, callers):
 def client(server, url):
     yield server
     server.cookies.clear()
-    execute(url, "DELETE FROM sessions")
+    execute(url, "DELETE FROM browser_sessions")
 
 
 def sign_in(client, caller):
@@ -58,7 +58,7 @@ def status(client, headers):
 
 
 def count(url):
-    return execute(url, "SELECT count(*) FROM sessions")
+    return execute(url, "SELECT count(*) FROM browser_sessions")
 
 
 def test_a_browser_signs_in_returns_to_its_page_and_signs_out(client, callers):
@@ -107,7 +107,7 @@ def test_a_form_without_a_usable_token_is_refused(client, token, status):
 
 def test_the_database_has_neither_the_token_nor_the_cookie(client, callers, url):
     cookie = sign_in(client, callers.auditor)["Cookie"].partition("=")[2]
-    row = execute(url, "SELECT id || holder || sealed FROM sessions").decode("latin-1")
+    row = execute(url, "SELECT id || holder || sealed FROM browser_sessions").decode("latin-1")
     assert not [part for part in (cookie, *callers.auditor.token.split(".")) if part[:20] in row]
 
 
@@ -147,8 +147,8 @@ def test_a_revoked_token_ends_the_sign_in(client, callers, url, pass_time):
 
 def test_a_sign_in_expires_and_its_row_goes(client, callers, url):
     cookie = sign_in(client, callers.auditor)
-    assert execute(url, "SELECT expires_at - now() FROM sessions") <= timedelta(hours=12)
-    execute(url, "UPDATE sessions SET expires_at = now()")
+    assert execute(url, "SELECT expires_at - now() FROM browser_sessions") <= timedelta(hours=12)
+    execute(url, "UPDATE browser_sessions SET expires_at = now()")
     assert "your session has ended" in client.get("/", headers=cookie | BROWSER).text
     sign_in(client, callers.tenant("research"))
     assert count(url) == 1
@@ -173,9 +173,9 @@ def test_a_role_that_only_reads_keeps_sessions_if_it_may_read_the_journal(postgr
         as_reader = make_conninfo(url, user=role, password="reader")
         with serving(url, callers) as owner:
             cookie = sign_in(owner, callers.auditor)
-        execute(as_reader, "DELETE FROM sessions_for_readers")
+        execute(as_reader, "DELETE FROM browser_sessions_for_readers")
         with pytest.raises(psycopg.errors.WithCheckOptionViolation):
-            execute(as_reader, "INSERT INTO sessions_for_readers VALUES ('', '', '', now())")
+            execute(as_reader, "INSERT INTO browser_sessions_for_readers VALUES ('', '', '', now())")
 
         execute(url, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
         execute(url, f"ALTER ROLE {role} SET default_transaction_read_only = on")
