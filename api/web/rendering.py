@@ -17,6 +17,7 @@ from api.web import wording
 from api.web.visit import Visit
 from history.contract import caveats, jobs
 from history.contract.evictions import EvictedBy
+from history.contract.pods import PodState
 from history.contract.workloads import WorkloadState
 from history.errors import HistoryError
 from history.kubernetes.quantities import format_quantity
@@ -66,6 +67,7 @@ _templates.globals |= {
     "behind": caveats.behind,
     "unknown_bounds": caveats.unknown_bounds,
     "waited": caveats.waited,
+    "pod_states": get_args(PodState),
     "choices": {
         "state": get_args(WorkloadState),
         "by": get_args(EvictedBy),

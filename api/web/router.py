@@ -5,7 +5,7 @@ from pathlib import PurePath
 from litestar import Response, Router, get
 
 from api.service import AnyRequest
-from api.web.pages import audit, lives, places, queues, search, status, what_if
+from api.web.pages import audit, lists, lives, places, queues, search, status, what_if
 from api.web.rendering import STATIC_FILES
 from history.errors import NotFoundError
 
@@ -14,7 +14,8 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 
 def page_router() -> Router:
     pages = [
-        *search.PAGES,
+        search.search,
+        *lists.PAGES,
         *lives.PAGES,
         *queues.PAGES,
         *places.PAGES,

@@ -1,13 +1,15 @@
 """One request for a page: what it asked for, and the history as its reader may see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from api.service import AnyRequest, history_for, parameters_of
 from api.web.links import Links, Value, as_texts
+from api.web.moments import exact_clock, parse_moment
 from api.web.wording import clock
 from history.contract.caveats import Caveats
 from history.contract.periods import parse_period
@@ -15,7 +17,7 @@ from history.contract.question import A, Q, Query, Question, WindowQuery
 from history.contract.status import STATUS, ClusterStatus
 from history.contract.wire import Coverage, Page
 from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
-from history.times import EPOCH, TICK, parse_time, parse_zone
+from history.times import EPOCH, TICK, end_of_second, is_relative, parse_time, parse_zone
 
 T = TypeVar("T")
 
@@ -98,9 +100,9 @@ class Visit:
         for name in parameters_of(self.request):
             if name not in known:
                 raise UsageError(f"unknown parameter {name!r}; this page takes {', '.join(known)}")
-        self.since = self._time("since", end_of_day=False)
-        self.until = self._time("until", end_of_day=True)
-        self.at = self._time("at", end_of_day=True)
+        self.since = self._time("since", partial(parse_time, end_of_day=False))
+        self.until = self._time("until", partial(parse_time, end_of_day=True))
+        self.at = self._time("at", parse_moment)
         if "period" in self.given:
             if self.since or self.until:
                 raise UsageError("period: give either a period or since and until, not both")
@@ -115,25 +117,50 @@ class Visit:
         """The `until` of what had happened by `at`. A window leaves out its end, and a moment does not."""
         return self.at and self.at + TICK
 
+    @property
+    def is_past_the_record(self) -> bool:
+        return self.at is not None and self.at > end_of_second(self.extent[1])
+
     def clock(self, moment: datetime) -> str:
-        return clock(moment, self.zone)
+        """The page's own moment has its fraction, if it does not reach to the end of its second."""
+        return exact_clock(moment, self.zone, as_of=True) if moment == self.at else clock(moment, self.zone)
 
     def caveats(self, *answers: Any) -> Caveats:
         """Of those that could be had."""
         return Caveats([each.coverage for each in answers if each], self.clock)
 
-    def _time(self, name: str, *, end_of_day: bool) -> datetime | None:
+    def _time(self, name: str, parse: Callable[[str, datetime, tzinfo], datetime]) -> datetime | None:
         if name not in self.given:
             return None
         try:
-            return parse_time(self.given[name], datetime.now(UTC), self.zone, end_of_day=end_of_day)
+            return parse(self.given[name], datetime.now(UTC), self.zone)
         except ValueError as error:
             raise UsageError(f"{name}: {error}") from None
 
     def pick(self, *names: str) -> dict[str, Value]:
         """These parameters, to hand on to a question."""
-        times = {"since": self.since, "until": self.until, "at": self.at}
-        return {name: times.get(name, self.given.get(name)) for name in names}
+        return {name: self._times.get(name, self.given.get(name)) for name in names}
+
+    @property
+    def _times(self) -> dict[str, datetime | None]:
+        return {"since": self.since, "until": self.until, "at": self.at}
+
+    def in_field(self, name: str) -> str:
+        """As it was given, except that a time of day is in the reader's zone."""
+        text, moment = self.given.get(name, ""), self._times.get(name)
+        return exact_clock(moment, self.zone, as_of=name == "at") if moment and ":" in text else text
+
+    @property
+    def in_any_zone(self) -> dict[str, str]:
+        """What was given, in a form that means the same instants in another time zone."""
+        fixed = {
+            name: moment
+            for name, moment in self._times.items()
+            if moment and not is_relative(self.given.get(name, ""))
+        }
+        replaced = {"timezone": None, **({"period": None} if self.since else {})}
+        texts = {name: exact_clock(moment, UTC, as_of=name == "at") + "Z" for name, moment in fixed.items()}
+        return as_texts({**self.given, **texts, **replaced})
 
     def ask(self, question: Question[Q, A], **parameters: Value) -> A:
         """`parameters` go by their HTTP names."""

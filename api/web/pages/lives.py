@@ -40,11 +40,11 @@ def workload(visit: Visit, uid: str) -> Response[str]:
         return _known_by_its_victims(visit, uid, detail)
     if job := detail.part_of:
         detail = visit.ask(WORKLOAD, uid=job.uid, cluster=job.cluster)
-    story = _LifePage(visit, reference_to(detail), parts=detail.parts)
+    life = _LifePage(visit, reference_to(detail), parts=detail.parts)
     began = min([detail.created_at, *(part.phases[0].started_at for part in detail.parts if part.phases)])
-    axis = story.axis(began, detail.ended_at or detail.deleted_at)
+    axis = life.axis(began, detail.ended_at or detail.deleted_at)
     window = visit.pick("since", "until")
-    holders = [story.subject, *story.parts]
+    holders = [life.subject, *life.parts]
     found = [
         visit.own(PODS, workloadUid=each.uid, cluster=each.cluster, **window, limit=_MOST_PODS)
         for each in holders
@@ -53,21 +53,21 @@ def workload(visit: Visit, uid: str) -> Response[str]:
         (pod for each in found for pod in each.items),
         key=lambda each: (each.created_at, len(each.name), each.name),
     )
-    own = [story.workload_lane(axis, detail, "Workload")]
+    own = [life.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
         own.append(
-            Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, story.horizon)))
+            Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, life.horizon)))
         )
     groups = {
         "": own,
-        "Its other Workloads": [story.part_lane(axis, each) for each in detail.parts[-_MOST_PARTS:]],
-        "Pods": [story.pod_lane(axis, each) for each in pods[-_MOST_PODS:]],
-        **story.rival_lanes(axis),
+        "Its other Workloads": [life.part_lane(axis, each) for each in detail.parts[-_MOST_PARTS:]],
+        "Pods": [life.pod_lane(axis, each) for each in pods[-_MOST_PODS:]],
+        **life.rival_lanes(axis),
     }
     then = visit.at or _telling_moment(detail)
     summary = _as_of(visit, detail)
     queue = summary.cluster_queue if summary else None
-    return story.render(
+    return life.render(
         "workload.html",
         detail=detail,
         summary=summary,
@@ -108,15 +108,15 @@ def pod(visit: Visit, uid: str) -> Response[str]:
     detail = visit.part(POD, uid=uid)
     if isinstance(detail, Missing):
         return _known_by_its_victims(visit, uid, detail)
-    story = _LifePage(visit, reference_to(detail))
-    axis = story.axis(detail.created_at, detail.ended_at or detail.deleted_at)
-    own = story.pod_lane(axis, detail)
+    life = _LifePage(visit, reference_to(detail))
+    axis = life.axis(detail.created_at, detail.ended_at or detail.deleted_at)
+    own = life.pod_lane(axis, detail)
     groups = {
         "": [Lane("Pod", own.bars, own.marks)],
-        "Its Workload": story.lanes_of(axis, [detail.workload]),
-        **story.rival_lanes(axis),
+        "Its Workload": life.lanes_of(axis, [detail.workload]),
+        **life.rival_lanes(axis),
     }
-    return story.render("pod.html", detail=detail, axis=axis, groups=groups)
+    return life.render("pod.html", detail=detail, axis=axis, groups=groups)
 
 
 @page("/owners/{uid:str}", *_FIELDS)

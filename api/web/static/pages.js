@@ -5,8 +5,17 @@ const SHORTEST_DRAG = 8;
 function offerOwnTimeZone() {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const field = document.querySelector(".zone input[name=timezone]");
-  document.getElementById("zones").append(new Option(zone, zone));
+  const zones = document.getElementById("zones");
+  zones.append(...Intl.supportedValuesOf("timeZone").map((name) => new Option(name, name)));
   field.value ||= zone;
+}
+
+function closeOnEscape(details) {
+  details.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    details.open = false;
+    details.querySelector("summary").focus();
+  });
 }
 
 // Keeps the addresses that people paste short.
@@ -51,5 +60,6 @@ function zoomByDragging(chart) {
 }
 
 offerOwnTimeZone();
+closeOnEscape(document.querySelector(".zone"));
 document.querySelectorAll("form").forEach((form) => form.addEventListener("formdata", dropEmptyFields));
 document.querySelectorAll(".chart").forEach(zoomByDragging);
