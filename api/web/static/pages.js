@@ -18,6 +18,11 @@ function closeOnEscape(details) {
   });
 }
 
+// On a phone, a long form that is still empty would push the list off the screen.
+function foldOnAPhone(details) {
+  details.open = !details.querySelector("summary").offsetParent;
+}
+
 // Keeps the addresses that people paste short.
 function dropEmptyFields({ formData }) {
   for (const [name, value] of [...formData]) {
@@ -61,5 +66,6 @@ function zoomByDragging(chart) {
 
 offerOwnTimeZone();
 closeOnEscape(document.querySelector(".zone"));
+document.querySelectorAll(".folds").forEach(foldOnAPhone);
 document.querySelectorAll("form").forEach((form) => form.addEventListener("formdata", dropEmptyFields));
 document.querySelectorAll(".chart").forEach(zoomByDragging);
