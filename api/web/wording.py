@@ -29,7 +29,11 @@ def between(start: datetime, end: datetime) -> str:
 def lasted(summary: WorkloadSummary | PodSummary) -> str:
     if summary.ended_at is None:
         return ""
-    is_a_bound = summary.unknown_since if isinstance(summary, PodSummary) else summary.outcome == "unknown"
+    is_a_bound = (
+        (summary.unknown_since or summary.end_inferred)
+        if isinstance(summary, PodSummary)
+        else summary.outcome == "unknown"
+    )
     return ("at most " if is_a_bound else "") + between(summary.created_at, summary.ended_at)
 
 

@@ -57,6 +57,8 @@ class PodSummary(Wire):
     deleted_at: datetime | None
     # It was lost in a gap, and may have ended at any time from this one up to `endedAt`, if any.
     unknown_since: datetime | None
+    # It was found to have ended, and its status does not say when: `endedAt` is the latest that it can be.
+    end_inferred: bool
 
 
 class PodDetail(PodSummary):

@@ -105,6 +105,11 @@ class PodFacts:
                 self._complete(fact, fact.eviction)
         # From this time on, nothing is known of it but that it went, if that.
         self.unknown_since = None if "ended" in self._first else self._last_sure(spans)
+        ended = self._first.get("ended")
+        # Its status gave no time, and was seen only later.
+        self.end_inferred = bool(
+            ended and not ended.stamped and (ended.inferred or known_until(life, spans, ended))
+        )
         if self.unknown_since and not self.ended_at:
             self.facts.append(fact_of_loss(self.unknown_since, for_good=True))
 

@@ -184,6 +184,7 @@ pods = Table(
     *columns(Time, "created_at", "unschedulable_at?", "scheduled_at?", "running_at?", "ended_at?"),
     *columns(Time, "unknown_since?"),
     *columns(BigInteger, "priority?"),
+    *columns(Boolean, "end_inferred"),
     *columns(String, "cluster", "uid", "namespace", "state", "node?", "workload_name?", "workload_uid?"),
     *columns(JSONB, "requests"),
     # Of trouble, from every status that it has had, in lower case.

@@ -181,6 +181,7 @@ def _pod_row(cluster: str, who: str, life: Life[Pod], pod: PodFacts) -> Row:
         "running_at": pod.time_of("running"),
         "ended_at": pod.ended_at,
         "unknown_since": pod.unknown_since,
+        "end_inferred": pod.end_inferred,
         "priority": spec.priority if spec else None,
         "requests": pod_requests(spec) if spec else {},
         "reasons": sorted({reason for each in life.versions for reason in reasons_shown(each.state)}),

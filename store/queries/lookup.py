@@ -50,7 +50,7 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
         by_name[thing.cluster, thing.kind, thing.namespace, thing.name].append(thing)
     meanings: list[list[_Thing]] = []
     for lives in list(by_name.values())[:_MOST_LISTED]:
-        subjects = _stories(reader, query, lives[:_MOST_LISTED])
+        subjects = _subjects_of_a_name(reader, query, lives[:_MOST_LISTED])
         # A job and its only Pod can share a name, and so can its sides on several clusters.
         same = [each for each in meanings if not set(each).isdisjoint(subjects)]
         meanings = [each for each in meanings if each not in same]
@@ -66,7 +66,7 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
     return Lookup(found[0], found[1:], []) if len(meanings) == 1 else Lookup(None, [], found)
 
 
-def _stories(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_Thing]:
+def _subjects_of_a_name(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_Thing]:
     """The subjects that the lives of one name stand for. The first is the newest, as of `at`."""
     wants_the_pod = lives[0].kind == "Pod" and _names_kind(query.name.rpartition("/")[0], "Pod")
     subjects = (
@@ -158,7 +158,7 @@ def _names_kind(text: str, kind: str) -> bool:
 
 
 def _subjects(reader: Reader, thing: _Thing, at: datetime | None) -> list[_Thing]:
-    """Whose timeline tells this object's story: its Workloads if it has any, else its own."""
+    """Whose timeline tells this object's life: its Workloads if it has any, else its own."""
     in_cluster = select(objects).where(
         objects.c.cluster == thing.cluster, reader.visible(objects, "Workload", thing.namespace)
     )
@@ -170,7 +170,7 @@ def _subjects(reader: Reader, thing: _Thing, at: datetime | None) -> list[_Thing
     family = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
     linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == thing.cluster)
     if thing.kind == "Pod":
-        # Only a Pod that Kueue queues itself, alone or in a group, shares its Workload's story.
+        # Only a Pod that Kueue queues itself, alone or in a group, shares its Workload's timeline.
         linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(
             workloads.c.pod_group
         )

@@ -31,6 +31,7 @@ _LOOKS = {
 # Percent of the axis. Things closer than this would be drawn on the same pixels.
 _GRAIN = 0.2
 _WIDTH_OF_A_LETTER = 0.8
+_EXACT, _OPEN, _AT_LEAST, _AT_MOST = "{}", "{} so far", "at least {}", "at most {}"
 
 
 class Spell(NamedTuple):
@@ -38,6 +39,8 @@ class Spell(NamedTuple):
     start: datetime
     end: datetime
     text: str
+    # Says how its length is a bound, if it is only that.
+    length: str = _EXACT
 
 
 class Bar(NamedTuple):
@@ -66,12 +69,14 @@ class Lane:
     note: str = ""
 
 
-def phase_spells(phases: Iterable[PhaseSummary], horizon: datetime) -> Iterator[Spell]:
+def phase_spells(phases: Sequence[PhaseSummary], horizon: datetime) -> Iterator[Spell]:
+    lost_at = {each.started_at for each in phases if each.state == "unknown"}
     for each in phases:
         if each.state in ("finished", "deleted"):
             continue
         text = f"{each.state}: {each.cause}" if each.cause else each.state
-        yield Spell(each.state, each.started_at, each.ended_at or max(horizon, each.started_at), text)
+        length = _OPEN if not each.ended_at else _AT_LEAST if each.ended_at in lost_at else _EXACT
+        yield Spell(each.state, each.started_at, each.ended_at or max(horizon, each.started_at), text, length)
 
 
 def attempt_spells(
@@ -80,7 +85,13 @@ def attempt_spells(
     for each in attempts:
         end, name = each.ended_at or horizon, f"attempt {each.number}"
         since = unknown_since(each, phases)
-        yield Spell("attempt", each.reserved_at, since or end, name)
+        yield Spell(
+            "attempt",
+            each.reserved_at,
+            since or end,
+            name,
+            _AT_LEAST if since else _EXACT if each.ended_at else _OPEN,
+        )
         if since:
             yield Spell("unknown", since, max(since, end), f"unknown: {name} may have ended")
 
@@ -100,9 +111,16 @@ def pod_spells(pod: PodSummary, horizon: datetime) -> Iterator[Spell]:
     for (state, start), (_, until) in pairwise([*reached, ("", end)]):
         placed = state in ("scheduled", "running") and pod.node
         if start < min(until, end):
-            yield Spell(state, start, min(until, end), f"{state} on {pod.node}" if placed else state)
+            text = f"{state} on {pod.node}" if placed else state
+            yield Spell(state, start, min(until, end), text, _EXACT if until < end else _last_length(pod))
     if end < last:
         yield Spell("unknown", end, last, "unknown")
+
+
+def _last_length(pod: PodSummary) -> str:
+    if pod.unknown_since:
+        return _AT_LEAST
+    return _AT_MOST if pod.end_inferred else _EXACT if pod.ended_at or pod.deleted_at else _OPEN
 
 
 def bars(axis: Axis, spells: Iterable[Spell]) -> list[Bar]:
@@ -118,7 +136,7 @@ def bars(axis: Axis, spells: Iterable[Spell]) -> list[Bar]:
         if stretch.width < _GRAIN and place in taken:
             continue
         taken.add(place)
-        length = between(spell.start, spell.end)
+        length = spell.length.format(between(spell.start, spell.end))
         title = f"{spell.text}, {length} ({period(spell.start, spell.end, axis.zone)})"
         captions = f"{spell.text} · {length}", f"{spell.state} · {length}", length
         caption = next(

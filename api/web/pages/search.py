@@ -52,6 +52,7 @@ def search(visit: Visit) -> Response[str]:
             (each, visit.part(why_question(each.kind), uid=each.uid, cluster=each.cluster, at=visit.at))
             for each in explained
         ],
+        bearers=len(matches),
         others=[each for each in matches[len(explained) :] if all(row.uid != each.uid for row in rows)],
         left_out=named if not matches and not rows else [],
         not_found=found if isinstance(found, Missing) and not rows else None,
