@@ -67,11 +67,6 @@ def parse_age(text: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def is_relative(text: str) -> bool:
-    """Whether a time counts back from now, and so is the same in every zone."""
-    return text == "now" or bool(_AGE.fullmatch(text))
-
-
 def parse_time(text: str, now: datetime, zone: tzinfo, *, end_of_day: bool) -> datetime:
     """RFC 3339, a date, an age, `now`, `today` or `yesterday`. A day stands for its start or its end."""
     try:

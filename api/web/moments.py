@@ -4,7 +4,16 @@ import re
 from datetime import datetime, tzinfo
 
 from api.web.wording import clock
-from history.times import TICK, end_of_second, is_relative, parse_time
+from history.times import TICK, end_of_second, parse_age, parse_time
+
+
+def is_relative(text: str) -> bool:
+    """Whether a time counts back from now, and so is the same in every zone."""
+    try:
+        parse_age(text)
+    except ValueError:
+        return text == "now"
+    return True
 
 
 def parse_moment(text: str, now: datetime, zone: tzinfo) -> datetime:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from api.service import AnyRequest, history_for, parameters_of
 from api.web.links import Links, Value, as_texts
-from api.web.moments import exact_clock, parse_moment
+from api.web.moments import exact_clock, is_relative, parse_moment
 from api.web.wording import clock
 from history.contract.caveats import Caveats
 from history.contract.periods import parse_period
@@ -17,7 +17,7 @@ from history.contract.question import A, Q, Query, Question, WindowQuery
 from history.contract.status import STATUS, ClusterStatus
 from history.contract.wire import Coverage, Page
 from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
-from history.times import EPOCH, TICK, end_of_second, is_relative, parse_time, parse_zone
+from history.times import EPOCH, TICK, end_of_second, parse_time, parse_zone
 
 T = TypeVar("T")
 

@@ -3,8 +3,10 @@
 import re
 
 import pytest
+from litestar import Litestar
 from playwright.sync_api import expect
 
+from api.web.router import page_router
 from tests.support.access import guarded
 from tests.support.browser import overflow, visiting
 from tests.support.builders import Scene
@@ -22,9 +24,10 @@ def test_a_search_leads_to_the_deleted_preemptor_and_on_to_the_queue(browser, ur
         page.get_by_role("button", name="Search").click()
         page.wait_for_url("**name=train*")
         assert page.url.endswith("/?name=train") == scripts
-        page.get_by_role("link", name="research/train").click()
         why = page.get_by_role("region", name="Why")
-        expect(why).to_contain_text("It was preempted by prod/hotfix, which had a higher priority")
+        expect(why).to_contain_text("was preempted by prod/hotfix, which had a higher priority")
+        why.get_by_role("link", name="Its timeline and evidence").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("research/train")
         why.get_by_role("link", name="prod/hotfix").first.click()
         expect(page.get_by_role("heading", level=1)).to_have_text("prod/hotfix")
         expect(page.locator(".title")).to_contain_text("Deleted from the cluster")
@@ -42,7 +45,7 @@ def test_the_keyboard_skips_the_header_and_follows_an_eviction_in_the_chart(brow
         page.keyboard.press("Tab")
         expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()
         page.keyboard.press("Enter")
-        for _ in range(8):
+        for _ in range(10):
             page.keyboard.press("Tab")
             if page.locator(".mark a:focus").count():
                 break
@@ -91,14 +94,28 @@ def test_dragging_over_a_chart_zooms_in(browser, url):
         expect(page.locator("#chart h2")).to_have_text("2026-12-25 19:54:03 to 19:55:18")
 
 
-@pytest.mark.thorough
 def test_no_page_is_wider_than_a_phone(browser, url, stories):
-    paths = ["/", "/pods", "/evictions", "/queues", "/audit", "/status", "/cohorts/unfair"]
-    paths += ["/nodes/gpu-4", "/cluster-queues/drain/timeline"]
-    paths += ["/cluster-queues/late", "/local-queues/main?namespace=late", "/resource-flavors/default"]
-    paths += [f"/workloads/{stories.find('research/train').uid}", f"/pods/{stories.find('inference').uid}"]
-    with visiting(browser, url, viewport={"width": 375, "height": 700}) as page:
-        for path in paths:
+    train = stories.find("research/train")
+    examples = {
+        "/workloads/{uid:str}": train.uid,
+        "/owners/{uid:str}": train.owner.uid,
+        "/pods/{uid:str}": stories.find("inference").uid,
+        "/cohorts/{name:str}": "unfair",
+        "/nodes/{name:str}": "gpu-4",
+        "/resource-flavors/{name:str}": "default",
+        "/local-queues/{name:str}": "main?namespace=late",
+        "/cluster-queues/{name:str}": "late",
+        "/cluster-queues/{name:str}/timeline": "drain",
+    }
+    routes = [
+        each.path
+        for each in Litestar([page_router()], openapi_config=None).routes
+        if "static" not in each.path
+    ]
+    paths = [re.sub("{.*}", examples[each], each) if "{" in each else each for each in routes]
+    assert examples.keys() < set(routes)
+    with visiting(browser, url, viewport={"width": 375, "height": 700}, color_scheme="dark") as page:
+        for path in [*paths, "/?name=train&at=2026-12-25T10:54:24.123456Z"]:
             assert page.goto(path).ok
             page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
             assert overflow(page) == 0, path

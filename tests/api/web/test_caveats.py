@@ -114,7 +114,7 @@ def test_the_pods_page_tells_when_its_watcher_has_fallen_silent(new_history):
 def test_a_moment_past_the_records_end_is_not_passed_off_as_known(busy):
     for path in ("/cluster-queues/speech", "/queues"):
         text = read(busy, f"{path}?at=2027-01-01").text
-        assert "Nothing is known of 2027-01-02 00:00:00" in text
+        assert "Nothing is known of 2027-01-01 23:59:59" in text
         assert re.search("As (it was|they were) at 2026-12-25 10:52:53", text)
     recent = read(busy, "/pods?since=30s").text
     assert "The record ends at 2026-12-25 10:52:53." in recent
@@ -123,7 +123,7 @@ def test_a_moment_past_the_records_end_is_not_passed_off_as_known(busy):
 
 
 def test_a_cohort_is_drawn_against_all_its_quota(busy):
-    address = "/queues?at=2026-12-25T10:50:20Z"
+    address = "/queues?at=2026-12-25T10:50:20.0Z"
     assert re.search(r"product \w+ nvidia.com/gpu 34 36 ", read(busy, address).text)
     row = next(each for each in busy.get(address).text.split("<tr>") if ">product</a>" in each)
     assert 'class="borrowed"' not in row

@@ -3,9 +3,9 @@
 import re
 
 from playwright.sync_api import expect
-from tests.support.browser import visiting
 
 from tests.support.access import guarded
+from tests.support.browser import visiting
 
 
 def change_zone(page, zone):

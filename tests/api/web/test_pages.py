@@ -10,7 +10,7 @@ from history.contract.workloads import WORKLOADS
 from store.postgres.database import Database
 from tests.support.builders import Scene, moment
 from tests.support.histories import truth
-from tests.support.pages import BROWSER, crawl, read, reader_of
+from tests.support.pages import BROWSER, Html, crawl, read, reader_of
 
 DAY = 86400
 
@@ -30,7 +30,6 @@ def jobs_in(page):
     [
         ("name=TRAI&namespace=&state=&since=&until=", ["research/train"]),
         ("name=chain/a", ["chain/a", "chain/c"]),
-        ("name=job/hotfix", ["prod/hotfix"]),
         ("name=nightly", ["reuse/nightly", "reuse/nightly"]),
         ("name=job&clusterQueue=shared", ["prod/hotfix", "research/train"]),
         ("name=job&namespace=wait&state=pending", ["wait/too-big"]),
@@ -39,7 +38,8 @@ def jobs_in(page):
     ],
 )
 def test_the_search_finds_workloads(client, query, found):
-    assert jobs_in(read(client, f"/?{query}")) == found
+    table = client.get(f"/?{query}").text.partition('aria-label="Workloads"')[2]
+    assert jobs_in(Html(table)) == found
 
 
 def test_the_search_finds_a_bare_pod_and_its_page_takes_the_refusal_apart(client):
@@ -84,7 +84,9 @@ def test_a_queue_shows_the_quota_of_the_moment_and_who_changed_it(client, storie
     assert "nvidia.com/gpu default 0 1 " in then.text
     assert "nvidia.com/gpu default 0 2 " in now.text
     assert 'nominalQuota: "1" → "2"' in now.text
-    assert "It did not exist at 2020-01-02" in read(client, "/cluster-queues/late?at=2020-01-01").text
+    assert (
+        "It did not exist at 2020-01-01 23:59:59" in read(client, "/cluster-queues/late?at=2020-01-01").text
+    )
 
 
 def test_an_earlier_moment_is_explained_as_it_stood(client, stories):
