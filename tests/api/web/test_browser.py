@@ -10,7 +10,7 @@ from api.web.router import page_router
 from tests.support.access import guarded
 from tests.support.browser import overflow, visiting
 from tests.support.builders import Scene
-from tests.support.pages import crawl, reader_of, served
+from tests.support.pages import Html, crawl, reader_of, served
 
 HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)<\\script>{{7*7}}"
 
@@ -147,7 +147,9 @@ def test_hostile_names_labels_and_messages_stay_text(browser, new_history):
     history = new_history().load_lines(scene.lines())
     with reader_of(history) as client:
         found = crawl(client, "/", f"/?name={HOSTILE}", most_of_a_kind=2)
-        pages = {each.partition("?")[0]: each for each, response in found if "alert(1)" in response.text}
+        pages = {
+            each.partition("?")[0]: each for each, response in found if HOSTILE in Html(response.text).text
+        }
     pages = [address for path, address in pages.items() if not path.startswith("/api/")]
     assert len(pages) >= 10
     with served(history) as url, visiting(browser, url, viewport={"width": 375, "height": 700}) as page:

@@ -83,7 +83,7 @@ def test_what_a_gap_hid_is_unknown_and_every_page_has_the_gap(new_history):
         page = read(client, read(client, "/").link("team/lost"))
         assert "team/lost unknown not seen since 2026-03-01 12:01:40" in page.text
         assert "at least 1m 30s" in page.text
-        assert "running on node-1, 1m 28s" in page.text
+        assert "running on node-1, at least 1m 28s" in page.text
         # The Workload, its quota and its Pod.
         assert [each["x"] for each in page.all("svg", "unknown") if "x" in each] == ["9.091%"] * 3
 
