@@ -54,3 +54,9 @@ def test_every_example_has_a_command_and_options_that_exist():
         assert command, example
         known = {name for each in command.params for name in each.opts + each.secondary_opts}
         assert {each.partition("=")[0] for each in words if re.match("--?[a-z]", each)} <= known, example
+
+
+def test_the_recipes_for_contributors_name_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w./-]*)`", prose(CHECKOUT / "CONTRIBUTING.md"))
+    assert len(paths) > 20
+    assert [each for each in paths if not (CHECKOUT / each).exists()] == []
