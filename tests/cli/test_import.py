@@ -120,10 +120,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_what_a_pipe_gave(new_history
     recorded, (screen, terminal) = new_history(), pty.openpty()
     command = [sys.executable, "-m", "cli", "import", "-", "--database-url", recorded.url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
-    # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **pipes) as process:
-        signal.signal(signal.SIGINT, usual)
         os.close(terminal)
         # The report of the last line shows that the others have been read.
         process.stdin.write(lines + b"oops\n{\n")
@@ -153,14 +150,12 @@ def test_a_ctrl_c_that_does_not_break_off_the_read_of_a_pipe_is_still_noticed(im
 
     os.mkfifo(tmp_path / "pipe")
     thread, ended, gave_up = threading.Thread(target=interrupt), threading.Event(), []
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     thread.start()
     try:
         importing(tmp_path / "pipe", exit_code=130)
     finally:
         ended.set()
         thread.join()
-        signal.signal(signal.SIGINT, usual)
     assert gave_up == [False]
 
 
