@@ -53,7 +53,9 @@ def clone_into_the_past(url: str, times: int) -> None:
         for _, definition in indexes:
             query(url, f"SET maintenance_work_mem = '512MB'; {definition}")
     query(url, f"UPDATE revisions SET started_at = started_at - %s WHERE NOT {_EDITED}", times * length)
-    query(url, "UPDATE extents SET first_at = first_at - %s", times * length)
+    query(
+        url, "UPDATE extents SET first_at = first_at - %s, spans_mark = hashint8(spans_mark)", times * length
+    )
 
 
 def _cloned(column: Column[Any]) -> str:

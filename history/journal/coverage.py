@@ -68,6 +68,10 @@ class ClusterCoverage:
         if filtered and not missed:
             self.filtered[kind] += periods
 
+    def learn_from(self, other: "ClusterCoverage") -> None:
+        """Takes over what was worked out for one with the same imported spans."""
+        vars(self)["_imports"], self._known = other._imports, list(other._known)
+
     def of_namespace(self, kind: str, namespace: str) -> NamespaceCoverage:
         self.watched.setdefault(kind, [])
         return self.namespaces.setdefault(kind, {}).setdefault(namespace, NamespaceCoverage())
@@ -167,7 +171,7 @@ class ClusterCoverage:
     @cached_property
     def horizon(self) -> datetime | None:
         """The end of what is known. Whatever is still open is counted up to here, not up to now."""
-        ends = [end for spans in (*map(self._watched, self.watched), self._imports) for _, end in spans]
+        ends = [end for spans in (*map(self._watched, self.watched), self._imports[-1:]) for _, end in spans]
         return max(filter(None, [*ends, self.last_at]), default=None)
 
     @cached_property
@@ -250,9 +254,10 @@ class ClusterCoverage:
         first, last = spans[0][0], spans[-1][1]
         if first - start >= (_STREAM_SKEW if open_start and kind in self.watched else SECOND):
             gaps.append((start, min(end, first), "before-recording"))
+        begun_by_start, begun_by_end = (bisect_right(spans, each, key=itemgetter(0)) for each in (start, end))
         gaps += [
             (since, until, "unwatched")
-            for (_, since), (until, _) in pairwise(spans)
+            for (_, since), (until, _) in pairwise(spans[max(0, begun_by_start - 1) : begun_by_end + 1])
             if since < end and until > start
         ]
         if end - last >= (_STREAM_SKEW if kind in self.flowing else SECOND):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -25,6 +25,10 @@ _SPANS = """
         FROM spans WHERE cluster = %(cluster)s AND (from_file OR %(all_kinds)s OR kind IN ('Workload', 'Pod'))
         GROUP BY 1, 2, 3, 4, 5, 6
     ) of_kind GROUP BY 2, 3, 4, 5, 6, 7, 8"""
+_MARK = """
+    UPDATE extents SET spans_mark = (
+        SELECT bit_xor(hashtextextended(spans::text, 0)) FROM spans WHERE cluster = %(cluster)s
+    ) WHERE cluster = %(cluster)s"""
 # Those whose unknown time a new span may shorten, those that were alive when watching resumed blindly,
 # and those that were alive when their namespace went out of sight.
 _AFFECTED = """
@@ -66,27 +70,41 @@ class LifeSpans(NamedTuple):
     workloads: Spans
     pods: Spans
 
+    @classmethod
+    def of(cls, coverage: ClusterCoverage) -> "LifeSpans":
+        return cls(coverage.of_kind("Workload"), coverage.of_kind("Pod"))
 
-def read_spans(connection: Connection, coverage: ClusterCoverage, *, all_kinds: bool = True) -> None:
-    for row in bulk.execute(connection, _SPANS, cluster=coverage.cluster, all_kinds=all_kinds):
-        periods = list(zip(row.starts, row.ends, strict=True))
-        for kind in row.kinds:
-            coverage.add(
-                kind,
-                periods,
-                from_file=row.from_file,
-                filtered=row.filtered,
-                namespace=row.namespace,
-                missed=row.missed,
-                namespace_filter=row.namespace_filter,
-            )
+
+class SpanGroup(NamedTuple):
+    """Periods that several kinds have alike. `how` has the further arguments of `ClusterCoverage.add`."""
+
+    kinds: list[str]
+    periods: list[Period]
+    how: dict[str, Any]
+
+
+def read_spans(connection: Connection, cluster: str, *, all_kinds: bool = True) -> list[SpanGroup]:
+    return [
+        SpanGroup(
+            row.kinds,
+            list(zip(row.starts, row.ends, strict=True)),
+            {name: getattr(row, name) for name in _Sort._fields if name not in ("cluster", "kind")},
+        )
+        for row in bulk.execute(connection, _SPANS, cluster=cluster, all_kinds=all_kinds)
+    ]
+
+
+def coverage_of(cluster: str, spans: Sequence[SpanGroup]) -> ClusterCoverage:
+    coverage = ClusterCoverage(cluster)
+    for kinds, periods, how in spans:
+        for kind in kinds:
+            coverage.add(kind, periods, **how)
+    return coverage
 
 
 def life_spans(connection: Connection, cluster: str) -> LifeSpans:
     """As journalled. A projection must not depend on how far a running watcher has got."""
-    coverage = ClusterCoverage(cluster)
-    read_spans(connection, coverage, all_kinds=False)
-    return LifeSpans(coverage.of_kind("Workload"), coverage.of_kind("Pod"))
+    return LifeSpans.of(coverage_of(cluster, read_spans(connection, cluster, all_kinds=False)))
 
 
 def project_coverage(
@@ -114,6 +132,8 @@ def project_coverage(
         after = life_spans(connection, cluster)
     watched_to = after.workloads.periods[-1][1] if after.workloads.periods else None
     _extend(connection, cluster, times, max(prunings, default=None), watched_to)
+    if spans:
+        bulk.execute(connection, _MARK, cluster=cluster)
     return after, {} if after == before else _affected(connection, cluster, before, after, new)
 
 

@@ -17,19 +17,19 @@ from store.queries.reading.paging import decode_cursor, newest_first
 from store.queries.reading.reader import Reader, is_reason
 from store.queries.reading.references import Key, references, shown
 
+_hour = literal_column(hour_of("first_at"), Time)
+
 
 def list_events(reader: Reader, query: EventsQuery) -> Page[EventSummary]:
     statement: Select[Any] = select(events.c.cluster, events.c.node, events.c.subject, events.c.seq)
-    wanted = list(_filters(query))
-    statement = statement.where(reader.visible(events, "Event", query.namespace), *wanted)
+    statement = statement.where(reader.visible(events, "Event", query.namespace), *_filters(query))
     if query.since:
         # The second condition follows from the first, and lets indexes find them.
-        began_lately = events.c.first_at >= query.since - timedelta(hours=1)
+        began_lately = _hour > query.since - timedelta(hours=2)
         statement = statement.where(events.c.last_at >= query.since, or_(began_lately, text(LONG_EVENT)))
     if query.until:
         statement = statement.where(events.c.first_at < query.until)
-    if wanted:
-        statement = _hour_by_hour(statement, query)
+    statement = _hour_by_hour(statement, query)
     rows, cursor = newest_first(reader, statement, query, events.c.first_at, events.c.id)
     return Page(event_summaries(reader, rows), cursor, reader.coverage(("Event",), query.since, query.until))
 
@@ -77,10 +77,9 @@ def event_summaries(reader: Reader, rows: Sequence[Row[Any]]) -> list[EventSumma
 
 
 def _hour_by_hour(statement: Select[Any], query: EventsQuery) -> Select[Any]:
-    """The same order and bounds, in the form that the indexes of the filters serve."""
-    hour = literal_column(hour_of("first_at"), Time)
+    """The same order and bounds, in the form that the indexes serve."""
     ends = [query.until, *(decode_cursor(query.cursor, tuple[Instant, int])[:1] if query.cursor else ())]
-    return statement.where(*(hour <= end for end in ends if end)).order_by(hour.desc())
+    return statement.where(*(_hour <= end for end in ends if end)).order_by(_hour.desc())
 
 
 def _reference(

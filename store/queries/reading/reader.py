@@ -13,6 +13,7 @@ from sqlalchemy import (
     Executable,
     FromClause,
     Row,
+    Table,
     Text,
     and_,
     any_,
@@ -21,7 +22,6 @@ from sqlalchemy import (
     func,
     literal,
     or_,
-    select,
 )
 
 from history.contract.access import Access
@@ -32,9 +32,10 @@ from history.journal.coverage import ClusterCoverage
 from history.journal.filters import filter_in
 from history.times import EPOCH
 from store.journal.lives import LifeLoader
-from store.postgres import schema, tables
+from store.postgres import bulk, tables
 from store.postgres.columns import Time
-from store.projections.coverage import LifeSpans, life_spans, read_spans
+from store.projections.coverage import LifeSpans, life_spans
+from store.queries.reading.coverage import journalled
 from store.queries.reading.namespaces import fresh_starts, namespaces_with_workloads
 from store.recording.projecting import Standing, behind_since, standings
 
@@ -70,7 +71,7 @@ class Reader:
         self._life_spans: dict[str, LifeSpans] = {}
         self.now = datetime.now(UTC)
         self._fresh_starts: dict[str, dict[str, datetime]] = {}
-        recorded = self.rows(select(tables.clusters).order_by(tables.clusters.c.name))
+        recorded = bulk.execute(connection, "SELECT name, identity FROM clusters ORDER BY name")
         known = self.known = [
             row.name for row in recorded if access.opens(row.name, row.identity, alone=len(recorded) == 1)
         ]
@@ -145,13 +146,9 @@ class Reader:
 
     @cached_property
     def records(self) -> dict[str, ClusterCoverage]:
-        records = {cluster: ClusterCoverage(cluster) for cluster in self.clusters}
-        for row in self.rows(select(schema.extents).where(among(schema.extents.c.cluster, records))):
-            records[row.cluster] = ClusterCoverage(row.cluster, row.first_at, row.last_at, row.pruned_before)
-        for record in records.values():
-            read_spans(self.connection, record)
-            # As journalled, and so without what a running watcher has covered since.
-            self._life_spans[record.cluster] = LifeSpans(record.of_kind("Workload"), record.of_kind("Pod"))
+        records = {}
+        for cluster, found in journalled(self.connection, self.clusters).items():
+            records[cluster], self._life_spans[cluster] = found
         apart = [(row, row.namespace) for row in self.namespace_streams]
         for row, namespace in [*((row, "") for row in self.streams), *apart]:
             record = records[row.cluster]
@@ -178,9 +175,10 @@ class Reader:
     def namespace_streams(self) -> Sequence[Row[Any]]:
         return self._positions(tables.namespace_streams)
 
-    def _positions(self, table: FromClause) -> Sequence[Row[Any]]:
-        told = [each for each in table.c if each.name not in ("cursors", "witnesses")]
-        return self.rows(select(*told).where(among(table.c.cluster, self.clusters)))
+    def _positions(self, table: Table) -> Sequence[Row[Any]]:
+        told = ", ".join(each.name for each in table.c if each.name not in ("cursors", "witnesses"))
+        sql = f"SELECT {told} FROM {table.name} WHERE cluster = ANY(%(clusters)s::text[])"
+        return bulk.execute(self.connection, sql, clusters=self.clusters)
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
