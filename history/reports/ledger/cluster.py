@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -55,15 +56,29 @@ class Ledger:
         roots = {place.root for place in places if place.kind == QUEUE and self._is_chosen(place)}
         places = {place: placed for place, placed in places.items() if place.root in roots}
         _check_size(places, len(self.edges))
-        self._queues: dict[Place, list[Account]] = defaultdict(list)
-        for account in open_accounts(places, charges, self._wider):
-            if account.place.kind == QUEUE and self._is_chosen(account.place):
-                self._queues[account.place].append(account)
-        self.accounts = [each for own in self._queues.values() for each in own if self._is_shown(each)]
-        # Only a queue whose cohort tree has borrowers can be starved.
-        self.exposed = {each.place for each in self.accounts if each.root.has_borrowers}
+        self._places, self._charges = places, charges
+        # The names of those that can turn out to be `exposed`.
+        self.in_cohorts = {
+            place.name for place in places if place.kind == QUEUE and place.cohorts and self._is_chosen(place)
+        }
         # Picks the window's steps from what an account gives by step.
         self.steps = slice(1, len(self.edges))
+
+    @cached_property
+    def _queues(self) -> dict[Place, list[Account]]:
+        queues = defaultdict(list)
+        for account in open_accounts(self._places, self._charges, self._wider):
+            if account.place.kind == QUEUE and self._is_chosen(account.place):
+                queues[account.place].append(account)
+        return queues
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        return [each for own in self._queues.values() for each in own if self._is_shown(each)]
+
+    def exposed(self) -> set[Place]:
+        """Only a queue whose cohort tree has borrowers can be starved."""
+        return {each.place for each in self.accounts if each.root.has_borrowers}
 
     def _is_chosen(self, place: Place) -> bool:
         cohort, queue = self._query.cohort, self._query.cluster_queue
@@ -79,7 +94,7 @@ class Ledger:
         missed = StepFunction.of_periods(self._wider[[0, -1]], starts, ends)
         watched = StepFunction(missed.times, (missed.values == 0).astype(np.float64))
         first, last = self.edges[[0, -1]].tolist()
-        for place in sorted(each for each in self.exposed if each.name in waiters):
+        for place in sorted(each for each in self.exposed() if each.name in waiters):
             for episode in find_episodes(self._queues[place], waiters[place.name], watched):
                 if episode.start < last and episode.end > first and self._is_shown(episode.account):
                     yield episode

@@ -9,7 +9,7 @@ from store.postgres.schema import evictions, objects, pods
 from store.queries.reading.jobs import Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.workloads.filters import MANY, bearers_of, count_few, meets
+from store.queries.workloads.filters import MANY, bearers_of, meets
 
 
 def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
@@ -20,11 +20,11 @@ def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
 def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool]]:
     """Where few objects ever had a label that it asks for, only their evictions need be looked at."""
     for requirement in parse_selector(selector):
-        if (
-            not requirement.negated
-            and count_few(reader, bearers := bearers_of(requirement, timed=True)) < MANY
-        ):
-            uids = set(reader.connection.scalars(bearers))
+        if requirement.negated:
+            continue
+        bearers = reader.connection.scalars(bearers_of(requirement, timed=True).limit(MANY)).all()
+        if len(bearers) < MANY:
+            uids = set(bearers)
             uids.update(
                 reader.connection.scalars(select(objects.c.uid).where(among(objects.c.owner_uid, uids)))
             )

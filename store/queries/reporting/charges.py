@@ -1,9 +1,9 @@
 """Loads the charges of the reports on usage, goodput and cost, which therefore count the same ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Table, and_, case, func, literal, select
+from sqlalchemy import Select, Table, and_, func, select
 
 from history.contract.report import Report, Row
 from history.contract.steps import MOST_ROWS, check_rows
@@ -18,11 +18,18 @@ from history.reports.usage import Charged, borrowed_shares, by_quota
 from history.times import NEVER
 from store.postgres import schema
 from store.postgres.schema import attempts, evictions
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, charges_during, places_during
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.groups import Grouping, first_creation
 from store.queries.reporting.packing import packed, row_counts, unpack
+
+_OF_THE_CHARGE = and_(
+    attempts.c.workload_uid == schema.charges.c.workload_uid,
+    attempts.c.cluster == schema.charges.c.cluster,
+    attempts.c.reserved_at <= schema.charges.c.started_at,
+    schema.charges.c.started_at < func.coalesce(attempts.c.ended_at, NEVER),
+)
 
 
 class ChargesReport:
@@ -51,64 +58,78 @@ class ChargesReport:
         ended_at = reader.end_of(charges)
         grouping = Grouping(frame, query, charges, charges.c.started_at, ended_at)
         keys = grouping.keys(flavor=charges.c.flavor)
-        source, fate = self._with_endings(grouping.source) if endings else (grouping.source, [])
         start = func.greatest(charges.c.started_at, since, reader.kept_from(charges), *grouping.starts)
         end = func.least(ended_at, until, *grouping.ends)
         running = func.coalesce(charges.c.running_from, until), func.coalesce(charges.c.running_to, until)
         quota = charges.c[Quota._fields]
         most = MOST_ROWS * (MOST_GROUPS_IN_A_ROW if endings else 4)
         statement = (
-            select(*quota, *keys, *fate, packed(start, end, *running, amount=charges.c.amount))
-            .select_from(source)
+            select(packed(start, end, *running, amount=charges.c.amount), *quota, *keys)
+            .select_from(grouping.source.outerjoin(attempts, _OF_THE_CHARGE) if endings else grouping.source)
             .where(schema.overlaps(charges, since, until), start < end, *grouping.conditions)
-            .group_by(*quota, *(each.name for each in (*keys, *fate)))
+            .group_by(*quota, *(each.name for each in keys))
             .limit(most + 1)
         )
         if query.flavor:
             statement = statement.where(charges.c.flavor == query.flavor)
         if query.resource:
             statement = statement.where(charges.c.resource == query.resource)
-        rows: list[Any] = [] if frame.is_empty else sorted(reader.rows(statement), key=lambda row: row[:4])
-        # Past the limit the rows are not all there.
-        check_rows(len(rows) if len(rows) > most else 0)
-        last_key = 4 + len(keys)
-        groups = [
-            Group(Quota(*row[:4]), (*row[4:last_key], row[3]), *(row[last_key:-1] or ("", "")))
-            for row in rows
-        ]
-        strings = [row[-1] for row in rows]
+
+        def read(statement: Select[Any]) -> Sequence[Any]:
+            found = [] if frame.is_empty else reader.rows(statement)
+            # Past the limit the rows are not all there.
+            check_rows(len(found) if len(found) > most else 0)
+            return found
+
+        rows = self._by_ending(statement, read) if endings else [(*row, "", "") for row in read(statement)]
+        rows.sort(key=lambda row: row[1:5])
+        groups = [Group(Quota(*row[1:5]), (*row[5:-2], row[4]), *row[-2:]) for row in rows]
+        strings = [row[0] for row in rows]
         return GroupedCharges(
             groups, row_counts(strings, 4), *unpack(strings, 4)
         ), grouping.keeps_queues_whole
 
-    def _with_endings(self, source: FromClause) -> tuple[FromClause, list[ColumnElement[Any]]]:
-        """As of the window's end. An attempt is interrupted from its first eviction on."""
-        charges, until = schema.charges, self._frame.steps.until
-        of_the_charge = and_(
-            attempts.c.workload_uid == charges.c.workload_uid,
-            attempts.c.cluster == charges.c.cluster,
-            attempts.c.reserved_at <= charges.c.started_at,
-            charges.c.started_at < func.coalesce(attempts.c.ended_at, NEVER),
-        )
+    def _by_ending(
+        self, statement: Select[Any], read: Callable[[Select[Any]], Sequence[Any]]
+    ) -> list[tuple[Any, ...]]:
+        """Adds to its groups the ending as of the window's end, and the reason of an interruption.
+
+        Most attempts had ended, and Postgres groups them by hash only if the keys are plain columns.
+        """
+        until, own, uid = self._frame.steps.until, attempts.c, schema.charges.c.workload_uid
+        settled = ((own.ended_at < until) & (own.ending != "unknown")).is_(True)
+        fate = own.ending, own.reason, settled.label("settled")
+        by_fate = statement.add_columns(*fate, func.array_agg(uid).filter(~settled)).group_by(*fate)
+        rows, unsettled = [], set()
+        for *row, ending, reason, is_settled, uids in read(by_fate):
+            if is_settled:
+                rows.append((*row, ending, reason if ending == INTERRUPTED else ""))
+            else:
+                unsettled.update(uids)
+        if not unsettled:
+            return rows
+        # An attempt is interrupted from its first eviction on.
         evicted_for = (
             select(evictions.c.reason)
             .where(
-                evictions.c.victim_uid == attempts.c.workload_uid,
-                evictions.c.cluster == attempts.c.cluster,
-                evictions.c.attempt == attempts.c.number,
+                evictions.c.victim_uid == own.workload_uid,
+                evictions.c.cluster == own.cluster,
+                evictions.c.attempt == own.number,
                 evictions.c.at < until,
             )
             .order_by(evictions.c.at, evictions.c.id)
             .limit(1)
             .scalar_subquery()
+            .label("evicted_for")
         )
-        settled = (attempts.c.ended_at < until) & (attempts.c.ending != "unknown")
-        ending = case((settled, attempts.c.ending), (evicted_for.is_not(None), INTERRUPTED), else_="")
-        reason = case(
-            (settled, case((attempts.c.ending == INTERRUPTED, attempts.c.reason))), else_=evicted_for
+        rest = (
+            statement.add_columns(evicted_for)
+            .where(among(uid, unsettled), ~settled)
+            .group_by(evicted_for.name)
         )
-        fate = [ending.label("attempt_ending"), func.coalesce(reason, literal("")).label("attempt_reason")]
-        return source.outerjoin(attempts, of_the_charge), list(fate)
+        return rows + [
+            (*row, "" if reason is None else INTERRUPTED, reason or "") for *row, reason in read(rest)
+        ]
 
     def _borrowed_shares(self, held: GroupedCharges, *, whole: bool) -> dict[Quota, StepFunction]:
         """It tells how much others held, so it takes the rights that the fairness report does."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -23,7 +24,7 @@ from store.postgres import schema
 from store.postgres.schema import evictions, phases, workloads
 from store.queries.reading.jobs import Revised
 from store.queries.reading.quota import TREE_KINDS
-from store.queries.reading.reader import Reader, among
+from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import same_object
 from store.queries.reading.revisions import revisions_at, revisions_during
 from store.queries.reporting.accounts import charges_during
@@ -45,9 +46,14 @@ def read_ledger(
     window = with_margins(edges, horizon)
     revisions = revisions_during(reader, cluster, TREE_KINDS, *window)
     ledger = Ledger(cluster, edges, horizon, query, revisions, charges_during(reader, cluster, *window))
-    if not ledger.exposed:
+    if not ledger.in_cohorts:
         return ledger, []
-    waiters = _waiters(reader, cluster, *window, {place.name for place in ledger.exposed})
+    # Postgres takes as long over the waiters as we do over the accounts, which need no connection.
+    with ThreadPoolExecutor(1, "accounts") as aside:
+        accounts = aside.submit(ledger.exposed)
+        waiters = _waiters(reader, cluster, *window, ledger.in_cohorts)
+    if not accounts.result():
+        return ledger, []
     return ledger, list(
         ledger.episodes(waiters, reader.records[cluster].gaps(["Workload"], *window, reader.now))
     )
@@ -102,9 +108,11 @@ def _queued_at(reader: Reader, cluster: str, moment: datetime) -> ColumnElement[
         same_object(evictions, workloads, "victim_uid"), evictions.c.at <= phases.c.started_at
     )
     ever = select(evictions.c.victim_uid).where(
-        evictions.c.cluster == cluster, among(evictions.c.reason, reasons)
+        evictions.c.cluster == cluster, is_reason(evictions.c.reason, ",".join(reasons))
     )
-    moved = case((among(workloads.c.uid, reader.connection.scalars(ever.distinct())), last.scalar_subquery()))
+    if not (uids := reader.connection.scalars(ever.distinct()).all()):
+        return workloads.c.created_at
+    moved = case((among(workloads.c.uid, uids), last.scalar_subquery()))
     return func.coalesce(moved, workloads.c.created_at)
 
 
