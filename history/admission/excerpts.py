@@ -48,6 +48,8 @@ class Excerpts:
         # No Event bears on a sweep.
         self._entries = [each for each in entries if each.find(_EVENT, 0, 100) < 0]
         self._versions = _in_order(self._entries)
+        # Versions that were found to need no earlier one.
+        self._unstuck: set[int] = set()
 
     def around(self, since: datetime, until: datetime) -> list[bytes]:
         """From `since` to `until`, their life has the same steps as the whole one."""
@@ -69,11 +71,14 @@ class Excerpts:
     def _sticking_from(self, index: int) -> int:
         """That version, or an earlier one that shows when it had begun to preempt."""
         for earlier in range(index, -1, -1):
+            if earlier in self._unstuck:
+                break
             status = self._versions[earlier][0].object.status
             if status and len(status.admission):
                 break
             if status and parse_victim_count(str(status.conditions, "utf-8")):
                 return max(earlier - 1, 0)
+        self._unstuck.update(range(earlier, index + 1))
         return index
 
 

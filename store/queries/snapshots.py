@@ -1,10 +1,10 @@
 """Loads what the model of admission needs. It hides nothing: callers check what they may show of it."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import cache, cached_property
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 from sqlalchemy import exists, select
 
@@ -22,9 +22,10 @@ from history.lifecycle.revisions import Revision, newest_of_each_name, stretches
 from history.times import NEVER, Period
 from store.journal import codec
 from store.journal.states import texts_about, texts_around
-from store.postgres.schema import attempts, overlaps, phases, pods
-from store.queries.reading.reader import Reader, among
-from store.queries.reading.revisions import revisions_during
+from store.postgres import bulk
+from store.postgres.schema import attempts, overlaps, pods
+from store.queries.reading.reader import Reader
+from store.queries.reading.revisions import OVERLAPS, revisions_during
 
 _COVERED_KINDS = ("Workload", "ClusterQueue", "LocalQueue", "Cohort", "Node", "Pod")
 
@@ -49,7 +50,7 @@ class Sweeps:
     def __init__(self, reader: Reader, cluster: str) -> None:
         self._reader, self._cluster = reader, cluster
         self._excerpts: dict[str, Excerpts] = {}
-        self._parse = cache(codec.parse)
+        self._parse, self._time_of = cache(codec.parse), cache(codec.time_of)
         self.readings = Readings()
 
     def of(self, since: datetime, until: datetime, queues: Collection[str] | None = None) -> Sweep:
@@ -112,15 +113,14 @@ class Sweeps:
         keys = [codec.subject_key(self._cluster, uid) for uid in uids]
         texts = texts_around(self._reader.connection, keys, since, until)
         for key in keys:
-            seen = list(map(self._parse, texts[key]))
-            last = max(
-                (each for each in seen if each.observed_at < since),
-                key=attrgetter("observed_at"),
-                default=None,
-            )
-            if not (last and isinstance(last.object, Config)):
-                seen = list(map(self._parse, texts_about(self._reader.connection, [key])[key]))
-            yield Life(seen)
+            dated = sorted(((self._time_of(each), each) for each in texts[key]), key=itemgetter(0))
+            before = bisect_left(dated, since, key=itemgetter(0))
+            if before and isinstance(self._parse(dated[before - 1][1]).object, Config):
+                first = dated[before - 1][0]
+                wanted = [each for at, each in dated if first <= at <= until]
+            else:
+                wanted = texts_about(self._reader.connection, [key])[key]
+            yield Life(list(map(self._parse, wanted)))
 
     @cached_property
     def _unrecorded(self) -> Callable[[datetime], frozenset[str]]:
@@ -141,14 +141,12 @@ def _reporting(revisions: list[Revision], wanted: list[QuotaNode], knows_fair_sh
 
 
 def _workloads(
-    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] | None
+    reader: Reader, cluster: str, since: datetime, until: datetime, queues: set[str] | None
 ) -> list[str]:
-    statement = select(phases.c.workload_uid).where(
-        phases.c.cluster == cluster, overlaps(phases, since, until)
-    )
-    if queues is not None:
-        statement = statement.where(among(phases.c.cluster_queue, queues))
-    return sorted(row.workload_uid for row in reader.rows(statement.distinct()))
+    sql = f"""SELECT workload_uid FROM phases WHERE {OVERLAPS} AND cluster = %(cluster)s
+              AND (%(queues)s::text[] IS NULL OR cluster_queue = ANY(%(queues)s::text[]))"""
+    wanted = {"cluster": cluster, "since": since, "until": until, "queues": queues}
+    return sorted({uid for (uid,) in bulk.execute(reader.connection, sql, **wanted)})
 
 
 def _pods(

@@ -6,17 +6,20 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, select
 
 from history.lifecycle.revisions import Revision, newest_of_each_name
-from history.times import TICK
 from store.postgres import bulk
-from store.postgres.schema import holds_at, revisions
-from store.queries.reading.reader import Reader, among
+from store.postgres.schema import revisions
+from store.queries.reading.reader import Reader
 
 _OLDEST_FIRST = select(*revisions.c[Revision.__struct_fields__]).order_by("started_at", "number", "uid")
-# The condition is that of `overlaps`.
+# `overlaps`, for statements that are too frequent to be built each time.
+OVERLAPS = """tstzrange(started_at, ended_at, '[)')
+    && tstzrange(%(since)s::timestamptz - interval '1 microsecond', %(until)s, '[]')"""
 _DURING = f"""
     SELECT {", ".join(Revision.__struct_fields__)} FROM revisions
-    WHERE tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, %(until)s, '[]')
-    AND cluster = %(cluster)s AND kind = ANY(%(kinds)s::text[]) ORDER BY started_at, number, uid"""
+    WHERE {OVERLAPS} AND cluster = %(cluster)s AND kind = ANY(%(kinds)s::text[])
+    AND (%(namespace)s::text IS NULL OR namespace = %(namespace)s)
+    AND (%(name)s::text IS NULL OR name = %(name)s)
+    ORDER BY started_at, number, uid"""
 
 
 def revisions_at(
@@ -29,20 +32,23 @@ def revisions_at(
     name: str | None = None,
 ) -> list[Revision]:
     """One revision for each object that existed then, by kind, namespace and name."""
-    conditions = [revisions.c.cluster == cluster, among(revisions.c.kind, kinds), holds_at(revisions, moment)]
-    if namespace is not None:
-        conditions.append(revisions.c.namespace == namespace)
-    if name is not None:
-        conditions.append(revisions.c.name == name)
-    return newest_of_each_name(revisions_where(reader, *conditions))
+    near = revisions_during(reader, cluster, kinds, moment, moment, namespace=namespace, name=name)
+    return newest_of_each_name([each for each in near if each.holds_at(moment)])
 
 
 def revisions_during(
-    reader: Reader, cluster: str, kinds: Iterable[str], since: datetime | None, until: datetime | None
+    reader: Reader,
+    cluster: str,
+    kinds: Iterable[str],
+    since: datetime | None,
+    until: datetime | None,
+    *,
+    namespace: str | None = None,
+    name: str | None = None,
 ) -> list[Revision]:
     """Those that touch the window, oldest first."""
-    window = {"since": since and since - TICK, "until": until}
-    rows = bulk.execute(reader.connection, _DURING, cluster=cluster, kinds=list(kinds), **window)
+    wanted = {"since": since, "until": until, "namespace": namespace, "name": name}
+    rows = bulk.execute(reader.connection, _DURING, cluster=cluster, kinds=list(kinds), **wanted)
     return [Revision(*row) for row in rows]
 
 
