@@ -37,6 +37,17 @@ def union(*times: Times) -> Times:
     return np.compress(np.append(True, ordered[1:] != ordered[:-1]), ordered)
 
 
+def merged(*times: Times) -> tuple[Times, list[Indices]]:
+    """Their `union`, and the positions of each in it, for less than it would take to search for them."""
+    every = np.concatenate(times)
+    order = every.argsort(kind="stable")
+    ordered = every[order]
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    positions = np.empty_like(order)
+    positions[order] = np.cumsum(is_new) - 1
+    return np.compress(is_new, ordered), np.split(positions, np.cumsum([len(each) for each in times[:-1]]))
+
+
 def spread(firsts: Indices, counts: Indices) -> Indices:
     """`counts[n]` numbers from each `firsts[n]` on, end to end."""
     offsets: Indices = np.cumsum(counts) - counts

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from history.reports.ledger.places import PlacedRevision
-from history.reports.step_functions import Indices, Times, Values, union
+from history.reports.step_functions import Indices, Times, Values, merged
 
 
 class Grid:
@@ -16,15 +16,14 @@ class Grid:
         self.revisions, self.edges = revisions, edges
         self._starts = np.array([each.start for each in revisions], np.int64)
         ends = np.array([each.end for each in revisions], np.int64)
-        self.times = union(edges, self._starts, ends, *changes)
-        # Of each of `changes`.
-        self.positions = [np.searchsorted(self.times, each) for each in changes]
+        # The positions are those of each of `changes`.
+        self.times, (_, firsts, lasts, *self.positions) = merged(edges, self._starts, ends, *changes)
         alike = {(each.node, each.admits): number for number, each in enumerate(revisions)}
         self._unlike = list(alike.values())
         # A run for each revision, with one before and after it for the time in which it stands elsewhere.
         self._like = np.full(2 * len(revisions) + 1, -1)
         self._like[1::2] = [alike[each.node, each.admits] for each in revisions]
-        bounds = np.searchsorted(self.times, np.column_stack([self._starts, ends]).ravel())
+        bounds = np.column_stack([firsts, lasts]).ravel()
         self._runs = np.diff(bounds, prepend=0, append=len(self.times) - 1)
         self._asked: tuple[Times, Indices] | None = None
 
