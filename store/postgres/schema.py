@@ -101,6 +101,8 @@ extents = Table(
     *columns(Time, "first_at?", "last_at?", "pruned_before?"),
     # The end of the last span of Workloads.
     *columns(Time, "workloads_watched_to?"),
+    # A hash of its rows in `spans`. See store.queries.reading.coverage.
+    *columns(BigInteger, "spans_mark?"),
 )
 
 # Journalled coverage, merged where it overlaps.
@@ -131,7 +133,6 @@ events = Table(
     *columns(Integer, "count"),
     *columns(String, "cluster", "kind", "namespace", "name", "reason", "node"),
     PrimaryKeyConstraint("id"),
-    Index(None, "first_at"),
     Index(None, "name"),
     Index(None, "mentions", postgresql_where=text("mentions IS NOT NULL")),
     Index("events_by_hour", text(hour_of("first_at")), text("lower(reason)"), "kind", "namespace"),
@@ -216,6 +217,7 @@ workloads = Table(
     PrimaryKeyConstraint("uid", "cluster"),
     Index(None, "created_at"),
     Index(None, "namespace", "created_at"),
+    Index(None, "state", "created_at", postgresql_where=text("state <> ALL ('{finished,deleted}'::text[])")),
 )
 
 # One row for each reservation of quota.
@@ -289,6 +291,9 @@ evictions = Table(
     Index(None, "victim_uid"),
     Index(None, "at"),
     Index(None, "preemptor_uid"),
+    Index("evictions_reason", text("lower(reason)")),
+    Index("evictions_preemption_reason", text("lower(preemption_reason)")),
+    Index("evictions_of_pods", "at", postgresql_where=text("by <> 'kueue'")),
 )
 
 # Kueue's preemptions on record.

@@ -116,3 +116,19 @@ def test_relabelling_a_finished_job_leaves_a_closed_bill_as_it_is(new_history, c
     assert totals(bill, "resourceSeconds", "label:team") == {"proteins": pytest.approx(7200)}
     assert len(recorded.items(WORKLOADS, label_selector="team=proteins", **window)) == 1
     assert recorded.items(WORKLOADS, label_selector="team=vaccines", **window) == []
+
+
+def test_a_gap_that_was_told_goes_when_a_later_import_fills_it(new_history):
+    scene = Teams()
+    scene.team("a", 4)
+    scene.hold("a", 1, 0, 2000, name="long")
+    lines = scene.ending(3000)
+    recorded = new_history().load_lines(scene.lines(until=50)).load_lines(scene.listed(3000))
+    window = {"since": moment(1000), "until": moment(1500)}
+
+    def unwatched():
+        return [gap for gap in recorded.ask(WORKLOADS, **window).coverage.gaps if "Workload" in gap.kinds]
+
+    assert unwatched()
+    recorded.load_lines(lines)
+    assert not unwatched()
