@@ -22,7 +22,7 @@ from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, charges_during, places_during
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.groups import Grouping, first_creation
-from store.queries.reporting.packing import packed, row_counts, unpack
+from store.queries.reporting.packing import grouped, packed, row_counts, unpack
 
 _OF_THE_CHARGE = and_(
     attempts.c.workload_uid == schema.charges.c.workload_uid,
@@ -76,7 +76,7 @@ class ChargesReport:
             statement = statement.where(charges.c.resource == query.resource)
 
         def read(statement: Select[Any]) -> Sequence[Any]:
-            found = [] if frame.is_empty else reader.rows(statement)
+            found = [] if frame.is_empty else grouped(reader.connection, statement)
             # Past the limit the rows are not all there.
             check_rows(len(found) if len(found) > most else 0)
             return found

@@ -28,7 +28,7 @@ from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import same_object
 from store.queries.reading.revisions import revisions_at, revisions_during
 from store.queries.reporting.accounts import charges_during
-from store.queries.reporting.packing import grouped_by_hash, packed, unpack
+from store.queries.reporting.packing import grouped, packed, unpack
 
 
 def read_ledgers(
@@ -93,7 +93,7 @@ def _waiters(
         .group_by(phases.c.cluster_queue, *need)
     )
     by_queue = defaultdict(list)
-    for row in grouped_by_hash(reader.connection, statement):
+    for row in grouped(reader.connection, statement, by_hash=True):
         by_queue[row.cluster_queue].append(row)
     return {queue: _in_columns(rows) for queue, rows in by_queue.items()}
 

@@ -21,11 +21,16 @@ def packed(*times: ColumnElement[Any], amount: ColumnElement[Any]) -> ColumnElem
     return func.string_agg(row, literal(b"", LargeBinary), type_=LargeBinary)
 
 
-def grouped_by_hash(connection: Connection, statement: Executable) -> Sequence[Row[Any]]:
-    """For few groups with many keys. Postgres expects a group for each row, and would sort them on disk."""
-    connection.exec_driver_sql("SET LOCAL enable_sort = off; SET LOCAL work_mem = '32MB'")
+def grouped(connection: Connection, statement: Executable, *, by_hash: bool = False) -> Sequence[Row[Any]]:
+    """With the memory to group by hash. Given many keys, Postgres expects a group for each row, and must be
+    told to: it would sort them on disk."""
+    # A hash table that workers share could outgrow a container's shared memory.
+    settings = {"work_mem": "'32MB'", "enable_parallel_hash": "off"} | (
+        {"enable_sort": "off"} if by_hash else {}
+    )
+    connection.exec_driver_sql("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
     rows = connection.execute(statement).all()
-    connection.exec_driver_sql("SET LOCAL enable_sort = DEFAULT; SET LOCAL work_mem = DEFAULT")
+    connection.exec_driver_sql("; ".join(f"SET LOCAL {name} = DEFAULT" for name in settings))
     return rows
 
 
