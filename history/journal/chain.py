@@ -51,7 +51,7 @@ class LeftOut(NamedTuple):
 
 
 class TamperingError(HistoryError):
-    """`kind` is `altered`, `missing`, `inserted`, `rewritten`, `shortened` or `projection`."""
+    """`kind` is `altered`, `missing`, `inserted`, `rewritten`, `shortened`, `signature` or `projection`."""
 
     exit_code = 3
 
@@ -235,9 +235,9 @@ def _read(entry: FullEntry) -> Observation | None:
 
 def _follows(entry: FullEntry, link: bytes) -> bool:
     observation = _read(entry)
-    return observation is not None and next_link(
-        link, digest(observation.observed_at, entry.text)
-    ).startswith(entry.link)
+    if observation is None:
+        return False
+    return next_link(link, digest(observation.observed_at, entry.text)).startswith(entry.link)
 
 
 def _missing(first: int, last: int) -> TamperingError:

@@ -12,7 +12,7 @@ RESTORE = "Restore"
 
 
 class Restore(Kept):
-    """It happened between `not_before` and `at`, when it was noticed."""
+    """A restore of etcd. It happened between `not_before` and `at`, when it was noticed."""
 
     epoch: int
     not_before: Instant
@@ -35,6 +35,6 @@ def restore_between(not_before: datetime, at: datetime, after_epoch: int) -> Res
 
 
 def restore_before(restores: Iterable[Restore], kind: str, moment: datetime) -> Restore | None:
-    """The one that began the epoch which this kind was in then."""
+    """The restore that began the epoch which this kind was in then."""
     earlier = (each for each in restores if each.at <= moment and kind not in each.except_kinds)
     return max(earlier, key=lambda each: each.epoch, default=None)

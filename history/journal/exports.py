@@ -38,12 +38,12 @@ class _Line(Kept):
     entry: Raw = Raw()
     digests: bytes = b""
     pruned_by: Seq | None = None
-    # So many are the namespace's own, and name another tenant's object.
+    # How many of these entries are the namespace's own, but name another tenant's object.
     withheld: Seq = 0
 
 
 def is_for(observation: Observation, namespace: str) -> bool:
-    """Prunings and most spans are of no tenant, and the chain and its coverage need them."""
+    """Whether a namespace's export holds it. Prunings and most spans are no tenant's, and each needs them."""
     seen, about = observation.object, subject_of(observation)
     return (
         isinstance(seen, Pruning)

@@ -18,11 +18,12 @@ def filter_of(only: Iterable[str], excluded: Iterable[str] = ()) -> str:
 
 
 def both(one: str, other: str) -> str:
+    """The filter that lets in only what both do."""
     return _AND.join(sorted({*one.split(_AND), *other.split(_AND)} - {""}))
 
 
 def filter_in(scope: str) -> str:
-    """Of a stream's scope. That of Kueue's settings is one object's `namespace/name`, and no filter."""
+    """The filter in a stream's scope. A stream of Kueue's settings has `namespace/name` there instead."""
     return "" if "/" in scope else scope
 
 
@@ -39,13 +40,15 @@ def lets_in(namespace_filter: str, namespace: str) -> bool:
 
 @dataclass
 class Filters:
-    """Of one kind."""
+    """The filters under which one kind was recorded."""
 
+    # By filter, when it applied.
     periods: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
-    # When it was recorded with none.
+    # When the kind was recorded with no filter.
     unfiltered: list[Period] = field(default_factory=list)
 
     def leave_out(self, namespace: str) -> bool:
+        """Whether any of them does."""
         return not all(lets_in(each, namespace) for each in self.periods)
 
     def hiding(self, namespace: str, watched_alone: Sequence[Period]) -> list[Period]:

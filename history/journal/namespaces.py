@@ -22,7 +22,7 @@ class Holes(NamedTuple):
 
 @dataclass
 class NamespaceCoverage:
-    """Of one kind."""
+    """When one kind was watched in one namespace."""
 
     watched: list[Period] = field(default_factory=list)
     # When a watcher tried and failed. Should it resume from its cursor, `watched` covers that time too.
@@ -32,10 +32,12 @@ class NamespaceCoverage:
 
     @property
     def wanted(self) -> Period:
+        """The time in which watchers were asked to record it."""
         times = [moment for period in (*self.watched, *self.missed) for moment in period]
         return min(times, default=NEVER), NEVER if self.is_wanted else max(times, default=EPOCH)
 
     def lapse(self, covered: Sequence[Period]) -> Period | None:
+        """From its last span to the last time that it was missed, unless it has come back since."""
         last_covered = covered[-1][1] if covered else EPOCH
         last_missed = max((end for _, end in self.missed), default=EPOCH)
         return (last_covered, last_missed) if last_covered < last_missed else None

@@ -2,17 +2,18 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import NamedTuple
 
 from history.times import NEVER, SECOND, Period
 
 
-def merge(spans: Iterable[Period]) -> list[Period]:
+def merge(spans: Iterable[Period], apart: timedelta = SECOND) -> list[Period]:
+    """In order, with those joined that overlap or lie less than `apart` from each other."""
     merged: list[Period] = []
     for start, end in sorted(spans):
-        if merged and start - merged[-1][1] < SECOND:
+        if merged and start - merged[-1][1] < apart:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:
             merged.append((start, end))
@@ -20,7 +21,7 @@ def merge(spans: Iterable[Period]) -> list[Period]:
 
 
 def without(periods: Sequence[Period], holes: Sequence[Period]) -> list[Period]:
-    """Both are merged."""
+    """What is left of the periods outside the holes. Both lists must be as `merge` gives them."""
     left = []
     for start, end in periods:
         for since, until in holes[bisect_right(holes, start, key=itemgetter(1)) :]:
@@ -35,16 +36,16 @@ def without(periods: Sequence[Period], holes: Sequence[Period]) -> list[Period]:
 
 
 class Spans(NamedTuple):
-    """The times are in order."""
+    """When one kind was watched. `periods` and `listed_at` are in order."""
 
     periods: Sequence[Period] = ()
     # When a watcher listed the kind. A list reports whatever has changed or gone, which a file need not.
     listed_at: Sequence[datetime] = ()
     # Of a namespace that has not come back: from its last span to the last time that it was missed.
     lapse: Period | None = None
-    # Those that were watched by themselves, and so have gaps of their own.
+    # The namespaces that were watched by themselves, and so have gaps of their own.
     namespaces: Mapping[str, "Spans"] = {}
-    # Those of a namespace that a filter left out. Filters are patterns, so these cannot be listed.
+    # Gives the spans of a namespace that a filter left out. Filters are patterns, so no list can name them.
     left_out: Callable[[str], "Spans | None"] | None = None
 
     def of_namespace(self, namespace: str) -> "Spans":
@@ -69,6 +70,7 @@ class Spans(NamedTuple):
 
     @property
     def blind_starts(self) -> set[datetime]:
+        """When watching began with no list."""
         own = {start for start, _ in self.periods} - set(self.listed_at)
         return own.union(*(each.blind_starts for each in self.namespaces.values()))
 

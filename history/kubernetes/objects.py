@@ -15,6 +15,7 @@ Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Quantities = dict[str, str | int | float]
 
 KUEUE = "kueue.x-k8s.io/"
+ENDED_PHASES = ("Succeeded", "Failed")
 # A LocalQueue's usage is stored again once it has changed by about this factor.
 USAGE_STEP = 1.1
 
@@ -367,13 +368,11 @@ class Config(Kept, tag="config", tag_field="shape"):
     conditions: list[Condition] = []
     manager: str = ""
     written_at: Instant | None = None
-    # Not part of its revisions. See ingest.unchanged for which changes of it are stored.
+    # Not part of its revisions. It changes all the time, so only some of its changes are stored.
     fair_sharing: FairSharing | None = None
 
 
 State = Workload | Pod | Owner | Config
-
-
 STATES = (Workload, Pod, Owner, Config)
 
 

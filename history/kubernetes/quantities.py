@@ -36,6 +36,7 @@ def is_quantity(value: object) -> bool:
     return isinstance(value, str | int | float) and bool(_QUANTITY.fullmatch(str(value)))
 
 
+@lru_cache(maxsize=4096)
 def parse_quantity(quantity: str | float) -> float:
     return float(_exact(quantity))
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from history.kubernetes.kinds import KINDS, LEADER_LEASE, Kind
+from history.kubernetes.kinds import KINDS, LEADER_LEASE, SETTINGS, Kind
+from history.kubernetes.objects import Ref
 
 
 @dataclass(frozen=True)
 class Rules:
-    """An operator's choices of what to record. Annotations, labels and namespaces are glob patterns."""
+    """Annotations, labels and namespaces are glob patterns."""
 
     keep_annotations: tuple[str, ...] = ()
     drop_labels: tuple[str, ...] = ()
@@ -38,6 +39,11 @@ class Rules:
             return True
         wanted = not self.only_namespaces or matches(namespace, self.only_namespaces)
         return wanted and not self.excludes(namespace)
+
+    def records(self, about: Ref) -> bool:
+        """Whether what is about this object is recorded. A Namespace lies in itself."""
+        namespace = about.name if about.kind == "Namespace" else about.namespace
+        return about.kind == SETTINGS or self.records_namespace(namespace)
 
     def excludes(self, namespace: str) -> bool:
         return matches(namespace, self.exclude_namespaces)

@@ -93,7 +93,10 @@ def parent_of(spec: Spec) -> str:
 
 
 def selects_no_namespace(spec: Spec) -> bool:
-    """A ClusterQueue with no selector. One that also lacks the API server's defaults was abridged by hand."""
+    """A ClusterQueue with no selector admits from no namespace.
+
+    A spec that also lacks the API server's defaults was abridged by hand, and may have lost its selector.
+    """
     return "namespaceSelector" not in spec and "stopPolicy" in spec and "flavorFungibility" in spec
 
 

@@ -22,6 +22,7 @@ from history.times import EPOCH, NEVER
 
 # A life of fewer observations is as quick to fold whole.
 LONG_LIFE = 48
+# Of the changes that alter no row, one in so many is folded all the same.
 _ONE_IN = 64
 
 
@@ -35,9 +36,11 @@ class Cut(Struct, kw_only=True):
     at: datetime
     last_state: Observation
     created_at: datetime
+    # The start of the revision that is open, of a Workload or its owner.
     job_revision_since: datetime
-    # Of a queue, a Node or a setting.
+    # The revision that is open, of a queue, a Node or a setting.
     revision: Revision | None = None
+    # The last write that the audit log tells of. It may yet turn out to have made a later version.
     last_action_at: datetime | None = None
 
     def life_after(
@@ -48,7 +51,7 @@ class Cut(Struct, kw_only=True):
     ) -> Life[Any] | None:
         """The last state and what followed it, unless some of that is late.
 
-        Only the whole life can tell whether those that gave just its name, `by_name`, are its own.
+        `by_name` are observations that give no UID. Only the whole life can tell whether they are its own.
         """
         if not isinstance(self.last_state.object, Workload):
             observations, by_name = _without_events(observations), _without_events(by_name)
@@ -59,6 +62,7 @@ class Cut(Struct, kw_only=True):
         return life
 
     def _follows(self, observation: Observation) -> bool:
+        """Whether it cannot bear on the time before the cut."""
         seen, last = observation.object, self.last_state.object
         if (
             observation.observed_at <= self.at
@@ -79,12 +83,15 @@ class Cut(Struct, kw_only=True):
 
 
 def _without_events(observations: Sequence[Observation]) -> list[Observation]:
-    """Nothing that is folded of a job, a queue or a Node depends on them."""
+    """The rows of a job, a queue or a Node do not depend on their Events."""
     return [each for each in observations if not isinstance(each.object, Event)]
 
 
 def cut_after(life: Life[Any], earlier: Cut | None) -> Cut | None:
-    """After all of a life that begins at the `earlier` cut. None if its last state is not enough."""
+    """A cut at the end of a life, which began at the `earlier` cut if there is one.
+
+    None if the last state alone does not tell all that later rows need, such as who owned the object.
+    """
     last = life.versions[-1]
     last_state = Observation("watch", last.observed_at, last.state, epoch=last.epoch)
     alone: Life[Any] = Life([last_state])
@@ -112,5 +119,5 @@ def cut_after(life: Life[Any], earlier: Cut | None) -> Cut | None:
 
 
 def moves_the_cut(observation: Observation, kind: str) -> bool:
-    """A few of the changes that alter no row are folded all the same, so that none pile up after a cut."""
+    """Whether to fold a change although it alters no row, so that such changes do not pile up after a cut."""
     return kind != "Pod" and crc32(observation.observed_at.isoformat().encode()) % _ONE_IN == 0

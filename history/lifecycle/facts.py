@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from history.kubernetes.objects import Condition, Workload
+from history.kubernetes.objects import Condition, Ref, Workload
 from history.lifecycle.life import Deletion, Version
 from history.times import NEVER, end_of_second
 
@@ -34,6 +34,11 @@ class Evicted(Struct, kw_only=True):
     nodes: list[str] = []
     # The condition itself was seen True, rather than only traces of it.
     flipped: bool = False
+
+    def name_preemptor(self, preemptor: Ref) -> None:
+        self.preemptor_uid = self.preemptor_uid or preemptor.uid or None
+        if preemptor.name:
+            self.preemptor_namespace, self.preemptor_name = preemptor.namespace or None, preemptor.name
 
 
 class Fact(Struct, eq=False, gc=False):
@@ -94,7 +99,7 @@ def fact_of_deletion(deletion: Deletion) -> Fact:
 
 
 def facts_of_restore(version: Version[Any], described: str = "") -> list[Fact]:
-    """`described` is the state that it was put back to, in a word or two."""
+    """`described` is the state that the object was put back to, in a word or two."""
     reason, what = ("Undeleted", "brought it back") if version.undeleted else ("RolledBack", "rolled it back")
     message = f"A restore of the cluster's etcd {what}" + (f". It is {described}" if described else "")
     restored = Fact("restored", version.observed_at, version.observed_at, True, reason, message)
@@ -102,6 +107,7 @@ def facts_of_restore(version: Version[Any], described: str = "") -> list[Fact]:
 
 
 def undo(facts: list[Fact], types: tuple[str, ...], at: datetime) -> None:
+    """Marks the facts of these types as taken back by a restore."""
     for fact in facts:
         if fact.type in types and not fact.undone_at:
             fact.undone_at = at
@@ -118,7 +124,7 @@ def fact_of_flip(version: Version[Any], type_: str, condition: Condition) -> Fac
 
 
 def flipped(now: Condition | None, before: Condition | None) -> bool:
-    """It turned True. A new transition time shows that too, when the False between was missed."""
+    """Whether the condition turned True. A new transition time shows that too, if the False was missed."""
     if now is None or now.status != "True":
         return False
     if before is None or before.status != "True":

@@ -12,7 +12,7 @@ LOST = "lost"
 
 
 def known_until(life: Life[Any], spans: Spans, fact: Fact) -> datetime | None:
-    """For a change that has no time of its own: when the state before it was last sure, if a gap hid it."""
+    """If a gap hid this change, which has no time of its own: until when the state before it is sure."""
     spans, seen_at = spans.of_namespace(life.ref.namespace), life.last_seen(before=fact.at)
     if seen_at is None or not (fact.inferred or spans.resumed_blindly(seen_at, fact.at)):
         return None
@@ -23,7 +23,7 @@ def known_until(life: Life[Any], spans: Spans, fact: Fact) -> datetime | None:
 
 
 def lost_for_good(life: Life[Any], spans: Spans) -> datetime | None:
-    """When the gap began after which it was never seen again, and nothing says that it is still there."""
+    """If the object was never seen after some gap, and no list says that it lasted: when that gap began."""
     seen_at = life.last_seen()
     if life.deletion or seen_at is None:
         return None

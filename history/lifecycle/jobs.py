@@ -28,7 +28,7 @@ class JobRevision(Struct):
 
 
 def job_revisions(life: Life[Any], open_since: datetime = EPOCH) -> list[JobRevision]:
-    """None for an object that was never edited, as most are not: it always was as it was last seen.
+    """Empty for an object that was never edited, as most are not: its last state then holds for all time.
 
     `open_since` is the start of the revision of the life's first version.
     """
@@ -57,7 +57,7 @@ def revision_of(state: State) -> JobRevision:
 
 
 def _read_fields(state: State) -> tuple[object, ...]:
-    """Comparing these is much quicker than adding up the requests of every version."""
+    """All that `revision_of` reads. Comparing it is much quicker than adding up each version's requests."""
     metadata = state.metadata.labels, state.metadata.annotations
     if isinstance(state, Workload):
         return *metadata, state.spec, state.status.resource_requests, state.status.admission

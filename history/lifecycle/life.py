@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar, cast
 
+from msgspec import Struct
+
 from history.journal.observations import Absence, Action, Observation, Presence, version_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import STATES, OwnerReference, Pod, Ref, State, Workload, ref_to
@@ -17,6 +19,7 @@ S = TypeVar("S", bound=State)
 
 # How far an audit entry and the change that it caused can lie apart, on two clocks.
 AUDIT_SLACK = timedelta(seconds=2)
+# An object that is first observed this soon after its creation was seen being made.
 _PROMPT = timedelta(seconds=5)
 
 
@@ -28,7 +31,7 @@ class Deletion(NamedTuple):
     listed: bool = False
 
 
-class Version(NamedTuple, Generic[S]):
+class Version(Struct, Generic[S], gc=False):
     state: S
     observed_at: datetime
     # Seen as it happened. Otherwise it was found later, and changes before it may have been missed.
@@ -71,11 +74,11 @@ class Life(Generic[S]):
             elif isinstance(seen, Action):
                 self._actions.append((seen, observation.observed_at))
         self.versions: list[Version[S]] = []
-        # The newest that it was seen in.
+        # The newest epoch that it was seen in.
         self.epoch = 0
         for key in sorted(states):
             self._add_version(states[key])
-        self.mentions = first_sightings(mentions)
+        self.mentions = first_sightings(mentions) if mentions else []
         # For a Workload with no versions: the CreatedWorkload Events that bear its name.
         self.creations: list[Sighting] = []
 
@@ -102,7 +105,7 @@ class Life(Generic[S]):
                 self._presences.append(at)
                 return
         if last and last.not_before > version.not_before:
-            version = version._replace(not_before=last.not_before)
+            version.not_before = last.not_before
         self.versions.append(version)
 
     @cached_property

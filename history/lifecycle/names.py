@@ -16,7 +16,7 @@ class Lifetime(NamedTuple):
     uid: str
     created_at: datetime
     deleted_at: datetime | None
-    # If not, `created_at` is only the first that was heard of it.
+    # A state of it is on record. Otherwise `created_at` is only when it was first heard of.
     resolved: bool
 
 

@@ -26,7 +26,7 @@ def workload_owner(life: Life[Workload]) -> OwnerReference | None:
 
 
 def owner_ending(life: Life[Owner]) -> Ending | None:
-    """How it last ended, as first told. A RayJob that fails can be tried again."""
+    """Its last outcome, at the time when that was first seen. A RayJob that fails can be tried again."""
     ending = None
     for version in reversed(life.versions):
         told = _ending_in(version)

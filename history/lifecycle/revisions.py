@@ -35,7 +35,7 @@ class Revision(Struct):
 
 
 def revisions_of(life: Life[Config], open_revision: Revision | None = None) -> list[Revision]:
-    """With an `open_revision`, the first version is the last that was read, and the result begins with it."""
+    """From a cut, pass the revision that was open there. The result then begins with it."""
     revisions = [open_revision] if open_revision else []
     previous: Config | None = None
     named = identity(life.ref), life.ref.kind, life.ref.namespace, life.ref.name
@@ -71,6 +71,7 @@ def revisions_of(life: Life[Config], open_revision: Revision | None = None) -> l
 
 
 def _began(version: Version[Config], previous: Config | None, created_at: datetime) -> tuple[datetime, bool]:
+    """When this version's revision began, and whether that is inferred."""
     config = version.state
     if previous is None:
         prompt = version.watched and version.observed_at - created_at < 2 * SECOND

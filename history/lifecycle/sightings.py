@@ -1,8 +1,11 @@
 """Joins the observed versions of each Event into one sighting, with the times at which it occurred."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple, cast
+from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from history.journal.observations import Observation
 from history.kubernetes.events import Event
@@ -11,17 +14,12 @@ from history.kubernetes.objects import Ref
 from history.times import credible, refine
 
 
-class Occurrence(NamedTuple):
-    at: datetime
-    repeats: int
-    message: str
-
-
-class Sighting(NamedTuple):
+class Sighting(Struct, gc=False):
     """An Event as last seen, with the time of each occurrence whose time is known."""
 
     event: Event
     times: list[datetime]
+    # It is a line of Kueue's log.
     logged: bool
     # First seen as a repeat, by a watch that did not see it begin.
     joined_late: bool
@@ -32,47 +30,53 @@ class Sighting(NamedTuple):
     def at(self) -> datetime:
         return self.times[0]
 
-    def occurrences(self) -> list[Occurrence]:
-        """Those whose time is known, the last standing for the rest. A series is one: its texts are lost."""
+    def occurrences(self) -> list[tuple[datetime, int, str]]:
+        """The time, count and message of each whose time is known. The last counts the rest too.
+
+        A series is one occurrence, since the texts of its repeats are lost.
+        """
         known = 1 if self.event.series else len(self.times)
         counts = [1] * (known - 1) + [max(1, self.event.count - known + 1)]
-        return list(map(Occurrence, self.times, counts, self.texts))
+        return list(zip(self.times, counts, self.texts, strict=False))
 
 
 def first_sightings(observations: Iterable[Observation]) -> list[Sighting]:
     """Each Event at the time that it gives itself, which is the same in all its versions."""
     return [
-        each._replace(times=[credible(each.event.first_at, each.times[-1])], texts=[each.event.message])
+        replace(each, times=[credible(each.event.first_at, each.times[-1])], texts=[each.event.message])
         for each in sightings(observations)
     ]
 
 
 def sightings(observations: Iterable[Observation]) -> list[Sighting]:
-    by_event: dict[tuple[object, ...], list[Observation]] = {}
+    # By Event, and then by its count: the best observation of that version.
+    by_event: dict[tuple[object, ...], dict[int, Observation]] = {}
     for observation in observations:
         event = cast("Event", observation.object)
         # An Event that repeats after it has expired is made again, with a new UID and its old count.
-        by_event.setdefault((event.name or event.uid, event.reason, event.first_at), []).append(observation)
-    found = [_sighting(group) for group in by_event.values()]
+        best = by_event.setdefault((event.name or event.uid, event.reason, event.first_at), {})
+        if event.count not in best or observation.rank < best[event.count].rank:
+            best[event.count] = observation
+    found = [_sighting(each) for each in by_event.values()]
     found.sort(key=lambda each: (each.times[0], each.event.uid))
     return found
 
 
-def _sighting(observations: list[Observation]) -> Sighting:
-    best: dict[int, Observation] = {}
-    for observation in observations:
-        count = cast("Event", observation.object).count
-        if count not in best or observation.rank < best[count].rank:
-            best[count] = observation
-    versions = [(cast("Event", each.object), each) for _, each in sorted(best.items())]
-    times = [refine(event.last_at, each.observed_at) for event, each in versions]
-    texts = [event.message for event, _ in versions]
-    first, first_seen = versions[0]
-    if first.count > 1:
-        times.insert(0, min(first.first_at, times[0]))
-        texts.insert(0, first.message)
-    joined_late = first.count > 1 and first_seen.type == "MODIFIED"
-    return Sighting(versions[-1][0], times, first_seen.source == "log", joined_late, texts)
+def _sighting(by_count: dict[int, Observation]) -> Sighting:
+    counts = sorted(by_count)
+    times: list[datetime] = []
+    texts: list[str] = []
+    for count in counts:
+        observation = by_count[count]
+        event = cast("Event", observation.object)
+        at = refine(event.last_at, observation.observed_at)
+        if count > 1 and not times:
+            # First seen as a repeat, which still tells when the Event began.
+            times, texts = [min(event.first_at, at)], [event.message]
+        times.append(at)
+        texts.append(event.message)
+    first = by_count[counts[0]]
+    return Sighting(event, times, first.source == "log", counts[0] > 1 and first.type == "MODIFIED", texts)
 
 
 def mentioned_by(event: Event) -> Ref | None:
@@ -84,9 +88,9 @@ def mentioned_by(event: Event) -> Ref | None:
     return parse_created_workload(event.message) if event.reason == "CreatedWorkload" else None
 
 
-def without_logged_repeats(events: list[Sighting]) -> Iterator[Sighting]:
+def without_logged_repeats(events: list[Sighting]) -> list[Sighting]:
     """Kueue logs each Event too. Its log counts only for what the Events themselves do not say."""
     if not any(each.logged for each in events):
-        return iter(events)
+        return events
     real = {(each.event.reason, each.event.message) for each in events if not each.logged}
-    return (each for each in events if not each.logged or (each.event.reason, each.event.message) not in real)
+    return [each for each in events if not each.logged or (each.event.reason, each.event.message) not in real]

@@ -1,9 +1,8 @@
-"""Recognises observations that cannot change an object's projections.
+"""Recognises observations that cannot change an object's rows, so that nothing is read or folded for them.
 
-Projecting rereads an object's whole life. A Workload that waits for hours, or a Pod that crashes all
-week, changes thousands of times in ways that only its timeline shows; without this, its cost would be
-quadratic. The essence of a state is all that projections read of it. A state changes nothing if it has
-the essence that the object has had since an earlier version.
+A Workload that waits for hours, or a Pod that crashes all week, changes thousands of times in ways that
+only its timeline shows. The essence of a state is a hash of all that projections read of it. A state changes
+nothing if it has the essence that the object has had since an earlier version.
 """
 
 from collections.abc import Sequence
@@ -37,7 +36,7 @@ class Standing(NamedTuple):
     cause: str | None = None
     cause_since: datetime | None = None
     usable_flavors: Sequence[str] = ()
-    # For a Pod: those that its status has shown so far.
+    # For a Pod: the reasons for trouble that its status has shown so far.
     reasons: Sequence[str] = ()
 
 
@@ -87,6 +86,7 @@ def changes_nothing(observation: Observation, kind: str, standing: Standing) -> 
         if kind == "Workload" and is_pending_event(seen):
             repeat = observation.type == "MODIFIED" and seen.count > 1
             at = seen.last_at if repeat else seen.first_at
+            # The repeats of a series have no text of their own.
             return (repeat and seen.series) or _same_cause(seen.reason, seen.message, at, standing)
         if kind == "Workload":
             return not tells_of_eviction(seen) and seen.reason not in ADMISSION_EVENTS

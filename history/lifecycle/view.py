@@ -22,7 +22,10 @@ class LifeView(NamedTuple):
     until: datetime = NEVER
 
     def cut(self, until: datetime) -> "LifeView":
-        """As it stood then, less the ends that a restore had taken back. Its Events go by last occurrence."""
+        """The life as it stood then, less the ends that a restore had taken back.
+
+        Its Events are in the order of their last occurrence.
+        """
         events = [_so_far(each, until) for each in self.events if each.at <= until]
         events.sort(key=lambda each: each.times[-1])
         facts = [fact for fact in self.facts if fact.at <= until and not _is_undone(fact, until)]
@@ -43,7 +46,7 @@ class LifeView(NamedTuple):
         return next((each.state for each in reversed(self.versions) if each.observed_at <= moment), None)
 
     def asked(self, moment: datetime) -> Any:
-        """For its spec, which the first state observed also tells of the time before."""
+        """As `seen`, for reading its spec: the first state also stands for the time before it."""
         version = self.life.as_of(moment)
         return version.state if version else None
 
@@ -54,7 +57,7 @@ def _so_far(sighting: Sighting, until: datetime) -> Sighting:
         return sighting
     times, texts = [at for at, _ in known], [text for _, text in known]
     event = replace(sighting.event, count=len(known), message=texts[-1], repeated_at=times[-1])
-    return sighting._replace(event=event, times=times, texts=texts)
+    return replace(sighting, event=event, times=times, texts=texts)
 
 
 def _is_undone(fact: Fact, moment: datetime) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 DROPPED = "[not recorded]"
 
 _QUOTE = r"""(?=\\*+["'`])"""
-# Each ends where the quotation starts. Where that ends cannot be told, as it may be escaped or cut short.
+# Each pattern ends where a quotation starts. A quotation may be escaped or cut short, so its end is unknown.
 _BEFORE_QUOTATION = re.compile(
     "|".join(
         (
@@ -25,7 +25,7 @@ _BEFORE_QUOTATION = re.compile(
         )
     )
 )
-# Each pattern has one of these, and most messages none.
+# Every pattern has one of these words and most messages have none, which spares them the search.
 _HINTS = ("xec", "command", "to load", "the file", "variable", "Invalid value", "pod updates")
 _CAUSE = re.compile(
     r"executable file not found in \$PATH|not found in \$PATH|was not found|is a directory"

@@ -51,7 +51,7 @@ _REJECTIONS = (
     *("TopologyAffinityError", "SMTAlignmentError", "SysctlForbidden", "AppArmor", "PodOSNotSupported"),
     *("PodOSSelectorNodeLabelDoesNotMatch", "NodeShutdown", "InvalidNodeInfo"),
 )
-# With these it says Evicted too, of a Pod that never ran there.
+# With these messages the reason is Evicted, although the Pod never ran on the node.
 _REFUSALS = ("The node had condition", "Pod The node had condition", "Pod was rejected")
 
 

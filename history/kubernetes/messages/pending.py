@@ -149,7 +149,7 @@ def parse_victim_count(message: str) -> int | None:
 
 
 def preemption_failed(message: str) -> bool:
-    """No victim was evicted. Kueue says that one is pending if any was."""
+    """Whether no victim could be evicted. Once any was, Kueue says "Pending the preemption" instead."""
     match = _TAIL.search(message)
     return bool(match and match[0].startswith(". Preempting"))
 

@@ -34,7 +34,7 @@ class Unschedulable(NamedTuple):
 
     @property
     def all_nodes_counted(self) -> bool | None:
-        """A node gives the reasons of one plugin, and that of resources can give several at once."""
+        """None if that cannot be told. A node that lacks several resources is counted once for each."""
         if not self.counted_nodes or self.total_nodes is None or self.counted_nodes > self.total_nodes:
             return None
         return self.counted_nodes == self.total_nodes
@@ -111,9 +111,8 @@ def _refusal(nodes: int | None, text: str) -> Refusal:
     for kind, pattern in _REFUSALS:
         if match := pattern.match(text.removeprefix("node(s) ")):
             parts = match.groupdict()
-            return Refusal(
-                kind, nodes, text, "=".join(filter(None, (parts.get("detail"), parts.get("value"))))
-            )
+            detail = "=".join(filter(None, (parts.get("detail"), parts.get("value"))))
+            return Refusal(kind, nodes, text, detail)
     return Refusal(UNKNOWN, nodes, text)
 
 

@@ -52,7 +52,7 @@ def cleaned(value: Any) -> Any:
         text = msgspec.json.encode(value)
     except (TypeError, UnicodeEncodeError, RecursionError):
         return _cleaned(value)
-    # Nearly all need nothing, which their text shows sooner than a walk does.
+    # Nearly all values are clean, and searching their text is quicker than walking them.
     is_clean = b"null" not in text and text.count(b"{") + text.count(b"[") <= _DEEPEST
     return value if is_clean else _cleaned(value)
 
@@ -83,7 +83,7 @@ def _finite(text: str) -> float | None:
 
 
 def in_utc(value: T) -> T:
-    """Gives every time within it in UTC. Structs are changed in place."""
+    """The value with all its times in UTC. Structs are changed in place."""
     if isinstance(value, datetime):
         return cast("T", value.astimezone(UTC) if plausible(value) else value)
     if isinstance(value, Struct):

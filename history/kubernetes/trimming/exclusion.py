@@ -17,13 +17,11 @@ _NAMES = (
 
 
 def exclude_from_event(event: Event, rules: Rules) -> bool:
-    """Returns whether any of it is kept."""
+    """Changes the Event in place. Returns whether it is kept at all."""
     victim = parse_victim(event.message)
-    if not all(
-        map(rules.records_namespace, (event.regarding.namespace, victim.workload.namespace if victim else ""))
-    ):
+    if not rules.records(event.regarding) or (victim and not rules.records(victim.workload)):
         return False
-    if event.related and not rules.records_namespace(event.related.namespace):
+    if event.related and not rules.records(event.related):
         # Its UID stays, as it does in the message: it joins the accounts of one preemption.
         event.related = Ref(event.related.kind, uid=event.related.uid)
     event.message = without_excluded_names(event.message, rules)

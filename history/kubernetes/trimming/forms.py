@@ -105,7 +105,7 @@ _FORMS: dict[str, type[Kept]] = {"event": RawEvent, "workload": Workload, "pod":
 
 
 def form_of(kind: Kind) -> type[Kept] | None:
-    """What its objects are decoded as, if that is known before one is read."""
+    """The type that the kind's objects are decoded as, if that is known before one is read."""
     return None if is_deployment(kind) else _FORMS.get(kind.shape)
 
 

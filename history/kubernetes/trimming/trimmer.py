@@ -1,5 +1,6 @@
 """Cuts raw Kubernetes JSON down to the allow-list. Every source goes through here."""
 
+from datetime import datetime
 from functools import reduce
 from typing import Any
 
@@ -25,6 +26,7 @@ from history.kubernetes.objects import (
     State,
     TemplateMetadata,
     Workload,
+    ref_to,
 )
 from history.kubernetes.rules import Rules, matches
 from history.kubernetes.trimming import settings
@@ -71,14 +73,14 @@ class Trimmer:
             decoded = decode_owner(raw) if form is RawOwner else decode(raw, form)
             return self.trim_decoded(kind, api_version, decoded)
         state = self._config_or_deployment(kind, raw)
-        return state and self._trim_state(kind, api_version, state)
+        return state and self._trim_state(api_version, state)
 
     def trim_decoded(self, kind: Kind, api_version: str, decoded: Kept) -> State | Event | None:
         """As `trim`, for an object that was decoded as `form_of` its kind."""
         if isinstance(decoded, RawEvent):
             return self.trim_event(event_of(decoded))
         if isinstance(decoded, RawOwner):
-            return self._trim_state(kind, api_version, owner_of(kind, decoded))
+            return self._trim_state(api_version, owner_of(kind, decoded))
         if isinstance(decoded, Workload):
             for pod_set in decoded.spec.pod_sets:
                 self._trim_metadata(pod_set.template.metadata)
@@ -87,14 +89,14 @@ class Trimmer:
             assert isinstance(decoded, Pod)
             _trim_volumes(decoded.spec)
         decoded.kind = kind.name
-        return self._trim_state(kind, api_version, decoded)
+        return self._trim_state(api_version, decoded)
 
     def trim_event(self, event: Event) -> Event | None:
         event.message = without_commands(event.message)
         return event if not self._filters_namespaces or exclude_from_event(event, self.rules) else None
 
     def retrim(self, seen: object, about: Ref) -> bool:
-        """Applies the rules to what was trimmed under others. Returns whether it is still kept."""
+        """Applies these rules to what was trimmed under other rules. Returns whether it is still kept."""
         if isinstance(seen, Event):
             return self.trim_event(seen) is not None
         if isinstance(seen, STATES):
@@ -103,17 +105,13 @@ class Trimmer:
         if isinstance(seen, Workload):
             for pod_set in seen.spec.pod_sets:
                 self._drop_labels(pod_set.template.metadata)
-        namespace = about.name if about.kind == "Namespace" else about.namespace
-        return about.kind == SETTINGS or self.rules.records_namespace(namespace)
+        return self.rules.records(about)
 
-    def _trim_state(self, kind: Kind, api_version: str, state: State) -> State | None:
-        metadata = state.metadata
-        if self._filters_namespaces and state.kind != SETTINGS:
-            namespace = metadata.name if kind.name == "Namespace" else metadata.namespace
-            if not self.rules.records_namespace(namespace):
-                return None
+    def _trim_state(self, api_version: str, state: State) -> State | None:
+        if self._filters_namespaces and not self.rules.records(ref_to(state)):
+            return None
         state.api_version = api_version
-        self._trim_metadata(metadata)
+        self._trim_metadata(state.metadata)
         self._trim_texts(state)
         return state
 
@@ -130,10 +128,8 @@ class Trimmer:
             raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
 
     def _is_kueues(self, kind: Kind, metadata: Metadata) -> bool:
-        return (metadata.namespace, metadata.name) == (
-            self.rules.kueue_namespace,
-            self.rules.settings_name(kind),
-        )
+        rules = self.rules
+        return metadata.namespace == rules.kueue_namespace and metadata.name == rules.settings_name(kind)
 
     def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
         # Most of the object, and not worth cleaning.
@@ -150,7 +146,7 @@ class Trimmer:
                 return None
             config.kind, config.spec = SETTINGS, settings.READERS[kind.name](whole)
             if kind.name == "Lease":
-                # Each renewal is a write.
+                # Each renewal is a write, so its time would make each a change.
                 return config
         else:
             config.spec = _pick(whole, kind.keep)
@@ -158,26 +154,15 @@ class Trimmer:
             config.conditions = msgspec.convert(conditions, list[Condition])
             if kind.group == KUEUE_GROUP and (shares := whole.get("status", {}).get("fairSharing")):
                 config.fair_sharing = msgspec.convert(shares, FairSharing)
-        writes = [
-            (write.time, write.manager)
-            for write in msgspec.convert(managed_fields, list[_Write])
-            if write.time
-            and plausible(write.time)
-            and not write.subresource
-            and (write.fields_v1 or {}).keys() - {"f:metadata", "f:status"}
-        ]
-        if writes:
-            config.written_at = max(writes)[0]
-            managers = {manager for time, manager in writes if time == config.written_at}
-            # Two managers in one second cannot be told apart.
-            config.manager = managers.pop() if len(managers) == 1 else ""
+        config.written_at, config.manager = _last_edit(msgspec.convert(managed_fields, list[_Write]))
         return config
 
     def _trim_texts(self, state: State) -> None:
         """A controller copies a runtime's or the API server's message into the status of its object."""
         status = state.status if isinstance(state, (Workload, Pod)) else state
         own = [status] if isinstance(status, (PodStatus, Owner)) else []
-        for holder in (*status.conditions, *own):
+        checks = state.status.admission_checks if isinstance(state, Workload) else []
+        for holder in (*status.conditions, *own, *checks):
             if holder.message:
                 holder.message = without_commands(holder.message)
                 if self._filters_namespaces:
@@ -192,14 +177,28 @@ class Trimmer:
                 for key, value in metadata.annotations.items()
                 if key != _LAST_APPLIED and matches(key, self._kept_annotations)
             }
-        if self.rules.drop_labels:
-            self._drop_labels(metadata)
+        self._drop_labels(metadata)
 
     def _drop_labels(self, metadata: Metadata | TemplateMetadata) -> None:
         if dropped := self.rules.drop_labels:
             metadata.labels = {
                 key: value for key, value in metadata.labels.items() if not matches(key, dropped)
             }
+
+
+def _last_edit(writes: list[_Write]) -> tuple[datetime | None, str]:
+    """When more than its metadata or status was last written, and by which field manager."""
+    edits = [
+        (at, write.manager)
+        for write in writes
+        if (at := plausible(write.time))
+        and not write.subresource
+        and (write.fields_v1 or {}).keys() - {"f:metadata", "f:status"}
+    ]
+    last = max((at for at, _ in edits), default=None)
+    managers = {manager for at, manager in edits if at == last}
+    # Two managers in one second cannot be told apart.
+    return last, managers.pop() if len(managers) == 1 else ""
 
 
 def _pick(whole: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:

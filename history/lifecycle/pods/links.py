@@ -20,6 +20,8 @@ _RAY_CLUSTER = re.compile(r"(.+?)(?:-raycluster)?-[bcdfghj-np-tv-xz24-9]{5}")
 
 
 class Candidate(NamedTuple):
+    """A Workload that a Pod may belong to."""
+
     uid: str
     created_at: datetime
     deleted_at: datetime | None
@@ -37,7 +39,7 @@ def workload_name_of(life: Life[Pod]) -> str | None:
 
 
 def _job_hinted_at(pod: Metadata) -> str | None:
-    """For when an owner between the two is not on record, as in a dump, or if its kind is not recorded."""
+    """The job that the Pod's labels or its owner's name point to, for when an owner is not on record."""
     if name := pod.labels.get("workload.codeflare.dev/appwrapper"):
         return job_key("AppWrapper", name)
     # A TrainJob gives its JobSet its own name.
@@ -49,7 +51,7 @@ def _job_hinted_at(pod: Metadata) -> str | None:
 
 
 def job_key(kind: str | None, name: str | None) -> str | None:
-    """No Workload can have it as its name."""
+    """Stands for a job where a Workload's name would. It has a slash, which no name can have."""
     return f"{_FAMILIES[kind]}/{name}" if kind in _FAMILIES else None
 
 
@@ -80,7 +82,7 @@ class Candidates:
     def choose(
         self, uid: str, namespace: str, name: str | None, pod: PodTimes, owner_of: Callable[[str], str | None]
     ) -> str | None:
-        """The one that the Pod names, else that of itself or its nearest owner, else one that it hints at."""
+        """The Workload that the Pod names, else its own or its nearest owner's, else one it hints at."""
         chain: dict[str, None] = {}
         link: str | None = uid
         while link and link not in chain:

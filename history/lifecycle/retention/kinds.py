@@ -14,7 +14,7 @@ PERMANENT_KINDS = {
 
 
 def is_lasting(observation: Observation) -> bool:
-    """Whether growing old never makes it a reason to prune. A Node's states go only when its end does."""
+    """Whether its age alone never makes it due for pruning. A Node's states go only with its deletion."""
     seen, kind = observation.object, subject_of(observation).kind
     if isinstance(seen, Span | Pruning):
         return True

@@ -9,8 +9,8 @@ from history.journal.observations import Observation, identity, name_identity, s
 from history.journal.spans import Spans
 from history.kubernetes.events import Event
 from history.kubernetes.messages.eviction import parse_preemption, parse_scheduler_preemption
-from history.kubernetes.objects import STATES, Owner, Pod, Ref, State, Workload
-from history.kubernetes.workloads import is_elastic, is_pod_group
+from history.kubernetes.objects import ENDED_PHASES, STATES, Owner, Pod, Ref, State, Workload
+from history.kubernetes.workloads import is_elastic, is_pod_group, is_true
 from history.lifecycle.life import Life
 from history.lifecycle.names import Lifetime
 from history.lifecycle.owners import owner_ending
@@ -92,7 +92,7 @@ def _read_states(
     outline.owner = life.owner.uid if life.owner else None
     if life.deletion:
         outline.fate = "deleted" if life.deletion.at < moment else "alive"
-    elif is_finished(state):
+    elif _has_ended(state):
         outline.fate = "finished"
     else:
         outline.fate = "lost" if _is_lost(life, moment, spans_of(life.ref.kind)) else "alive"
@@ -109,11 +109,11 @@ def _read_states(
         outline.scheduled_at = next(stamps, None)
 
 
-def is_finished(state: State) -> bool:
+def _has_ended(state: State) -> bool:
     if isinstance(state, Workload):
-        return any(each.type == "Finished" and each.holds for each in state.status.conditions)
+        return is_true(state, "Finished")
     if isinstance(state, Pod):
-        return state.status.phase in ("Succeeded", "Failed")
+        return state.status.phase in ENDED_PHASES
     return isinstance(state, Owner) and owner_ending(Life([Observation("list", NEVER, state)])) is not None
 
 
@@ -155,7 +155,7 @@ def preemptors_in(observation: Observation) -> Iterator[str]:
 
 
 def concerned_by(observation: Observation) -> Iterator[str]:
-    """Those whom a new entry may have brought to life, or may need."""
+    """The identities of the objects that a new entry may have brought to life, or may need."""
     about, seen = subject_of(observation), observation.object
     yield identity(about)
     yield from preemptors_in(observation)
@@ -173,8 +173,8 @@ class Retirement(NamedTuple):
     finished: bool
 
     def is_undone_by(self, observation: Observation) -> bool:
-        """Whether this is news of a life, or its history imported again, and no echo of what was pruned."""
+        """Whether the object lives after all, or its history is being imported again."""
         if observation.observed_at < self.before and observation.source not in ("list", "dump"):
             return True
         seen = observation.object
-        return isinstance(seen, STATES) and not (self.finished and is_finished(seen))
+        return isinstance(seen, STATES) and not (self.finished and _has_ended(seen))

@@ -19,7 +19,7 @@ from history.times import NEVER
 
 
 class Bygone(NamedTuple):
-    """What goes in one piece. Nothing needs it but the pieces before it."""
+    """Objects that go together. Only the pieces before this one need any of them."""
 
     objects: list[Outline]
     # By the identity of the subject that each is filed under.
@@ -33,7 +33,7 @@ class Selection:
         self._moment = moment
         self._outlines = {each.who: each for each in outlines}
         self._needs: dict[str, set[str]] = defaultdict(set)
-        # Entries that go with another than their subject: by that other, the subject and the position.
+        # By object, the entries of other subjects that go with it: each as its subject and its position.
         self._lodged: dict[str, list[tuple[str, int]]] = defaultdict(list)
         self._stale_events: list[tuple[str, int]] = []
         self._place_loose_entries()
@@ -42,7 +42,7 @@ class Selection:
         self.needed = _reached(living, lambda who: self._needs.get(who, ()))
 
     def pieces(self) -> Iterator[Bygone]:
-        """In an order in which it is safe to stop after any."""
+        """In such an order that pruning can stop after any of them."""
         for who, seq in self._stale_events:
             yield Bygone([], {who: [seq]}, set())
         bygone = [who for who in self._outlines if who not in self.needed]
@@ -153,7 +153,7 @@ def _reached(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -
 
 
 def _followers_first(everyone: list[str], followers: dict[str, list[str]]) -> Iterator[str]:
-    """Depth first, with no recursion: a chain of preemptions can be as long as the record."""
+    """Each after its followers, with no recursion: a chain of preemptions can be as long as the record."""
     met: set[str] = set()
     path: list[tuple[str | None, Iterator[str]]] = [(None, iter(everyone))]
     while path:

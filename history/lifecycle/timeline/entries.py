@@ -1,4 +1,4 @@
-"""Turns the steps of a timeline into its entries, with repeats folded into one entry that has a count."""
+"""Turns the steps of a timeline into its entries, with repeats joined into one entry that has a count."""
 
 import re
 from collections import Counter
@@ -19,8 +19,8 @@ from history.lifecycle.facts import Fact
 PLACEMENT = ("unschedulable", "nominated", "scheduled", "running")
 
 _POD_TROUBLE = ("pod-disrupted", "pod-failed")
-_FOLDING = ("pending", "event", *PLACEMENT, *_POD_TROUBLE)
-# Repeats fold only between one of these and the next.
+_REPEATING = ("pending", "event", *PLACEMENT, *_POD_TROUBLE)
+# Repeats are joined only between one of these and the next.
 _MILESTONES = ("quota-reserved", "evicted", "finished", "restored")
 # A job that keeps losing and replacing Pods shows this many rounds. The last stands for the rest too.
 _MOST_ROUNDS = 5
@@ -39,7 +39,7 @@ class Step(Struct, gc=False):
     routine: bool = False
 
 
-class _Fold:
+class _Group:
     """An entry, and the repeats that it stands for."""
 
     def __init__(self, entry: Entry) -> None:
@@ -66,32 +66,32 @@ class _Fold:
         return entry
 
 
-class _Folder:
+class _Grouper:
     def __init__(self) -> None:
-        self.folds: list[_Fold] = []
+        self.groups: list[_Group] = []
         # By type, the entries that can still take a repeat.
-        self._open: dict[str, dict[_Key, _Fold]] = {}
+        self._open: dict[str, dict[_Key, _Group]] = {}
         self._rounds: Counter[str] = Counter()
 
     def add(self, step: Step, eviction: Eviction | None) -> None:
         fact, key = step.fact, _key(step, eviction)
-        fold = self._open.get(fact.type, {}).get(key)
-        if fold is None:
-            fold = self._begin(step, eviction)
+        group = self._open.get(fact.type, {}).get(key)
+        if group is None:
+            group = self._begin(step, eviction)
             self._close_what_is_outdated_by(fact)
-            if fact.type in _FOLDING:
-                self._open.setdefault(fact.type, {})[key] = fold
-        fold.add(fact)
+            if fact.type in _REPEATING:
+                self._open.setdefault(fact.type, {})[key] = group
+        group.add(fact)
 
-    def _begin(self, step: Step, eviction: Eviction | None) -> _Fold:
+    def _begin(self, step: Step, eviction: Eviction | None) -> _Group:
         fact = step.fact
-        at = max(fact.at, self.folds[-1].entry.at) if self.folds else fact.at
+        at = max(fact.at, self.groups[-1].entry.at) if self.groups else fact.at
         entry = _entry(step, at, eviction)
         if fact.type == "evicted" and fact.eviction and fact.eviction.preemption:
             reason = entry.preemption_reason or fact.reason
-            self.folds.append(_Fold(replace(entry, type="preempted", reason=reason)))
-        self.folds.append(_Fold(entry))
-        return self.folds[-1]
+            self.groups.append(_Group(replace(entry, type="preempted", reason=reason)))
+        self.groups.append(_Group(entry))
+        return self.groups[-1]
 
     def _close_what_is_outdated_by(self, fact: Fact) -> None:
         """After this fact's entry, a repeat of some earlier ones is news again."""
@@ -104,7 +104,7 @@ class _Folder:
             self._end_round(_POD_TROUBLE)
         elif fact.type in ("pending", "requeued", "reactivated") and not says_nothing(fact):
             waits = self._open.get("pending", {})
-            self._open["pending"] = {key: fold for key, fold in waits.items() if says_nothing(fold.entry)}
+            self._open["pending"] = {key: group for key, group in waits.items() if says_nothing(group.entry)}
 
     def _end_round(self, types: tuple[str, ...]) -> None:
         for type_ in types:
@@ -113,12 +113,12 @@ class _Folder:
                 del self._open[type_]
 
 
-def fold_steps(steps: list[Step], evictions: Mapping[str, Eviction]) -> list[Entry]:
+def entries_of(steps: list[Step], evictions: Mapping[str, Eviction]) -> list[Entry]:
     """`steps` are in order, and `evictions` by id."""
-    folder = _Folder()
+    grouper = _Grouper()
     for step in steps:
-        folder.add(step, evictions.get(step.fact.eviction.id) if step.fact.eviction else None)
-    return [fold.finish() for fold in folder.folds]
+        grouper.add(step, evictions.get(step.fact.eviction.id) if step.fact.eviction else None)
+    return [group.finish() for group in grouper.groups]
 
 
 def says_nothing(told: Fact | Entry) -> bool:

@@ -15,7 +15,7 @@ from history.lifecycle.facts import Fact
 from history.lifecycle.gaps import LOST
 from history.lifecycle.pod import disruption_told_by
 from history.lifecycle.sightings import without_logged_repeats
-from history.lifecycle.timeline.entries import PLACEMENT, Step, fold_steps, says_nothing
+from history.lifecycle.timeline.entries import PLACEMENT, Step, entries_of, says_nothing
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts.evictions import tells_of_eviction
 from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, is_pending_event
@@ -64,7 +64,10 @@ def build_timeline(
     evictions: Mapping[str, Eviction],
     victims: Iterable[Eviction],
 ) -> list[Entry]:
-    """`main` are whose timeline it is. `evictions` are by id. `victims` are those that `main` preempted."""
+    """`main` is the object asked for, or the slices of an elastic job. `others` are its Pods and owners.
+
+    `evictions` are by id. `victims` are the evictions that `main` caused.
+    """
     lead = [step for view in main for step in _fact_steps(view)]
     if len(main) > 1:
         lead = _as_one_job(lead)
@@ -77,7 +80,7 @@ def build_timeline(
     rest += events + [_victim_step(eviction) for eviction in victims]
     # An owner's first Events can be older than its Workload, but the story starts with being queued.
     first = lead[0] if lead and lead[0].fact.type == "queued" else None
-    return fold_steps(sorted(lead + rest, key=lambda step: (step is not first, step.order)), evictions)
+    return entries_of(sorted(lead + rest, key=lambda step: (step is not first, step.order)), evictions)
 
 
 def _fact_steps(view: LifeView) -> Iterator[Step]:
@@ -195,7 +198,7 @@ def _already_a_fact(kind: str, event: Event) -> bool:
 def _event_steps(view: LifeView) -> Iterator[Step]:
     kind = view.reference.kind
     scheduled = any(fact.type == "scheduled" for fact in view.facts)
-    for sighting in without_logged_repeats(list(view.events)):
+    for sighting in without_logged_repeats(view.events):
         event = sighting.event
         if _already_a_fact(kind, event) or (scheduled and event.reason == "Scheduled"):
             continue

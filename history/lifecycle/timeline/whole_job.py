@@ -15,7 +15,8 @@ from history.times import NEVER
 
 E = TypeVar("E", bound=Entry)
 
-# The job's own entries of these types are those of the Workload that stands for it. A part's become events.
+# A part is a variant or a worker's copy. Only the lead, the Workload that stands for the job, has entries of
+# these types. A part's become events.
 # By type: the reason, the message, and whether it is routine.
 _OF_A_COPY = {
     "queued": ("Dispatched", "The manager sent it to this worker", False),
@@ -69,7 +70,7 @@ def _of_a_part(entry: E, wording: Mapping[str, tuple[str, str, bool]]) -> E:
 
 
 def as_an_echo(entry: E, cause_in: str | None) -> E:
-    """`cause_in` is the cluster of the eviction that it follows from."""
+    """Words an eviction that only follows from another, which happened in the cluster `cause_in`."""
     event = replace(entry, type="event", eviction_id=None)
     if cause_in in (None, entry.object.cluster):
         return replace(event, routine=True)
@@ -87,7 +88,7 @@ def was_dispatched(view: LifeView) -> bool:
 
 
 def where_the_rest_is(slices: Sequence[LifeView], copies: Sequence[LifeView]) -> list[str]:
-    """For a MultiKueue job with a side missing. It reads the same whether that is unrecorded or hidden."""
+    """A note on the missing side of a MultiKueue job. It reads the same if that side is only hidden."""
     states: list[tuple[datetime, Workload]] = [
         (each.observed_at, each.state) for view in slices for each in view.versions
     ]

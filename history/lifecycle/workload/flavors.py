@@ -10,10 +10,10 @@ from history.kubernetes.messages.pending import parse_obstacles
 from history.lifecycle.facts import Fact
 
 
-class Flavors(Struct):
-    """Those that it was given or lacked only quota in, and those that something else ever kept it from."""
-
+class UsableFlavors(Struct):
+    # The Workload was given these, or lacked only quota in them.
     suited: set[str] = set()
+    # Something other than quota has kept it from these.
     barred: set[str] = set()
 
     @property

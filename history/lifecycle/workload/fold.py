@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -15,12 +15,13 @@ from history.kubernetes.workloads import is_elastic, is_variant
 from history.lifecycle.cuts import LONG_LIFE, Cut, LateEvidenceError, cut_after
 from history.lifecycle.facts import Ending, Fact
 from history.lifecycle.life import Life
-from history.lifecycle.workload.facts.conditions import Reading
+from history.lifecycle.workload.facts.conditions import ReaderState
 from history.lifecycle.workload.facts.numbering import Numbering
-from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, read_facts
-from history.lifecycle.workload.flavors import Flavors
+from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, SAME_STEP, read_facts
+from history.lifecycle.workload.flavors import UsableFlavors
 from history.lifecycle.workload.intervals.bindings import QueueBinding
-from history.lifecycle.workload.intervals.building import Intervals, OpenIntervals
+from history.lifecycle.workload.intervals.building import Intervals
+from history.lifecycle.workload.intervals.phases import OpenIntervals
 from history.lifecycle.workload.intervals.runs import PodRun
 from history.lifecycle.workload.rows import Attempt, Charge, Phase, Wait
 from history.times import EPOCH, NEVER, SECOND
@@ -29,12 +30,12 @@ R = TypeVar("R", Attempt, Phase, Wait, Charge)
 
 # A cut stays this many observations behind the newest, since an Event trails the change that it tells of.
 _BEHIND = 8
+# So many moments are tried for a cut.
 _TRIES = 6
+# A cut moves on once more observations than this lie after it.
 _LONGEST_REST = 20
 # Cutting takes two more folds, which most Workloads would not live to repay.
 LONG_WORKLOAD = 2 * LONG_LIFE
-# An Event of an admission can stand for one that was seen this much later.
-_SAME_STEP = timedelta(seconds=6)
 
 
 class Surroundings(NamedTuple):
@@ -42,7 +43,7 @@ class Surroundings(NamedTuple):
 
     owner_ending: Ending | None
     spans: Spans
-    # After a cut, those that ended before it are not needed.
+    # Pods that ended before the cut may be left out.
     pods: Sequence[PodRun]
     bindings: Sequence[QueueBinding]
 
@@ -51,19 +52,20 @@ class Carry(Struct):
     """The state of the fold at a cut. No fact before it is later than `until`, and all after it must be."""
 
     until: datetime = EPOCH
-    reading: Reading = field(default_factory=Reading)
+    reading: ReaderState = field(default_factory=ReaderState)
     numbering: Numbering = field(default_factory=Numbering)
     intervals: OpenIntervals = field(default_factory=OpenIntervals)
-    flavors: Flavors = field(default_factory=Flavors)
+    flavors: UsableFlavors = field(default_factory=UsableFlavors)
     eviction_count: int = 0
     last_eviction_at: datetime = EPOCH
     # An eviction up to here could take an Event from one before the cut.
     claims_reach: datetime = EPOCH
+    # An Event of an admission up to here could tell of one that was not watched.
     unwatched_until: datetime = EPOCH
 
     @property
     def waits_from(self) -> datetime:
-        """The wait that the open phase ended is made again too, as it has the time when Pods began to run."""
+        """Waits that end from here on are made again: the last is still to learn when Pods began to run."""
         return self.intervals.phase.started_at if self.intervals.phase else EPOCH
 
 
@@ -81,7 +83,7 @@ class Rows(NamedTuple):
     evictions: list[Fact]
 
     def then(self, later: "Rows", carry: Carry) -> "Rows":
-        """`later` are from the cut on, and replace those that were open there."""
+        """These rows, with those that were open at the cut replaced by `later`, which begin there."""
 
         def closed(rows: list[R]) -> list[R]:
             return [each for each in rows if (each.ended_at or NEVER) <= carry.until]
@@ -108,7 +110,7 @@ class Folded(NamedTuple):
 def fold(
     life: Life[Workload], around: Surroundings, start: WorkloadCut | None = None
 ) -> tuple[Folded, WorkloadCut | None]:
-    """Returns the cut to go on from next time too. Raises `LateEvidenceError` if `start` will not do."""
+    """Also returns the cut for next time. Raises `LateEvidenceError` if `start` will not do."""
     whole = _fold(life, around, start.carry if start else None)
     if whole.intervals.ended_at:
         return whole, None
@@ -150,7 +152,7 @@ def _fold(
 
 
 def _stand_ins(carry: Carry) -> list[Fact]:
-    """Facts that leave the steps of `read_facts` as the real ones before the cut did."""
+    """Made-up facts that tell `read_facts` whether the Workload held quota, or was admitted, at the cut."""
     attempt = carry.intervals.attempt
     types = [
         "queued",
@@ -171,7 +173,7 @@ def _is_late(life: Life[Workload], facts: list[Fact], start: Carry) -> bool:
 
 
 def _reaches_back(intervals: Intervals, start: OpenIntervals) -> bool:
-    """Whether it has found the queue of earlier phases, or Pods where Kueue's word had stood for them."""
+    """Whether what came after the cut changes the queue of a phase before it, or when its Pods ran."""
     before, after = start.binding, intervals.binding
     if any(before.admitted_by.get(name) != after.admitted_by.get(name) for name in before.guessed):
         return True
@@ -184,15 +186,13 @@ def _reaches_back(intervals: Intervals, start: OpenIntervals) -> bool:
 
 
 def _cuts(life: Life[Workload], around: Surroundings, start: WorkloadCut | None) -> Iterator[WorkloadCut]:
-    """The latest first. Each is one from which the rest of the life folds."""
+    """The cuts from which the rest of the life can be folded, the latest first."""
     if any(each.source == "log" for each in life.observations):
         return
     times = sorted({each.observed_at for each in life.observations[bool(start) :]}, reverse=True)
     for at in times[_BEHIND : _BEHIND + _TRIES]:
-        (own, later), (mentions, later_mentions) = (
-            _split(life.observations, at),
-            _split(life.mentioned_in, at, mentions=True),
-        )
+        own, later = _split(life.observations, at)
+        mentions, later_mentions = _split(life.mentioned_in, at, mentions=True)
         before: Life[Workload] = Life(own, mentions)
         before.created_at = life.created_at
         cut = cut_after(before, start.cut if start else None) if before.versions else None
@@ -219,23 +219,23 @@ def _split(
 def _carry_after(
     life: Life[Workload], around: Surroundings, start: Carry | None, at: datetime
 ) -> Carry | None:
+    """The state of the fold at the end of this life, or None if no cut can be made there."""
     _, intervals, carry, facts = _fold(life, around, start, pods_until=at)
     if not start and not life.watched_throughout:
         unwatched = (each.observed_at for each in life.versions if not each.watched)
-        carry.unwatched_until = max([life.versions[0].observed_at, *unwatched]) + _SAME_STEP
+        carry.unwatched_until = max([life.versions[0].observed_at, *unwatched]) + SAME_STEP + SECOND
     # A reservation that only an Event tells of lasts until a condition says otherwise.
     deciding = [
         each
         for each in facts
         if each.type == "quota-reserved" or (each.type in ("pending", "requeued") and not each.hearsay)
     ]
-    # An id that goes by time numbers the evictions of one second.
-    settled = carry.until > carry.unwatched_until and carry.until - carry.last_eviction_at >= SECOND
-    if (
-        not settled
-        or (deciding and deciding[-1].hearsay)
-        or not (open_intervals := intervals.open_at(carry.until))
-    ):
+    if deciding and deciding[-1].hearsay:
+        return None
+    # The evictions of one second are numbered together for their ids, so no cut may part them.
+    if carry.until <= carry.unwatched_until or carry.until - carry.last_eviction_at < SECOND:
+        return None
+    if not (open_intervals := intervals.open_at(carry.until)):
         return None
     carry.intervals = open_intervals
     return carry

@@ -20,7 +20,7 @@ NodeLabels = Callable[[Iterable[str], datetime], Mapping[str, Mapping[str, str]]
 
 
 class Move(NamedTuple):
-    """`reason` is one of the three above. `domains` are as they were from then on."""
+    """`reason` is `ASSIGNED`, `FAILED` or `REPLACED`. `domains` are where the Workload was from then on."""
 
     reason: str
     version: Version[Workload]
@@ -41,10 +41,9 @@ def moves_in(versions: Iterable[Version[Workload]], labels_of: NodeLabels = lamb
         assigned: list[object] = [
             each.topology_assignment for each in assignments if each.topology_assignment
         ]
-        if not assigned and not assigned_before and not assignments:
+        if not assignments and not assigned_before:
             continue
-        reserved = by_type(status.conditions).get("QuotaReserved")
-        reserved_at = reserved.last_transition_time if reserved and assignments else None
+        reserved_at = _reserved_at(version.state) if assignments else None
         anew = reserved_at != reserved_before
         if assigned and (anew or assigned != assigned_before):
             before, domains = domains, _domains(version, labels_of)
@@ -57,6 +56,11 @@ def moves_in(versions: Iterable[Version[Workload]], labels_of: NodeLabels = lamb
         if assigned and (failed := [name for name in marked if anew or name not in unhealthy]):
             yield Move(FAILED, version, None, domains, failed)
         reserved_before, assigned_before, unhealthy = reserved_at, assigned, marked
+
+
+def _reserved_at(workload: Workload) -> datetime | None:
+    reserved = by_type(workload.status.conditions).get("QuotaReserved")
+    return reserved.last_transition_time if reserved else None
 
 
 def _domains(version: Version[Workload], labels_of: NodeLabels) -> list[Domain]:
@@ -98,9 +102,10 @@ def fact_of_move(move: Move) -> Fact:
 
 
 def place_attempts(attempts: Sequence[Attempt], moves: Iterable[Move]) -> None:
-    """Fills in their domains and failed nodes."""
+    """Fills in the attempts' domains and failed nodes."""
     for move in moves:
-        seen = move.version.observed_at
+        # Where Kueue's clock is ahead of ours, a reservation is dated after it was observed.
+        seen = max(move.version.observed_at, move.version.exact(_reserved_at(move.version.state)))
         attempt = next((each for each in reversed(attempts) if each.reserved_at <= seen), None)
         if attempt is None:
             continue

@@ -20,7 +20,7 @@ from history.lifecycle.facts import (
     undo,
 )
 from history.lifecycle.life import Life, Version
-from history.lifecycle.workload.facts.restores import described
+from history.lifecycle.workload.facts.restores import state_in_words
 from history.lifecycle.workload.facts.traces import Traces
 
 # QuotaReserved is False for this reason while a job wants no quota, as a StatefulSet of no replicas.
@@ -31,7 +31,7 @@ _WRITES = ("patch", "update")
 _REQUEUED_AT_ONCE = (PREEMPTED, "NodeFailures")
 
 
-class Reading(Struct):
+class ReaderState(Struct):
     """What must be remembered from one version to the next, besides the version itself."""
 
     traces: Traces = field(default_factory=Traces)
@@ -39,7 +39,7 @@ class Reading(Struct):
     awaits_requeue: bool = False
 
 
-def read_conditions(life: Life[Workload], reading: Reading, earlier: Sequence[Fact] = ()) -> list[Fact]:
+def read_conditions(life: Life[Workload], reading: ReaderState, earlier: Sequence[Fact] = ()) -> list[Fact]:
     """With `earlier` facts, the first version has been read already, and the result begins with them."""
     reader = _Reader(life, reading, earlier)
     for version in life.versions[bool(earlier) :]:
@@ -53,16 +53,21 @@ def read_conditions(life: Life[Workload], reading: Reading, earlier: Sequence[Fa
 
 
 class _Reader:
-    def __init__(self, life: Life[Workload], reading: Reading, earlier: Sequence[Fact]) -> None:
+    def __init__(self, life: Life[Workload], reading: ReaderState, earlier: Sequence[Fact]) -> None:
         self.facts = list(earlier)
         self._life, self._reading, self._traces = life, reading, reading.traces
         self._previous = life.versions[0].state if earlier else None
         self._before = by_type(self._previous.status.conditions) if self._previous else {}
         self._finished = False
+        # The types of the conditions that turned True in the version being read.
+        self._flips: list[str] = []
 
     def read(self, version: Version[Workload]) -> None:
         workload, previous = version.state, self._previous
-        now = by_type(workload.status.conditions)
+        now, before = by_type(workload.status.conditions), self._before
+        self._flips = [
+            type_ for type_, each in now.items() if each.status == "True" and flipped(each, before.get(type_))
+        ]
         if version.restored:
             self._go_on_from(version, now)
         elif previous is None:
@@ -84,7 +89,7 @@ class _Reader:
     def _go_on_from(self, version: Version[Workload], now: Conditions) -> None:
         """What a restored state tells of is on record already. Only what follows it is news."""
         workload = version.state
-        self.facts += facts_of_restore(version, described(workload))
+        self.facts += facts_of_restore(version, state_in_words(workload))
         self.facts[-1].workload = workload
         if version.undeleted:
             self.facts[-2].actor = self._life.actor(version.undeleted.at, verbs=("delete",))
@@ -93,9 +98,6 @@ class _Reader:
         self._traces.start_from(version, now)
         ousted = is_true(workload, "Evicted") and not is_true(workload, "Requeued")
         self._reading.awaits_requeue = ousted or not workload.spec.active
-
-    def _flipped(self, now: Conditions, type_: str) -> bool:
-        return flipped(now.get(type_), self._before.get(type_))
 
     def _changes(self, version: Version[Workload], now: Conditions) -> list[Fact]:
         reserved, was_reserved = now.get("QuotaReserved"), self._before.get("QuotaReserved")
@@ -120,26 +122,26 @@ class _Reader:
         return news + self._finish(version, now)
 
     def _finish(self, version: Version[Workload], now: Conditions) -> list[Fact]:
-        if self._finished or not self._flipped(now, "Finished"):
+        if self._finished or "Finished" not in self._flips:
             return []
         self._finished = True
         return [fact_of_flip(version, "finished", now["Finished"])]
 
     def _admission(self, version: Version[Workload], now: Conditions) -> list[Fact]:
         facts = []
-        if self._flipped(now, "QuotaReserved"):
+        if "QuotaReserved" in self._flips:
             facts.append(fact_of_flip(version, "quota-reserved", now["QuotaReserved"]))
-        if self._flipped(now, "Admitted"):
+        if "Admitted" in self._flips:
             facts.append(fact_of_flip(version, "admitted", now["Admitted"]))
         ready, was_ready = now.get("PodsReady"), self._before.get("PodsReady")
-        if ready and flipped(ready, was_ready):
+        if ready and "PodsReady" in self._flips:
             facts.append(fact_of_flip(version, "pods-ready", ready))
         elif ready and was_ready and was_ready.holds and not ready.holds:
             facts.append(fact_of_flip(version, "pods-not-ready", ready))
         return facts
 
     def _eviction(self, version: Version[Workload], now: Conditions) -> list[Fact]:
-        if not self._flipped(now, "Evicted"):
+        if "Evicted" not in self._flips:
             return []
         fact = fact_of_flip(version, "evicted", now["Evicted"])
         fact.eviction = Evicted(flipped=True, victim_priority=version.state.spec.priority)
@@ -155,14 +157,14 @@ class _Reader:
         if was_active:
             fact = self._deactivation(version, now)
         else:
-            stamped = self._flipped(now, "Requeued") and now["Requeued"].reason == "Reactivated"
+            stamped = "Requeued" in self._flips and now["Requeued"].reason == "Reactivated"
             fact = fact_in(version, "reactivated", now["Requeued"].last_transition_time if stamped else None)
         resource_version = version.state.metadata.resource_version
         fact.actor = self._life.actor(fact.at, version=resource_version, verbs=_WRITES)
         return [fact]
 
     def _deactivation(self, version: Version[Workload], now: Conditions) -> Fact:
-        if self._flipped(now, "Evicted") and reason_family(now["Evicted"].reason) == "Deactivated":
+        if "Evicted" in self._flips and reason_family(now["Evicted"].reason) == "Deactivated":
             return fact_of_flip(version, "deactivated", now["Evicted"])
         if target := now.get("DeactivationTarget"):
             return fact_in(version, "deactivated", None, target.reason, target.message)
@@ -173,7 +175,7 @@ class _Reader:
         if not self._reading.awaits_requeue:
             return []
         requeued, released, evicted = now.get("Requeued"), now.get("QuotaReserved"), now.get("Evicted")
-        if self._flipped(now, "Requeued"):
+        if "Requeued" in self._flips:
             told, stamp = now["Requeued"], now["Requeued"].last_transition_time
         elif not ousted or not released or not version.state.spec.active:
             return []
@@ -190,11 +192,11 @@ class _Reader:
         return [fact_in(version, "requeued", stamp, told.reason, message)]
 
     def _requeue_before_readmission(self, version: Version[Workload], now: Conditions) -> list[Fact]:
-        """For a Workload that holds quota again."""
-        if not self._reading.awaits_requeue or not self._flipped(now, "Requeued"):
+        """A requeue that shows only once the Workload holds quota again. It goes before the reservation."""
+        if not self._reading.awaits_requeue or "Requeued" not in self._flips:
             return []
         [fact] = self._requeue(version, now, ousted=False)
-        if self._flipped(now, "QuotaReserved"):
+        if "QuotaReserved" in self._flips:
             return [fact]
         # Kueue can write this just after the readmission that it led to.
         index = max(index for index, each in enumerate(self.facts) if each.type in _RESERVING)
@@ -225,11 +227,8 @@ class _Reader:
         if workload.pod_count != previous.pod_count:
             fact.reason, fact.message = "Resized", f"From {previous.pod_count} to {workload.pod_count} Pods"
         elif freed > 0 and workload.status.admission == previous.status.admission:
-            fact.reason, fact.message = (
-                "QuotaReturned",
-                "Gave back the quota of a Pod that it no longer needs",
-            )
-            fact.count = freed
+            fact.reason, fact.count = "QuotaReturned", freed
+            fact.message = "Gave back the quota of a Pod that it no longer needs"
         return [fact]
 
     def _checks(self, version: Version[Workload]) -> list[Fact]:

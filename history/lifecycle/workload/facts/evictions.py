@@ -1,10 +1,12 @@
-"""Pairs Events and log lines with a Workload's evictions. Only those left over add evictions."""
+"""Pairs Events and log lines with a Workload's evictions. Only those left over add evictions.
+
+A claim is an eviction as one Event or log line tells of it.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from functools import cache, partial
 from itertools import product
 from math import inf
 from typing import NamedTuple
@@ -21,7 +23,7 @@ from history.kubernetes.messages.eviction import (
     parse_victim,
     reason_family,
 )
-from history.kubernetes.objects import Ref, Workload
+from history.kubernetes.objects import Workload
 from history.lifecycle.facts import Evicted, Fact, insert
 from history.lifecycle.life import Life
 from history.lifecycle.sightings import Sighting
@@ -29,7 +31,6 @@ from history.lifecycle.workload.facts.repeats import Readmissions
 from history.times import EPOCH, NEVER, SECOND
 
 EVICTED_DUE_TO = "EvictedDueTo"
-
 # Kueue stamps the condition before its write and the Event after it, and a write can wait its turn.
 _PAIRING_SLACK = timedelta(seconds=60)
 _CLOSE = timedelta(seconds=5)
@@ -53,6 +54,8 @@ class _Eviction(NamedTuple):
 
 
 class _Channel(NamedTuple):
+    """A way in which Kueue reports evictions. Sorts with the best informed first."""
+
     from_preemptor: bool
     logged: bool
     nameless: bool = False
@@ -63,8 +66,8 @@ def tells_of_eviction(event: Event) -> bool:
     return event.reason == PREEMPTED or event.reason.startswith(EVICTED_DUE_TO)
 
 
-class Reach(Struct):
-    """The times outside which no eviction, had there been one, would have changed how claims were paired."""
+class PairingReach(Struct):
+    """Only an eviction between these times could have changed how the claims were paired."""
 
     earliest: datetime = NEVER
     latest: datetime = EPOCH
@@ -73,17 +76,18 @@ class Reach(Struct):
         self.earliest, self.latest = min(self.earliest, at - distance), max(self.latest, at + distance)
 
 
-def pair_evictions(life: Life[Workload], facts: list[Fact], admissions: list[Sighting]) -> Reach:
+def pair_evictions(life: Life[Workload], facts: list[Fact], admissions: list[Sighting]) -> PairingReach:
     """Completes the `evicted` facts in place, and inserts those that only Events or logs tell of."""
     known = [_Eviction(fact, fact.eviction) for fact in facts if fact.eviction]
     for fact, details in known:
         _read_message(fact, details)
-    watched, reach = life.watched_throughout, Reach()
-    readmissions = cache(partial(Readmissions, life, facts, admissions))
+    watched, reach = life.watched_throughout, PairingReach()
     for claims in _channels(life):
-        left = _pair(claims, known, facts, watched, reach)
+        if not (left := _pair(claims, known, facts, watched, reach)):
+            continue
+        readmissions = Readmissions(life, facts, admissions)
         for left_over in sorted(left, key=lambda each: each.details.not_before is not None):
-            if not _is_a_repeat(left_over, known, readmissions()):
+            if not _is_a_repeat(left_over, known, readmissions):
                 insert(facts, left_over.fact)
                 known.append(left_over)
     for fact, details in known:
@@ -105,7 +109,7 @@ def _is_a_repeat(claim: _Eviction, known: list[_Eviction], readmissions: Readmis
 
 
 def _channels(life: Life[Workload]) -> list[list[_Eviction]]:
-    """Kueue reports one eviction once on each channel. The best informed come first."""
+    """The claims of each channel, in order. Kueue reports one eviction once on each."""
     channels: dict[_Channel, list[_Eviction]] = defaultdict(list)
     for sighting in life.events:
         event = sighting.event
@@ -143,7 +147,7 @@ def _claims(sighting: Sighting) -> list[_Eviction]:
     # Repeats whose own time was not seen lie somewhere between the first and the last.
     only_counted = min(event.count - len(times), _MOST_REPEATS)
     if event.series:
-        # It keeps only its first text.
+        # A series keeps only its first text.
         texts[1:] = [""] * (len(texts) - 1)
     elif event.message.startswith(COMBINED):
         # The aggregator keeps only its last text, and its count can include Events that stand alone too.
@@ -154,7 +158,7 @@ def _claims(sighting: Sighting) -> list[_Eviction]:
     claims += [_claim(times[-1], reason, texts[-1], not_before=times[0]) for _ in range(only_counted)]
     if event.related and reason == PREEMPTED:
         for claim in claims:
-            _name_preemptor(claim.details, event.related)
+            claim.details.name_preemptor(event.related)
     return claims
 
 
@@ -164,17 +168,11 @@ def _preemptor_claims(sighting: Sighting) -> list[_Eviction]:
     if victim is None:
         return []
     claim = _claim(sighting.at, PREEMPTED, "")
-    _name_preemptor(claim.details, sighting.event.regarding)
+    claim.details.name_preemptor(sighting.event.regarding)
     claim.details.cluster_queue = victim.cluster_queue
     claim.details.preemptor_priority = victim.preemptor_priority
     claim.details.victim_priority = victim.victim_priority
     return [claim]
-
-
-def _name_preemptor(details: Evicted, preemptor: Ref) -> None:
-    details.preemptor_uid = details.preemptor_uid or preemptor.uid or None
-    if preemptor.name:
-        details.preemptor_namespace, details.preemptor_name = preemptor.namespace, preemptor.name
 
 
 def _agree(claim: _Eviction, eviction: _Eviction) -> bool:
@@ -227,7 +225,7 @@ def _match(
 
 
 def _close_pairs(claims: list[_Eviction], known: list[_Eviction]) -> Iterator[tuple[int, int]]:
-    """At least those that are less than `_CLOSE` apart."""
+    """Positions in the two lists: every pair that is less than `_CLOSE` apart, and some more."""
     by_time = sorted((each.fact.at, index) for index, each in enumerate(known))
     for position, claim in enumerate(claims):
         first, past = (bisect_left(by_time, (claim.fact.at + side * _CLOSE,)) for side in (-2, 2))
@@ -235,13 +233,14 @@ def _close_pairs(claims: list[_Eviction], known: list[_Eviction]) -> Iterator[tu
 
 
 def _pair(
-    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool, reach: Reach
+    claims: list[_Eviction], known: list[_Eviction], facts: list[Fact], watched: bool, reach: PairingReach
 ) -> list[_Eviction]:
     """Nearest first, one to one. Returns the claims that are left over."""
     open_claims, open_evictions = set(range(len(claims))), set(range(len(known)))
     unsure = set(open_claims)
 
     def take(pairs: Iterable[tuple[int, int]], worst: tuple[bool, int, float]) -> None:
+        """`worst` bounds the first three fields of a `_Match`."""
         matches = filter(None, (_match(claims, known, pair, watched) for pair in pairs))
         for match in sorted(each for each in matches if each[:3] < worst):
             if match.claim in open_claims and match.eviction in open_evictions:
@@ -257,7 +256,10 @@ def _pair(
     take(product(sorted(open_claims), sorted(open_evictions)), (True, 2, inf))
     for position in unsure:
         reach.widen(claims[position].fact.at, _PAIRING_SLACK + SECOND)
-        reach.earliest, reach.latest = EPOCH, NEVER if watched else reach.latest
+        reach.earliest = EPOCH
+        if watched:
+            # Then any later flip could take the claim, as `_distance` allows.
+            reach.latest = NEVER
     return [claims[position] for position in sorted(open_claims)]
 
 

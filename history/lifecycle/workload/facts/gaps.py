@@ -14,7 +14,7 @@ _CHANGES_OF_STATE = ("released", "deactivated", "reactivated", "finished")
 
 
 def with_losses(life: Life[Workload], facts: list[Fact], spans: Spans) -> Iterator[Fact]:
-    """`facts` are in order."""
+    """The facts, which are in order, with one of the type `lost` wherever a gap hid a change."""
     previous: Fact | None = None
     reservation: Fact | None = None
     ended = False

@@ -16,13 +16,13 @@ class Numbering(Struct):
     counts: dict[str, int] = {}
     # Some of its life was not watched. That matters only where Kueue keeps no count, as before 0.12.
     unwatched: bool = False
-    # An earlier preemption is known only by that count.
+    # An earlier preemption is known only by Kueue's count.
     lacks_a_preemptor: bool = False
     # An earlier eviction has no known reason, or a restore took Kueue's count back.
     out_of_step: bool = False
 
     def name(self, victim: str, facts: list[Fact]) -> None:
-        """`facts` are the next ones, in order."""
+        """Gives ids to the evictions among the next facts of the life, which are in order."""
         timed: dict[tuple[object, ...], int] = {}
         for fact in facts:
             self.out_of_step |= fact.type == "restored"
@@ -32,12 +32,8 @@ class Numbering(Struct):
             family, preemptor = reason_family(fact.reason), fact.eviction.preemptor_uid
             key = self._number(fact, family, preemptor)
             if key is None:
-                when = (
-                    family,
-                    preemptor,
-                    fact.at.replace(microsecond=0).timestamp(),
-                    bool(fact.eviction.not_before),
-                )
+                second = fact.at.replace(microsecond=0).timestamp()
+                when = family, preemptor, second, bool(fact.eviction.not_before)
                 timed[when] = timed.get(when, 0) + 1
                 key = *when, timed[when]
             fact.eviction.id = eviction_id(victim, *key)

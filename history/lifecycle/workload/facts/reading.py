@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from operator import attrgetter
 
 from history.journal.observations import identity
 from history.journal.spans import Spans
@@ -12,15 +13,16 @@ from history.kubernetes.workloads import holds_quota, is_true
 from history.lifecycle.facts import Ending, Fact, insert, never_decrease
 from history.lifecycle.life import Life
 from history.lifecycle.sightings import Sighting, without_logged_repeats
-from history.lifecycle.workload.facts.conditions import Reading, read_conditions
-from history.lifecycle.workload.facts.evictions import Reach, pair_evictions
+from history.lifecycle.workload.facts.conditions import ReaderState, read_conditions
+from history.lifecycle.workload.facts.evictions import PairingReach, pair_evictions
 from history.lifecycle.workload.facts.gaps import with_losses
 from history.lifecycle.workload.facts.numbering import Numbering
 from history.times import SECOND
 
 ADMISSION_EVENTS = {"QuotaReserved": "quota-reserved", "Admitted": "admitted"}
 
-_SAME_STEP = timedelta(seconds=5)
+# An Event and a condition that are this close tell of the same step.
+SAME_STEP = timedelta(seconds=5)
 _OUTCOMES = {
     "Succeeded": "succeeded",
     "Failed": "failed",
@@ -38,52 +40,51 @@ def is_pending_event(event: Event) -> bool:
 
 
 def workload_facts(life: Life[Workload], owner_ending: Ending | None, spans: Spans) -> list[Fact]:
-    return read_facts(life, owner_ending, spans, Reading(), Numbering())[0]
+    return read_facts(life, owner_ending, spans, ReaderState(), Numbering())[0]
 
 
 def read_facts(
     life: Life[Workload],
     owner_ending: Ending | None,
     spans: Spans,
-    reading: Reading,
+    reading: ReaderState,
     numbering: Numbering,
     earlier: Sequence[Fact] = (),
-) -> tuple[list[Fact], Reach]:
-    """Goes on from `reading` and `numbering`, and moves them on. `earlier` is as for `read_conditions`."""
+) -> tuple[list[Fact], PairingReach]:
+    """`reading` and `numbering` are updated in place. `earlier` is as for `read_conditions`."""
     facts = read_conditions(life, reading, earlier)
-    reach = pair_evictions(
-        life, facts, [each for each in life.events if each.event.reason in ADMISSION_EVENTS]
-    )
+    admissions = [each for each in life.events if each.event.reason in ADMISSION_EVENTS]
+    reach = pair_evictions(life, facts, admissions)
     if life.versions and not earlier:
         numbering.unwatched = not life.watched_from_birth
     numbering.name(identity(life.ref), facts)
-    events = list(without_logged_repeats(life.events))
-    for fact in () if earlier else _unwatched_admissions(life, events, facts):
-        insert(facts, fact)
+    events = without_logged_repeats(life.events)
+    if not earlier:
+        for fact in _unwatched_admissions(life, events, facts):
+            insert(facts, fact)
     if life.versions:
         facts = list(_with_missed_releases(facts))
     if owner_ending:
         _apply_owner_ending(facts, owner_ending)
-    facts += (fact for each in events if is_pending_event(each.event) for fact in _pending_facts(each))
-    facts.sort(key=lambda fact: fact.order)
+    facts += _pending_facts(events)
+    facts.sort(key=attrgetter("order"))
     if life.versions:
         # A whole-second Event can seem older than the Workload.
         facts.sort(key=lambda fact: fact.type != "queued")
         facts = list(_plausible(facts))
-    never_decrease(facts)
-    if life.versions:
-        facts = list(with_losses(life, facts, spans))
         never_decrease(facts)
+        facts = list(with_losses(life, facts, spans))
+    never_decrease(facts)
     return facts, reach
 
 
-def _pending_facts(sighting: Sighting) -> list[Fact]:
-    event = sighting.event
-    # history.lifecycle.unchanged takes a watched repeat to say nothing of the time when its Event began.
-    occurrences = sighting.occurrences()[sighting.joined_late :]
+def _pending_facts(events: list[Sighting]) -> list[Fact]:
+    # An Event that was joined late loses its first occurrence, which `changes_nothing` takes to be no news.
     return [
-        Fact("pending", at, at, False, event.reason, message, count, hearsay=True)
-        for at, count, message in occurrences
+        Fact("pending", at, at, False, each.event.reason, message, count, hearsay=True)
+        for each in events
+        if is_pending_event(each.event)
+        for at, count, message in each.occurrences()[each.joined_late :]
     ]
 
 
@@ -97,7 +98,7 @@ def _unwatched_admissions(life: Life[Workload], events: list[Sighting], facts: l
         claims = [(at, each) for each in events if each.event.reason == reason for at in each.times]
         for known in (fact for fact in facts if fact.type == type_):
             nearest = min(claims, key=lambda claim: abs(claim[0] - known.order), default=None)
-            if nearest and abs(nearest[0] - known.order) <= _SAME_STEP:
+            if nearest and abs(nearest[0] - known.order) <= SAME_STEP:
                 claims.remove(nearest)
         for at, sighting in claims:
             following = next((each for each in versions if each.observed_at >= at), None)
@@ -155,7 +156,7 @@ def _apply_owner_ending(facts: list[Fact], ending: Ending) -> None:
     message = f"Its owner {ending.outcome}, and was deleted before Kueue recorded that"
     finished = next((fact for fact in facts if fact.type == "finished" and not fact.undone_at), None)
     if finished:
-        if finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + _SAME_STEP:
+        if finished.reason in ("OwnerNotFound", "JobFinished") and ending.at <= finished.order + SAME_STEP:
             if finished.reason == "OwnerNotFound":
                 finished.message = message
             finished.reason = reason

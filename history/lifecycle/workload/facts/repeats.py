@@ -26,7 +26,7 @@ class Readmissions:
         self._has_events = bool(told)
 
     def none_between(self, claim: Fact, eviction: Fact) -> bool:
-        """Whether the record would show one, and shows none."""
+        """Whether the record would show a readmission between the two, and shows none."""
         follows_a_flip = bool(eviction.eviction and eviction.eviction.flipped and eviction.at <= claim.at)
         if not (self._has_events or follows_a_flip):
             return False

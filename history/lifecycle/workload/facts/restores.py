@@ -5,14 +5,14 @@ from history.kubernetes.workloads import holds_quota, is_true
 
 
 def keeps_reservation(before: Workload | None, after: Workload) -> bool:
-    """`before` is the state in which it made the reservation that it held until the restore."""
+    """Whether the restored state, `after`, still has the reservation that was made in `before`."""
     if before is None or not holds_quota(after):
         return False
     old, new = (by_type(each.status.conditions).get("QuotaReserved") for each in (before, after))
     return bool(old and new and old.last_transition_time == new.last_transition_time)
 
 
-def described(workload: Workload) -> str:
+def state_in_words(workload: Workload) -> str:
     if is_true(workload, "Finished"):
         return "finished"
     if not holds_quota(workload):

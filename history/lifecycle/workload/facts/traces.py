@@ -25,9 +25,10 @@ _MOST_MISSED = 1000
 class Traces(Struct):
     """Reads one Workload's versions in order, and keeps count of the evictions that are accounted for."""
 
-    # By the family of their reason, and when the last of them was.
+    # How many are accounted for, by the family of their reason, and when the last of them was.
     known: dict[str, int] = {}
     last_at: datetime | None = None
+    # Of the version before.
     before: Conditions = {}
     stats: SchedulingStats | None = None
 

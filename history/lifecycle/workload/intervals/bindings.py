@@ -19,11 +19,12 @@ class QueueBinding(NamedTuple):
     cluster_queue: str
 
 
-class Binding(Struct):
-    """For a LocalQueue that is not on record, an admission tells."""
+class Binder(Struct):
+    """Gives phases their ClusterQueues. Where a LocalQueue is not on record, an admission tells."""
 
+    # By LocalQueue, the ClusterQueue that last admitted the Workload from it.
     admitted_by: dict[str, str] = {}
-    # The LocalQueues for which that was needed.
+    # The LocalQueues for which `admitted_by` was all there was to go by.
     guessed: set[str] = set()
 
     def bind(self, phase: Phase, local_queue: str, bindings: Sequence[QueueBinding]) -> Iterator[Phase]:

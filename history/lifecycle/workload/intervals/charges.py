@@ -19,7 +19,7 @@ class _Holding(Struct):
     ended_at: datetime | None = None
 
 
-class Holdings:
+class HeldQuota:
     """The amounts held, from each change to the next."""
 
     def __init__(self) -> None:

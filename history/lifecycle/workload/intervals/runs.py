@@ -6,8 +6,9 @@ from datetime import datetime
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
+from history.journal.spans import merge
 from history.lifecycle.workload.rows import Attempt
-from history.times import EPOCH, NEVER, Period
+from history.times import EPOCH, NEVER, TICK, Period
 
 
 class PodRun(NamedTuple):
@@ -40,11 +41,9 @@ class PodChange(NamedTuple):
 
 
 def within(periods: list[Period], start: datetime, end: datetime) -> list[Period]:
-    """`periods` are in order, and do not overlap."""
-    first, past = (
-        bisect_right(periods, start, key=itemgetter(1)),
-        bisect_left(periods, end, key=itemgetter(0)),
-    )
+    """The parts of the periods that lie between the two. They must be in order, and not overlap."""
+    first = bisect_right(periods, start, key=itemgetter(1))
+    past = bisect_left(periods, end, key=itemgetter(0))
     cut = ((max(since, start), min(until, end)) for since, until in periods[first:past])
     return [(since, until) for since, until in cut if since < until]
 
@@ -59,28 +58,22 @@ def place_pods(
 ) -> list[Period]:
     """Adds to the attempt's nodes. Returns the periods in which any of its Pods ran, with `earlier` ones.
 
-    `pods` are those that were scheduled, in that order, and `ready` is in order too.
+    `pods` are in the order of their scheduling, and `ready` is in order too.
     """
     start, end = attempt.admitted_at, attempt.ended_at or NEVER
     if start is None:
         return []
     oldest, by_time = start.replace(microsecond=0), attrgetter("scheduled_at")
-    near = pods[
-        0 if inherits else bisect_left(pods, oldest, key=by_time) : bisect_right(pods, end, key=by_time)
-    ]
+    first = 0 if inherits else bisect_left(pods, oldest, key=by_time)
+    near = pods[first : bisect_right(pods, end, key=by_time)]
     placed = [pod for pod in near if _is_placed(pod, oldest, end, inherits)]
     attempt.nodes = sorted({*attempt.nodes, *(pod.node for pod in placed if pod.node)})
     ran = [(pod.running_at, pod.ended_at or NEVER) for pod in placed if pod.running_at]
     # With no Pod on record, as on a MultiKueue manager, Kueue's own condition is the evidence.
     if not attempt.nodes:
         ran = list(ready[bisect_left(ready, (oldest,)) : bisect_right(ready, (end, NEVER))])
-    runs: list[Period] = []
-    for since, until in sorted(earlier + ran):
-        since, until = max(since, start), min(until, end)
-        if runs and since <= runs[-1][1]:
-            runs[-1] = runs[-1][0], max(until, runs[-1][1])
-        elif since <= until:
-            runs.append((since, until))
+    clipped = [(max(since, start), min(until, end)) for since, until in earlier + ran]
+    runs = merge([(since, until) for since, until in clipped if since <= until], TICK)
     if runs and not attempt.running_at:
         attempt.running_at = runs[0][0]
     return runs
@@ -99,10 +92,10 @@ def nodes_if_only_they_change(
     """The last attempt's nodes after these changes, or None if they may alter more of its Workload.
 
     That spares reading thousands of Pods for each one that changes.
-    `sibling` is any other that still runs, or `NO_RUN`.
+    `sibling` is any other Pod that still runs, or `NO_RUN`.
     """
     if attempt.inferred:
-        # A restore may have begun it, and then it inherits Pods.
+        # A restore may have begun the attempt, which then inherits Pods.
         return None
     end, nodes = attempt.ended_at or NEVER, set(attempt.nodes)
     oldest = attempt.admitted_at.replace(microsecond=0) if attempt.admitted_at else NEVER

@@ -5,20 +5,16 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from history.journal.spans import merge, without
 from history.lifecycle.workload.intervals.runs import within
 from history.lifecycle.workload.rows import Charge
-from history.times import NEVER, Period, unless_never
+from history.times import NEVER, TICK, Period, unless_never
 
 
 def not_taken_over(charge: Charge, taken_over: Iterable[Period]) -> Iterator[Charge]:
     """What is left of an old slice's charge, less the times in which a later one held the quota."""
-    start, end = charge.started_at, charge.ended_at or NEVER
-    for since, until in within(sorted(taken_over), start, end):
-        if start < since:
-            yield _piece(charge, start, since)
-        start = max(start, until)
-    if start < end:
-        yield _piece(charge, start, end)
+    holes = merge(((since, until) for since, until in taken_over if since < until), TICK)
+    return (_piece(charge, *left) for left in without([(charge.started_at, charge.ended_at or NEVER)], holes))
 
 
 def _piece(charge: Charge, start: datetime, end: datetime) -> Charge:

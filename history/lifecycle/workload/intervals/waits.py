@@ -13,7 +13,7 @@ from history.lifecycle.workload.rows import Attempt, Phase, Wait
 from history.times import NEVER
 
 
-class Waiting(Struct):
+class WaitJoiner(Struct):
     """Joins phases into waits, one phase at a time."""
 
     # The wait that has begun, if one has, and the time that it has spent on each cause.
@@ -35,7 +35,7 @@ class Waiting(Struct):
                 length = (phase.ended_at or NEVER) - phase.started_at
                 self.spent[phase.cause] = self.spent.get(phase.cause, timedelta()) + length
         elif self.wait and self.wait.started_at == phase.started_at == self.unknown_until:
-            # It ended as the unknown time did, so it began at some time in that.
+            # The whole wait lay in the unknown time that has just ended, so its length is not known.
             yield from self._end("unknown")
         elif self.wait:
             if self.admitted and (admission := admissions.get(phase.started_at)):

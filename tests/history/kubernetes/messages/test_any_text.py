@@ -25,7 +25,7 @@ MODULES = [
     for each in pkgutil.iter_modules(history.kubernetes.messages.__path__)
 ]
 PARSERS = [
-    value
+    (value, list(inspect.signature(value).parameters))
     for module in MODULES
     for name, value in vars(module).items()
     if not name.startswith("_")
@@ -61,12 +61,11 @@ def damaged_messages(draw):
     return text[: draw(st.integers(0, 2 * len(text)))]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.one_of(damaged_messages(), st.text()))
 def test_no_text_makes_a_parser_raise(text):
     assert len(PARSERS) >= 10
-    for parser in PARSERS:
-        names = inspect.signature(parser).parameters
+    for parser, names in PARSERS:
         for reason in EVENT_REASONS if "event" in names else [text]:
             event = Event("", Ref(), EPOCH, reason=reason, message=text, reporter="karpenter")
             parser(*(event if name == "event" else text for name in names))

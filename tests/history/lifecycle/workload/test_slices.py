@@ -12,3 +12,9 @@ def test_an_old_slice_is_charged_again_if_the_new_one_loses_its_quota():
         (20, 30, 20, 30),
         (40, None, 40, None),
     ]
+
+
+def test_later_slices_may_overlap_each_other():
+    charge = Charge("main", "default", "cpu", 2, moment(27), moment(40), None, None)
+    [piece] = not_taken_over(charge, [(moment(10), moment(30)), (moment(20), moment(25))])
+    assert (seconds(piece.started_at), seconds(piece.ended_at)) == (30, 40)

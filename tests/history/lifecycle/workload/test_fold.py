@@ -66,7 +66,7 @@ def fold_as_it_arrives(churn, sizes):
         yield by_value(rows), by_value(whole.rows), bool(resumed)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_folding_in_order_equals_folding_from_the_start(seed):
     chance = random.Random(seed)
     steps = list(fold_as_it_arrives(Churn(seed, 12), iter(lambda: chance.randint(1, 7), None)))

@@ -175,3 +175,19 @@ def test_an_event_names_nothing_in_an_excluded_namespace():
     )
     victim = event_about(own, "Preempted workload prod/hotfix (UID: 1) in ClusterQueue a")
     assert trim(victim, rules) is trim(victim, Rules(only_namespaces=("team",))) is None
+
+
+def test_an_event_about_an_excluded_namespace_itself_is_left_out():
+    scene, rules = Scene(), Rules(exclude_namespaces=("prod",))
+    prod, team = (scene.thing("Namespace", name, namespace="") for name in ("prod", "team"))
+    assert trim(event_about(prod, "Deleting"), rules) is None
+    assert trim(event_about(team, "Deleting"), rules).regarding.name == "team"
+
+
+def test_an_admission_checks_message_is_trimmed_like_a_conditions():
+    before = 'Error creating PodTemplate "a": template.spec.containers[0].env[0].value: Invalid value: '
+    workload = Scene().workload(None, name="w")
+    messages = f'{before}"{SECRET}"', "Waits for prod/hotfix"
+    workload.status["admissionChecks"] = [{"message": each} for each in messages]
+    checks = trim(workload.body, Rules(exclude_namespaces=("prod",))).status.admission_checks
+    assert [each.message for each in checks] == [f"{before}[not recorded]", "Waits for [not recorded]"]

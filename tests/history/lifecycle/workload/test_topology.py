@@ -1,12 +1,17 @@
 """Placements, failed nodes and replacements, from both encodings of a topology assignment."""
 
+from types import SimpleNamespace
+
 import pytest
+from msgspec.structs import replace
 
 from history.contract.topology import described
 from history.kubernetes.domains import HOSTNAME
-from history.lifecycle.workload.topology import moves_in
+from history.lifecycle.life import Life
+from history.lifecycle.workload.topology import moves_in, place_attempts
+from history.times import SECOND
 from tests.support.builders import Scene
-from tests.support.lives import life_of
+from tests.support.lives import intervals_of, life_of
 
 
 def listed(levels, domains):
@@ -70,3 +75,17 @@ def test_other_nodes_after_an_eviction_are_a_new_placement_and_fewer_nodes_are_n
     ring.place(9, {("n1",): 2, ("n3",): 1})
     ring.place(12, {("n1",): 2})
     assert [each[0] for each in ring.moves()] == ["TopologyAssigned", "NodeFailed", "TopologyAssigned"]
+
+
+def test_a_placement_goes_to_its_own_attempt_when_kueues_clock_is_ahead(encode):
+    ring = Ring(encode)
+    ring.place(10, {("n1",): 3})
+    ring.workload.evict(20).release(21)
+    ring.place(30, {("n2",): 3})
+    observations = life_of(ring.workload).observations
+    life = Life([replace(each, observed_at=each.observed_at - 2 * SECOND) for each in observations])
+    attempts = [
+        SimpleNamespace(reserved_at=each.reserved_at, domains=[]) for each in intervals_of(life).attempts
+    ]
+    place_attempts(attempts, moves_in(life.versions))
+    assert [described(each.domains) for each in attempts] == ["node n1", "node n2"]
