@@ -11,7 +11,7 @@ _STARTING = ("", "ContainerCreating", "PodInitializing")
 _ORDINARY_WAITS = (*_STARTING, "CrashLoopBackOff")
 _NO_TROUBLE = (*_STARTING, "Completed", "SchedulingGated")
 # The kubelet could not find the container. It makes up the exit code 137, and gives no times.
-LOST = "ContainerStatusUnknown"
+CONTAINER_LOST = "ContainerStatusUnknown"
 
 
 def containers_of(pod: Pod) -> list[ContainerStatus]:
@@ -44,7 +44,7 @@ def end_time(pod: Pod) -> datetime | None:
 
 def _init_failed(pod: Pod) -> bool:
     stops = (each.state.terminated for each in pod.status.init_container_statuses if each.state)
-    return any(each and each.exit_code and each.reason != LOST for each in stops)
+    return any(each and each.exit_code and each.reason != CONTAINER_LOST for each in stops)
 
 
 def stuck_containers(pod: Pod) -> Iterator[tuple[str, str]]:
@@ -66,7 +66,7 @@ def reasons_shown(pod: Pod) -> set[str]:
 
 
 def describe_exit(container: str, stopped: Terminated) -> str:
-    if stopped.reason == LOST:
+    if stopped.reason == CONTAINER_LOST:
         return f"Container {container} was lost, with no exit code"
     killed = " (out of memory)" if stopped.reason == "OOMKilled" else ""
     return f"Container {container} exited with code {stopped.exit_code}{killed}"

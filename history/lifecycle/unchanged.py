@@ -18,7 +18,7 @@ from history.kubernetes.events import Event
 from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import STATES, Owner, Pod, State, Workload
 from history.lifecycle.life import Life
-from history.lifecycle.pod import COMPLETE_A_DISRUPTION, disruption_told_by
+from history.lifecycle.pods.disruptions import COMPLETE_A_DISRUPTION, disruption_told_by
 from history.lifecycle.workload.facts.conditions import ON_HOLD
 from history.lifecycle.workload.facts.evictions import tells_of_eviction
 from history.lifecycle.workload.facts.reading import ADMISSION_EVENTS, is_pending_event

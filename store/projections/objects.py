@@ -16,7 +16,7 @@ from history.lifecycle.facts import Ending, Fact
 from history.lifecycle.jobs import job_revisions
 from history.lifecycle.life import Life
 from history.lifecycle.owners import owner_ending, workload_owner
-from history.lifecycle.pod import PodFacts
+from history.lifecycle.pods.facts import PodFacts
 from history.lifecycle.pods.links import workload_name_of
 from history.lifecycle.revisions import Revision, revisions_of
 from history.lifecycle.unchanged import UNSETTLED, standing_of

@@ -13,7 +13,7 @@ from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import format_amounts, total_requests
 from history.lifecycle.facts import Fact
 from history.lifecycle.gaps import LOST
-from history.lifecycle.pod import disruption_told_by
+from history.lifecycle.pods.disruptions import disruption_told_by
 from history.lifecycle.sightings import without_logged_repeats
 from history.lifecycle.timeline.entries import PLACEMENT, Step, entries_of, says_nothing
 from history.lifecycle.view import LifeView

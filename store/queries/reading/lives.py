@@ -7,7 +7,7 @@ from sqlalchemy import Row
 
 from history.kubernetes.objects import Ref
 from history.lifecycle.facts import facts_of_restore
-from history.lifecycle.pod import PodFacts
+from history.lifecycle.pods.facts import PodFacts
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts.reading import workload_facts
 from store.projections.surroundings import owner_endings

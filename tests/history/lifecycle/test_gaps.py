@@ -3,7 +3,7 @@
 import pytest
 
 from history.journal.observations import Absence, Observation
-from history.lifecycle.pod import PodFacts
+from history.lifecycle.pods.facts import PodFacts
 from tests.support.builders import Scene, moment, seconds
 from tests.support.lives import intervals_of, life_of, periods, present, ref_of, watched
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from history.journal.observations import Absence, Observation, change_id, subject_of
 from history.lifecycle.facts import endings
 from history.lifecycle.life import Life
-from history.lifecycle.pod import PodFacts
+from history.lifecycle.pods.facts import PodFacts
 from history.lifecycle.revisions import revisions_of
 from history.lifecycle.unchanged import changes_nothing, standing_of
 from history.lifecycle.workload.facts.reading import workload_facts

@@ -36,7 +36,8 @@ class Intervals:
             reader.attempts,
             reader.attempt_count,
         )
-        self.ended_at, self.final_state = (reader.end.at, reader.end.type) if reader.end else (None, None)
+        self.ended_at = reader.end.at if reader.end else None
+        self.final_state = reader.end.type if reader.end else None
         self.binding = start.binding
         self._runs = _place_pods(reader, pods, start, elastic)
         bound = self._bind_and_join(bindings, start.waiting)
