@@ -20,12 +20,14 @@ _IN_FLIGHT = SECOND
 _MOST_AHEAD = timedelta(minutes=5)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AGE = re.compile(r"(?:[0-9]{1,9}(?:\.[0-9]{1,6})?[wdhms]){1,5}")
+# `fromisoformat` alone lets any character end the date, so it reads some Unix times as dates in the 1700s.
+_DATE = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[T _]|$)")
 
 
 def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
     """A timestamp in whole seconds, made exact by an observation within that same second.
 
-    One that is seen just after its second was made at its end, and so after all that was seen within it.
+    A change that is seen just after its second is put at that second's end, after all that was seen in it.
     The observation also stands in for a timestamp that is missing, or that no working clock can have given.
     """
     if stamp is None:
@@ -85,17 +87,20 @@ def parse_time(text: str, now: datetime, zone: tzinfo, *, end_of_day: bool) -> d
 
 
 def _parse_time(text: str, now: datetime, zone: tzinfo, end_of_day: bool) -> datetime:
-    if text == "now":
-        return now
     if _AGE.fullmatch(text):
         return now - parse_age(text)
-    if text in ("today", "yesterday"):
-        day = now.astimezone(zone).date() - timedelta(days=text == "yesterday")
+    text = text.upper()
+    if text == "NOW":
+        return now
+    if text in ("TODAY", "YESTERDAY"):
+        day = now.astimezone(zone).date() - timedelta(days=text == "YESTERDAY")
+    elif not _DATE.match(text):
+        raise ValueError
     elif len(text) <= len("2026-03-01"):
         day = date.fromisoformat(text)
     else:
         # In a URL, the plus sign of an offset arrives as a space unless it was escaped.
-        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:\d\d)$", r"\1+\2", text.upper()))
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:\d\d)$", r"\1+\2", text))
         return moment if moment.tzinfo else moment.replace(tzinfo=zone)
     return datetime.combine(day + timedelta(days=end_of_day), time(), zone)
 

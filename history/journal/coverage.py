@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -21,6 +21,9 @@ QUIET_SPELL = timedelta(minutes=5)
 # A watcher's streams start a moment apart, and report a moment apart.
 _STREAM_SKEW = timedelta(seconds=30)
 
+# Its start, its end, its reason, and its namespace or "".
+_GapKey = tuple[datetime, datetime, str, str]
+
 
 @dataclass
 class ClusterCoverage:
@@ -30,16 +33,18 @@ class ClusterCoverage:
     first_at: datetime | None = None
     last_at: datetime | None = None
     pruned_before: datetime | None = None
-    # Across the cluster. `spans` adds the times in which any one namespace was.
+    # By kind, when a watcher or a file covered the whole cluster.
     watched: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     imported: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
-    # Those of the spans above in which only some objects of the kind were watched.
+    # By kind, the times in which only some objects were watched.
     filtered: dict[str, list[Period]] = field(default_factory=lambda: defaultdict(list))
     # Kinds that a watcher was keeping up with when it last reported.
     flowing: set[str] = field(default_factory=set)
-    # Watched spans, imported ones, and what they come to. Most kinds have the same.
-    _known: list[tuple[list[Period], list[Period], list[Period]]] = field(default_factory=list, compare=False)
-    # By kind and then by name, those that were watched by themselves.
+    # A cache of `spans`: watched spans, imported ones, and the result. Most kinds have the same.
+    _cached_spans: list[tuple[list[Period], list[Period], list[Period]]] = field(
+        default_factory=list, compare=False
+    )
+    # By kind and then by name, the namespaces that were watched by themselves.
     namespaces: dict[str, dict[str, NamespaceCoverage]] = field(default_factory=dict)
     namespace_filters: dict[str, Filters] = field(default_factory=lambda: defaultdict(Filters))
     _holes: dict[tuple[str, str | None], dict[str, Holes]] = field(default_factory=dict, init=False)
@@ -69,8 +74,8 @@ class ClusterCoverage:
             self.filtered[kind] += periods
 
     def learn_from(self, other: "ClusterCoverage") -> None:
-        """Takes over what was worked out for one with the same imported spans."""
-        vars(self)["_imports"], self._known = other._imports, list(other._known)
+        """Takes over the caches of another coverage, which must have the same imported spans."""
+        vars(self)["_imports"], self._cached_spans = other._imports, list(other._cached_spans)
 
     def of_namespace(self, kind: str, namespace: str) -> NamespaceCoverage:
         self.watched.setdefault(kind, [])
@@ -84,6 +89,7 @@ class ClusterCoverage:
         return [*self.watched.get(kind, ()), *(span for each in chosen for span in each.watched)]
 
     def _hidden(self, kind: str, namespace: str) -> list[Period]:
+        """When a filter left the namespace out."""
         own = self.namespaces.get(kind, {}).get(namespace)
         return self.namespace_filters[kind].hiding(namespace, own.watched if own else ())
 
@@ -93,14 +99,15 @@ class ClusterCoverage:
         if namespace:
             spans, hidden = merge([*watched, *self._stretched(imported)]), self._hidden(kind, namespace)
             return outside(spans, hidden) if hidden else spans
-        for each in self._known:
+        for each in self._cached_spans:
             if each[:2] == (watched, imported):
                 return each[2]
         spans = merge([*watched, *self._stretched(imported)]) if watched else self._stretched(imported)
-        self._known.append((watched, list(imported), spans))
+        self._cached_spans.append((watched, list(imported), spans))
         return spans
 
     def _stretched(self, imported: list[Period]) -> list[Period]:
+        """One kind's imported spans, each longer by a quiet spell where other kinds' files go on."""
         if not imported or sorted(imported) == self._imports:
             return self._imports if imported else []
         stretched = []
@@ -110,7 +117,7 @@ class ClusterCoverage:
         return merge(stretched)
 
     def of_kind(self, kind: str) -> Spans:
-        """As they now are, whatever is added later."""
+        """The kind's spans as they are now. What is added later does not change them."""
         apart = {name: self._spans_in(kind, name) for name in self.namespaces.get(kind, ())}
         spans = Spans(self.spans(kind), [start for start, _ in merge(self._watched(kind))], None, apart)
         if not self.namespace_filters[kind].periods:
@@ -139,7 +146,7 @@ class ClusterCoverage:
         return Spans(spans, [at for at, _ in outside(lists, hidden)], lapse)
 
     def holes(self, kind: str, namespace: str | None = None) -> dict[str, Holes]:
-        """Of this namespace at any time, or else of each while a watcher was asked to record it."""
+        """By name: this namespace's holes at any time, or else each one's while it was to be recorded."""
         if (kind, namespace) not in self._holes:
             apart = self.namespaces.get(kind, {})
             of_kind = self.spans(kind) if apart else []
@@ -164,7 +171,8 @@ class ClusterCoverage:
 
     @cached_property
     def _imports(self) -> list[Period]:
-        # Kinds that have the same spans then stand together, and count once.
+        """When any kind was covered by a file."""
+        # Sorting brings together the kinds that have the same spans, so that those are merged only once.
         distinct = groupby(sorted(self.imported.values(), key=len))
         return merge(span for spans, _ in distinct for span in spans)
 
@@ -200,33 +208,31 @@ class ClusterCoverage:
         if start is None:
             return []
         start = min(start, end)
-        found: dict[tuple[datetime, datetime, str, str], list[str]] = defaultdict(list)
+        found: dict[_GapKey, list[str]] = defaultdict(list)
         for kind in kinds:
             spans, holes = self.spans(kind), self.holes(kind, namespace or None)
             if holes:
                 spans = without(spans, merge(period for each in holes.values() for period in each.fringes))
             for gap in self._gaps_of(kind, spans, start, end, open_start=since is None):
                 found[*gap, ""].append(kind)
-            own = (
-                [(*each, "excluded", namespace) for each in self.excluded(kind, namespace)]
-                if namespace
-                else []
-            )
-            for name, each in holes.items():
-                for first, last in without(each.own, self.excluded(kind, name)):
-                    own.append((first, last, "unwatched", name))
-            for first, last, reason, name in own:
-                # One that lasts to the record's end also holds for the moment of asking.
+            for first, last, reason, name in self._namespace_gaps(kind, namespace, holes):
+                # A gap that lasts to the record's end also holds for the moment of asking.
                 goes_on = bool(spans) and last >= spans[-1][1] and end - last < _STREAM_SKEW
                 if first < end and (goes_on or last > max(start, self.pruned_before or start)):
                     found[first, last, reason, name].append(kind)
         return self._as_gaps(found)
 
+    def _namespace_gaps(self, kind: str, namespace: str | None, holes: dict[str, Holes]) -> Iterator[_GapKey]:
+        if namespace:
+            yield from ((*each, "excluded", namespace) for each in self.excluded(kind, namespace))
+        for name, own in holes.items():
+            yield from ((*each, "unwatched", name) for each in without(own.own, self.excluded(kind, name)))
+
     def filters(
         self, kinds: Sequence[str], since: datetime | None, until: datetime | None, known: Sequence[str] = ()
     ) -> list[Gap]:
         """The times in which only some namespaces were watched, and in which a `known` one was not."""
-        found: dict[tuple[datetime, datetime, str, str], list[str]] = defaultdict(list)
+        found: dict[_GapKey, list[str]] = defaultdict(list)
         for kind in kinds:
             for start, end in merge(self.filtered.get(kind, ())):
                 if start <= (until or NEVER) and end >= (since or EPOCH):
@@ -237,7 +243,7 @@ class ClusterCoverage:
                         found[start, end, "excluded", name].append(kind)
         return self._as_gaps(found)
 
-    def _as_gaps(self, found: dict[tuple[datetime, datetime, str, str], list[str]]) -> list[Gap]:
+    def _as_gaps(self, found: dict[_GapKey, list[str]]) -> list[Gap]:
         return [Gap(self.cluster, kinds, *gap[:3], gap[3] or None) for gap, kinds in sorted(found.items())]
 
     def _gaps_of(

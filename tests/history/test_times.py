@@ -14,7 +14,7 @@ BERLIN = parse_zone("Europe/Berlin")
     [
         ("36h", False, "2026-03-28T11:30Z"),
         ("1d12h", True, "2026-03-28T11:30Z"),
-        ("today", False, "2026-03-29T22:00Z"),
+        ("Today", False, "2026-03-29T22:00Z"),
         # The day on which the clocks went forward has 23 hours.
         ("yesterday", False, "2026-03-28T23:00Z"),
         ("2026-03-29", True, "2026-03-29T22:00Z"),
@@ -26,7 +26,19 @@ def test_times_are_read_in_the_users_zone(text, end_of_day, expected):
     assert parse_time(text, NOW, BERLIN, end_of_day=end_of_day) == datetime.fromisoformat(expected)
 
 
-@pytest.mark.parametrize("text", ["soon", "2026-13-01", "999999999w", "9999-12-31", "-1h"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "soon",
+        "2026-13-01",
+        "999999999w",
+        "9999-12-31",
+        "-1h",
+        "1767010100",
+        "1767010100000",
+        "2026-03-01+02:00",
+    ],
+)
 def test_what_is_no_time_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="use RFC 3339"):
         parse_time(text, NOW, BERLIN, end_of_day=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from history.kubernetes.messages.eviction import original
 
 # The API server's own bound on a condition's message is lower.
-LONGEST = 65536
-CUT_SHORT = " ..."
+_LONGEST = 65536
+_CUT_SHORT = " ..."
 UNKNOWN = "unknown"
 
 
@@ -87,8 +87,8 @@ _REFUSALS = [(kind, re.compile(form)) for kind, form in _FORMS]
 
 def parse_unschedulable(message: str) -> Unschedulable:
     """Text that no grammar matches, such as another scheduler's, is one refusal of the kind `unknown`."""
-    text = " ".join(original(message[:LONGEST]).split())
-    cut_short = text.endswith(CUT_SHORT) or len(message) > LONGEST
+    text = " ".join(original(message[:_LONGEST]).split())
+    cut_short = text.endswith(_CUT_SHORT) or len(message) > _LONGEST
     head = _HEAD.match(text)
     if not head:
         refusal = _refusal(None, text)
@@ -144,7 +144,7 @@ _QUOTA_REFUSAL = re.compile(
 
 
 def parse_quota_refusal(message: str) -> QuotaRefusal | None:
-    match = _QUOTA_REFUSAL.search(message[:LONGEST])
+    match = _QUOTA_REFUSAL.search(message[:_LONGEST])
     if not match:
         return None
     parts = match.groupdict("")

@@ -30,7 +30,7 @@ from history.lifecycle.sightings import Sighting
 from history.lifecycle.workload.facts.repeats import Readmissions
 from history.times import EPOCH, NEVER, SECOND
 
-EVICTED_DUE_TO = "EvictedDueTo"
+_EVICTED_DUE_TO = "EvictedDueTo"
 # Kueue stamps the condition before its write and the Event after it, and a write can wait its turn.
 _PAIRING_SLACK = timedelta(seconds=60)
 _CLOSE = timedelta(seconds=5)
@@ -63,7 +63,7 @@ class _Channel(NamedTuple):
 
 
 def tells_of_eviction(event: Event) -> bool:
-    return event.reason == PREEMPTED or event.reason.startswith(EVICTED_DUE_TO)
+    return event.reason == PREEMPTED or event.reason.startswith(_EVICTED_DUE_TO)
 
 
 class PairingReach(Struct):
@@ -142,7 +142,7 @@ def _claim(at: datetime, reason: str, message: str, not_before: datetime | None 
 
 def _claims(sighting: Sighting) -> list[_Eviction]:
     event = sighting.event
-    reason, times = event.reason.removeprefix(EVICTED_DUE_TO), sighting.times
+    reason, times = event.reason.removeprefix(_EVICTED_DUE_TO), sighting.times
     texts = [original(text) for text in sighting.texts]
     # Repeats whose own time was not seen lie somewhere between the first and the last.
     only_counted = min(event.count - len(times), _MOST_REPEATS)
