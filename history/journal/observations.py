@@ -152,7 +152,11 @@ def change_id(observation: Observation) -> str:
 
 def version_of(state: State) -> int:
     """Orders the states of one object within an epoch."""
-    version = state.metadata.resource_version
+    return version_number(state.metadata.resource_version)
+
+
+def version_number(version: str) -> int:
+    """0 for one that is no number."""
     return int(version) if version.isascii() and version.isdigit() and len(version) < 19 else 0
 
 

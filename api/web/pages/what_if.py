@@ -1,6 +1,6 @@
 """A replay, as a page and as a document that stands by itself."""
 
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 from typing import Any, NamedTuple
 
 from litestar import Response
@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from api.web.charts.axis import Axis
 from api.web.charts.plots import Plot, before_and_after
+from api.web.pages.choices import is_blank
 from api.web.rendering import STATIC_FILES, page, render, render_text
 from api.web.visit import Visit
 from history.contract.what_if import WHAT_IF, Course, Outcome, WhatIf
@@ -31,6 +32,8 @@ def what_if(visit: Visit) -> Response[str]:
     """A replay is costly, so none is made until the form is sent."""
     if not visit.request.query_params.keys() & {*_FIELDS, "period"}:
         return render(visit, "what_if.html", answer=None, error=None)
+    if is_blank(visit, window := visit.window(timedelta.max)):
+        return render(visit, "what_if.html", answer=None, error=None, window=window)
     try:
         answer = visit.ask(WHAT_IF, **visit.pick(*_FIELDS))
     except (UsageError, NotFoundError) as error:

@@ -7,6 +7,7 @@ that has most of the cluster's writes, and only if the pace of the others cannot
 from collections import deque
 from datetime import timedelta
 
+from history.journal.observations import version_number
 from history.times import Period
 
 _SHORTEST_SILENCE = timedelta(seconds=10)
@@ -27,7 +28,7 @@ class Versions:
 
     def saw(self, text: str, silence: Period | None, *, listed: bool) -> None:
         """`silence` is the one that this line ends."""
-        version = int(text) if text.isdecimal() and len(text) < 20 else 0
+        version = version_number(text)
         skipped = version - self._newest - 1
         if self._newest and not listed and skipped > -_RECENT and version not in self._recent:
             self._shown += 1

@@ -56,7 +56,9 @@ def test_a_gap_leaves_a_teams_answer_open_on_the_page_and_in_the_document(new_hi
             assert " Yes " not in text
 
 
-@pytest.mark.parametrize("path", ["/audit", "/cluster-queues/wait", "/cohorts/unfair", "/nodes/gpu-4"])
+@pytest.mark.parametrize(
+    "path", ["/audit", "/cluster-queues/wait", "/cohorts/unfair", "/nodes/gpu-4", "/what-if"]
+)
 def test_a_window_with_no_record_says_why_and_shows_no_figures(client, path):
     for window, cause in [
         ("since=2026-12-26", "The record ends at 2026-12-25 10:55:43, before this window begins"),
