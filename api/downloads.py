@@ -30,8 +30,8 @@ def disposition(how: str, question: Question[Any, Any], query: Query, answer: ob
     times = (
         [since, until] if since and until else [since and f"since-{since}", until and f"until-{until}", at]
     )
-    name = [question.path.rpartition("/")[2], "_".join(filter(None, scope))[:_LONGEST_SCOPE], *times]
-    safe = re.sub(r"[^A-Za-z0-9._+-]", "-", "_".join(filter(None, name)))
+    parts = [question.path.rpartition("/")[2], "_".join(filter(None, scope))[:_LONGEST_SCOPE], *times]
+    safe = re.sub(r"[^A-Za-z0-9._+-]", "-", "_".join(filter(None, parts)))
     return f'{how}; filename="{safe}.{extension}"'
 
 

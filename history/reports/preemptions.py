@@ -39,13 +39,14 @@ class PreemptionSummary:
         repeats = [
             each for each in _grouped(oldest_first, lambda each: each.victim).values() if len(each) > 1
         ]
-        rings = _rings(oldest_first)
+        rings, (lost, until_eviction) = _rings(oldest_first), _held(oldest_first)
         self.totals = PreemptionTotals(
             preemptions=len(oldest_first),
             **_verdict_counts(oldest_first),
             repeat_victims=len(repeats),
             loops=len(rings),
-            **_held(oldest_first),
+            lost_resource_seconds=lost,
+            interrupted_resource_seconds=until_eviction,
         )
         self.violations = [each for each in reversed(oldest_first) if each.verdict == "violation"][
             :MOST_LISTED
@@ -58,7 +59,7 @@ class PreemptionSummary:
 
     def repeat_victims(self, known: Mapping[Key, Reference]) -> list[RepeatVictim]:
         return [
-            RepeatVictim(known[each[0].victim], len(each), each[0].at, each[-1].at, **_held(each))
+            RepeatVictim(known[each[0].victim], len(each), each[0].at, each[-1].at, *_held(each))
             for each in self._repeats
         ]
 
@@ -79,10 +80,7 @@ def preemption_cells(found: Iterable[Preemption], steps: Steps) -> Iterator[tupl
     check_rows(len(cells))
     for (step, groups), members in sorted(cells.items()):
         counts = {"preemptions": len(members), "victims": len({each.victim for each in members})}
-        held = {
-            UNTIL_EVICTION: _added(each.until_eviction for each in members),
-            LOST: _added(each.lost for each in members),
-        }
+        held = dict(zip((LOST, UNTIL_EVICTION), _held(members), strict=True))
         yield step, groups, counts | _verdict_counts(members) | held
 
 
@@ -102,11 +100,9 @@ def _verdict_counts(found: Iterable[Preemption]) -> dict[str, int]:
     }
 
 
-def _held(found: Sequence[Preemption]) -> dict[str, Amounts]:
-    return {
-        "lost_resource_seconds": _added(each.lost for each in found),
-        "interrupted_resource_seconds": _added(each.until_eviction for each in found),
-    }
+def _held(found: Sequence[Preemption]) -> tuple[Amounts, Amounts]:
+    """What they lost, and what of it they held until the eviction."""
+    return _added(each.lost for each in found), _added(each.until_eviction for each in found)
 
 
 def _added(found: Iterable[Amounts]) -> Amounts:

@@ -55,11 +55,11 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
         ~is_variant,
     )
     figure: Figure
-    for figure, key, amounts, condition in (
+    for figure, queues, amounts, condition in (
         ("preemptions", evictions.c.cluster_queue, packed(evictions.c.at, amount=_ONE), preempted),
         ("finished", workloads.c.cluster_queue, packed(workloads.c.ended_at, amount=_ONE), finished),
     ):
-        rows = reader.rows(select(key, amounts).where(condition).group_by(key))
+        rows = reader.rows(select(queues, amounts).where(condition).group_by(queues))
         for row in rows:
             [moments], values = unpack([row[-1]], 1)
             order = np.lexsort((values, moments))
