@@ -75,7 +75,7 @@ def test_json_a_document_and_the_page_carry_the_same_figures(history, plan):
         assert client.get("/api/v1/what-if?set=main:cpu=8").json()["items"] == answer["items"]
         assert "is not a quantity" in read(client, "/what-if?set=main:cpu=x", 400).text
     for each in (document, page):
-        assert re.search(f"Change {' '.join(HEADERS)} main -1m 20s.* 1m 20s 1m 20s 0s", each.text)
+        assert re.search(f"Change {' '.join(HEADERS)} main \\w+ by 1m 20s 1m 20s 1m 20s 0s", each.text)
         assert answer["summary"] in each.text
         assert len(each.all("path", "replayed")) == len(each.all("path", "proposed")) == 3 * 2
     assert "main,pendingSeconds,,80.0,80.0,0.0," in what_if(history, "-f", plan, "-o", "csv").stdout

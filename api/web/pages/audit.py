@@ -68,7 +68,11 @@ def audit(visit: Visit) -> Response[str]:
     # What the record lacks of the time that was asked for counts against an audit.
     audited = bounds | {"until": window.until or until} | zone
     scope = bounds | {"clusterQueue": queue}
-    fairness, waits, goodput = (visit.part(each, **scope) for each in (FAIRNESS, WAITS, GOODPUT))
+    fairness, waits, goodput = (
+        visit.part(FAIRNESS, **scope),
+        visit.part(WAITS, **scope),
+        visit.part(GOODPUT, **scope),
+    )
     cost, answer = visit.part(COST, **scope, **zone), visit.part(AUDIT, **audited)
     refuse_unknown_names(fairness, waits)
     rows = [] if isinstance(fairness, Missing) else fairness.items

@@ -1,6 +1,8 @@
 """The line of a ClusterQueue, at any moment."""
 
-from sqlalchemy import select
+from typing import Any
+
+from sqlalchemy import Row, select
 
 from history.contract.wire import Page
 from history.contract.workloads import LineQuery, WorkloadSummary
@@ -12,12 +14,9 @@ from store.queries.reading.references import references
 from store.queries.why.prospects import prospects_of
 from store.queries.workloads.listing import select_as_of, summaries
 
-# The cluster, whether it has no place, its place, its creation in seconds, and its UID.
-_Order = tuple[str, bool, int, float, str]
-
 
 def list_line(reader: Reader, query: LineQuery) -> Page[WorkloadSummary]:
-    rows = []
+    rows: list[Row[Any]] = []
     for cluster in reader.clusters:
         at = min(query.at or NEVER, reader.horizon(cluster))
         waiting = select(phases.c.workload_uid).where(
@@ -34,7 +33,7 @@ def list_line(reader: Reader, query: LineQuery) -> Page[WorkloadSummary]:
     for row in rows:
         place = places.get((row.cluster, row.uid), 0)
         by_order[row.cluster, not place, place, row.created_at.timestamp(), row.uid] = row
-    after = decode_cursor(query.cursor, _Order) if query.cursor else None
+    after = decode_cursor(query.cursor, tuple[str, bool, int, float, str]) if query.cursor else None
     orders = sorted(each for each in by_order if after is None or each > after)
     items = summaries(reader, [by_order[each] for each in orders[: query.limit]], prospects=prospects)
     cursor = encode_cursor(orders[query.limit - 1]) if orders[query.limit :] else None
