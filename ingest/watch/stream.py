@@ -24,6 +24,8 @@ from store.recording.streams import Position
 log = structlog.get_logger()
 
 _LAST_LAP_SECONDS = 3
+# A watch also ends on time and empty if etcd stalled, so one does not prove that nothing happened.
+_QUIET_WATCHES = 3
 
 
 class Stream:
@@ -40,6 +42,8 @@ class Stream:
         self._backoff = Backoff()
         # Whether the server itself has just brought the cursor up to date.
         self._fresh = False
+        # The cluster's newest version before each of the last watches, which all brought nothing.
+        self._quiet_since: list[str] = []
         self._absent_since: datetime | None = None
         self._is_namespaced = False
         # Whether the cluster was out of sight for long enough to have been restored.
@@ -135,14 +139,19 @@ class Stream:
             resource, random.randint((source.pace.request_seconds * 2 + 2) // 3, source.pace.request_seconds)
         )
         if not request.ran_its_time:
+            self._quiet_since.clear()
             self._interrupted = True
             await self._backoff.wait(longest=1)
             return
         self._backoff = Backoff()
         self._fresh = request.moved
         # Events get no bookmarks, so where it is quiet their cursor would grow too old to use.
-        if newest and not request.moved:
-            progress.cursor = newest
+        if request.moved:
+            self._quiet_since.clear()
+        elif newest:
+            self._quiet_since.append(newest)
+            if len(self._quiet_since) == _QUIET_WATCHES:
+                progress.cursor = self._quiet_since.pop(0)
 
     async def _list(self, resource: Resource, tasks: asyncio.TaskGroup) -> None:
         progress = self.progress
@@ -150,6 +159,7 @@ class Stream:
         if progress.state != "forbidden":
             progress.doubt("listing", "")
         self.intake.start_over()
+        self._quiet_since.clear()
         listing = Listing(self.source, self.intake, progress.complete_at)
         await listing.prepare()
         cursor = await listing.begin(resource)
@@ -222,6 +232,7 @@ class Stream:
         code = failure.code if failure else 0
         source.stats.errors[source.name, failure.reason if failure else "database"] += 1
         self._fresh = False
+        self._quiet_since.clear()
         if code == 410:
             self._log.info("the cursor has expired; listing again", error=str(error))
             source.stats.relists += 1

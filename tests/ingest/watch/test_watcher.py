@@ -1,4 +1,6 @@
 import secrets
+import signal
+import threading
 from dataclasses import replace
 
 import pytest
@@ -220,6 +222,29 @@ def test_a_list_outlasts_its_continue_token_and_holds_up_no_change(
         assert watching.stats.errors["Event", "410"]
         assert [len(sightings(recorded, each)) for each in events] == [1] * len(events)
         wait_until_recorded(recorded, changes[0])
+        watching.stop()
+
+
+@pytest.mark.thorough
+def test_a_watch_that_is_quiet_because_etcd_stalls_skips_no_event(
+    plane, recorded, watch, namespace, tmp_path, monkeypatch
+):
+    only_kinds(monkeypatch, "Event")
+    made, stalls, etcd = [], [], plane._children["etcd"].process
+
+    def stall_once(line):
+        if "/events?limit=1 " in line and not made:
+            made.append(plane.create(event("between-two-watches", namespace)))
+        elif "/events?watch=" in line and made and not stalls:
+            etcd.send_signal(signal.SIGSTOP)
+            stalls.append(threading.Timer(2.5, etcd.send_signal, [signal.SIGCONT]))
+            stalls[0].start()
+
+    with Proxy(plane) as proxy:
+        proxy.on_request = stall_once
+        watching = watch(recorded, plane.kubeconfig(tmp_path / "proxied", server=proxy.url))
+        wait_for(lambda: stalls, "the stall")[0].join()
+        wait_until_recorded(recorded, made[0])
         watching.stop()
 
 
