@@ -65,11 +65,12 @@ def _store_verdicts(session: Session, query: AuditQuery) -> None:
     """It spares the next audit the work. Where it may not write, the audit judges them all the same."""
     if not (database := getattr(session.asker, "database", None)):
         return
+    from store.queries.effort import Effort, making
     from store.queries.verdicts.storing import store_all_verdicts
 
-    with suppress(HistoryError), progress_bar("Judging", None) as advance:
+    with suppress(HistoryError), progress_bar("Judging", None) as advance, making(Effort(may_fork=True)):
         period = query.since or EPOCH, query.until or NEVER
-        store_all_verdicts(database, query.cluster, advance, period=period)
+        store_all_verdicts(database, query.cluster, advance, missing_in=period)
 
 
 def _document(answer: Audit, *, as_json: bool) -> bytes:

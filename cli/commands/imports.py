@@ -11,7 +11,7 @@ from typing import BinaryIO, cast
 import click
 import msgspec
 
-from cli.commands.judge import judge_if_few
+from cli.commands.judge import judge_the_new, no_judge_option
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, say
 from cli.wiring import options
@@ -50,9 +50,12 @@ class _Outcome(msgspec.Struct, rename="camel"):
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False))
 @options.cluster("The cluster that the files come from.")
 @options.output
+@no_judge_option
 @rules_options
 @storage_options
-def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules, storage: Storage) -> None:
+def import_files(
+    files: tuple[str, ...], cluster: str, output: str, no_judge: bool, rules: Rules, storage: Storage
+) -> None:
     """Read history from files, in any order. Importing one again adds nothing.
 
     \b
@@ -83,6 +86,8 @@ def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules
                     break
         else:
             _settle(database, cluster)
+            if not no_judge:
+                judge_the_new(database, cluster)
     _show(outcomes, output)
     sys.exit(status or int(any(outcome.damaged for outcome in outcomes)))
 
@@ -91,7 +96,6 @@ def _settle(database: Database, cluster: str) -> None:
     """What was read is committed by now, so a failure here must not hide the counts."""
     try:
         settle(database, cluster)
-        judge_if_few(database, cluster)
     except HistoryError as error:
         note(f"The journal is not yet compacted, which the next import or a watcher does: {error}")
 

@@ -1,7 +1,5 @@
 """`judge`."""
 
-from contextlib import suppress
-
 import click
 
 from cli.output.progress import progress_bar
@@ -10,17 +8,19 @@ from cli.wiring import options
 from cli.wiring.storage import Storage, storage_options
 from store.journal.entries import heads
 from store.postgres.database import Database
+from store.queries.effort import Effort, making
 from store.queries.verdicts.storing import store_all_verdicts, store_verdicts
 
-# A few seconds' work.
-_FEW = 500
+no_judge_option = options.option(
+    "--no-judge", is_flag=True, help="Leave new verdicts to a later `judge`, or to the first audit."
+)
 
 
 @click.command()
 @options.cluster("By default, every cluster.", default=None)
 @storage_options
 def judge(cluster: str | None, storage: Storage) -> None:
-    """Store the verdicts on admissions and preemptions, for the SQL views and a quick audit.
+    """Store the verdicts on admissions and preemptions, for the SQL views and quick answers.
 
     It judges only what is new, or what later evidence bears on. It is safe to stop it and run it again.
     """
@@ -35,9 +35,10 @@ def judge(cluster: str | None, storage: Storage) -> None:
             say("Nothing is recorded yet.")
 
 
-def judge_if_few(database: Database, cluster: str | None = None) -> None:
-    """After other work, which it must neither hold up for long nor make seem to have failed."""
-    with suppress(Exception):
-        if None not in store_all_verdicts(database, cluster, most=_FEW).values():
-            return
-    note("The view reporting.verdicts lacks verdicts until you run `kueue-history judge`.")
+def judge_the_new(database: Database, cluster: str | None = None) -> None:
+    """After other work, which is done and must not seem to have failed."""
+    try:
+        with progress_bar("Judging", None) as advance, making(Effort(may_fork=True)):
+            store_all_verdicts(database, cluster, advance)
+    except (Exception, KeyboardInterrupt):
+        note("Nothing is lost, but the first audit will be slower unless you run `kueue-history judge`.")

@@ -2,7 +2,7 @@
 
 import click
 
-from cli.commands.judge import judge_if_few
+from cli.commands.judge import judge_the_new, no_judge_option
 from cli.output.progress import progress_bar
 from cli.output.terminal import say
 from cli.wiring import options
@@ -23,17 +23,19 @@ def migrate(no_seal: bool, storage: Storage) -> None:
 
     The earlier release goes on recording until the schema changes. It is safe to stop this and run it again.
     """
-    with storage.connect(create=True) as database, progress_bar("Migrating", None) as advance:
-        changed = upgrade(database, advance, seal=not no_seal)
+    with storage.connect(create=True) as database:
+        with progress_bar("Migrating", None) as advance:
+            changed = upgrade(database, advance, seal=not no_seal)
         if changed and not no_seal:
-            judge_if_few(database)
+            judge_the_new(database)
     say(f"The schema is {'now' if changed else 'already'} at revision {REVISION}.")
 
 
 @click.command()
 @options.cluster("By default, every cluster.", default=None)
+@no_judge_option
 @storage_options
-def rebuild(cluster: str | None, storage: Storage) -> None:
+def rebuild(cluster: str | None, no_judge: bool, storage: Storage) -> None:
     """Recreate everything that is derived from the journal.
 
     Questions get the old answers until it ends, and watchers go on recording.
@@ -45,7 +47,8 @@ def rebuild(cluster: str | None, storage: Storage) -> None:
             counts = projections.rebuild(database, cluster, advance)
         with database.reading() as connection:
             skipped = {name: each.skipped for name, each in standings(connection).items() if name in chosen}
-        judge_if_few(database)
+        if not no_judge:
+            judge_the_new(database)
     for name in chosen:
         say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
     if not chosen:

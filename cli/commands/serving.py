@@ -15,6 +15,7 @@ from api import server
 from api.app import create_app
 from api.service import Service
 from api.tls import Certificate
+from cli.commands.judge import no_judge_option
 from cli.wiring import inputs, options
 from cli.wiring.judging import keep_judging
 from cli.wiring.logs import Logs, log_options
@@ -42,6 +43,7 @@ class Watching:
     context: str | None = None
     retention: timedelta | None = None
     feed: bool = False
+    no_judge: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ _watching_options = together(
         options.kubeconfig,
         retention_option,
         option("--feed", is_flag=True, help="Keep the feed up to date, for servers that can only read."),
+        no_judge_option,
     ),
     rules_options,
 )
@@ -197,8 +200,7 @@ def _watch(
     tasks: list[Task] = [watcher.run, housekeeping]
     if watching.feed:
         tasks.append(partial(keep_feed, database, watching.cluster, lambda: watcher.stats.leader))
-    # `watch` leaves it to a `judge` of its own, with its own memory.
-    if answers:
+    if not watching.no_judge:
         tasks.append(partial(keep_judging, database.url, watching.cluster, lambda: watcher.stats.leader))
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))

@@ -20,7 +20,7 @@ from history.errors import UsageError
 from history.replay.proposals.edits import FORMS
 from history.replay.proposals.manifests import LONGEST, Manifest, read_manifests, write_manifests
 from history.reports.what_if import HEADERS, main_resources, tables, untouched_queues
-from store.queries.what_if.effort import Effort, making
+from store.queries.effort import Effort, making
 
 _FORMATS = ("table", "json", "csv", "html")
 _SUFFIXES = (".yaml", ".yml", ".json")

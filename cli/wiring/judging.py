@@ -1,4 +1,4 @@
-"""Keeps the stored verdicts up to date beside `run`, in a process that gives way to the watcher."""
+"""Keeps the stored verdicts up to date beside a watcher, in a process that gives way to the watcher."""
 
 import asyncio
 import os

@@ -78,7 +78,7 @@ class Turn:
         last, stops = self.waiting[0], map(self._stop, (*self.waiting, *self.case.after))
         if (stop := next(stops)) and all(stops):
             return Finding(IN_TURN, FAILED, f"{stop.kind} {stop.name} had stopPolicy: {stop.policy}.")
-        suspects = list(self._passed_over(last))
+        suspects = last.in_order(last.tree.queues[self.queue], list(self._passed_over(last)))
         own, rule = last.workloads[self.uid].priority, f"ClusterQueue {self.queue} was {self.strategy}"
         if self.case.whole and (wronged := next(filter(self._surely_passed_over, suspects), None)):
             ahead = f"A Workload of priority {wronged.priority} was ahead of this one, of priority {own}"

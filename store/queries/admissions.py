@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, any_, literal, or_, select
+from sqlalchemy import ColumnElement, Row, any_, literal, select
 
 from history.contract.admissions import Admission, AdmissionsQuery
 from history.contract.question import several
@@ -12,16 +12,16 @@ from history.contract.wire import Page
 from history.times import EPOCH, NEVER
 from history.verdicts.admissions import ALLOWED_FLAVOR, RULES
 from history.verdicts.verdict import CONSISTENT, Judgement
-from store.postgres.schema import attempts, objects, verdicts, within
+from store.postgres.schema import attempts, objects, within
 from store.queries.lookup import parties
 from store.queries.reading.jobs import edited_priority_at
 from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references, same_object
-from store.queries.verdicts.admissions import AttemptRow, judge_admissions
+from store.queries.verdicts.admissions import AttemptRow
 from store.queries.verdicts.decisions import HOLDS_ITS_OWN
 from store.queries.verdicts.past import VERDICT_KINDS
-from store.queries.verdicts.stored import standing_stretches, unjudged_periods
+from store.queries.verdicts.stored import judgements_of_admissions, not_judged_otherwise
 
 _ORDER = attempts.c.reserved_at, attempts.c.workload_uid, attempts.c.number, attempts.c.cluster
 # To judge this many takes longer than to see which stored verdicts still stand.
@@ -35,11 +35,15 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
         .join_from(attempts, objects, same_object(attempts, objects, "workload_uid"))
         .where(reader.visible(objects, "Workload", query.namespace), HOLDS_ITS_OWN, *_filters(reader, query))
     )
-    if query.verdict not in (None, CONSISTENT) and reader.rows(statement.offset(_MANY).limit(1)):
-        statement = statement.where(_not_judged_otherwise(reader, query))
+    if query.verdict and query.verdict != CONSISTENT and reader.rows(statement.offset(_MANY).limit(1)):
+        period = query.since or EPOCH, query.until or NEVER
+        statement = statement.where(
+            not_judged_otherwise(reader, attempts.c.reserved_at, query.verdict, period, preemption=False)
+        )
 
     def judge(rows: Sequence[Row[Any]]) -> list[Judgement]:
-        return judge_admissions(reader, [AttemptRow._make(row[: len(AttemptRow._fields)]) for row in rows])
+        wanted = [AttemptRow._make(row[: len(AttemptRow._fields)]) for row in rows]
+        return judgements_of_admissions(reader, wanted)
 
     rows, judgements, cursor = newest_first_with_verdict(
         reader, statement, query, query.verdict, judge, *_ORDER
@@ -65,18 +69,6 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
             )
         )
     return Page(items, cursor, reader.coverage(VERDICT_KINDS, query.since, query.until))
-
-
-def _not_judged_otherwise(reader: Reader, query: AdmissionsQuery) -> ColumnElement[bool]:
-    """A search for a rare verdict passes over those that have another one stored, if that still stands."""
-    at, period, ways = attempts.c.reserved_at, (query.since or EPOCH, query.until or NEVER), []
-    for cluster in reader.clusters:
-        alike = select(verdicts.c.at).filter_by(cluster=cluster, preemption=False, verdict=query.verdict)
-        unjudged = unjudged_periods(standing_stretches(reader, cluster, period), period)
-        ways.append(
-            (attempts.c.cluster == cluster) & or_(at.in_(alike), *(within(at, *each) for each in unjudged))
-        )
-    return or_(*ways)
 
 
 def _filters(reader: Reader, query: AdmissionsQuery) -> Iterator[ColumnElement[bool]]:

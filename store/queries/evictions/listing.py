@@ -11,7 +11,8 @@ from history.contract.evictions import Eviction, EvictionsQuery
 from history.contract.question import several
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
-from history.verdicts.verdict import Judgement
+from history.times import EPOCH, NEVER
+from history.verdicts.verdict import CONSISTENT, Judgement
 from store.postgres import mirrors
 from store.postgres.schema import evictions, objects, pods, within
 from store.queries.evictions.labels import victim_matches
@@ -24,8 +25,11 @@ from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import LIFE_KINDS, Reader, among, is_reason
 from store.queries.reading.references import Key, references, same_object, shown
 from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
+from store.queries.verdicts.stored import not_judged_otherwise
 
 _ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
+# To judge this many takes longer than to see which stored verdicts still stand.
+_MANY = 300
 
 # Both sides as they were then, for where Kueue's message does not say.
 VICTIM_QUEUE = func.coalesce(
@@ -92,6 +96,11 @@ def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page
     statement = statement.where(*_filters(reader, query))
     if query.verdict:
         statement = statement.where(BY_KUEUE_PREEMPTION)
+    if query.verdict and query.verdict != CONSISTENT and reader.rows(statement.offset(_MANY).limit(1)):
+        period = query.since or EPOCH, query.until or NEVER
+        statement = statement.where(
+            not_judged_otherwise(reader, evictions.c.at, query.verdict, period, preemption=True)
+        )
     judge = partial(judgements_of, reader)
     rows, judgements, cursor = newest_first_with_verdict(
         reader, statement, query, query.verdict, judge, *_ORDER

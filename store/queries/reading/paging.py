@@ -123,7 +123,7 @@ def newest_first_with_verdict(
     judge: Callable[[Sequence[Row[Any]]], list[J]],
     *keys: ColumnElement[Any],
 ) -> tuple[Sequence[Row[Any]], list[J], str | None]:
-    """Verdicts are not stored, so for one `verdict` this judges batch after batch until the page is full."""
+    """For one `verdict` this judges batch after batch until the page is full."""
     if verdict is None:
         page, cursor = newest_first(reader, statement, query, *keys)
         return page, judge(page), cursor

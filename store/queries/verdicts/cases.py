@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
+from math import fsum
 from typing import Any, NamedTuple
 
 from history.admission.results import IN_QUEUE
@@ -156,15 +157,16 @@ class Evidence:
             has_path=[row.preemptor_path is not None for row in rows],
         )
         cases = list(map(_case, rows, found))
-        interrupted: list[Amounts] = [{} for _ in rows]
+        parts: list[dict[str, list[float]]] = [{} for _ in rows]
         charges = self._rows(_HELD, **keys, attempts=[row.attempt for row in rows])
         plan_by_key(self.reader.connection, on=False)
         units = cache(to_units)
         for place, flavor, resource, amount, still_held, seconds in charges:
             if still_held:
                 cases[place].held[flavor, resource] = units(resource, amount)
-            interrupted[place][resource] = interrupted[place].get(resource, 0.0) + amount * seconds
-        return cases, interrupted
+            parts[place].setdefault(resource, []).append(amount * seconds)
+        # An exact sum does not depend on the order of the rows.
+        return cases, [{resource: fsum(own) for resource, own in each.items()} for each in parts]
 
     def read_charges(self, moments: Sequence[float]) -> dict[tuple[str, Slot], Charges]:
         """At least those that touch these moments."""

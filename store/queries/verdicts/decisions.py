@@ -1,19 +1,22 @@
 """All of Kueue's decisions in a period, admissions and preemptions alike, with their verdicts."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Select, Text, cast, func, select, union_all
 
 from history.kubernetes.objects import KUEUE
 from history.times import Period
-from store.postgres.schema import attempts, evictions, objects, within
+from history.verdicts.verdict import Judgement
+from store.postgres.schema import attempts, evictions, holds_at, objects, phases, within
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
 from store.queries.verdicts.admissions import AttemptRow, judge_admissions
 from store.queries.verdicts.cases import CaseRow
-from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judge_preemptions
+from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, Brief, in_brief, judge_preemptions
 
 # Under concurrent admission, a parent only mirrors the reservation of one of its variants.
 HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent": "true"}) | (
@@ -22,8 +25,10 @@ HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent
 # As in the view reporting.verdicts.
 _ADMISSION_KEY = func.hashtextextended(attempts.c.workload_uid + "/" + cast(attempts.c.number, Text), 0)
 _PREEMPTION_KEY = func.hashtextextended(evictions.c.id, 0)
-# Bounds the memory that the evidence takes, and the work that one late entry can undo.
+# Decisions in a stretch. It bounds the work that one late entry can undo.
 _AT_A_TIME = 250
+# The fewest stretches in one sweep. More would take more memory, and hardly less time.
+_STRETCHES = 3
 
 
 class Verdict(NamedTuple):
@@ -35,6 +40,20 @@ class Verdict(NamedTuple):
     cluster: str
     cluster_queue: str
     verdict: str
+
+
+class Decided(NamedTuple):
+    """One stretch's decisions."""
+
+    verdicts: list[Verdict]
+    # By `attempt_key`.
+    admissions: dict[str, Judgement]
+    # By the eviction's id.
+    preemptions: dict[str, Brief]
+
+
+def attempt_key(row: AttemptRow) -> str:
+    return f"{row.workload_uid}/{row.number}"
 
 
 def _admissions(cluster: str, period: Period, *columns: ColumnElement[object]) -> Select[*tuple[object, ...]]:
@@ -53,43 +72,59 @@ def _preemptions(
     )
 
 
-def moments_of_decisions(reader: Reader, cluster: str, period: Period, most: int) -> list[datetime]:
+def moments_of_decisions(reader: Reader, cluster: str, period: Period, most: int | None) -> list[datetime]:
     """The first ones, in order."""
     both = union_all(
         _admissions(cluster, period, attempts.c.reserved_at.label("at")).order_by("at").limit(most),
         _preemptions(cluster, period, evictions.c.at).order_by("at").limit(most),
     )
-    return list(reader.connection.scalars(both.order_by("at").limit(literal(most))))
+    return list(reader.connection.scalars(both.order_by("at").limit(most)))
 
 
-def first_stretch(reader: Reader, cluster: str, period: Period) -> Period:
-    """The start of the period, with few enough decisions to judge at once."""
-    moments = moments_of_decisions(reader, cluster, period, _AT_A_TIME + 1)
-    if len(moments) <= _AT_A_TIME:
-        return period
-    return period[0], max(moments[-1], moments[0] + datetime.resolution)
+def first_stretches(reader: Reader, cluster: str, period: Period) -> list[Period]:
+    """The start of the period, to be judged in one sweep.
+
+    That begins by reading every Workload that is alive, so it goes on for at least as many decisions.
+    """
+    alive = select(func.count()).where(phases.c.cluster == cluster, holds_at(phases, period[0]))
+    most = _AT_A_TIME * max(_STRETCHES, (reader.connection.scalar(alive) or 0) // _AT_A_TIME)
+    moments = moments_of_decisions(reader, cluster, period, most + 1)
+    edges = [period[0]]
+    for first, following in pairwise(moments[::_AT_A_TIME]):
+        edges.append(max(following, first + datetime.resolution))
+    if len(moments) <= most:
+        edges.append(period[1])
+    return list(pairwise(sorted(set(edges))))
 
 
-def stretches_of(reader: Reader, cluster: str, period: Period) -> Iterator[Period]:
+def judge_period(reader: Reader, cluster: str, period: Period) -> Iterator[Decided]:
     since, until = period
     while since < until:
-        stretch = first_stretch(reader, cluster, (since, until))
-        yield stretch
-        since = stretch[1]
+        stretches = first_stretches(reader, cluster, (since, until))
+        yield from judge_stretches(reader, cluster, stretches)
+        since = stretches[-1][1]
 
 
-def judge_stretch(reader: Reader, cluster: str, stretch: Period) -> list[Verdict]:
-    admitted = reader.rows(_admissions(cluster, stretch, *attempts.c[AttemptRow._fields], _ADMISSION_KEY))
-    preempted = reader.rows(_preemptions(cluster, stretch, *evictions.c[CaseRow._fields], _PREEMPTION_KEY))
-    of_admissions = judge_admissions(reader, [AttemptRow._make(row[:-1]) for row in admitted], in_a_row=True)
-    of_preemptions = judge_preemptions(reader, [CaseRow._make(row[:-1]) for row in preempted])
-    return [
-        *(
-            Verdict(row.reserved_at, row[-1], False, cluster, row.cluster_queue, each.verdict)
-            for row, each in zip(admitted, of_admissions, strict=True)
-        ),
-        *(
-            Verdict(row.at, row[-1], True, cluster, row.cluster_queue or "", each.judgement.verdict)
-            for row, each in zip(preempted, of_preemptions, strict=True)
-        ),
-    ]
+def judge_stretches(reader: Reader, cluster: str, stretches: Sequence[Period]) -> list[Decided]:
+    """Each begins where the one before ends."""
+    starts, whole = [start for start, _ in stretches], (stretches[0][0], stretches[-1][1])
+    found = [Decided([], {}, {}) for _ in stretches]
+    admitted = reader.rows(_admissions(cluster, whole, *attempts.c[AttemptRow._fields], _ADMISSION_KEY))
+    rows = [AttemptRow._make(row[:-1]) for row in admitted]
+    for row, keyed, each in zip(rows, admitted, judge_admissions(reader, rows, in_a_row=True), strict=True):
+        own = found[bisect_right(starts, row.reserved_at) - 1]
+        own.verdicts.append(
+            Verdict(row.reserved_at, keyed[-1], False, cluster, row.cluster_queue, each.verdict)
+        )
+        own.admissions[attempt_key(row)] = each
+    preempted = reader.rows(_preemptions(cluster, whole, *evictions.c[CaseRow._fields], _PREEMPTION_KEY))
+    cases = [CaseRow._make(row[:-1]) for row in preempted]
+    for case, keyed, brief in zip(
+        cases, preempted, map(in_brief, judge_preemptions(reader, cases)), strict=True
+    ):
+        own = found[bisect_right(starts, case.at) - 1]
+        own.verdicts.append(
+            Verdict(case.at, keyed[-1], True, cluster, case.cluster_queue or "", brief.verdict)
+        )
+        own.preemptions[case.id] = brief
+    return found

@@ -1,4 +1,4 @@
-"""Verdicts on Kueue's preemptions. They are worked out when asked for, so later evidence corrects them."""
+"""Verdicts on Kueue's preemptions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,6 +23,18 @@ class Judged(NamedTuple):
     preemptor_queue: str | None
     # Resource-seconds that the victim had held in the attempt that was cut short.
     interrupted: Amounts
+
+
+class Brief(NamedTuple):
+    """What the report of preemptions needs of a `Judged`."""
+
+    verdict: str
+    preemptor_queue: str | None
+    interrupted: Amounts
+
+
+def in_brief(judged: Judged) -> Brief:
+    return Brief(judged.judgement.verdict, judged.preemptor_queue, judged.interrupted)
 
 
 def judgements_of(reader: Reader, rows: Sequence[Row[Any]]) -> list[Judgement | None]:

@@ -2,74 +2,51 @@
 
 Evidence comes late in two ways. An entry can be of an earlier time, which its time of observation shows. Or
 it can tell of an earlier time, as a list or an Event does, and then the projections of that time change.
-So each judged stretch keeps its journal position, and a fingerprint of the projections around it.
+So each judged stretch keeps its journal position, and fingerprints of the evidence around it.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from itertools import accumulate
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+import msgspec
+from sqlalchemy import ARRAY, Column, ColumnElement, any_, false, func, literal, or_, select
 
-from history.journal.observations import fingerprint
-from history.times import EPOCH, NEVER, Period
-from history.verdicts.verdict import VIOLATION
+from history.times import EPOCH, NEVER, TICK, Period
+from history.verdicts.verdict import VIOLATION, Judgement
 from store.journal.entries import earliest_after
-from store.postgres import bulk
+from store.postgres.columns import Time
 from store.postgres.schema import judged, verdicts, within
 from store.queries.reading.reader import Reader
-from store.queries.verdicts.decisions import Verdict, judge_stretch, moments_of_decisions, stretches_of
+from store.queries.verdicts.admissions import AttemptRow, judge_admissions
+from store.queries.verdicts.cases import CaseRow
+from store.queries.verdicts.decisions import Decided, Verdict, attempt_key, judge_period, moments_of_decisions
+from store.queries.verdicts.fingerprints import REACH, of_coverage, of_projections
+from store.queries.verdicts.judging import Brief, in_brief, judge_preemptions
 
-# No verdict looks further from its decision. The view reporting.verdicts has the same.
-_REACH = timedelta(minutes=1)
+# Up to so many moments are looked up one by one.
+_RARE = 2000
+# Fewer preemptions of a stretch are judged sooner than its fingerprint is taken.
+_WORTH_A_LOOK = 20
+# Preemptions. It bounds the memory that their evidence takes.
+_BATCH = 5000
 
-_AROUND = "cluster = %(cluster)s AND tstzrange({}, ended_at, '{}') && tstzrange(%(since)s, %(until)s, '[]')"
-_PERIODS = (
-    ("phases", "started_at", "[)", "workload_uid, state, cause, cluster_queue"),
-    ("charges", "started_at", "[)", "workload_uid, flavor, resource, amount"),
-    ("revisions", "started_at", "[)", "uid, number, inferred, spec"),
-    ("pods", "scheduled_at", "[]", "uid, node"),
-)
-_MOMENTS = (
-    ("attempts", "reserved_at", "workload_uid, number, cluster_queue, inferred"),
-    (
-        "evictions",
-        "at",
-        "id, not_before, attempt, preemption, preemption_reason, cluster_queue, victim_priority, "
-        "preemptor_uid, preemptor_path, preemptor_priority",
-    ),
-)
-_ROWS = " UNION ALL ".join(
-    [
-        *(
-            f"""SELECT hash_record_extended(ROW({what}), 0) >> 16 AS what, {start} AS since, ended_at AS until
-                FROM {table} WHERE {start} IS NOT NULL AND {_AROUND.format(start, bounds)}"""
-            for table, start, bounds, what in _PERIODS
-        ),
-        *(
-            f"""SELECT hash_record_extended(ROW({what}), 0) >> 16, {at}, {at} FROM {table}
-                WHERE cluster = %(cluster)s AND {at} BETWEEN %(since)s AND %(until)s"""
-            for table, at, what in _MOMENTS
-        ),
-    ]
-)
-# From each edge to the next: how the set of open rows changed, and what began or ended when.
-_TURNS = f"""
-    SELECT width_bucket(at, %(edges)s::timestamptz[]) AS place, sum(sign * what) AS opened,
-           sum(hashint8extended(what + sign, timestamp_hash_extended(at AT TIME ZONE 'UTC', 0))) AS timed
-    FROM ({_ROWS}) found, LATERAL (VALUES (since, 1), (until, -1)) AS turn (at, sign)
-    WHERE at IS NOT NULL GROUP BY 1"""
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_decode_apart = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+_decode_judgement = msgspec.msgpack.Decoder(Judgement).decode
+_decode_briefs = msgspec.msgpack.Decoder(dict[str, Brief]).decode
 
 
 class Stretch(NamedTuple):
-    """A row of `judged`."""
+    """A row of `judged`, without its details."""
 
     started_at: datetime
     ended_at: datetime
     position: int
     fingerprint: int
+    coverage: int
     cluster: str
 
     @property
@@ -83,53 +60,97 @@ class Tallied(NamedTuple):
     verdict: str
 
 
-def fingerprints(reader: Reader, cluster: str, stretches: Sequence[Period]) -> list[int]:
-    """In one pass over the projections, however many stretches there are."""
-    if not stretches:
-        return []
-    around = [(since - _REACH, until + _REACH) for since, until in stretches]
-    edges = sorted({edge for period in around for edge in period})
-    opened, timed = [0] * (len(edges) + 1), [0] * (len(edges) + 1)
-    bounds = {"edges": edges, "since": edges[0], "until": edges[-1]}
-    for row in bulk.execute(reader.connection, _TURNS, cluster=cluster, **bounds):
-        opened[row.place], timed[row.place] = int(row.opened), int(row.timed)
-    open_at, timed_before = (dict(zip(edges, accumulate(each), strict=False)) for each in (opened, timed))
-    record = reader.records[cluster]
-    watched = [
-        *(
-            (kind, *span)
-            for kind in sorted({*record.watched, *record.imported})
-            for span in record.spans(kind)
-        ),
-        *((f"some {kind}", *span) for kind, own in sorted(record.filtered.items()) for span in sorted(own)),
-        ("pruned", EPOCH, record.pruned_before or EPOCH),
-    ]
-    found = []
-    for since, until in around:
-        coverage = [
-            (kind, max(start, since).timestamp(), min(end, until).timestamp())
-            for kind, start, end in watched
-            if start < until and end > since
-        ]
-        found.append(fingerprint(f"{open_at[since]} {timed_before[until] - timed_before[since]} {coverage}"))
-    return found
-
-
-def standing_stretches(reader: Reader, cluster: str, period: Period = (EPOCH, NEVER)) -> list[Stretch]:
-    """Those that touch the period, and whose verdicts still stand. In order."""
+def stored_stretches(reader: Reader, cluster: str, period: Period) -> list[Stretch]:
+    """Those that touch the period, and of whose time no entry has come since. In order."""
     touching = judged.c.cluster == cluster, judged.c.ended_at > period[0], judged.c.started_at < period[1]
-    stored = list(
-        map(Stretch._make, reader.rows(select(judged).where(*touching).order_by(judged.c.started_at)))
-    )
+    statement = select(*judged.c[Stretch._fields]).where(*touching).order_by(judged.c.started_at)
+    stored = list(map(Stretch._make, reader.rows(statement)))
     news = {
         seq: earliest_after(reader.connection, cluster, seq) for seq in {each.position for each in stored}
     }
-    kept = [each for each in stored if not (at := news[each.position]) or each.ended_at + _REACH < at]
+    return [each for each in stored if not (at := news[each.position]) or each.ended_at + REACH < at]
+
+
+def standing_stretches(reader: Reader, cluster: str, period: Period = (EPOCH, NEVER)) -> list[Stretch]:
+    """Of those, the ones whose verdicts still stand."""
+    return _standing(reader, cluster, stored_stretches(reader, cluster, period))
+
+
+def _standing(reader: Reader, cluster: str, stored: list[Stretch]) -> list[Stretch]:
+    passed = [each for each in stored if each.position != reader.standings[cluster].head_seq]
     # Only a running watcher changes anything without an entry: it takes coverage further.
-    if not reader.streams and all(each.position == reader.standings[cluster].head_seq for each in kept):
-        return kept
-    now = fingerprints(reader, cluster, [each.period for each in kept])
-    return [each for each, found in zip(kept, now, strict=True) if each.fingerprint == found]
+    covered = stored if reader.streams else passed
+    now = of_coverage(reader.records[cluster], [each.period for each in covered]) if covered else []
+    outdated = {each for each, found in zip(covered, now, strict=True) if each.coverage != found}
+    now = of_projections(reader, cluster, [each.period for each in passed])
+    outdated.update(each for each, found in zip(passed, now, strict=True) if each.fingerprint != found)
+    return [each for each in stored if each not in outdated]
+
+
+def _details(
+    reader: Reader, column: Column[bytes], decisions: Iterable[tuple[str, datetime]], fewest: int
+) -> Iterator[tuple[str, bytes]]:
+    """Of each standing stretch that has at least so many of these decisions, with its cluster."""
+    moments = defaultdict(list)
+    for cluster, at in decisions:
+        moments[cluster].append(at)
+    for cluster, own in moments.items():
+        own.sort()
+        wanted = [
+            each
+            for each in stored_stretches(reader, cluster, (own[0], own[-1] + TICK))
+            if bisect_left(own, each.ended_at) - bisect_left(own, each.started_at) >= fewest
+        ]
+        starts = literal([each.started_at for each in _standing(reader, cluster, wanted)], ARRAY(Time))
+        statement = select(column).where(judged.c.cluster == cluster, judged.c.started_at == any_(starts))
+        yield from ((cluster, details) for (details,) in reader.rows(statement))
+
+
+def judgements_of_admissions(reader: Reader, rows: Sequence[AttemptRow]) -> list[Judgement]:
+    """In the same order. Those with none stored that still stands are judged now."""
+    wanted, found = {(row.cluster, attempt_key(row)): row for row in rows}, {}
+    moments = ((row.cluster, row.reserved_at) for row in rows)
+    for cluster, details in _details(reader, judged.c.admissions, moments, 1):
+        for key, raw in _decode_apart(details).items():
+            if row := wanted.get((cluster, key)):
+                found[row] = _decode_judgement(raw)
+    rest = [row for row in rows if row not in found]
+    found.update(zip(rest, judge_admissions(reader, rest), strict=True))
+    return [found[row] for row in rows]
+
+
+def briefs_of(reader: Reader, rows: Sequence[CaseRow]) -> list[Brief]:
+    """In the same order. Those with none stored that still stands are judged now."""
+    found: dict[str, dict[str, Brief]] = defaultdict(dict)
+    moments = ((row.cluster, row.at) for row in rows)
+    for cluster, details in _details(reader, judged.c.preemptions, moments, _WORTH_A_LOOK):
+        found[cluster] |= _decode_briefs(details)
+    rest = [row for row in rows if row.id not in found[row.cluster]]
+    for start in range(0, len(rest), _BATCH):
+        batch = rest[start : start + _BATCH]
+        for row, each in zip(batch, judge_preemptions(reader, batch), strict=True):
+            found[row.cluster][row.id] = in_brief(each)
+    return [found[row.cluster][row.id] for row in rows]
+
+
+def encode_details(decided: Decided) -> dict[str, bytes]:
+    """By column of `judged`. The same decisions give the same bytes."""
+    return {"admissions": _encode(decided.admissions), "preemptions": _encode(decided.preemptions)}
+
+
+def not_judged_otherwise(
+    reader: Reader, at: Column[datetime], verdict: str, period: Period, *, preemption: bool
+) -> ColumnElement[bool]:
+    """A search for a rare verdict passes over those that have another one stored, if that still stands."""
+    ways = []
+    for cluster in reader.clusters:
+        alike = select(verdicts.c.at).filter_by(cluster=cluster, preemption=preemption, verdict=verdict)
+        alike = alike.where(within(verdicts.c.at, *period))
+        few = list(reader.connection.scalars(alike.limit(_RARE + 1)))
+        stored = at.in_(alike) if len(few) > _RARE else at == any_(literal(few, ARRAY(Time)))
+        unjudged = unjudged_periods(standing_stretches(reader, cluster, period), period)
+        ways.append((at.table.c.cluster == cluster) & or_(stored, *(within(at, *each) for each in unjudged)))
+    return or_(false(), *ways)
 
 
 def unjudged_periods(standing: Sequence[Stretch], period: Period = (EPOCH, NEVER)) -> Iterator[Period]:
@@ -153,8 +174,7 @@ def tally(
     violations = []
     unjudged = list(unjudged_periods(standing, period))
     for each in unjudged:
-        for stretch in stretches_of(reader, cluster, each):
-            found = judge_stretch(reader, cluster, stretch)
+        for found, _, _ in judge_period(reader, cluster, each):
             counts.update(Tallied(one.cluster_queue, one.preemption, one.verdict) for one in found)
             violations += [one for one in found if one.verdict == VIOLATION]
     keys = verdicts.c[Tallied._fields]

@@ -20,11 +20,11 @@ from history.replay.proposals.schema import SPECS
 from history.replay.timings import Stopwatch
 from history.reports.window import recorded_window
 from history.times import TICK, Period
+from store.queries.effort import EFFORT, carry_out
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
 from store.queries.reporting.accounts import RIGHTS, kinds_that_matter
 from store.queries.snapshots import Sweeps
-from store.queries.what_if.effort import EFFORT, carry_out
 from store.queries.what_if.recorded import recorded_curves
 from store.queries.what_if.workloads import WorkloadLoader
 

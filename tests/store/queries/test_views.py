@@ -89,7 +89,6 @@ def test_a_stored_verdict_is_withheld_once_an_entry_of_its_time_arrives(new_hist
     scene.submit("a", 440, 3, name="missed").admit(450, "a")
     history.load_lines(scene.lines())
     assert verdicts(history) == ["consistent", "consistent", None, None]
-    assert store_verdicts(history.database, "default", most=1) is None
     store_verdicts(history.database, "default")
     assert verdicts(history) == ["consistent"] * 3 + ["violation"]
 

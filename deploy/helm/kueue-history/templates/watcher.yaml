@@ -6,6 +6,8 @@
         - name: watcher
           args:
             - watch
+            # A CronJob judges, with memory of its own.
+            - --no-judge
             - --listen=0.0.0.0:8080
             - --auth=kubernetes
             - {{ print "--cluster=" .Values.cluster | quote }}

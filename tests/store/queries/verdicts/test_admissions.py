@@ -9,6 +9,7 @@ from history.errors import NotFoundError
 from history.kubernetes.rules import Rules
 from store.queries import admissions
 from store.queries.catalog import History
+from store.queries.verdicts import stored
 from store.queries.verdicts.storing import store_verdicts
 from tests.support.builders import KUEUE, Scene
 from tests.support.contests import Tenant, finished
@@ -253,18 +254,19 @@ def test_a_search_passes_over_stored_verdicts_only_while_they_stand(new_history,
     team.running(3), team.judged()
     recorded, judged = new_history().load_lines(finished(scene)), []
     store_verdicts(recorded.database, "default")
-    judge = admissions.judge_admissions
+    judge = stored.judge_admissions
     monkeypatch.setattr(admissions, "_MANY", 0)
     monkeypatch.setattr(
-        admissions, "judge_admissions", lambda reader, rows: judged.extend(rows) or judge(reader, rows)
+        stored, "judge_admissions", lambda reader, rows: judged.extend(rows) or judge(reader, rows)
     )
     assert (recorded.items(ADMISSIONS, verdict="violation"), judged) == ([], [])
     team.set_quota(50, 3)
     recorded.load_lines(scene.lines())
-    assert [each.workload.name for each in recorded.items(ADMISSIONS, verdict="violation")] == ["judged"]
+    afresh = recorded.items(ADMISSIONS, verdict="violation")
+    assert [each.workload.name for each in afresh] == ["judged"]
     store_verdicts(recorded.database, "default")
     judged.clear()
-    assert len(recorded.items(ADMISSIONS, verdict="violation")) == len(judged) == 1
+    assert (recorded.items(ADMISSIONS, verdict="violation"), judged) == (afresh, [])
 
 
 def test_a_name_that_is_not_on_record_is_an_error(teams):

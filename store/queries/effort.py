@@ -1,4 +1,4 @@
-"""How the runs of a replay are carried out. A command may show their progress and use a second core."""
+"""How long work is carried out. A command may show its progress and use a second core."""
 
 import multiprocessing
 import signal
@@ -48,7 +48,7 @@ def carry_out(tasks: Sequence[Callable[[Advance], T]], advance: Callable[[float]
         done = [task(lambda done: advance(done / len(own))) for task in own]
         others: list[T] = receiver.recv()
     except EOFError:
-        raise HistoryError("the replay's second process ended early, perhaps for want of memory") from None
+        raise HistoryError("the second process ended early, perhaps for want of memory") from None
     finally:
         helper.kill()
         helper.join()
