@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from functools import partial
-from itertools import groupby, pairwise
+from functools import cached_property, partial
+from itertools import pairwise
 
 from history.admission.assessment import either, unrecorded_for
 from history.admission.flavors import Assignment, Mode, nominate, resumptions
@@ -145,7 +145,6 @@ class Turn:
         queue, own = last.tree.queues[self.queue], last.workloads[self.uid]
         if queue.shares_by_usage and info.local_queue != own.local_queue:
             return False
-        groups = len(last.lines[self.queue].groups)
         if self.strategy == "StrictFIFO":
             # Kueue sees the changes to Workloads in their order, so whenever it had this one it had both.
             since = min(self.waiting[-1].at.timestamp(), case.at.timestamp() - LEAD)
@@ -158,12 +157,12 @@ class Turn:
             or not (info.stated or info.shape == own.shape)
         ):
             return False
-        elif self._was_woken(groups) and self._has_claim_from(0, info.uid, _surely_goes):
+        elif self._was_woken and self._has_claim_from(0, info.uid, _surely_goes):
             return True
         elif _nominated(last, info, queue).mode != Mode.FIT:
             return False
         else:
-            start = self._last_wake_up(groups)
+            start = self._last_wake_up
         seen = (self._pending(each, info.uid) for each in (*case.before, *case.after))
         fits = partial(_surely_fits, resumes=start == 0 or any(each and each.lost_race for each in seen))
         return self._has_claim_from(start, info.uid, fits)
@@ -177,10 +176,16 @@ class Turn:
             for _, claim in either(snapshot, lambda view: self._has_claim(view, uid, can_start))
         )
 
-    def _was_woken(self, groups: int) -> bool:
+    @cached_property
+    def _one_round(self) -> float:
+        """The seconds that Kueue may take to try the whole line."""
+        return _SETTLING + _CYCLE * len(self.waiting[0].lines[self.queue].groups)
+
+    @cached_property
+    def _was_woken(self) -> bool:
         """Quota was freed, and Kueue had shown in good time that it knew: it answered a later arrival."""
         before = self.case.before
-        settled = self._in_force(self.case.at.timestamp() - _SETTLING - _CYCLE * groups)
+        settled = self._in_force(self.case.at.timestamp() - self._one_round)
         tree = [each.name for each in self.waiting[0].tree.queues[self.queue].root.queues]
         for earlier, later in pairwise(before[: settled + 1]):
             if any(earlier.holders[name].keys() - later.holders[name].keys() for name in tree):
@@ -190,15 +195,18 @@ class Turn:
                 )
         return False
 
-    def _last_wake_up(self, groups: int) -> int:
+    @cached_property
+    def _last_wake_up(self) -> int:
         """The state from which Kueue tried the line anew, having set this one aside. Else the first."""
         before, start = self.case.before, 0
-        runs = [next(run)[0] for _, run in groupby(enumerate(before), key=lambda each: self._usage(each[1]))]
+        runs = [0] + [
+            place
+            for place, (earlier, later) in enumerate(pairwise(before), 1)
+            if earlier.generation is not later.generation and self._usage(earlier) != self._usage(later)
+        ]
         for first, following in pairwise(runs):
             quiet = (before[following].at - before[first].at).total_seconds()
-            if quiet >= _SETTLING + _CYCLE * groups and self._is_set_aside(
-                before[first:following], before[following].at
-            ):
+            if quiet >= self._one_round and self._is_set_aside(before[first:following], before[following].at):
                 start = following
         return start
 

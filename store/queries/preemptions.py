@@ -17,14 +17,11 @@ from store.queries.reporting.frame import Frame
 from store.queries.verdicts.cases import CaseRow
 from store.queries.verdicts.judging import (
     BY_KUEUE_PREEMPTION,
-    Judged,
-    judge_preemptions,
+    Brief,
     judgements_of,
 )
 from store.queries.verdicts.past import VERDICT_KINDS
-
-# Bounds the memory that the evidence takes.
-_BATCH = 5000
+from store.queries.verdicts.stored import briefs_of
 
 
 def report_preemptions(reader: Reader, query: PreemptionReportQuery) -> PreemptionReport:
@@ -40,11 +37,7 @@ def _report(reader: Reader, query: PreemptionReportQuery) -> PreemptionReport:
     rows = _read(reader, query)
     # It counts what the list of preemptions has for the same window, and a prune leaves some there.
     frame = Frame(reader, query, rows[0].at if rows else None, into_pruned=True)
-    found = [
-        each
-        for start in range(0, len(rows), _BATCH)
-        for each in _judged(reader, rows[start : start + _BATCH], frame.groups)
-    ]
+    found = list(_judged(reader, rows, frame.groups))
     items = [
         frame.period(step)
         | {name: key or None for name, key in zip(frame.groups, keys, strict=True)}
@@ -97,22 +90,20 @@ def _judged(reader: Reader, rows: Sequence[CaseRow], groups: list[str]) -> Itera
         named = row.preemptor_namespace
         return named if named and reader.sees(row.cluster, "Workload", named, row.at) else None
 
-    values: dict[str, Callable[[CaseRow, Judged], str | None]] = {
+    values: dict[str, Callable[[CaseRow, Brief], str | None]] = {
         "cluster": lambda row, _: row.cluster,
         "preemptorClusterQueue": lambda _, judged: judged.preemptor_queue,
         "victimClusterQueue": lambda row, _: row.cluster_queue,
         "preemptorNamespace": lambda row, _: preemptor_namespace(row),
         "victimNamespace": lambda row, _: row.namespace,
         "preemptionReason": lambda row, _: row.preemption_reason,
-        "verdict": lambda _, judged: judged.judgement.verdict,
+        "verdict": lambda _, judged: judged.verdict,
     }
     getters = [values[name] for name in groups]
-    for row, judged, lost in zip(
-        rows, judge_preemptions(reader, rows), lost_to_kueue(reader, rows), strict=True
-    ):
+    for row, judged, lost in zip(rows, briefs_of(reader, rows), lost_to_kueue(reader, rows), strict=True):
         parties = (row.cluster, row.victim_uid), (row.cluster, row.preemptor_uid or "")
-        keys = tuple(get(row, judged) or "" for get in getters)
-        yield Preemption(row.id, row.at, *parties, judged.judgement.verdict, judged.interrupted, lost, keys)
+        keys = tuple([get(row, judged) or "" for get in getters])
+        yield Preemption(row.id, row.at, *parties, judged.verdict, judged.interrupted, lost, keys)
 
 
 def _in_full(reader: Reader, chosen: Sequence[Preemption]) -> list[Eviction]:
