@@ -41,11 +41,11 @@ def lost_time(
     held: Iterable[Held], perhaps_held: Iterable[Held] = (), *, pods_watched: bool = True
 ) -> LostTime:
     held = list(held)
-    idle = _by_resource((each.resource, each.idle_resource_seconds) for each in held)
+    idle = by_resource((each.resource, each.idle_resource_seconds) for each in held)
     return LostTime(
-        _by_resource((each.resource, each.resource_seconds) for each in held),
+        by_resource((each.resource, each.resource_seconds) for each in held),
         idle if pods_watched else None,
-        _by_resource((each.resource, each.resource_seconds) for each in perhaps_held),
+        by_resource((each.resource, each.resource_seconds) for each in perhaps_held),
     )
 
 
@@ -53,13 +53,13 @@ def total_of(parts: Iterable[LostTime]) -> LostTime:
     parts = list(parts)
     idle = [each.idle_resource_seconds for each in parts]
     return LostTime(
-        _by_resource(pair for each in parts for pair in each.resource_seconds.items()),
-        None if None in idle else _by_resource(pair for each in idle if each for pair in each.items()),
-        _by_resource(pair for each in parts for pair in each.unknown_resource_seconds.items()),
+        by_resource(pair for each in parts for pair in each.resource_seconds.items()),
+        None if None in idle else by_resource(pair for each in idle if each for pair in each.items()),
+        by_resource(pair for each in parts for pair in each.unknown_resource_seconds.items()),
     )
 
 
-def _by_resource(figures: Iterable[tuple[str, float]]) -> Amounts:
+def by_resource(figures: Iterable[tuple[str, float]]) -> Amounts:
     sums: Amounts = defaultdict(float)
     for resource, figure in figures:
         sums[resource] += figure

@@ -10,7 +10,7 @@ from sqlalchemy import Row, select
 from history.contract.evictions import Eviction, LostTime
 from history.kubernetes.multikueue import BY_THE_MANAGER
 from history.kubernetes.quantities import Amounts
-from history.reports.lost_time import INTERRUPTED, Held, lost_time
+from history.reports.lost_time import INTERRUPTED, Held, by_resource, lost_time
 from store.postgres import bulk, schema
 from store.postgres.schema import objects, pods
 from store.queries.reading.once import echoed, has_copies
@@ -27,14 +27,26 @@ _FIRST_OF_ITS_ATTEMPT = """
       AND coalesce(ending, 'unknown') IN (%(interrupted)s, 'unknown')
     ORDER BY victim_uid, attempt, at, id"""
 
-_CHARGES = """
-    SELECT a.workload_uid, number, sure, resource, amount, started_at, c.ended_at, running_from, running_to
-    FROM unnest(%(uids)s::text[], %(numbers)s::integer[]) AS wanted (workload_uid, number)
-    JOIN attempts a USING (workload_uid, number)
-    JOIN (SELECT true AS sure, * FROM charges UNION ALL SELECT false, * FROM unknown_charges) c
-      ON (c.workload_uid, c.cluster) = (a.workload_uid, a.cluster)
-     AND started_at >= reserved_at AND started_at < coalesce(a.ended_at, 'infinity')
-    WHERE a.cluster = %(cluster)s AND c.workload_uid = ANY(%(uids)s::text[])"""
+# OFFSET 0 keeps each a lookup by key, whatever the statistics.
+_OF_ATTEMPTS = """
+    unnest(%(uids)s::text[], %(numbers)s::integer[]) WITH ORDINALITY AS wanted (uid, number, place), LATERAL (
+        SELECT reserved_at, coalesce(ended_at, 'infinity') AS over_at FROM attempts
+        WHERE (workload_uid, cluster, number) = (wanted.uid, %(cluster)s, wanted.number) OFFSET 0) a"""
+_IN_THE_ATTEMPT = """
+    (workload_uid, cluster) = (wanted.uid, %(cluster)s)
+    AND started_at >= reserved_at AND started_at < over_at"""
+_CHARGES = f"""
+    SELECT workload_uid, number, sure, resource, amount, started_at, ended_at, running_from, running_to
+    FROM {_OF_ATTEMPTS}, LATERAL (
+        SELECT true AS sure, * FROM charges WHERE {_IN_THE_ATTEMPT}
+        UNION ALL SELECT false, * FROM unknown_charges WHERE {_IN_THE_ATTEMPT} OFFSET 0) c"""
+# A report has too many for a row and an object of each charge. Null stands for one that is still open.
+_RESOURCE_SECONDS = f"""
+    SELECT place - 1, resources, figures FROM {_OF_ATTEMPTS}, LATERAL (
+        SELECT array_agg(resource) AS resources,
+               array_agg(amount * date_part('epoch', ended_at - started_at)) AS figures
+        FROM charges WHERE {_IN_THE_ATTEMPT}) c
+    WHERE resources IS NOT NULL"""
 
 
 class _Told(NamedTuple):
@@ -76,19 +88,34 @@ def _take_from_workers(reader: Reader, told: Sequence[Eviction]) -> None:
 
 def lost_to_kueue(reader: Reader, rows: Sequence[Any]) -> list[Amounts]:
     """The resource-seconds that each of these rows of Kueue's evictions lost."""
-    lost = {
-        cluster: lost_by_eviction(
-            reader,
-            cluster,
-            [
-                _Told(row.id, row.victim_uid, row.attempt, "kueue", row.at)
-                for row in rows
-                if row.cluster == cluster
-            ],
+    lost: list[Amounts] = [{} for _ in rows]
+    for cluster in {row.cluster for row in rows}:
+        own = [(place, row) for place, row in enumerate(rows) if row.cluster == cluster and row.attempt]
+        first = _first_of_their_attempts(reader, cluster, {row.victim_uid for _, row in own})
+        own = [each for each in own if each[1].id in first]
+        keys = {"uids": [row.victim_uid for _, row in own], "numbers": [row.attempt for _, row in own]}
+        unended: dict[AttemptKey, int] = {}
+        for n, resources, figures in bulk.execute(
+            reader.connection, _RESOURCE_SECONDS, cluster=cluster, **keys
+        ):
+            place, row = own[n]
+            if reader.as_of or None in figures:
+                unended[row.victim_uid, row.attempt] = place
+            else:
+                lost[place] = by_resource(zip(resources, figures, strict=True))
+        for key, held in held_by_attempts(reader, cluster, unended).items():
+            lost[unended[key]] = held.resource_seconds
+    return lost
+
+
+def _first_of_their_attempts(reader: Reader, cluster: str, uids: set[str]) -> set[str]:
+    sql = _FIRST_OF_ITS_ATTEMPT
+    return {
+        id_
+        for (id_,) in bulk.execute(
+            reader.connection, sql, uids=uids, cluster=cluster, interrupted=INTERRUPTED
         )
-        for cluster in {row.cluster for row in rows}
     }
-    return [each.resource_seconds if (each := lost[row.cluster].get(row.id)) else {} for row in rows]
 
 
 def lost_by_eviction(
@@ -97,11 +124,7 @@ def lost_by_eviction(
     """By id, where it is on record."""
     lost: dict[str, LostTime] = {}
     if keys := {each.id: (each.victim_uid, each.attempt) for each in evictions if each.attempt}:
-        uids = {uid for uid, _ in keys.values()}
-        found = bulk.execute(
-            reader.connection, _FIRST_OF_ITS_ATTEMPT, uids=uids, cluster=cluster, interrupted=INTERRUPTED
-        )
-        first = {row.id for row in found}
+        first = _first_of_their_attempts(reader, cluster, {uid for uid, _ in keys.values()})
         held = held_by_attempts(reader, cluster, keys.values())
         lost = {id_: held[key] if id_ in first else lost_time([]) for id_, key in keys.items() if key in held}
     if of_pods := [each for each in evictions if each.by != "kueue"]:
