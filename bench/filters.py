@@ -31,6 +31,7 @@ def filtered_lists(url: str) -> list[Request]:
         {"reason": "InCohortReclamation"},
         {"labelSelector": f"kueue.x-k8s.io/job-uid={owner}"},
         {"verdict": "consistent"},
+        {"verdict": "violation"},
         {"verdict": "violation", **day},
     ]
     filters = {
@@ -65,6 +66,7 @@ def filtered_lists(url: str) -> list[Request]:
             {"flavor": "a100"},
             {"workload": job},
             {"verdict": "consistent"},
+            {"verdict": "violation"},
         ],
         "/config-changes": [{}, day, {"kind": "ClusterQueue"}, {"name": queue}],
     }

@@ -77,7 +77,14 @@ class Live:
 async def watching(rig: Rig, existing: dict[str, Existing]) -> AsyncIterator[Live]:
     server, kubeconfig = ApiServer(existing), rig.folder / "kubeconfig"
     with rig.database() as url:
-        arguments = "watch", "--kubeconfig", str(kubeconfig), "--database-url", url, "--log-level", "warning"
+        # As in the chart, which judges in a Pod of its own.
+        arguments = (
+            "watch",
+            "--no-judge",
+            f"--kubeconfig={kubeconfig}",
+            f"--database-url={url}",
+            "--log-level=warning",
+        )
         async with server.serving(kubeconfig), asyncio.TaskGroup() as tasks:
             with subprocess.Popen([*PROGRAM, *arguments]) as watcher:
                 live = Live(url, server, watcher.pid)

@@ -41,10 +41,9 @@ def measure(rig: Rig) -> None:
 
 
 def measure_audit(rig: Rig) -> None:
-    """First the verdicts are stored, which a cluster's `judge` does little by little over the quarter."""
+    """The import has stored the verdicts, as a watcher does little by little over the quarter."""
     with archive(rig, LARGE) as audited:
         database, size = ("--database-url", audited.url), f"{audited.workloads:,} Workloads"
-        report(f"`judge` of all decisions, {size}", f"{command('judge', *database).seconds:,.0f} s")
         arguments = ["audit", str(rig.folder / "audit.html"), "--force", *database]
         for name, text in _AUDIT_FILES.items():
             (rig.folder / name).write_text(text)

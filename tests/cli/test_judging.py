@@ -1,10 +1,27 @@
 import asyncio
+import json
 import os
 
 import psycopg
 
 from cli.wiring import judging
+from store.queries.verdicts import storing
 from tests.support.accounts import Teams
+from tests.support.commands import run
+
+
+def test_an_import_judges_what_it_adds_in_two_halves(new_history, tmp_path, monkeypatch):
+    scene = Teams()
+    for at in (10, 30, 50):
+        scene.hold("a", 1, at, at + 10)
+    file, url = tmp_path / "watch.jsonl", new_history().url
+    file.write_text("\n".join(map(json.dumps, scene.ending(100))))
+    monkeypatch.setattr(storing, "_WORTH_A_FORK", 2)
+    counts = "SELECT count(verdict), (SELECT count(*) FROM judged) FROM reporting.verdicts"
+    for options, expected in ((["--no-judge"], (0, 0)), ([], (3, 2))):
+        assert "kueue-history judge" not in run("import", file, *options, "--database-url", url).stderr
+        with psycopg.connect(url) as connection:
+            assert connection.execute(counts).fetchone() == expected
 
 
 def test_run_stores_verdicts_in_a_process_of_its_own(new_history, monkeypatch):

@@ -7,9 +7,10 @@ from sqlalchemy import text
 
 from history.contract.admissions import ADMISSIONS
 from history.contract.evictions import PREEMPTIONS
+from history.contract.preemptions import PREEMPTION_REPORT
 from history.contract.waits import WAITS
 from history.journal.chain import TamperingError
-from store.queries.verdicts import decisions
+from store.queries.verdicts import decisions, stored
 from store.queries.verdicts.storing import check_verdicts, store_verdicts
 from tests.support.accounts import Teams, totals
 
@@ -75,8 +76,10 @@ def test_a_stored_verdict_gives_way_to_a_later_entry_that_tells_of_its_time(new_
     scene.submit("a", 440, 3, name="unseen").admit(450, "a").write(800)
     late = [line for line in scene.lines() if line["object"]["kind"] == "Workload"][-1]
     history.load_lines([late["object"]])
+    listed = history.items(ADMISSIONS)
     assert store_verdicts(history.database, "default") == 3, "the first stands"
-    assert verdicts(history) == [each.verdict for each in reversed(history.items(ADMISSIONS))]
+    assert history.items(ADMISSIONS) == listed
+    assert verdicts(history) == [each.verdict for each in reversed(listed)]
     assert verdicts(history)[-1] != "consistent"
 
 
@@ -93,17 +96,32 @@ def test_a_stored_verdict_is_withheld_once_an_entry_of_its_time_arrives(new_hist
     assert verdicts(history) == ["consistent"] * 3 + ["violation"]
 
     check_verdicts(history.database, "default")
-    rows(history, "UPDATE verdicts SET verdict = 'consistent'")
-    with pytest.raises(TamperingError, match="the table verdicts"):
-        check_verdicts(history.database, "default")
+    for edit in (
+        "UPDATE verdicts SET verdict = 'consistent'",
+        "UPDATE judged SET admissions = preemptions",
+    ):
+        rows(history, edit)
+        with pytest.raises(TamperingError, match="the table verdicts"):
+            check_verdicts(history.database, "default")
+        rows(history, "DELETE FROM judged")
+        store_verdicts(history.database, "default")
 
 
 def test_stored_verdicts_are_those_of_the_lists(recording, monkeypatch):
     history = recording("stories-0.19")
     monkeypatch.setattr(decisions, "_AT_A_TIME", 25)
+    monkeypatch.setattr(stored, "_WORTH_A_LOOK", 1)
+    rows(history, "DELETE FROM judged")
+    admissions, report = history.items(ADMISSIONS), history.ask(PREEMPTION_REPORT)
     store_verdicts(history.database, "default")
+    with monkeypatch.context() as nothing_afresh:
+        nothing_afresh.setattr(stored, "judge_admissions", lambda reader, rows: [])
+        nothing_afresh.setattr(stored, "judge_preemptions", lambda reader, rows: [])
+        assert history.items(ADMISSIONS) == admissions
+        again = history.ask(PREEMPTION_REPORT)
+    assert (again.items, again.totals) == (report.items, report.totals)
     listed = [
-        *((each.at, "admission", each.workload.uid, each.verdict) for each in history.items(ADMISSIONS)),
+        *((each.at, "admission", each.workload.uid, each.verdict) for each in admissions),
         *(
             (each.at, "preemption", each.victim.uid, each.verdict)
             for each in history.items(PREEMPTIONS, by="kueue")
