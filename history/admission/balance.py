@@ -174,7 +174,16 @@ class Balance:
 
     def rank_with(self, node: QuotaNode, queue: QuotaNode, usage: Units, sign: int = 1) -> Rank:
         """If a queue at or below it held this much more, or less."""
-        self.charge(queue, usage, sign)
+        used, before = self._used, {}
+        for slot, units in usage.items():
+            units *= sign
+            for step in queue.steps[slot]:
+                held = used[step]
+                if step.node is node:
+                    before[step], used[step] = held, held + units
+                    break
+                if kept := step.kept:
+                    units = max(held + units, kept) - max(held, kept)
         rank = self.rank(node)
-        self.charge(queue, usage, -sign)
+        used.update(before)
         return rank

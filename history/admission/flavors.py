@@ -35,8 +35,12 @@ class Mode(IntEnum):
     FIT = 4
 
 
+# An enum's attribute takes several times as long to look up.
+NO_FIT, NO_CANDIDATES, PREEMPT, RECLAIM, FIT = Mode
+
+
 class Assignment(Struct, gc=False):
-    mode: Mode = Mode.FIT
+    mode: Mode = FIT
     # The height of the lowest subtree whose quota it fits. 0 is its own queue.
     borrowing: int = 0
     # Each demand, with what it was given of each of its resource groups.
@@ -53,7 +57,7 @@ class Assignment(Struct, gc=False):
 
     @property
     def can_go(self) -> bool:
-        return self.mode == Mode.FIT or bool(self.victims)
+        return self.mode == FIT or bool(self.victims)
 
     @property
     def grants(self) -> list[Grant]:
@@ -74,7 +78,7 @@ class _Attempt(Struct, gc=False):
     contested: Sequence[Slot] = ()
 
 
-_NO_FIT = _Attempt(Mode.NO_FIT, 0)
+_HOPELESS = _Attempt(NO_FIT, 0)
 
 
 def nominate(
@@ -85,10 +89,10 @@ def nominate(
     `skip` are flavors that an earlier attempt has passed, if the search resumes.
     """
     if info.out_of_range:
-        return Assignment(Mode.NO_FIT, obstacles=[info.out_of_range])
+        return Assignment(NO_FIT, obstacles=[info.out_of_range])
     found = _largest(snapshot, info, queue, skip)
     # Kueue settles on a flavor before it looks at topology. With no room there, it at once tries the next.
-    if not found.can_go and found.passed and any(isinstance(each, NoRoom) for each in found.obstacles):
+    if found.passed and not found.can_go and any(isinstance(each, NoRoom) for each in found.obstacles):
         later = nominate(snapshot, info, queue, {*skip, *found.passed})
         if later.can_go:
             return later
@@ -98,11 +102,15 @@ def nominate(
 
 def fits_outright(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bool:
     """Whether each of its demands, taken alone, has a flavor with enough free quota."""
-    return all(
-        any(not each.unsuitable and snapshot.balance.fits(queue, dict(each.amounts)) for each in options)
-        for demand in demands_of(snapshot, info, queue)
-        for options in demand.choices
-    )
+    fits = snapshot.balance.fits
+    for demand in demands_of(snapshot, info, queue):
+        for options in demand.choices:
+            for each in options:
+                if not each.unsuitable and fits(queue, dict(each.amounts)):
+                    break
+            else:
+                return False
+    return True
 
 
 def resumptions(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> Iterator[Assignment]:
@@ -181,18 +189,18 @@ class _Assigner:
         result = self.result
         for demand in demands_of(self.snapshot, self.info, self.queue, counts):
             self._assign(demand)
-            if result.mode == Mode.NO_FIT:
+            if result.mode == NO_FIT:
                 return result
-        wanted = searches(self.snapshot, self.info, result)
-        if result.mode == Mode.FIT and not wanted:
+        wanted = searches(self.snapshot, self.info, result) if self.snapshot.has_topologies else []
+        if result.mode == FIT and not wanted:
             return result
         replaced = self.snapshot.replaced_by(self.info)
         gone, taken = {replaced.uid} if replaced else set(), self.snapshot.taken
         if wanted:
             self._check_topology(wanted, gone)
         # If only one resource is short, the search for a flavor has already looked for victims.
-        hopeless = result.mode == Mode.NO_CANDIDATES and len(result.contested) == 1 and not wanted
-        if result.mode not in (Mode.NO_FIT, Mode.FIT) and not hopeless:
+        hopeless = result.mode == NO_CANDIDATES and len(result.contested) == 1 and not wanted
+        if result.mode not in (NO_FIT, FIT) and not hopeless:
 
             def has_room(victims: Collection[str]) -> bool:
                 return not isinstance(place(self.info, wanted, taken, {*victims, *gone}), NoRoom)
@@ -216,9 +224,9 @@ class _Assigner:
             return
         result.obstacles.append(now)
         if isinstance(place(self.info, wanted, {}), NoRoom):
-            result.mode = Mode.NO_FIT
+            result.mode = NO_FIT
         else:
-            result.mode = min(result.mode, Mode.PREEMPT)
+            result.mode = min(result.mode, PREEMPT)
             result.contested += [
                 (name, each) for grant, _, _ in wanted for each, name in grant.flavors.items()
             ]
@@ -227,7 +235,7 @@ class _Assigner:
         result = self.result
         if demand.uncovered and not self.snapshot.settings.on(switches.IGNORE_UNDECLARED):
             result.obstacles += demand.uncovered
-            result.mode = Mode.NO_FIT
+            result.mode = NO_FIT
         attempts, usage = [], result.usage
         for options in demand.choices:
             attempts.append(best := self._find_flavor(demand.name, options))
@@ -248,7 +256,7 @@ class _Assigner:
                 if not option.unsuitable and option.flavor not in self.skip and (fit := self._fit(option)):
                     self._stop_at(options, index)
                     return fit
-        best, obstacles = _NO_FIT, list[Obstacle]()
+        best, obstacles = _HOPELESS, list[Obstacle]()
         for index, option in enumerate(options):
             if option.flavor in self.skip:
                 continue
@@ -257,8 +265,8 @@ class _Assigner:
                 continue
             attempt = self._try(pod_set, option, obstacles)
             goes_on = (
-                attempt.mode < Mode.PREEMPT
-                or (attempt.mode != Mode.FIT and fungibility.past_preemption)
+                attempt.mode < PREEMPT
+                or (attempt.mode != FIT and fungibility.past_preemption)
                 or (attempt.borrowing and fungibility.past_borrowing)
             )
             if not goes_on or self._merit(attempt) > self._merit(best):
@@ -266,7 +274,7 @@ class _Assigner:
             if not goes_on:
                 self._stop_at(options, index)
                 break
-        if best.mode != Mode.FIT:
+        if best.mode != FIT:
             self.result.obstacles += obstacles
         return best
 
@@ -276,22 +284,21 @@ class _Assigner:
 
     def _fit(self, option: Option) -> _Attempt | None:
         balance, queue, usage, borrowing = self.snapshot.balance, self.queue, self.result.usage, 0
+        highest = queue.root.height
         for slot, units in option.amounts:
-            units += usage.get(slot, 0)
+            if usage:
+                units += usage.get(slot, 0)
             if units > 0 and units > balance.headroom(queue, slot):
                 return None
-            if (
-                borrowing < queue.root.height
-                and (height := balance.borrowing(queue, slot, units)) > borrowing
-            ):
+            if borrowing < highest and (height := balance.borrowing(queue, slot, units)) > borrowing:
                 borrowing = height
-        return _Attempt(Mode.FIT, borrowing, option.amounts)
+        return _Attempt(FIT, borrowing, option.amounts)
 
     def _merit(self, attempt: _Attempt) -> tuple[int, int, int]:
         mode, borrowing = attempt.mode, attempt.borrowing if attempt.mode else 0
         if self.prefers_preemption:
-            return min(mode, Mode.PREEMPT), -borrowing, mode
-        return min(mode, Mode.PREEMPT), mode, -borrowing
+            return min(mode, PREEMPT), -borrowing, mode
+        return min(mode, PREEMPT), mode, -borrowing
 
     def _try(self, pod_set: str, option: Option, obstacles: list[Obstacle]) -> _Attempt:
         """A flavor is as good as its worst resource."""
@@ -302,7 +309,7 @@ class _Assigner:
             units += self.result.usage.get(slot, 0)
             available = balance.available_units(queue, slot)
             if units <= available:
-                attempts.append(_Attempt(Mode.FIT, balance.borrowing(queue, slot, units)))
+                attempts.append(_Attempt(FIT, balance.borrowing(queue, slot, units)))
                 continue
             request, capacity = from_units(resource, units), balance.tree.capacity_units(queue, slot)
             may_preempt = units <= capacity and self._may_preempt(slot, units)
@@ -316,7 +323,7 @@ class _Assigner:
                 )
             short[slot] = units if may_preempt else None
         if None in short.values():
-            return _NO_FIT
+            return _HOPELESS
         attempts += [self._simulate_preemption(slot, units or 0) for slot, units in short.items()]
         worst = min(attempts, key=self._merit)
         return _Attempt(worst.mode, max(each.borrowing for each in attempts), option.amounts, list(short))
@@ -338,12 +345,12 @@ class _Assigner:
         if not (victims := find_victims(snapshot, self.info, queue, {slot: units}, (slot,))):
             borrowing = balance.borrowing(queue, slot, units)
             if len(queue.groups[slot[1]].flavors) == 1 or snapshot.settings.on(switches.FLAVOR_NEEDS_VICTIMS):
-                return _Attempt(Mode.NO_CANDIDATES, borrowing)
+                return _Attempt(NO_CANDIDATES, borrowing)
             # Older releases settle on such a flavor, even if a later one has victims.
-            return _Attempt(Mode.PREEMPT if borrowing else Mode.RECLAIM, borrowing)
+            return _Attempt(PREEMPT if borrowing else RECLAIM, borrowing)
         balance = balance.copy()
         for victim in victims:
             if held := snapshot.workloads[victim.uid].reservation:
                 balance.add_units(snapshot.tree.queues[victim.queue], slot, -held.usage[slot])
-        mode = Mode.PREEMPT if any(each.queue == queue.name for each in victims) else Mode.RECLAIM
+        mode = PREEMPT if any(each.queue == queue.name for each in victims) else RECLAIM
         return _Attempt(mode, balance.borrowing(queue, slot, units))

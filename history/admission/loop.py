@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from history.admission import settings as switches
 from history.admission.configuration import Configuration
 from history.admission.flavors import Assignment, fits_outright, nominate
-from history.admission.lines import Line, Need
+from history.admission.lines import Line, Need, Shelf
 from history.admission.reach import Reach
 from history.admission.scheduler import Entry, carry_out, decide
 from history.admission.snapshot import Generation, Snapshot
@@ -100,19 +100,19 @@ class LiveSnapshot(Snapshot):
         self, queue: QuotaNode, waiting: Line, reach: Reach, head: WorkloadInfo | None
     ) -> WorkloadInfo | None:
         """The head, or else the first of those ahead of it whose need may be met by now."""
-        hopeful = []
+        hopeful: Shelf = []
         for need, shelf in list(waiting.needy.items()):
             if not shelf:
                 del waiting.needy[need]
-            elif reach.may_meet(need):
-                hopeful.append(shelf[0])
+            # Shelves are in the order of the line, but for usage.
+            elif queue.shares_by_usage:
+                hopeful += shelf[:1] if reach.may_meet(need) else ()
+            elif (not hopeful or shelf[0] < hopeful[0]) and reach.may_meet(need):
+                hopeful = shelf[:1]
         if not hopeful:
             waiting.is_woken = False
             return head
-        # Shelves are in the order of the line, but for usage.
-        rivals = [
-            self.workloads[front[2]] for front in (hopeful if queue.shares_by_usage else [min(hopeful)])
-        ]
+        rivals = [self.workloads[front[2]] for front in hopeful]
         first = (
             self.in_order(queue, [*rivals, head] if head else rivals)[0] if head or rivals[1:] else rivals[0]
         )

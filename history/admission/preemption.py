@@ -140,6 +140,9 @@ class _Search:
         self.priority, self.queue, self.usage = info.priority, queue, usage
         self.contested, self.has_room = contested, has_room
         self.removed: list[tuple[_Candidate, str]] = []
+        # Under fair sharing. A victim changes only those of its own queue and of the cohorts above that.
+        self._ranks: dict[QuotaNode, Rank] = {}
+        self._borrowing: dict[QuotaNode, bool] = {}
 
     def _fits(self, *, borrowing: bool = True) -> bool:
         balance, queue = self.balance, self.queue
@@ -242,6 +245,9 @@ class _Search:
 
     def _suffices(self, candidate: _Candidate, reason: str) -> bool:
         self._remove(candidate, reason)
+        for node in candidate.queue.lineage:
+            self._ranks.pop(node, None)
+            self._borrowing.pop(node, None)
         self.balance.charge(self.queue, self.usage, -1)
         if self._fits():
             self._fill_back()
@@ -249,10 +255,23 @@ class _Search:
         self.balance.charge(self.queue, self.usage)
         return False
 
+    def _rank(self, node: QuotaNode) -> Rank:
+        if node not in self._ranks:
+            self._ranks[node] = self.balance.rank(node)
+        return self._ranks[node]
+
+    def _borrows_on_its_side(self, queue: QuotaNode) -> bool:
+        for node in queue.side_towards(self.queue):
+            if node not in self._borrowing:
+                self._borrowing[node] = self.balance.borrows(node, node.slots)
+            if not self._borrowing[node]:
+                return False
+        return True
+
     def _fairness(self, strategy: str, queue: QuotaNode) -> Callable[[_Candidate], bool]:
         """Tests the queue's candidates, for as long as the balance stays as it is."""
         balance, theirs = self.balance, queue.side_towards(self.queue)[-1]
-        ours, initial = balance.rank(self.queue.side_towards(queue)[-1]), balance.rank(theirs)
+        ours, initial = self._rank(self.queue.side_towards(queue)[-1]), self._rank(theirs)
 
         def is_fair(candidate: _Candidate) -> bool:
             # Without the victim, its side's share can only be lower.
@@ -270,10 +289,7 @@ class _Search:
         for each in candidates:
             left[each.queue].append(each)
         while queues := [
-            queue
-            for queue, waiting in left.items()
-            if waiting
-            and all(self.balance.borrows(node, node.slots) for node in queue.side_towards(self.queue))
+            queue for queue, waiting in left.items() if waiting and self._borrows_on_its_side(queue)
         ]:
             # At equal shares a cohort goes first, and of two queues the one with the better candidate.
             queues.sort(key=lambda queue: left[queue][0].order)
@@ -281,6 +297,6 @@ class _Search:
             while len(queues) > 1:
                 depth += 1
                 sides = [queue.lineage[-depth] for queue in queues]
-                highest = max(sides, key=lambda side: (self.balance.rank(side), side.kind == "Cohort"))
+                highest = max(sides, key=lambda side: (self._rank(side), side.kind == "Cohort"))
                 queues = [queue for queue, side in zip(queues, sides, strict=True) if side is highest]
             yield queues[0], left[queues[0]]

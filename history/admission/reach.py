@@ -7,6 +7,8 @@ It is only an upper bound on what `nominate` allows, and a property test holds i
 from collections.abc import Iterable, Mapping
 from math import inf
 
+from msgspec import Struct
+
 from history.admission import settings as switches
 from history.admission.demands import demands_of
 from history.admission.lines import Need
@@ -26,17 +28,23 @@ def held_by_priority(holders: Iterable[WorkloadInfo]) -> dict[int, dict[Slot, in
     return found
 
 
+class _Known(Struct, gc=False):
+    """Of one flavor and resource."""
+
+    available: int
+    # What it may get with no victim in its own queue, and the most that it may preempt for.
+    bounds: tuple[float, float] | None = None
+    # By the preemptor's priority.
+    preemptible: dict[int, int] = {}
+
+
 class Reach:
     """For one ClusterQueue, until a reservation changes."""
 
     def __init__(self, snapshot: Snapshot, queue: QuotaNode, held: Mapping[int, Units]) -> None:
         """`held` is what the queue's Workloads of each priority hold."""
         self._snapshot, self._queue, self._held = snapshot, queue, held
-        # By priority and slot.
-        self._limits: dict[tuple[int, Slot], float] = {}
-        self._available: dict[Slot, int] = {}
-        # What it may get with no victim in its own queue, and the most that it may preempt for.
-        self._bounds: dict[Slot, tuple[float, float]] = {}
+        self._slots: dict[Slot, _Known] = {}
 
     def may_meet(self, need: Need) -> bool:
         for slot, units in need.amounts:  # noqa: SIM110
@@ -68,15 +76,18 @@ class Reach:
         return None
 
     def _may_get(self, priority: int, slot: Slot, units: int) -> bool:
-        if (limit := self._limits.get((priority, slot))) is None:
-            if (available := self._available.get(slot)) is None:
-                available = self._available[slot] = self._snapshot.balance.headroom(self._queue, slot)
-            if units <= available:
-                return True
-            base, most = self._bounds.get(slot) or self._work_out(slot, available)
-            by_preempting = most if most <= base else min(most, base + self._preemptible(priority, slot))
-            limit = self._limits[priority, slot] = max(0, available, by_preempting)
-        return units <= limit
+        if (known := self._slots.get(slot)) is None:
+            known = self._slots[slot] = _Known(self._snapshot.balance.headroom(self._queue, slot))
+        if units <= known.available or units <= 0:
+            return True
+        if known.bounds is None:
+            known.bounds = self._work_out(slot, known.available)
+        base, most = known.bounds
+        if units > most or units <= base:
+            return units <= most
+        if (held := known.preemptible.get(priority)) is None:
+            held = known.preemptible[priority] = self._preemptible(priority, slot)
+        return units <= base + held
 
     def _preemptible(self, priority: int, slot: Slot) -> int:
         """What those hold whom it may preempt in its own queue."""
@@ -91,8 +102,8 @@ class Reach:
         policy, own = queue.policy, queue.steps[slot][0]
         rooms = balance.rooms(queue, slot)
         # In its own quota or that of a cohort below the root, it can claim back what others have borrowed.
-        entitled = max(rooms[:-1] or rooms)
-        most: float = balance.tree.capacity_units(queue, slot)
+        entitled = rooms[0] if len(rooms) < 3 else max(rooms[:-1])
+        most: float = own.capacity
         base: float = available
         reclaims = policy.reclaim_within_cohort != NEVER_PREEMPT
         if reclaims and on(switches.FAIR_SHARING):
@@ -104,8 +115,7 @@ class Reach:
             most = min(most, max(own.total, entitled))
         if queue.parent:
             base = min(base, rooms[0] + own.ceiling - own.total)
-        bounds = self._bounds[slot] = base, most
-        return bounds
+        return base, most
 
     def _by_shares(self, slot: Slot, rooms: list[int]) -> list[float]:
         """At each level, how much more its side can take before its share is above all of its rivals'."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from history.admission import settings as switches
 from history.admission.balance import Balance
-from history.admission.flavors import Assignment, Mode, nominate, place, searches
+from history.admission.flavors import NO_FIT, Assignment, nominate, place, searches
 from history.admission.results import NoRoom
 from history.admission.snapshot import Snapshot, rooms_of
 from history.admission.topology import Leaf, Room
@@ -56,7 +56,7 @@ def decide(snapshot: Snapshot, entries: list[Entry]) -> list[Entry]:
         assignment, state.is_last = entry.assignment, len(decided) + 1 == len(entries)
         if halted:
             entry.decision = "blocked"
-        elif assignment.mode == Mode.NO_FIT:
+        elif assignment.mode == NO_FIT:
             entry.decision = "no-fit"
         # 4. A head with no victims keeps capacity, unless it can always reclaim it.
         elif not assignment.can_go:
@@ -141,11 +141,11 @@ class _Cycle:
 
     def still_fits(self, entry: Entry) -> bool:
         snapshot, assignment = self.snapshot, entry.assignment
-        own = {each.uid for each in assignment.victims}
-        if own & self.victims:
-            return False
         if not self.has_claims and not snapshot.has_topologies:
             return True
+        own = {each.uid for each in assignment.victims} if assignment.victims else set()
+        if own & self.victims:
+            return False
         gone = own | self.victims
         balance = self.balance.copy() if gone else self.balance
         for uid in gone:
@@ -183,10 +183,10 @@ def _in_order(snapshot: Snapshot, balance: Balance, entries: list[Entry]) -> Ite
         yield from entries
         return
     # Those that cannot fit claim nothing, so their place does not matter.
-    yield from (each for each in entries if each.assignment.mode == Mode.NO_FIT)
+    yield from (each for each in entries if each.assignment.mode == NO_FIT)
     trees: dict[QuotaNode, list[Entry]] = {}
     for entry in entries:
-        if entry.assignment.mode != Mode.NO_FIT:
+        if entry.assignment.mode != NO_FIT:
             trees.setdefault(entry.queue.root, []).append(entry)
     for root, rivals in trees.items():
         if len(rivals) == 1:
