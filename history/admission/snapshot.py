@@ -167,12 +167,19 @@ class Snapshot:
         twin = object.__new__(Snapshot)
         vars(twin).update(vars(self))
         twin.workloads, twin._in_line = self.workloads.copy(), self._in_line.copy()
-        twin.holders = defaultdict(dict, {name: each.copy() for name, each in self.holders.items()})
         twin.lines = defaultdict(Line, {name: each.still() for name, each in self.lines.items()})
         memo = self.generation.memo
         if "still" not in memo:
-            memo["still"] = self.balance.copy(), self.nodes.copy(), self.taken.copy(), self.samples.copy(), {}
-        twin.balance, twin.nodes, twin.taken, twin.samples, twin._usages = memo["still"]
+            holders = defaultdict(dict, {name: each.copy() for name, each in self.holders.items()})
+            memo["still"] = (
+                holders,
+                self.balance.copy(),
+                self.nodes.copy(),
+                {**self.taken},
+                {**self.samples},
+                {},
+            )
+        twin.holders, twin.balance, twin.nodes, twin.taken, twin.samples, twin._usages = memo["still"]
         twin.not_ready = self.not_ready.copy()
         return twin
 

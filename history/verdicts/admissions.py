@@ -70,14 +70,12 @@ def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Findin
     # What fits beside all that is held needs no look at who was leaving.
     if any(each.tree is last.tree for each in case.setups) and last.balance.fits(queue, usage):
         return _fitted(case, queue)
-    others, replaced = last.balance.copy(), last.replaced_by(info)
+    others, replaced, overtaken = last.balance.copy(), last.replaced_by(info), case.overtaken()
     for node in queue.root.queues:
         for each in last.holders[node.name].values():
             # Within a cycle, Kueue counts on victims being gone.
             held = each.reservation
-            if held and (
-                held.evicted or each is replaced or each.uid == info.uid or each.uid in case.overtaken
-            ):
+            if held and (held.evicted or each is replaced or each.uid == info.uid or each.uid in overtaken):
                 others.charge(node, held.usage, -1)
     # A slice needs room only for what it adds.
     kept = replaced.reservation.usage if replaced and replaced.reservation else {}

@@ -5,7 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from history.admission.snapshot import Snapshot
+from history.admission.sweep import Step
 from history.admission.workloads import WorkloadInfo
+from history.journal.observations import version_of
 from history.kubernetes.objects import Workload
 from history.verdicts.case import Setup, Watched
 
@@ -20,9 +22,14 @@ class Reserved(NamedTuple):
     after: Sequence[Snapshot]
     # Workloads whose reservations were written just after, and so may have been decided before.
     following: frozenset[str]
-    # Workloads with a change that was seen just after, but was made before.
-    overtaken: frozenset[str]
+    # The changes to Workloads that were seen just after.
+    next_steps: Sequence[Step]
     setups: Sequence[Setup]
     watched: Watched
     # Otherwise it has only the last state before, which can acquit but not convict.
     whole: bool
+
+    def overtaken(self) -> set[str]:
+        """Workloads with a change that was seen just after, but was made before."""
+        version = version_of(self.workload)
+        return {uid for _, uid, state in self.next_steps if state and version_of(state) < version}

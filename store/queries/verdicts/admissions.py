@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar
 from history.admission.decisions import Change, Recent, changes_of
 from history.admission.snapshot import Snapshot
 from history.admission.sweep import Step
-from history.journal.observations import version_of
 from history.verdicts.admissions import judge_admission
 from history.verdicts.case import LAG, LEAD
 from history.verdicts.reserved import Reserved
@@ -106,7 +105,7 @@ class _Evidence:
     def _judge(
         self, write: Change, since: datetime, states: Sequence[Snapshot], *, whole: bool = True
     ) -> Judgement:
-        at, steps, version = write.at, self._sweep.steps, version_of(write.after)
+        at = write.at
         window = since.timestamp(), at.timestamp()
         before = [each for each in states if each.at < at]
         case = Reserved(
@@ -116,7 +115,7 @@ class _Evidence:
             before,
             [each for each in states if each.at >= at],
             frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
-            frozenset(uid for _, uid, state in _soon(steps, at) if state and version_of(state) < version),
+            _soon(self._sweep.steps, at),
             list(self._past.setups(*window)),
             self._past.watched(*window, [write.after.metadata.namespace]),
             whole,
