@@ -49,7 +49,7 @@ _ROWS = " UNION ALL ".join(
 # From each edge to the next: how the set of open rows changed, and what began or ended when.
 _TURNS = f"""
     SELECT width_bucket(at, %(edges)s::timestamptz[]) AS place, sum(sign * what) AS opened,
-           sum(hashint8extended(what + sign, timestamp_hash_extended(at AT TIME ZONE 'UTC', 0))) AS timed
+           sum(hashfloat8extended(date_part('epoch', at), what + sign)) AS timed
     FROM ({_ROWS}) found, LATERAL (VALUES (since, 1), (until, -1)) AS turn (at, sign)
     WHERE at IS NOT NULL GROUP BY 1"""
 
