@@ -354,8 +354,10 @@ judged = Table(
     "judged",
     metadata,
     *columns(Time, "started_at", "ended_at"),
-    *columns(BigInteger, "position", "fingerprint"),
+    *columns(BigInteger, "position", "fingerprint", "coverage"),
     *columns(String, "cluster"),
+    # The details of its verdicts. Postgres compresses them well, as they are together.
+    *columns(LargeBinary, "admissions", "preemptions"),
 )
 
 WORKLOAD_PARTS = (attempts, phases, waits, charges, unknown_charges)
