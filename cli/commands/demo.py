@@ -12,7 +12,7 @@ import click
 
 from api import server
 from api.service import Service
-from cli.commands.judge import judge_if_few
+from cli.commands.judge import judge_the_new
 from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching
 from cli.wiring.logs import Logs
 from cli.wiring.options import option
@@ -72,7 +72,7 @@ def demo(listen: str | None, auth: str | None) -> None:
             shutil.copy(sample, folder)
         for path in (_SAMPLES / "apiserver-audit.jsonl.xz", _DATA / "watch.jsonl.xz"):
             import_file(database, "default", path, Rules())
-        judge_if_few(database)
+        judge_the_new(database)
         service = Service(database)
         listening = Listening(auth=auth, rates=(_SAMPLES / "rates.csv").read_text())
         task = listening.task(listener, service, Watching())
