@@ -12,7 +12,6 @@ import click
 
 from api import server
 from api.service import Service
-from cli.commands.judge import judge_the_new
 from cli.commands.serving import DEFAULT_ADDRESS, Listening, Watching
 from cli.wiring.logs import Logs
 from cli.wiring.options import option
@@ -20,6 +19,7 @@ from cli.wiring.running import run_until_stopped
 from cli.wiring.storage import Storage
 from history.kubernetes.rules import Rules
 from ingest.files import import_file
+from store.queries.verdicts.storing import store_all_verdicts
 
 _DATA = Path(__file__).parent.parent / "demo_data"
 _SAMPLES = _DATA / "samples"
@@ -72,7 +72,7 @@ def demo(listen: str | None, auth: str | None) -> None:
             shutil.copy(sample, folder)
         for path in (_SAMPLES / "apiserver-audit.jsonl.xz", _DATA / "watch.jsonl.xz"):
             import_file(database, "default", path, Rules())
-        judge_the_new(database)
+        store_all_verdicts(database, None)
         service = Service(database)
         listening = Listening(auth=auth, rates=(_SAMPLES / "rates.csv").read_text())
         task = listening.task(listener, service, Watching())

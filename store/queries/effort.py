@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -60,4 +61,9 @@ def _help(tasks: Sequence[Callable[[Advance], T]], receiver: Connection, sender:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Or else it would wait on its own end of the pipe, should the first process be killed.
     receiver.close()
-    sender.send([task(lambda _: None) for task in tasks])
+    sender.send([task(_end_if_left_alone) for task in tasks])
+
+
+def _end_if_left_alone(done: int) -> None:
+    if (first := multiprocessing.parent_process()) and not first.is_alive():
+        sys.exit()

@@ -98,11 +98,9 @@ def _judge(database: Database, cluster: str, periods: list[Period], progress: Pr
         own = [(since, min(until, middle)) for since, until in periods]
         return _store(database, cluster, own, lambda done: progress(2 * done))
 
-    def later(_: object) -> int:
+    def later(advance: Progress) -> int:
         with closing(Database(database.url)) as own:
-            return _store(
-                own, cluster, [(max(since, middle), until) for since, until in periods], lambda _: None
-            )
+            return _store(own, cluster, [(max(since, middle), until) for since, until in periods], advance)
 
     return sum(carry_out([earlier, later], lambda _: None))
 
