@@ -56,10 +56,10 @@ class Span(Kept, tag="span", tag_field="shape"):
     filtered: bool = False
     # The one namespace that it holds for, if that was watched by itself.
     namespace: str = ""
-    # It says the opposite: the namespace was to be watched then, and could not be.
+    # The span says the opposite: the namespace was to be watched then, and could not be.
     missed: bool = False
-    # With `missed` and no `namespace`: all that this filter does not let in were left out. It stands beside
-    # a filtered span and not in it, since a tenant's export has that one. See history.journal.filters.
+    # With `missed` and no `namespace`: the namespaces that this filter does not let in were left out. The
+    # filter has a span of its own, since the filtered span goes into tenants' exports and the filter must not.
     namespace_filter: str = ""
 
 
@@ -89,7 +89,7 @@ class Observation(Kept):
 
     @property
     def rank(self) -> tuple[int, datetime]:
-        """Of two sightings of one change, the lower rank tells best when it happened."""
+        """Of two observations of one change, the lower rank tells best when it happened."""
         return _TRUST[self.source], self.observed_at
 
 
@@ -121,9 +121,9 @@ def _usable(text: str) -> str:
 
 
 def change_id(observation: Observation) -> str:
-    """The same for every sighting of one change to a subject, whatever the source."""
+    """The same for every observation of one change to a subject, whatever the source."""
     if observation.set_aside:
-        # It must not stand in the way of a sighting that is rightly dated.
+        # It must not stand in the way of an observation that is rightly dated.
         return f"{change_id(replace(observation, set_aside=False))} set aside"
     seen = observation.object
     if isinstance(seen, Event):
@@ -141,12 +141,8 @@ def change_id(observation: Observation) -> str:
     if isinstance(seen, Span):
         period = f"{seen.start.timestamp()} {seen.end.timestamp()}"
         notes = "filtered" if seen.filtered else "", seen.namespace, "(missed)" if seen.missed else ""
-        return " ".join(
-            [
-                f"span {observation.source} {seen.kinds} {period}",
-                *filter(None, (*notes, seen.namespace_filter)),
-            ]
-        )
+        words = f"span {observation.source} {seen.kinds} {period}", *notes, seen.namespace_filter
+        return " ".join(filter(None, words))
     return f"pruning {seen.positions_digest}"
 
 
