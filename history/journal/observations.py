@@ -59,7 +59,7 @@ class Span(Kept, tag="span", tag_field="shape"):
     # The span says the opposite: the namespace was to be watched then, and could not be.
     missed: bool = False
     # With `missed` and no `namespace`: the namespaces that this filter does not let in were left out. The
-    # filter has a span of its own, since the filtered span goes into tenants' exports and the filter must not.
+    # filter has a span of its own, since tenants' exports hold the filtered span but not the filter.
     namespace_filter: str = ""
 
 
