@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.access import guarded
@@ -62,6 +63,7 @@ def test_a_time_typed_as_the_timeline_shows_it_includes_its_event(browser, url, 
         expect(page.locator("tr[aria-current]").first).to_contain_text("10:54:17")
 
 
+@pytest.mark.thorough
 def test_on_a_phone_the_filters_unfold_and_go_with_the_name(browser, url):
     with visiting(browser, url, viewport={"width": 375, "height": 700}) as page:
         page.goto("/")
