@@ -31,7 +31,7 @@ class Grid:
         """`read` is called once for all revisions that differ only in their times."""
         values = np.zeros(len(self.revisions) + 1)
         values[self._unlike] = [read(self.revisions[number]) for number in self._unlike]
-        return values[self._like].repeat(self._runs)
+        return np.repeat(values.take(self._like), self._runs)
 
     def revision_at(self, time: int) -> PlacedRevision:
         return self.revisions[int(np.searchsorted(self._starts, time, "right")) - 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
@@ -54,4 +55,5 @@ def revisions_during(
 
 def revisions_where(reader: Reader, *conditions: ColumnElement[bool]) -> list[Revision]:
     """Oldest first."""
-    return [Revision(*row) for row in reader.rows(_OLDEST_FIRST.where(*conditions))]
+    rows: Iterable[Any] = reader.rows(_OLDEST_FIRST.where(*conditions))
+    return [Revision(*row) for row in rows]

@@ -81,7 +81,9 @@ class ChargesReport:
             check_rows(len(found) if len(found) > most else 0)
             return found
 
-        rows = self._by_ending(statement, read) if endings else [(*row, "", "") for row in read(statement)]
+        rows: list[Any] = (
+            self._by_ending(statement, read) if endings else [(*row, "", "") for row in read(statement)]
+        )
         rows.sort(key=lambda row: row[1:5])
         groups = [Group(Quota(*row[1:5]), (*row[5:-2], row[4]), *row[-2:]) for row in rows]
         strings = [row[0] for row in rows]
