@@ -30,6 +30,10 @@ class Rules:
             kind.name, LEADER_LEASE
         )
 
+    def holds_settings(self, kind: Kind, namespace: str, name: str) -> bool:
+        """Whether this Deployment, ConfigMap or Lease is Kueue's own."""
+        return (namespace, name) == (self.kueue_namespace, self.settings_name(kind))
+
     @property
     def filters_namespaces(self) -> bool:
         return bool(self.only_namespaces or self.exclude_namespaces)

@@ -13,11 +13,10 @@ from itertools import chain
 from typing import Any, BinaryIO, cast
 
 from history.errors import HistoryError
+from ingest.files.buffer import ReadBuffer
 from ingest.files.records import TOO_MUCH, too_many_values
-from ingest.files.window import Window
 
 _CHUNK = 2**17
-_LONGEST_MAGIC = 6
 _DECOMPRESSORS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
@@ -34,46 +33,38 @@ class BrokenStreamError(HistoryError):
 
 
 class _Counted(io.RawIOBase):
-    """Reports progress, and lets us see the magic bytes even of a pipe that gives them one at a time."""
-
     def __init__(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
         self._file, self._advance = cast("io.BufferedIOBase", file), advance
-        self.unread = file.read(_LONGEST_MAGIC)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.unread or self._file.read1(len(buffer))
-        data, self.unread = data[: len(buffer)], data[len(buffer) :]
-        buffer[: len(data)] = data
-        self._advance(len(data))
-        return len(data)
+        self._advance(size := self._file.readinto1(buffer))
+        return size
 
 
 def decoded_lines(file: BinaryIO) -> Iterator[bytes]:
-    """Without their ends."""
-    return (line.rstrip(b"\r\n") for line in bounded_lines(Window(utf8_chunks(file, lambda _: None))))
+    """The lines of an export or of checkpoints, without their ends."""
+    return (line.rstrip(b"\r\n") for line in bounded_lines(ReadBuffer(utf8_chunks(file))))
 
 
-def bounded_lines(window: Window) -> Iterator[bytes]:
-    """Of a file in which no line can be left out."""
-    for _, line in window.lines():
+def bounded_lines(buffer: ReadBuffer) -> Iterator[bytes]:
+    """For a file in which no line can be left out: one that holds too much ends the reading."""
+    for _, line in buffer.lines():
         if too_many_values(line):
             raise BrokenStreamError(f"{TOO_MUCH}, and nothing after it can be checked")
         yield line
 
 
-def utf8_chunks(file: BinaryIO, advance: Callable[[int], None]) -> Generator[bytes, None, None]:
+def utf8_chunks(
+    file: BinaryIO, advance: Callable[[int], None] = lambda _: None
+) -> Generator[bytes, None, None]:
     """`advance` is told how many more of the file's own bytes were read."""
     try:
-        counted = _Counted(file, advance)
-        stream: io.BufferedIOBase = io.BufferedReader(counted, _CHUNK)
-        for magic, decompress in _DECOMPRESSORS.items():
-            if counted.unread.startswith(magic):
-                stream = decompress(stream)
-                break
-        with stream:
+        stored = io.BufferedReader(_Counted(file, advance), _CHUNK)
+        opened = (each(stored) for magic, each in _DECOMPRESSORS.items() if stored.peek().startswith(magic))
+        with next(opened, stored) as stream:
             yield from _as_utf8(stream.read(4), iter(partial(stream.read1, _CHUNK), b""))
     except EOFError:
         raise BrokenStreamError("the compressed file is cut short here") from None
@@ -84,10 +75,9 @@ def utf8_chunks(file: BinaryIO, advance: Callable[[int], None]) -> Generator[byt
 
 def _as_utf8(start: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
     encoding = json.detect_encoding(start)
+    # A log that was rotated by truncation begins with NULs, which would pass for UTF-32.
     if encoding.startswith("utf-8") or not any(start):
-        yield from chain([start.removeprefix(codecs.BOM_UTF8)], rest)
-        return
+        return chain([start.removeprefix(codecs.BOM_UTF8)], rest)
     # A broken character passes, to be reported with the record that it is in.
-    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass")
-    for chunk in chain([start], rest):
-        yield decoder.decode(chunk).encode(errors="surrogatepass")
+    texts = codecs.iterdecode(chain([start], rest), encoding, "surrogatepass")
+    return (text.encode(errors="surrogatepass") for text in texts)

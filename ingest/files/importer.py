@@ -11,7 +11,8 @@ from history.journal.epochs import Restore
 from history.journal.observations import Observation, Span
 from history.kubernetes.rules import Rules
 from history.kubernetes.trimming.trimmer import Trimmer
-from ingest.files.committing.batches import Batches, Rejection
+from ingest.files.batches import Batches, Rejection
+from ingest.files.buffer import ReadBuffer
 from ingest.files.cutting.formats import ADVICE, format_of, pieces
 from ingest.files.decoding import BrokenStreamError, RefusedFileError, bounded_lines, utf8_chunks
 from ingest.files.interpreting.clock import Clock, Misdated
@@ -20,7 +21,6 @@ from ingest.files.interpreting.epochs import FileEpochs
 from ingest.files.interpreting.exports import read_export
 from ingest.files.interpreting.interpreter import ForeignRecordError, Interpreter
 from ingest.files.records import Damage, DamagedRecordError, ListEdge, Noise, Record, WatchLine
-from ingest.files.window import Window
 from store.postgres.database import Database
 from store.recording.recorded import covered_until, recorded_restores
 from store.recording.recorder import record
@@ -42,7 +42,7 @@ class Import:
         self.skipped = self.damaged = 0
         self.format = ""
         self.clock = Clock()
-        # Those of which the file's coverage is of only some namespaces.
+        # The kinds that the file covers in only some namespaces.
         self.filtered_kinds: list[str] = []
         self._database, self._cluster, self._report = database, cluster, report
         self._trimmer = Trimmer(rules)
@@ -52,7 +52,7 @@ class Import:
         self._epochs = FileEpochs(self._batches.add, *known, self._restored)
         self._list_dating = ListDating(self._epochs.add, self.clock)
         self._exported_spans: list[Observation] = []
-        # Until a record is recognised: those that were not.
+        # The records of no known sort that the file begins with. None once one is recognised.
         self._foreign: list[Damage] | None = []
 
     @property
@@ -69,22 +69,22 @@ class Import:
         On Ctrl-C, or where an export's chain breaks, it commits what it has read and then raises.
         """
         with closing(self._batches), closing(utf8_chunks(file, advance)) as chunks:
-            window = Window(chunks)
+            buffer = ReadBuffer(chunks)
             try:
-                self._read(window)
+                self._read(buffer)
             except BrokenStreamError as error:
-                self._damage(Damage(window.line, str(error)))
+                self._damage(Damage(buffer.line, str(error)))
             except (KeyboardInterrupt, TamperingError):
                 self._commit()
                 raise
             self._commit()
 
-    def _read(self, window: Window) -> None:
-        self.format = format_of(window)
+    def _read(self, buffer: ReadBuffer) -> None:
+        self.format = format_of(buffer)
         if self.format == "export":
-            self._read_export(window)
+            self._read_export(buffer)
         elif self.format != "empty":
-            for piece in pieces(window, self.format):
+            for piece in pieces(buffer, self.format):
                 if isinstance(piece, (WatchLine, Record)):
                     self._read_record(piece)
                 elif isinstance(piece, ListEdge):
@@ -96,14 +96,14 @@ class Import:
         if self._foreign:
             raise _foreign_file()
 
-    def _read_export(self, window: Window) -> None:
-        for observation in read_export(bounded_lines(window), self._trimmer):
+    def _read_export(self, buffer: ReadBuffer) -> None:
+        for observation in read_export(bounded_lines(buffer), self._trimmer):
             if self.clock.is_ahead(observation.observed_at):
-                self.clock.note(Misdated(window.line - 1, observation.observed_at, "set aside"))
+                self.clock.note(Misdated(buffer.line - 1, observation.observed_at, "set aside"))
             if isinstance(observation.object, Span):
                 self._exported_spans.append(observation)
             else:
-                self._batches.add(window.line - 1, observation)
+                self._batches.add(buffer.line - 1, observation)
 
     def _read_record(self, piece: Record | WatchLine) -> None:
         try:
@@ -158,6 +158,7 @@ class Import:
         try:
             self._report(damage)
         except HistoryError as error:
+            # For the traceback, if `report` stops at the first damage.
             raise error from rejection.cause
 
     def _commit(self) -> None:
@@ -165,7 +166,9 @@ class Import:
         self._epochs.finish()
         self._batches.flush()
         # Last, so that no time is vouched for before its changes are in.
-        if spans := self._exported_spans or self._interpreter.coverage.spans():
+        spans = self._exported_spans or self._interpreter.coverage.spans()
+        # An export does not say which of its spans an entry that was left out belongs to.
+        if spans and not (self.format == "export" and self.damaged):
             record(self._database, self._cluster, spans)
             covered = (each.object for each in spans if isinstance(each.object, Span))
             self.filtered_kinds = sorted({kind for span in covered if span.filtered for kind in span.kinds})

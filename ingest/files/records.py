@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import Raw, field
@@ -24,8 +24,10 @@ TOO_LARGE = "the record is larger than 16 MiB"
 TOO_MUCH = "the record holds more than an API server can store"
 TOO_DEEP = f"the record is nested more than {DEEPEST_RECORD} deep"
 
-WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
+CHANGE_TYPES = get_args(ChangeType)
+_WATCH_TYPES = (*CHANGE_TYPES, "BOOKMARK", "ERROR")
 
+# A record with no more arrays than this, and few enough objects, cannot be too deep.
 _FEW_ARRAYS = 25
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
@@ -56,7 +58,7 @@ class Outline(Kept):
 
     @property
     def is_watch_event(self) -> bool:
-        return bool(self.object) and self.type in WATCH_TYPES
+        return bool(self.object) and self.type in _WATCH_TYPES
 
     @property
     def is_known(self) -> bool:
@@ -82,8 +84,8 @@ class WatchLine(msgspec.Struct, gc=False):
     type: ChangeType
     kind: Kind
     api_version: str
-    # Not yet trimmed.
-    object: Kept
+    # Not yet trimmed. Raw for a kind that has no form to be decoded as.
+    object: Kept | Raw
     observed_at: datetime | None
 
 
@@ -148,7 +150,7 @@ def _outside_strings(text: bytes, table: bytes | None, dropped: bytes) -> bytes:
 
 
 def too_deep(text: bytes) -> bool:
-    """Every step runs in C, and each is slower and needed more seldom than the one before."""
+    """Counts brackets in three ways, each slower and more exact than the one before."""
     if not (_has_more(text, b"{", DEEPEST_RECORD - _FEW_ARRAYS) or _has_more(text, b"[", _FEW_ARRAYS)):
         return False
     brackets = text.translate(_STEPS, _NOT_STRUCTURE)

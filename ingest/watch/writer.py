@@ -14,9 +14,10 @@ from history.errors import HistoryError
 from history.journal.observations import Observation
 from ingest.kubernetes.pace import Backoff, wait_for
 from ingest.kubernetes.stats import Stats
-from store.postgres.database import Database, SchemaError, is_refusal_of_data
+from ingest.rejections import commit_around_rejections, may_be_of_content
+from store.postgres.database import Database, SchemaError
 from store.recording.committer import Committer
-from store.recording.leadership import DeposedError, Term
+from store.recording.leadership import Term
 from store.recording.offers import Offer, offer_of
 from store.recording.streams import Position
 
@@ -139,7 +140,7 @@ class Writer:
         return batch, pages
 
     def _due(self, positions: list[Position]) -> list[Position]:
-        """One that has only grown older waits for the heartbeat."""
+        """A position of which only `covered_to` has moved waits for the next heartbeat."""
         if self._finishing or time.monotonic() >= self._heartbeat_at:
             self._heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
             return positions
@@ -171,35 +172,22 @@ class Writer:
         return rejections
 
     def _write(self, batch: list[Offer], positions: list[Position]) -> list[Rejection]:
-        if self._attempt(batch, positions) is None:
+        try:
+            self._record(positions, batch)
+        except Exception as error:
+            if not may_be_of_content(error):
+                raise
+        else:
             return []
         # If this raises too, the batch is not to blame.
         self._record([], [])
         # The positions wait for the next batch, by when they show the gap that a rejection leaves.
-        return self._isolate(batch)
+        rejected = commit_around_rejections(partial(self._record, []), batch)
+        return [
+            Rejection(each.observation(), type(error.__cause__ or error).__name__) for each, error in rejected
+        ]
 
-    def _isolate(self, batch: list[Offer]) -> list[Rejection]:
-        reason = self._attempt(batch, [])
-        if reason is None:
-            return []
-        if len(batch) <= 1:
-            return [Rejection(each.observation(), reason) for each in batch]
-        half = len(batch) // 2
-        return self._isolate(batch[:half]) + self._isolate(batch[half:])
-
-    def _attempt(self, batch: list[Offer], positions: list[Position]) -> str | None:
-        """The kind of error, if the batch's content may have caused one. Its text could quote an object."""
-        try:
-            self._record(batch, positions)
-        except DeposedError:
-            raise
-        except Exception as error:
-            if isinstance(error, HistoryError) and not is_refusal_of_data(error):
-                raise
-            return type(error.__cause__ or error).__name__
-        return None
-
-    def _record(self, batch: list[Offer], positions: list[Position]) -> None:
+    def _record(self, positions: list[Position], batch: Sequence[Offer]) -> None:
         new, self._term = self._committer.commit(partial(_record_in, self._term, positions), batch)
         self._stats.changes_recorded += new
         self._saved |= {each.key: each._replace(covered_to=None) for each in positions}

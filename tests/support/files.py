@@ -10,12 +10,12 @@ import yaml
 from history.kubernetes.rules import Rules
 from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files import Import
+from ingest.files.buffer import ReadBuffer
 from ingest.files.cutting.formats import format_of, pieces
 from ingest.files.decoding import utf8_chunks
 from ingest.files.interpreting.clock import Clock
 from ingest.files.interpreting.interpreter import Interpreter
 from ingest.files.records import Damage, Record, WatchLine
-from ingest.files.window import Window
 from tests.support.builders import exact_stamp
 from tests.support.histories import RECORDINGS
 
@@ -53,8 +53,8 @@ class Trickle(io.BytesIO):
 
 
 def pieces_of(file):
-    window = Window(utf8_chunks(file, lambda _: None))
-    return pieces(window, format_of(window))
+    buffer = ReadBuffer(utf8_chunks(file))
+    return pieces(buffer, format_of(buffer))
 
 
 def cut(data, most=2**20):

@@ -118,7 +118,7 @@ class Trimmer:
     def _config_or_deployment(self, kind: Kind, raw: bytes | Raw) -> State | None:
         if is_deployment(kind):
             owner = owner_of(kind, decode_owner(raw))
-            if not self._is_kueues(kind, owner.metadata):
+            if not self.rules.holds_settings(kind, owner.metadata.namespace, owner.metadata.name):
                 return owner
             if kind.shape == "owner":
                 return None
@@ -126,10 +126,6 @@ class Trimmer:
             return self._config(kind, decode(raw, dict))
         except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
             raise MalformedObjectError(f"not a valid {kind.name}: {error}") from None
-
-    def _is_kueues(self, kind: Kind, metadata: Metadata) -> bool:
-        rules = self.rules
-        return metadata.namespace == rules.kueue_namespace and metadata.name == rules.settings_name(kind)
 
     def _config(self, kind: Kind, whole: dict[str, Any]) -> Config | None:
         # Most of the object, and not worth cleaning.
@@ -142,7 +138,7 @@ class Trimmer:
             }
         whole = cleaned({key: value for key, value in whole.items() if key != "metadata"})
         if kind.shape == "settings":
-            if not self._is_kueues(kind, config.metadata):
+            if not self.rules.holds_settings(kind, config.metadata.namespace, config.metadata.name):
                 return None
             config.kind, config.spec = SETTINGS, settings.READERS[kind.name](whole)
             if kind.name == "Lease":

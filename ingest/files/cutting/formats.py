@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from ingest.files.buffer import ReadBuffer, as_bytes
 from ingest.files.cutting.json_records import json_records
 from ingest.files.cutting.lists import with_kinds
 from ingest.files.cutting.log_records import log_record, log_records
@@ -11,7 +12,6 @@ from ingest.files.cutting.unwrapping import is_envelope, unwrapped
 from ingest.files.cutting.yaml_records import yaml_records
 from ingest.files.decoding import RefusedFileError
 from ingest.files.records import Piece, Record
-from ingest.files.window import Window, as_bytes
 
 Format = Literal["json", "yaml", "log", "export", "empty"]
 
@@ -28,7 +28,7 @@ _CR_ALONE = re.compile(r"[^\0\r\n]++\r[^\0\n]++")
 _JSON = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[\[\]{]|$)')
 _YAML = re.compile(r"---(?:\s|$)|(?:- |  )?(?:apiVersion|kind|items|insertId):(?:\s|$)")
 _AS_JSON = "Run `kubectl get` with `-o json`, as in `kubectl get workloads,jobs,pods,events -A -o json`."
-# No tool that writes these files ends its lines so. In JSON and YAML it does no harm.
+# Only logs are refused for this. JSON and YAML are read all the same.
 _OLD_LINE_ENDS = r"has lines that end in CR alone. Use `tr '\r' '\n' < FILE | kueue-history import -`."
 _ARCHIVES = {
     r"^PK\x03\x04": "is a zip archive. Unpack it with `unzip`, and import the files in it.",
@@ -41,28 +41,28 @@ _TEXTS = {
 }
 
 
-def format_of(window: Window) -> Format:
-    """Leaves the window where it was."""
-    _refuse_any(_ARCHIVES, window.peek(0, window.line_size(limit=_LONGEST_LINE)))
+def format_of(buffer: ReadBuffer) -> Format:
+    """Leaves the buffer where it was."""
+    _refuse_any(_ARCHIVES, buffer.peek(0, buffer.line_size(limit=_LONGEST_LINE)))
     offset, blank = 0, True
-    while offset < _PATIENCE and (size := window.line_size(offset, _LONGEST_LINE)):
-        line = window.peek(offset, size)
+    while offset < _PATIENCE and (size := buffer.line_size(offset, _LONGEST_LINE)):
+        line = buffer.peek(offset, size)
         found = _format_of_line(line.lstrip() if blank else line)
         if found in (None, "log") and not offset and _CR_ALONE.fullmatch(line):
             raise RefusedFileError(_OLD_LINE_ENDS)
         if found:
             return found
         offset, blank = offset + size, blank and line.isspace()
-    if blank and not window.peek(offset):
+    if blank and not buffer.peek(offset):
         return "empty"
-    _refuse_any(_TEXTS, window.peek(0, offset))
+    _refuse_any(_TEXTS, buffer.peek(0, offset))
     raise RefusedFileError(f"is not JSON, YAML or a log that is known. {ADVICE}")
 
 
-def pieces(window: Window, file_format: str) -> Iterator[Piece]:
+def pieces(buffer: ReadBuffer, file_format: str) -> Iterator[Piece]:
     """Each record with its kind, and out of its envelopes."""
     cut = {"json": json_records, "yaml": yaml_records, "log": log_records}[file_format]
-    return unwrapped(with_kinds(cut(window)))
+    return unwrapped(with_kinds(cut(buffer)))
 
 
 def _format_of_line(line: str) -> Format | None:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ingest.files.buffer import ReadBuffer, as_bytes
 from ingest.files.cutting.log_records import log_record
 from ingest.files.cutting.prompts import PROMPT, PROMPT_DAMAGE
 from ingest.files.cutting.watch_lines import watch_line
@@ -28,7 +29,6 @@ from ingest.files.records import (
     record_of,
     too_many_values,
 )
-from ingest.files.window import Window, as_bytes
 
 # Numbers are only passed over, and `int` refuses very long ones.
 _scan = json.JSONDecoder(parse_int=len).raw_decode
@@ -64,41 +64,41 @@ class _Around(NamedTuple):
         return record_of(line, as_bytes(self.before + text + self.after))
 
 
-def json_records(window: Window) -> Iterator[Piece]:
+def json_records(buffer: ReadBuffer) -> Iterator[Piece]:
     while True:
         try:
-            while lines := _whole_lines(window):
+            while lines := _whole_lines(buffer):
                 yield from lines
-            if not window.text.startswith("{", window.at):
-                window.take(_past_blanks(window, 0))
-            line, size = window.line, window.line_size(limit=_LONGEST_QUICK_LINE)
+            if not buffer.text.startswith("{", buffer.at):
+                buffer.take(_past_blanks(buffer, 0))
+            line, size = buffer.line, buffer.line_size(limit=_LONGEST_QUICK_LINE)
             if not size:
                 return
-            whole_line = size <= _LONGEST_QUICK_LINE and record_of(line, as_bytes(window.peek(0, size)))
+            whole_line = size <= _LONGEST_QUICK_LINE and record_of(line, as_bytes(buffer.peek(0, size)))
             if isinstance(whole_line, Record):
-                window.drop_line(size)
+                buffer.take(size)
                 yield whole_line
-            elif _REMARK.match(window.text, window.at):
-                window.take(size)
+            elif _REMARK.match(buffer.text, buffer.at):
+                buffer.take(size)
                 yield Noise(line)
-            elif _LOG_LINE.match(window.text, window.at):
-                yield log_record(*next(window.lines()))
-            elif PROMPT.match(window.text, window.at):
-                window.take(size)
+            elif _LOG_LINE.match(buffer.text, buffer.at):
+                yield log_record(*next(buffer.lines()))
+            elif PROMPT.match(buffer.text, buffer.at):
+                buffer.take(size)
                 yield Damage(line, PROMPT_DAMAGE)
-            elif window.peek() == "[":
-                yield from _items(window, _Around())
+            elif buffer.peek() == "[":
+                yield from _items(buffer, _Around())
             else:
-                yield from _object(window, _Around())
+                yield from _object(buffer, _Around())
         except DamagedRecordError as error:
-            # A record stays in the window until it is whole, but a List's items do not.
-            yield Damage(window.line, str(error))
-            window.skip_to(_NEXT_DOCUMENT)
+            # A record stays in the buffer until it is whole, but a List's items do not.
+            yield Damage(buffer.line, str(error))
+            buffer.skip_to(_NEXT_DOCUMENT)
 
 
-def _whole_lines(window: Window) -> list[Piece]:
+def _whole_lines(buffer: ReadBuffer) -> list[Piece]:
     """The next lines that each are a record. Decoding some in a row is quicker than one at a time."""
-    text, start, line = window.text, window.at, window.line
+    text, start, line = buffer.text, buffer.at, buffer.line
     limit, found = start + _LONGEST_QUICK_LINE, list[Piece]()
     while text.startswith("{", start) and (end := text.find("\n", start, limit) + 1):
         whole = as_bytes(text[start:end])
@@ -107,63 +107,63 @@ def _whole_lines(window: Window) -> list[Piece]:
             break
         found.append(piece)
         start, line = end, line + 1
-    window.at, window.line = start, line
+    buffer.at, buffer.line = start, line
     return found
 
 
-def _object(window: Window, around: _Around) -> Iterator[Piece]:
+def _object(buffer: ReadBuffer, around: _Around) -> Iterator[Piece]:
     if len(around.after) > DEEPEST_RECORD // 2:
         raise DamagedRecordError(TOO_DEEP)
     fields: dict[str, Any] = {}
     is_list = is_cut = False
-    offset = _past(window, 0, "{")
+    offset = _past(buffer, 0, "{")
     try:
-        while _char(window, offset) != "}":
-            key, offset = _value(window, offset)
-            offset = _past(window, offset, ":")
-            if key == "items" and _char(window, offset) == "[" and not around.before:
-                window.take(offset)
+        while _char(buffer, offset) != "}":
+            key, offset = _value(buffer, offset)
+            offset = _past(buffer, offset, ":")
+            if key == "items" and _char(buffer, offset) == "[" and not around.before:
+                buffer.take(offset)
                 is_list, offset = True, 0
                 yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=False)
-                yield from _items(window, around)
-            elif not fields and _holds_batch(window, key, offset):
-                window.take(offset)
+                yield from _items(buffer, around)
+            elif not fields and _holds_batch(buffer, key, offset):
+                buffer.take(offset)
                 is_cut, offset = True, 0
                 inner = around.inside(f'{{"{key}":', "}")
-                yield from _items(window, inner.inside("[", "]")) if key != "data" else _object(window, inner)
+                yield from _items(buffer, inner.inside("[", "]")) if key != "data" else _object(buffer, inner)
             else:
-                value, offset = _value(window, offset)
+                value, offset = _value(buffer, offset)
                 if key in ("apiVersion", "kind"):
                     fields[key] = value
-            offset = _past_blanks(window, offset)
-            if _char(window, offset) != "}":
-                offset = _past(window, offset, ",")
+            offset = _past_blanks(buffer, offset)
+            if _char(buffer, offset) != "}":
+                offset = _past(buffer, offset, ",")
     except DamagedRecordError:
         if is_list:
             yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=True)
         raise
-    goes_on = window.peek(offset + 1) == "," and window.peek(_past_blanks(window, offset + 2)) == '"'
+    goes_on = buffer.peek(offset + 1) == "," and buffer.peek(_past_blanks(buffer, offset + 2)) == '"'
     if goes_on and not around.before:
-        # It lost an opening brace, so it ends early.
+        # More fields follow, so the record lost an opening brace and ended early.
         raise DamagedRecordError(_INVALID)
-    line, text = window.line, window.take(offset + 1)
+    line, text = buffer.line, buffer.take(offset + 1)
     if is_list:
         yield ListEdge(fields.get("apiVersion"), fields.get("kind"), is_end=True)
     elif not is_cut:
         yield around.record(line, text)
 
 
-def _holds_batch(window: Window, key: Any, offset: int) -> bool:
+def _holds_batch(buffer: ReadBuffer, key: Any, offset: int) -> bool:
     if key == "data":
-        return bool(_LOKI_DATA.match(window.peek(offset, 2 * _WIDEST_INDENT)))
-    return key in BATCH_KEYS and _char(window, offset) == "["
+        return bool(_LOKI_DATA.match(buffer.peek(offset, 2 * _WIDEST_INDENT)))
+    return key in BATCH_KEYS and _char(buffer, offset) == "["
 
 
-def _items(window: Window, around: _Around) -> Iterator[Piece]:
-    _, own_lines, indent = window.take(_past(window, 0, "[")).rpartition("\n")
-    while _char(window, 0) != "]":
+def _items(buffer: ReadBuffer, around: _Around) -> Iterator[Piece]:
+    _, own_lines, indent = buffer.take(_past(buffer, 0, "[")).rpartition("\n")
+    while _char(buffer, 0) != "]":
         try:
-            yield from _part(window, around) if around.before else [_item(window, around)]
+            yield from _part(buffer, around) if around.before else [_item(buffer, around)]
         except DamagedRecordError as error:
             if str(error) == _CUT_SHORT:
                 raise
@@ -171,83 +171,83 @@ def _items(window: Window, around: _Around) -> Iterator[Piece]:
                 raise DamagedRecordError(
                     f"{error}, and the rest of this List cannot be told from it"
                 ) from None
-            yield Damage(window.line, str(error))
+            yield Damage(buffer.line, str(error))
             outdent = max(0, len(indent) - 1)
-            window.skip_to(re.compile(rf"\n(?:{indent}(?=\{{)|[ \t]{{0,{outdent}}}(?=\]))"))
-    window.take(1)
+            buffer.skip_to(re.compile(rf"\n(?:{indent}(?=\{{)|[ \t]{{0,{outdent}}}(?=\]))"))
+    buffer.take(1)
 
 
-def _part(window: Window, around: _Around) -> Iterator[Piece]:
-    """Whole if it is small and sound. If not, there may be records to be had from inside it."""
-    if window.peek() != "{":
-        yield _item(window, around)
+def _part(buffer: ReadBuffer, around: _Around) -> Iterator[Piece]:
+    """A part of an envelope: whole if it is small and sound, or else cut into its own parts."""
+    if buffer.peek() != "{":
+        yield _item(buffer, around)
         return
     try:
-        yield _item(window, around, _LARGEST_WHOLE_PART)
+        yield _item(buffer, around, _LARGEST_WHOLE_PART)
     except DamagedRecordError:
-        yield from _object(window, around)
-        following = _past_blanks(window, 0)
-        window.take(following if _char(window, following) == "]" else _past(window, following, ","))
+        yield from _object(buffer, around)
+        following = _past_blanks(buffer, 0)
+        buffer.take(following if _char(buffer, following) == "]" else _past(buffer, following, ","))
 
 
-def _item(window: Window, around: _Around, largest: int = LARGEST_RECORD) -> Record | Damage:
-    _, size = _value(window, 0, largest)
-    following = _past_blanks(window, size)
-    if window.peek(following) == ",":
-        following = _past_blanks(window, following + 1)
+def _item(buffer: ReadBuffer, around: _Around, largest: int = LARGEST_RECORD) -> Record | Damage:
+    _, size = _value(buffer, 0, largest)
+    following = _past_blanks(buffer, size)
+    if buffer.peek(following) == ",":
+        following = _past_blanks(buffer, following + 1)
     # An item that lost an opening brace ends early, and would pass for a smaller one.
-    if window.peek(following) in (('"', "}") if window.peek() == "{" else (":",)):
+    if buffer.peek(following) in (('"', "}") if buffer.peek() == "{" else (":",)):
         raise DamagedRecordError(_INVALID)
-    record = around.record(window.line, window.take(size))
-    window.take(following - size)
+    record = around.record(buffer.line, buffer.take(size))
+    buffer.take(following - size)
     return record
 
 
-def _value(window: Window, offset: int, largest: int = LARGEST_RECORD) -> tuple[Any, int]:
+def _value(buffer: ReadBuffer, offset: int, largest: int = LARGEST_RECORD) -> tuple[Any, int]:
     """The value at `offset`, and the offset of its end."""
     while True:
         try:
-            value, end = _scan(window.text, window.at + offset)
-            size = end - window.at
+            value, end = _scan(buffer.text, buffer.at + offset)
+            size = end - buffer.at
             # The rest of a number may be yet to come.
-            complete = isinstance(value, dict | list | str) or len(window) - size > _LONGEST_TOKEN
-            if complete or not _grow(window, largest):
+            complete = isinstance(value, dict | list | str) or len(buffer) - size > _LONGEST_TOKEN
+            if complete or not _grow(buffer, largest):
                 return value, size
         except RecursionError:
             raise DamagedRecordError(TOO_DEEP) from None
         except json.JSONDecodeError as error:
-            if len(window.text) - error.pos > _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
+            if len(buffer.text) - error.pos > _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
                 raise DamagedRecordError(_INVALID) from None
-            if not _grow(window, largest):
+            if not _grow(buffer, largest):
                 raise DamagedRecordError(_CUT_SHORT) from None
 
 
-def _grow(window: Window, largest: int = LARGEST_RECORD) -> bool:
-    """All that is in the window belongs to a record that is not yet whole."""
-    if len(window) > largest + _LONGEST_TOKEN:
+def _grow(buffer: ReadBuffer, largest: int = LARGEST_RECORD) -> bool:
+    """Reads more of a record that is not yet whole, and that is all that the buffer holds."""
+    if len(buffer) > largest + _LONGEST_TOKEN:
         raise DamagedRecordError(TOO_LARGE)
-    if too_many_values(as_bytes(window.peek(0, len(window)))):
+    if too_many_values(as_bytes(buffer.peek(0, len(buffer)))):
         raise DamagedRecordError(TOO_MUCH)
-    return window.fill()
+    return buffer.fill()
 
 
-def _past_blanks(window: Window, offset: int) -> int:
+def _past_blanks(buffer: ReadBuffer, offset: int) -> int:
     while True:
-        blanks = _BLANK.match(window.text, window.at + offset)
-        offset = blanks.end() - window.at if blanks else offset
-        if offset < len(window) or not _grow(window):
+        blanks = _BLANK.match(buffer.text, buffer.at + offset)
+        offset = blanks.end() - buffer.at if blanks else offset
+        if offset < len(buffer) or not _grow(buffer):
             return offset
 
 
-def _past(window: Window, offset: int, mark: str) -> int:
+def _past(buffer: ReadBuffer, offset: int, mark: str) -> int:
     """Passes a punctuation mark that must come next, and the blanks around it."""
-    offset = _past_blanks(window, offset)
-    if _char(window, offset) != mark:
+    offset = _past_blanks(buffer, offset)
+    if _char(buffer, offset) != mark:
         raise DamagedRecordError(_INVALID)
-    return _past_blanks(window, offset + 1)
+    return _past_blanks(buffer, offset + 1)
 
 
-def _char(window: Window, offset: int) -> str:
-    if found := window.peek(offset):
+def _char(buffer: ReadBuffer, offset: int) -> str:
+    if found := buffer.peek(offset):
         return found
     raise DamagedRecordError(_CUT_SHORT)

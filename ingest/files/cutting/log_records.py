@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from ingest.files.buffer import ReadBuffer
 from ingest.files.records import Damage, Noise, Piece, Record, record_of
-from ingest.files.window import Window
 
 # What `kubectl logs --prefix --timestamps`, stern, klog, logcli or the container runtime put first.
 _PREFIX = rb' *+(?:[^\s{]{1,1000}+[ \t]++){0,5}?(?:\{(?:\w++="[^"]*+"(?:, )?)*+\} ++)?'
@@ -21,8 +21,8 @@ _SPACED_ORIGIN = re.compile(rb" *+(?:(?:\S++ ++)?\S+\.go:[0-9]++ ++|events ++|\S
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[mK]")
 
 
-def log_records(window: Window) -> Iterator[Piece]:
-    for number, line in window.lines():
+def log_records(buffer: ReadBuffer) -> Iterator[Piece]:
+    for number, line in buffer.lines():
         if line.strip():
             yield log_record(number, line)
 

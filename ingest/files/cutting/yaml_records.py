@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from ingest.files.buffer import ReadBuffer
 from ingest.files.cutting.prompts import PROMPT, PROMPT_DAMAGE
 from ingest.files.cutting.yaml_to_json import yaml_to_json
 from ingest.files.records import (
@@ -21,16 +22,15 @@ from ingest.files.records import (
     Record,
     record_of,
 )
-from ingest.files.window import Window
 
 _SEPARATOR = re.compile(rb"(?:---|\.\.\.)(?:\s|$)|%YAML |```")
 _BLANK = re.compile(rb"\s*(?:#|$)")
 _DASH = re.compile(rb"( *)-(?:\s|$)")
 _KEY = re.compile(rb"(\w{1,64}):(?:\s|$)")
 _ITEMS = re.compile(rb"items:\s*(?:#|$)")
-# As a web page gives them. YAML would take them for part of a key.
+# No-break spaces, as copied from a web page. YAML would take them for part of a key.
 _PASTED_BLANK = re.compile(rb"(?m)^(?:[ -]{0,2}\xc2\xa0(?: |\xc2\xa0)*+[\w./-]++:|[\w./-]++:\xc2\xa0)")
-# Files that were joined have no separator, but these come twice.
+# Files that were joined have no separator, so a repeat of one of these keys begins a document.
 _ONCE_EACH = (b"apiVersion", b"kind", b"items", b"metadata", b"object", b"type")
 
 
@@ -112,9 +112,9 @@ def _edge(own: Record | Damage, *, is_end: bool) -> ListEdge:
     return ListEdge(own.outline.api_version, own.outline.kind, is_end)
 
 
-def yaml_records(window: Window) -> Iterator[Piece]:
+def yaml_records(buffer: ReadBuffer) -> Iterator[Piece]:
     document = _Document(1)
-    for number, text in window.lines():
+    for number, text in buffer.lines():
         line = text.removeprefix(codecs.BOM_UTF8)
         if line.startswith(b"Warning: "):
             # From kubectl's standard error.

@@ -18,7 +18,6 @@ from ingest.files.records import (
     DamagedRecordError,
 )
 
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]+)?(?:e[-+][0-9]{1,2})?")
 _WORDS = dict.fromkeys(("", "~", "null", "Null", "NULL"), b"null") | {"true": b"true", "false": b"false"}
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
@@ -41,7 +40,7 @@ class _Collection:
 def yaml_to_json(text: bytes) -> bytes:
     writer = _Writer()
     try:
-        for event in yaml.parse(text, _PARSER):
+        for event in yaml.parse(text, yaml.CBaseLoader):
             writer.write(event)
     except (yaml.YAMLError, UnicodeError) as error:
         # The parser's own message can quote the text. It looks ahead, so it may meet its own limit first.

@@ -10,13 +10,14 @@ from ingest.files.envelopes.contents import Content, Fields, since_epoch
 
 class Envelope(NamedTuple):
     name: str
-    # The fields that tell it, with "/" before a field of a field.
-    signs: tuple[str, ...]
+    # The fields that tell it, with "/" before a field of a field. Other programs' lines use the same names,
+    # so their types count too.
+    fields: dict[str, type]
     # May raise on a record of another shape.
     contents: Callable[[Fields], Iterable[Content]]
 
     def fits(self, record: Fields) -> bool:
-        return all(_has(record, sign) for sign in self.signs)
+        return all(_has(record, path, shape) for path, shape in self.fields.items())
 
 
 def _each_of(key: str) -> Callable[[Fields], Iterable[Content]]:
@@ -47,27 +48,33 @@ def _loki_streams(record: Fields) -> Iterable[Content]:
 
 
 def _cloudwatch_event(record: Fields) -> Iterable[Content]:
-    return [Content(record["message"], since_epoch(int(record["timestamp"]) * 10**6))]
+    return [Content(record["message"], since_epoch(record["timestamp"] * 10**6))]
 
 
 ENVELOPES = (
-    Envelope("kubernetes-event-exporter", ("metadata", "involvedObject"), _event),
-    Envelope("an Event exporter", ("metadata", "regarding"), _event),
-    Envelope("eventrouter", ("verb", "event"), _routed_events),
-    Envelope("an exporter's own log", ("level", "time"), lambda _: []),
-    Envelope("OTLP", ("resourceLogs",), open_telemetry.log_records),
-    Envelope("the k8s_events receiver", ("body", "attributes/k8s.event.uid"), open_telemetry.event),
-    Envelope("the k8sobjects receiver", ("body", "attributes"), lambda record: [Content(record["body"])]),
-    Envelope("logcli", ("line", "timestamp"), _one("line")),
-    Envelope("Loki", ("data/result",), _loki_streams),
-    Envelope("Cloud Logging", ("entries",), _each_of("entries")),
-    Envelope("Cloud Logging", ("jsonPayload",), _one("jsonPayload")),
-    Envelope("Cloud Logging", ("textPayload",), _one("textPayload")),
-    Envelope("GKE's audit log", ("protoPayload",), gke.audit_event),
-    Envelope("CloudWatch", ("events",), _each_of("events")),
-    Envelope("CloudWatch", ("logEvents",), _each_of("logEvents")),
-    Envelope("CloudWatch", ("message", "timestamp"), _cloudwatch_event),
-    Envelope("CloudWatch Logs Insights", ("@message",), lambda record: [Content(record["@message"])]),
+    Envelope("kubernetes-event-exporter", {"metadata": dict, "involvedObject": dict}, _event),
+    Envelope("an Event exporter", {"metadata": dict, "regarding": dict}, _event),
+    Envelope("eventrouter", {"verb": str, "event": dict}, _routed_events),
+    Envelope("an exporter's own log", {"level": object, "time": object}, lambda _: []),
+    Envelope("OTLP", {"resourceLogs": list}, open_telemetry.log_records),
+    Envelope(
+        "the k8s_events receiver", {"body": object, "attributes/k8s.event.uid": str}, open_telemetry.event
+    ),
+    Envelope(
+        "the k8sobjects receiver",
+        {"body": object, "attributes": dict},
+        lambda record: [Content(record["body"])],
+    ),
+    Envelope("logcli", {"line": str, "timestamp": str}, _one("line")),
+    Envelope("Loki", {"data/result": list}, _loki_streams),
+    Envelope("Cloud Logging", {"entries": list}, _each_of("entries")),
+    Envelope("Cloud Logging", {"jsonPayload": dict}, _one("jsonPayload")),
+    Envelope("Cloud Logging", {"textPayload": str}, _one("textPayload")),
+    Envelope("GKE's audit log", {"protoPayload": dict}, gke.audit_event),
+    Envelope("CloudWatch", {"events": list}, _each_of("events")),
+    Envelope("CloudWatch", {"logEvents": list}, _each_of("logEvents")),
+    Envelope("CloudWatch", {"message": str, "timestamp": int}, _cloudwatch_event),
+    Envelope("CloudWatch Logs Insights", {"@message": object}, lambda record: [Content(record["@message"])]),
 )
 
 # The arrays in which an envelope holds any number of records. A file is cut inside them.
@@ -78,6 +85,8 @@ def envelope_of(record: Fields) -> Envelope | None:
     return next((each for each in ENVELOPES if each.fits(record)), None)
 
 
-def _has(value: Any, path: str) -> bool:
+def _has(value: Any, path: str, shape: type) -> bool:
     key, _, rest = path.partition("/")
-    return isinstance(value, dict) and key in value and (not rest or _has(value[key], rest))
+    if not isinstance(value, dict) or key not in value:
+        return False
+    return _has(value[key], rest, shape) if rest else isinstance(value[key], shape)

@@ -9,6 +9,7 @@ from msgspec import Raw, field
 from history.journal.observations import Absence, Action, ChangeType, Observation
 from history.kubernetes.kinds import SETTINGS, Kind
 from history.kubernetes.objects import STATES, Instant, Kept, Ref
+from history.kubernetes.trimming.forms import is_deployment
 from history.kubernetes.trimming.trimmer import Trimmer
 from ingest.files.records import decode
 from ingest.unchanged import UnchangedFilter
@@ -87,6 +88,7 @@ class AuditLog:
         self._status_writes = UnchangedFilter()
 
     def observations(self, text: bytes, *, in_order: bool = True) -> list[Observation]:
+        """A status write that changes nothing is skipped, but only if the log is `in_order`."""
         entry = decode(_ENTRY, text)
         target = entry.object_ref
         kind = target and self._kinds.get((target.api_group, target.resource))
@@ -94,6 +96,8 @@ class AuditLog:
             return []
         if target.subresource not in ("", "status", "eviction"):
             return []
+        if is_deployment(kind) and not self._rules.holds_settings(kind, target.namespace, target.name):
+            kind = kind._replace(shape="owner")
         routine = target.subresource == "status" and entry.user.username.startswith("system:")
         if kind.name == "Lease" or (routine and kind.shape in ("config", "settings")):
             return []
@@ -125,10 +129,7 @@ class AuditLog:
         """None if the rules leave the object out, or if the log does not give its generated name."""
         name = target.name or identity.name
         if kind.shape == "settings":
-            wanted = (target.namespace, name) == (
-                self._rules.kueue_namespace,
-                self._rules.settings_name(kind),
-            )
+            wanted = self._rules.holds_settings(kind, target.namespace, name)
         else:
             wanted = self._rules.records_namespace(name if kind.name == "Namespace" else target.namespace)
         if not wanted or not name or kind.shape == "event":

@@ -6,16 +6,17 @@ from math import inf
 
 from msgspec import Raw, field
 
-from history.kubernetes.objects import Config, Kept, State, Workload
+from history.kubernetes.objects import Kept, State, Workload
 from history.kubernetes.trimming.decoding import decode
 from history.times import EPOCH
+from ingest.files.records import WatchLine
 
 # Kueue updates a ClusterQueue's status about a second after its Workloads change, or two when it is busy.
 _LASTING = timedelta(seconds=4)
 
 
 class _Status(Kept):
-    reserving_workloads: int | None = None
+    reserving_workloads: int = 0
 
 
 class _ClusterQueue(Kept):
@@ -75,14 +76,18 @@ class Census:
         self._tallies: dict[str, _Tally] = defaultdict(_Tally)
         self._has_workloads = self._has_queues = False
 
-    def saw(self, state: State, raw: Raw, at: datetime, change: str) -> None:
+    def saw(self, line: WatchLine, state: State, at: datetime) -> None:
+        change = line.type
         self.namespaces.add(state.metadata.namespace)
         if isinstance(state, Workload):
             self._saw_workload(state, at, deleted=change == "DELETED")
-        elif isinstance(state, Config) and state.kind == "ClusterQueue":
+        elif state.kind == "ClusterQueue" and isinstance(line.object, Raw):
             self._has_queues = True
-            counted = 0 if change == "DELETED" else decode(raw, _ClusterQueue).status.reserving_workloads
-            self._tallies[state.metadata.name].count(counted or 0, at, listed=change == "ADDED")
+            # The count is not among the fields that are kept.
+            counted = (
+                0 if change == "DELETED" else decode(line.object, _ClusterQueue).status.reserving_workloads
+            )
+            self._tallies[state.metadata.name].count(counted, at, listed=change == "ADDED")
 
     def partial_since(self, end: datetime) -> datetime | None:
         """When the file first shows that it lacks Workloads, if it does."""

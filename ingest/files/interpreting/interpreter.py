@@ -1,9 +1,7 @@
 """Says what each record is, and which observations it gives."""
 
-import re
 import unicodedata
 from datetime import UTC, datetime
-from functools import lru_cache
 
 import msgspec
 from msgspec import Raw
@@ -21,11 +19,10 @@ from ingest.files.interpreting.coverage import FileCoverage
 from ingest.files.interpreting.dumps import own_times
 from ingest.files.interpreting.holes import LISTED_AFTER
 from ingest.files.interpreting.kueue_log import KueueLog
-from ingest.files.records import DamagedRecordError, Record, WatchLine, decode
+from ingest.files.records import CHANGE_TYPES, DamagedRecordError, Record, WatchLine, decode
 from ingest.unchanged import UnchangedFilter
 
 _SPELLINGS = {kind.name.lower(): kind.name for kind in KINDS}
-_CHANGES = ("ADDED", "MODIFIED", "DELETED")
 
 
 class ForeignRecordError(DamagedRecordError):
@@ -38,9 +35,6 @@ class _Head(Kept):
     api_version: str = ""
 
 
-_START = re.compile(rb'\{"(apiVersion|kind)":"[\w./-]+","(?!\1)(?:apiVersion|kind)":"[\w./-]+"')
-# Only that of a ClusterQueue is read again, which never comes as a WatchLine.
-_NO_TEXT = Raw()
 _HEAD = msgspec.json.Decoder(_Head)
 _INSTANT: "msgspec.json.Decoder[datetime]" = msgspec.json.Decoder(Instant)
 
@@ -65,7 +59,7 @@ class Interpreter:
         """Raises DamagedRecordError."""
         self._passed_over = None
         try:
-            found = self._watch_line(record) if isinstance(record, WatchLine) else self._read(record)
+            found = self._watched(record) if isinstance(record, WatchLine) else self._read(record)
             for observation in found:
                 observation.observed_at = _checked(observation.observed_at)
         except MalformedObjectError as error:
@@ -100,37 +94,34 @@ class Interpreter:
 
     def _watch_event(self, record: Record) -> list[Observation]:
         outline = record.outline
-        change, head = outline.type, _head_of(outline.object)
+        change, head = outline.type, decode(_HEAD, outline.object)
         at = decode(_INSTANT, outline.observed_at) if outline.observed_at else None
         if change == "ERROR":
             self.note_loss()
             return []
-        if change in _CHANGES and not (head.kind and head.api_version):
+        if change in CHANGE_TYPES and not (head.kind and head.api_version):
             raise DamagedRecordError("its object has no kind or no apiVersion")
         kind = self._kind_of(head.api_version, head.kind)
-        seen = None
-        if kind and change in _CHANGES:
+        if kind and change in CHANGE_TYPES:
+            if not record.enveloped:
+                return self._watched(
+                    WatchLine(record.line, change, kind, head.api_version, outline.object, at)
+                )
             seen = self._trimmer.trim(kind, head.api_version, outline.object)
-        if record.enveloped:
             return self._shipped(seen, "watch", change, at or record.shipped_at) if seen else []
-        return self._watched(change, kind, head.api_version, seen, at, outline.object)
+        # A bookmark, or a kind that is not recorded, still shows that the recorder was running.
+        if at and not record.enveloped and (at := self._line_time(at)) and kind:
+            self.coverage.saw_bookmark(kind, at)
+        return []
 
-    def _watch_line(self, line: WatchLine) -> list[Observation]:
-        seen = self._trimmer.trim_decoded(line.kind, line.api_version, line.object)
-        return self._watched(line.type, line.kind, line.api_version, seen, line.observed_at, _NO_TEXT)
-
-    def _watched(
-        self,
-        change: ChangeType,
-        kind: Kind | None,
-        api_version: str,
-        seen: State | Event | None,
-        at: datetime | None,
-        raw: Raw,
-    ) -> list[Observation]:
-        at = at and self._line_time(at)
-        if at and kind:
-            self._cover(change, kind, api_version, seen, at, raw)
+    def _watched(self, line: WatchLine) -> list[Observation]:
+        change = line.type
+        if isinstance(line.object, Raw):
+            seen = self._trimmer.trim(line.kind, line.api_version, line.object)
+        else:
+            seen = self._trimmer.trim_decoded(line.kind, line.api_version, line.object)
+        if at := line.observed_at and self._line_time(line.observed_at):
+            self.coverage.saw_change(line, seen, at)
         if not seen:
             return []
         if isinstance(seen, Event):
@@ -154,7 +145,7 @@ class Interpreter:
     def _shipped(
         self, seen: State | Event, source: Source, change: ChangeType, at: datetime | None
     ) -> list[Observation]:
-        """What came by itself, and vouches for nothing around it. An Event has times of its own."""
+        """An object from a dump or a log store, which gives no coverage. An Event keeps its own times."""
         if isinstance(seen, Event):
             return [self._dumped(seen, "ADDED" if change == "DELETED" else change)]
         if at and self._clock.is_ahead(at):
@@ -164,6 +155,7 @@ class Interpreter:
         return [Observation(source, at, seen, change), *_presence(seen, change, at)]
 
     def _line_time(self, observed_at: datetime) -> datetime | None:
+        """A line's own time or, if that is still to come, that of the line before."""
         holes = self.coverage.holes
         if self._clock.is_ahead(observed_at):
             self._passed_over = observed_at
@@ -171,23 +163,6 @@ class Interpreter:
         else:
             holes.saw(_checked(observed_at))
         return holes.previous
-
-    def _cover(
-        self, change: str, kind: Kind, api_version: str, seen: State | Event | None, at: datetime, raw: Raw
-    ) -> None:
-        coverage = self.coverage
-        if change == "BOOKMARK":
-            coverage.holes.saw_bookmark(kind.name, at)
-        elif seen is None:
-            if kind.shape == "settings":
-                return
-            coverage.filtered_kinds.add(kind.name)
-        elif isinstance(seen, Event):
-            coverage.holes.saw_event(change, api_version, seen, at)
-        else:
-            coverage.holes.saw_state(change, seen, at)
-            coverage.census.saw(seen, raw, at, change)
-        coverage.kinds.add(kind.name)
 
     def _dumped(self, seen: State | Event, change: ChangeType) -> Observation:
         """Dated by the newest of its own times that has passed, if any has."""
@@ -197,19 +172,8 @@ class Interpreter:
         return Observation("dump", times[-1], seen, change)
 
 
-def _head_of(raw: Raw) -> _Head:
-    """An API server writes these two first, which spares a pass over the rest."""
-    if start := _START.match(raw):
-        return _head_in(start[0])
-    return decode(_HEAD, raw)
-
-
-@lru_cache(maxsize=256)
-def _head_in(start: bytes) -> _Head:
-    return decode(_HEAD, start + b"}")
-
-
 def _presence(state: State, change: ChangeType, at: datetime) -> list[Observation]:
+    """A list shows that an object was still there, though its state may be on record already."""
     if change != "ADDED" or not isinstance(state, Workload | Pod):
         return []
     is_listed = at - (state.metadata.creation_timestamp or at) >= LISTED_AFTER

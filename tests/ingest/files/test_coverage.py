@@ -1,11 +1,13 @@
 """What a watch file vouches for: its holes, and whether it has every namespace."""
 
-import json
+import io
 from bisect import bisect_left
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import pairwise
+from typing import NotRequired, TypedDict
 
+import msgspec
 import pytest
 
 from history.contract.evictions import PREEMPTIONS
@@ -28,14 +30,28 @@ def listed(thing, at):
     return {"observedAt": exact_stamp(at), "type": "ADDED", "object": thing.body}
 
 
+class Line(TypedDict):
+    """All that these tests read of one."""
+
+    observedAt: str
+    object: TypedDict(
+        "Object", {"kind": str, "metadata": TypedDict("Metadata", {"namespace": NotRequired[str]})}
+    )
+
+
 @cache
 def recorded_lines(recording):
-    return [(json.loads(line), line) for line in story_file(recording, "watch").splitlines(keepends=True)]
+    decode = msgspec.json.Decoder(Line).decode
+    return [(decode(line), line) for line in io.BytesIO(story_file(recording, "watch"))]
+
+
+def joined(lines):
+    return b"".join(line for _, line in lines)
 
 
 @pytest.mark.parametrize("recording", ["stories-0.10", "stories-0.19", "busy-0.19", "fair-0.19"])
 def test_a_whole_recording_has_no_hole_and_no_filter(recording):
-    [span] = interpret(story_file(recording, "watch")).spans
+    [span] = interpret(joined(recorded_lines(recording))).spans
     assert ("Workload" in span.kinds, span.filtered) == (True, False)
 
 
@@ -93,16 +109,14 @@ def test_a_silence_is_a_hole_if_regular_bookmarks_stopped():
 def test_lines_cut_out_of_a_busy_file_leave_a_hole_of_that_size():
     lines = recorded_lines("stories-0.19")
     before, after = (datetime.fromisoformat(lines[index][0]["observedAt"]) for index in (700, 1500))
-    spans = interpret(b"".join(line for _, line in lines[:701] + lines[1500:])).spans
+    spans = interpret(joined(lines[:701] + lines[1500:])).spans
     found = [(span.start, span.end) for span in spans if "Workload" in span.kinds]
     assert after - before > timedelta(seconds=5)
     assert [found[0][1], found[1][0], len(found)] == [before, after, 2]
 
 
 def gaps_in(lines):
-    spans = [
-        span for span in interpret(b"".join(line for _, line in lines)).spans if "Workload" in span.kinds
-    ]
+    spans = [span for span in interpret(joined(lines)).spans if "Workload" in span.kinds]
     return [(earlier.end, later.start) for earlier, later in pairwise(spans)]
 
 
@@ -162,17 +176,21 @@ def filtered_kinds(data, rules=None):
 
 def cut_to(recording, *namespaces):
     kept = ("", *namespaces)
-    lines = recorded_lines(recording)
-    return b"".join(line for each, line in lines if each["object"]["metadata"].get("namespace", "") in kept)
+    return [
+        each
+        for each in recorded_lines(recording)
+        if each[0]["object"]["metadata"].get("namespace", "") in kept
+    ]
 
 
 @pytest.mark.parametrize(
     ("recording", "namespaces"),
     [("stories-0.19", ("borrower", "best-effort", "standard")), ("busy-0.19", ("ads", "speech"))],
 )
+@pytest.mark.thorough("busy")
 def test_a_file_of_some_namespaces_accuses_nobody(new_history, recording, namespaces):
     recorded = new_history()
-    assert feed(recorded, cut_to(recording, *namespaces)).filtered_kinds == ["Pod", "Workload"]
+    assert feed(recorded, joined(cut_to(recording, *namespaces))).filtered_kinds == ["Pod", "Workload"]
     verdicts = [each.verdict for each in recorded.items(PREEMPTIONS)]
     assert verdicts
     assert "violation" not in verdicts
@@ -180,16 +198,15 @@ def test_a_file_of_some_namespaces_accuses_nobody(new_history, recording, namesp
 
 def test_a_missing_namespace_is_noticed_though_it_held_quota_for_only_five_seconds():
     namespaces = {each["object"]["metadata"].get("namespace") for each, _ in recorded_lines("stories-0.19")}
-    assert filtered_kinds(cut_to("stories-0.19", *(namespaces - {"starved"}))) == ["Pod", "Workload"]
+    assert filtered_kinds(joined(cut_to("stories-0.19", *(namespaces - {"starved"})))) == ["Pod", "Workload"]
 
 
 @pytest.mark.parametrize("recording", ["busy-0.19", "fair-0.19"])
 def test_a_piece_from_the_middle_lacks_no_namespace_unless_the_whole_does(recording):
-    def middle(data):
-        lines = data.splitlines(keepends=True)
-        return b"".join(lines[len(lines) * 2 // 5 : len(lines) * 3 // 5])
+    def middle(lines):
+        return joined(lines[len(lines) * 2 // 5 : len(lines) * 3 // 5])
 
-    assert filtered_kinds(middle(story_file(recording, "watch"))) == []
+    assert filtered_kinds(middle(recorded_lines(recording))) == []
     assert "Workload" in filtered_kinds(middle(cut_to(recording, "ads", "speech")))
 
 

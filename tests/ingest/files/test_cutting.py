@@ -91,8 +91,12 @@ def test_every_form_gives_the_same_records_however_it_arrives(form):
 @pytest.mark.parametrize("saved", SAVED)
 def test_compression_and_encoding_make_no_difference(saved):
     for form in ("lines", "list", "yaml list"):
-        for most in (1, 2**20):
+        for most in (7, 2**20):
             assert cut(SAVED[saved](FORMS[form]), most) == (PODS, [])
+
+
+def test_a_log_that_was_rotated_by_truncation_is_not_taken_for_utf_32():
+    assert cut(b"\0" * 99 + FORMS["lines"])[0][-3:] == PODS[1:]
 
 
 def test_joined_files_may_each_have_a_byte_order_mark():

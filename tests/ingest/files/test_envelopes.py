@@ -183,10 +183,12 @@ def test_an_envelope_may_be_larger_than_a_record_and_cut_short(envelope):
 
 def test_a_damaged_line_in_a_log_store_costs_only_itself_and_other_programs_lines_nothing():
     at, event = events()[0]
-    lines = [json.dumps(event)[:-9], "GET /healthz 200", '{"path": "/"}', json.dumps(event)]
-    found, damage = cut(as_lines([*({"line": each, "timestamp": at} for each in lines), {"events": 5}]))
+    others = [{"path": "/"}, {"message": "up", "timestamp": at}, {"line": 7, "timestamp": 1}, {"events": 5}]
+    lines = [json.dumps(event)[:-9], "GET /healthz 200", *map(json.dumps, others), json.dumps(event)]
+    stored = [*({"line": each, "timestamp": at} for each in lines), {"line": "", "timestamp": "noon"}]
+    found, damage = cut(as_lines(stored))
     assert found == [event]
-    assert [each.line for each in damage] == [1, 5]
+    assert [each.line for each in damage] == [1, 8]
 
 
 def test_a_config_map_is_no_envelope():

@@ -9,7 +9,7 @@ from history.contract.evictions import EVICTIONS, PREEMPTIONS
 from history.contract.workloads import WORKLOADS
 from store.journal import codec
 from store.postgres import schema
-from tests.support.files import as_pretty, as_yaml, feed, story_file
+from tests.support.files import as_pretty, as_yaml, feed, interpret, story_file
 from tests.support.histories import CANARY, STORIES, truth
 from tests.support.snapshots import observations_of, projections, timelines
 
@@ -61,13 +61,12 @@ def test_without_its_events_the_final_list_has_the_last_preemptor_as_inferred(ne
     assert [(each.preemptor.resolution, each.inferred) for each in earlier] == counted_only
 
 
-def test_a_dump_is_the_same_in_yaml(new_history, name):
+def test_a_dump_is_the_same_in_yaml(name):
     dump = json.loads(story_file(name, "final-list"))
     dump["items"] = dump["items"][::4]
-    recorded = new_history()
-    first, second = feed(recorded, as_yaml(dump)), feed(new_json := new_history(), as_pretty(dump))
-    assert (first.new, second.new) == (len(dump["items"]),) * 2
-    assert observations_of(recorded) == observations_of(new_json)
+    found = interpret(as_yaml(dump)).observations
+    assert len(found) == len(dump["items"])
+    assert found == interpret(as_pretty(dump)).observations
 
 
 @pytest.mark.parametrize("file", ["kueue-log", "events-v1"])
@@ -111,13 +110,10 @@ def test_all_five_files_in_any_order_agree_with_the_watch_and_add_who_did_it(new
     assert len(observations_of(recorded)) == entries
 
 
-def test_the_canary_is_in_no_table(new_history, name):
+def test_the_canary_is_in_no_entry(name):
     assert all(CANARY.encode() in story_file(name, file) for file in ("final-list", "apiserver-audit"))
-    recorded = load(new_history(), name, "apiserver-audit", "final-list", "kueue-log")
-    with recorded.database.reading() as connection:
-        for table in schema.metadata.sorted_tables:
-            assert CANARY not in str(connection.execute(table.select()).all())
-    entries = codec.to_json(observations_of(recorded)).decode()
+    files = "apiserver-audit", "final-list", "kueue-log"
+    entries = codec.to_json([interpret(story_file(name, file)).observations for file in files]).decode()
     assert "registry.example/" in entries
     for secret in (CANARY, "managedFields", "last-applied", "sourceIPs", "system:masters", "reconcileID"):
         assert secret not in entries

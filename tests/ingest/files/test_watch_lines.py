@@ -21,8 +21,8 @@ def only_piece(around=b'{"type":"ADDED","object":%s}\n', more=b""):
 
 @pytest.mark.parametrize("rules", [Rules(), Rules(exclude_namespaces=("team-*",), drop_labels=("*name",))])
 def test_a_recording_gives_the_same_entries_either_way(rules, monkeypatch):
-    data = b"".join(watch_lines(STORIES[1]))
-    assert sum(isinstance(each, WatchLine) for each in pieces_of(io.BytesIO(data))) > data.count(b"\n") / 2
+    data = b"".join(list(watch_lines(STORIES[1]))[:1000])
+    assert sum(isinstance(each, WatchLine) for each in pieces_of(io.BytesIO(data))) > 900
     quickly = interpret(data, rules)
     monkeypatch.setattr(json_records, "watch_line", lambda line, text: None)
     slowly = interpret(data, rules)

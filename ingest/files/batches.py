@@ -10,19 +10,20 @@ from history.errors import HistoryError
 from history.journal.observations import Observation
 from history.kubernetes.objects import Workload
 from ingest.files.records import LARGEST_OBJECT, TOO_MUCH, DamagedRecordError
-from store.postgres.database import Database, is_refusal_of_data
+from ingest.rejections import commit_around_rejections
+from store.postgres.database import Database
 from store.recording.committer import Committer
 from store.recording.offers import Offer, offer_of
 from store.recording.recorder import record_offers
 
 _BATCH_OBSERVATIONS = 10_000
-# In memory, where each value takes about this much beside its text.
 _BATCH_BYTES = 64 * 2**20
+# What a value takes in memory, besides its text.
 _BYTES_A_VALUE = 64
-# Its empty fields are not in its text.
+# A pod set's empty fields take memory too, and are not in its text.
 _BYTES_A_POD_SET = 1500
 _NOT_MARKS = bytes(set(range(256)) - set(b"[{,"))
-# Finding each takes a dozen transactions, and so many are no accident of a few records.
+# Finding each takes a dozen transactions, and more than these point to a fault of the store.
 _MOST_REJECTIONS = 20
 
 
@@ -43,7 +44,7 @@ class Batches:
         self._writing: Future[list[Rejection]] | None = None
 
     def add(self, line: int, observation: Observation) -> bytes | None:
-        """Returns its entry, unless it is refused."""
+        """Returns the observation's entry, unless that is too large."""
         offer = offer_of(self._cluster, observation)
         kept = offer.text
         if len(kept) > LARGEST_OBJECT:
@@ -54,7 +55,7 @@ class Batches:
         if isinstance(observation.object, Workload):
             self._bytes += _BYTES_A_POD_SET * len(observation.object.spec.pod_sets)
         if len(self._batch) >= _BATCH_OBSERVATIONS or self._bytes >= _BATCH_BYTES:
-            # Only for a file of several batches.
+            # Only a file of several batches repays a second process.
             if self._writing:
                 self._committer.start()
             self._start_writing()
@@ -82,23 +83,16 @@ class Batches:
                 self._reject(rejection)
 
     def _write(self, batch: Sequence[tuple[int, Offer]]) -> list[Rejection]:
-        """Halves a batch that fails for its content, until only the observation to blame is left out."""
-        try:
-            tally = self._committer.commit(partial(record_offers, self._cluster), [each for _, each in batch])
-        except Exception as error:
-            if isinstance(error, HistoryError) and not is_refusal_of_data(error):
-                raise
-            if len(batch) == 1:
-                [(line, offer)] = batch
-                self._rejected += 1
-                if self._rejected > _MOST_REJECTIONS:
-                    raise HistoryError(
-                        f"too many records could not be stored ({type(error).__name__}), "
-                        f"the last on line {line}"
-                    ) from error
-                return [Rejection(line, offer.observed_at, error)]
-        else:
-            self.new, self.known = self.new + tally.new, self.known + tally.known
-            return []
-        half = len(batch) // 2
-        return self._write(batch[:half]) + self._write(batch[half:])
+        rejections = []
+        for (line, offer), error in commit_around_rejections(self._commit, batch):
+            self._rejected += 1
+            if self._rejected > _MOST_REJECTIONS:
+                raise HistoryError(
+                    f"too many records could not be stored ({type(error).__name__}), the last on line {line}"
+                ) from error
+            rejections.append(Rejection(line, offer.observed_at, error))
+        return rejections
+
+    def _commit(self, batch: Sequence[tuple[int, Offer]]) -> None:
+        tally = self._committer.commit(partial(record_offers, self._cluster), [each for _, each in batch])
+        self.new, self.known = self.new + tally.new, self.known + tally.known

@@ -10,10 +10,10 @@ from history.contract.workloads import WORKLOADS
 from history.errors import HistoryError
 from history.journal.observations import Presence, Span
 from history.kubernetes.rules import Rules
-from ingest.files import Import, RefusedFileError
-from ingest.files.committing import batches
+from ingest.files import Import, RefusedFileError, batches
 from store.postgres import schema
 from tests.support.builders import Scene, exact_stamp, seconds
+from tests.support.commands import run
 from tests.support.files import as_lines, as_list, as_pretty, as_yaml, feed
 from tests.support.snapshots import observations_of, projections
 
@@ -30,7 +30,7 @@ def story():
 
 def spans(recorded):
     found = (each.object for each in observations_of(recorded) if isinstance(each.object, Span))
-    return [(span.kinds, seconds(span.start), seconds(span.end)) for span in found]
+    return [(span.kinds, seconds(span.start), seconds(span.end)) for span in found if not span.missed]
 
 
 def gaps(recorded):
@@ -168,9 +168,18 @@ def test_a_record_that_postgres_refuses_costs_only_itself(new_history):
     assert len(gaps(recorded)) == 1
 
 
-def test_an_import_stops_if_postgres_refuses_everything(new_history):
+def test_an_export_that_loses_an_entry_covers_nothing(new_history, tmp_path):
+    recorded = new_history()
+    run("export", tmp_path / "all.jsonl", "--database-url", new_history().load_lines(story().lines()).url)
+    refuse(recorded, f"observed_at = '{exact_stamp(4)}'")
+    job = feed(recorded, (tmp_path / "all.jsonl").read_bytes())
+    assert (job.new, job.damaged, spans(recorded)) == (9, 1, [])
+
+
+def test_an_import_stops_if_postgres_refuses_everything(new_history, monkeypatch):
+    monkeypatch.setattr(batches, "_MOST_REJECTIONS", 2)
     recorded, scene = new_history(), Scene()
-    for number in range(30):
+    for number in range(3):
         scene.pod(f"pod-{number}", number)
     refuse(recorded, "true")
     with pytest.raises(HistoryError, match="too many records"):

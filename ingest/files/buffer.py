@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ingest.files.records import LARGEST_RECORD
 
-# Past this, a record that is still incomplete doubles the window, so that it is scanned only a few times.
+# Past this, a record that is still incomplete doubles the buffer, so that it is scanned only a few times.
 _SMALL = 2**16
 # What is added is scanned before its values are counted, and can take 25 times its size.
 _LARGEST_STEP = 2**21
@@ -17,7 +17,7 @@ def as_bytes(text: str) -> bytes:
     return text.encode("latin-1")
 
 
-class Window:
+class ReadBuffer:
     """`text[at:]` is unread. It has one character for each byte, since the standard library's JSON scanner
     wants text, and so that bad UTF-8 spoils only the record that it is in."""
 
@@ -29,7 +29,7 @@ class Window:
         return len(self.text) - self.at
 
     def fill(self) -> bool:
-        """Reads more, unless the file has ended."""
+        """Reads more. Returns whether the file had any."""
         wanted, parts = min(len(self), _LARGEST_STEP) if len(self) > _SMALL else 1, []
         for chunk in self._chunks:
             parts.append(chunk.decode("latin-1"))
@@ -50,12 +50,8 @@ class Window:
         self.line += taken.count("\n")
         return taken
 
-    def drop_line(self, size: int) -> None:
-        self.at += size
-        self.line += self.text[self.at - 1] == "\n"
-
     def line_size(self, offset: int = 0, limit: int = LARGEST_RECORD) -> int:
-        """Of the line at `offset`, with its end. For one longer than `limit`, some size that is too."""
+        """The size of the line at `offset`, with its end. Once it is past `limit`, no more is read."""
         while (end := self.text.find("\n", self.at + offset)) < 0:
             if len(self) - offset > limit or not self.fill():
                 return len(self) - offset
@@ -71,7 +67,7 @@ class Window:
         self.take(found.end() - self.at)
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
-        """With their numbers. Of one that is too large for a record, only enough is kept to show that."""
+        """Each line with its number. One that is too large for a record is cut off past that limit."""
         while size := self.line_size():
             number, text = self.line, self.take(size)
             if size > LARGEST_RECORD and not text.endswith("\n"):

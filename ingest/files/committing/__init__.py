@@ -1,1 +1,0 @@
-"""Commits observations to the store."""
