@@ -32,13 +32,17 @@ class Preemption(NamedTuple):
     lost: Amounts
     # Its value in each of the report's groups.
     groups: tuple[str, ...]
+    # Of a job with several Workloads, the victim that stands for all.
+    stand_in: Key | None = None
+
+    @property
+    def job(self) -> Key:
+        return self.stand_in or self.victim
 
 
 class PreemptionSummary:
     def __init__(self, oldest_first: Sequence[Preemption]) -> None:
-        repeats = [
-            each for each in _grouped(oldest_first, lambda each: each.victim).values() if len(each) > 1
-        ]
+        repeats = [each for each in _grouped(oldest_first, lambda each: each.job).values() if len(each) > 1]
         rings, (lost, until_eviction) = _rings(oldest_first), _held(oldest_first)
         self.totals = PreemptionTotals(
             preemptions=len(oldest_first),
@@ -55,18 +59,18 @@ class PreemptionSummary:
             sorted(each, key=len, reverse=True)[:MOST_LISTED] for each in (repeats, rings)
         )
         # Those that `repeat_victims` and `loops` need a reference for.
-        self.named = {each.victim for group in (*self._repeats, *self._rings) for each in group}
+        self.named = {each.job for group in (*self._repeats, *self._rings) for each in group}
 
     def repeat_victims(self, known: Mapping[Key, Reference]) -> list[RepeatVictim]:
         return [
-            RepeatVictim(known[each[0].victim], len(each), each[0].at, each[-1].at, *_held(each))
+            RepeatVictim(known[each[0].job], len(each), each[0].at, each[-1].at, *_held(each))
             for each in self._repeats
         ]
 
     def loops(self, known: Mapping[Key, Reference]) -> list[Loop]:
         return [
             Loop(
-                [known[key] for key in dict.fromkeys(each.victim for each in ring)],
+                [known[key] for key in dict.fromkeys(each.job for each in ring)],
                 len(ring),
                 ring[0].at,
                 ring[-1].at,
@@ -79,7 +83,7 @@ def preemption_cells(found: Iterable[Preemption], steps: Steps) -> Iterator[tupl
     cells = _grouped(found, lambda each: (steps.index(each.at), each.groups))
     check_rows(len(cells))
     for (step, groups), members in sorted(cells.items()):
-        counts = {"preemptions": len(members), "victims": len({each.victim for each in members})}
+        counts = {"preemptions": len(members), "victims": len({each.job for each in members})}
         held = dict(zip((LOST, UNTIL_EVICTION), _held(members), strict=True))
         yield step, groups, counts | _verdict_counts(members) | held
 
@@ -115,11 +119,9 @@ def _added(found: Iterable[Amounts]) -> Amounts:
 
 def _rings(found: Sequence[Preemption]) -> list[list[Preemption]]:
     """The preemptions within each loop."""
-    rings = loops((each.preemptor, each.victim) for each in found if each.preemptor[1])
+    rings = loops((each.preemptor, each.job) for each in found if each.preemptor[1])
     ring_of = {member: number for number, ring in enumerate(rings) for member in ring}
     inner = (
-        each
-        for each in found
-        if each.victim in ring_of and ring_of[each.victim] == ring_of.get(each.preemptor)
+        each for each in found if each.job in ring_of and ring_of[each.job] == ring_of.get(each.preemptor)
     )
-    return list(_grouped(inner, lambda each: ring_of[each.victim]).values())
+    return list(_grouped(inner, lambda each: ring_of[each.job]).values())

@@ -8,9 +8,11 @@ from sqlalchemy import literal, select
 from history.contract.evictions import Eviction
 from history.contract.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
-from store.postgres.schema import evictions, within
+from store.postgres import mirrors
+from store.postgres.schema import evictions, objects, within
 from store.queries.evictions.listing import PREEMPTOR_QUEUE, describe, select_evictions
 from store.queries.evictions.lost_time import lost_to_kueue
+from store.queries.reading.job_parts import leads_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reporting.frame import Frame
@@ -38,6 +40,7 @@ def _report(reader: Reader, query: PreemptionReportQuery) -> PreemptionReport:
     # It counts what the list of preemptions has for the same window, and a prune leaves some there.
     frame = Frame(reader, query, rows[0].at if rows else None, into_pruned=True)
     found = list(_judged(reader, rows, frame.groups))
+    found = _by_job(reader, found)
     items = [
         frame.period(step)
         | {name: key or None for name, key in zip(frame.groups, keys, strict=True)}
@@ -104,6 +107,29 @@ def _judged(reader: Reader, rows: Sequence[CaseRow], groups: list[str]) -> Itera
         parties = (row.cluster, row.victim_uid), (row.cluster, row.preemptor_uid or "")
         keys = tuple([get(row, judged) or "" for get in getters])
         yield Preemption(row.id, row.at, *parties, judged.verdict, judged.interrupted, lost, keys)
+
+
+def _by_job(reader: Reader, found: list[Preemption]) -> list[Preemption]:
+    """A job gets a new copy or variant after a preemption. The one that was preempted last stands for all."""
+    uids = {uid for each in found for _, uid in (each.victim, each.preemptor)}
+    is_part = mirrors.is_copy(objects) | (objects.c.owner_kind == "Workload")
+    parts = reader.rows(
+        select(objects).where(among(objects.c.uid, uids), is_part, reader.visible(objects, "Workload"))
+    )
+    if not parts:
+        return found
+    leads = leads_of(reader, parts)
+    jobs = {
+        (part.cluster, part.uid): (lead.cluster, lead.uid) for part, lead in zip(parts, leads, strict=True)
+    }
+    last = {jobs.get(each.victim, each.victim): each.victim for each in found}
+    return [
+        each._replace(
+            stand_in=last[jobs.get(each.victim, each.victim)],
+            preemptor=last.get(jobs.get(each.preemptor, each.preemptor), each.preemptor),
+        )
+        for each in found
+    ]
 
 
 def _in_full(reader: Reader, chosen: Sequence[Preemption]) -> list[Eviction]:

@@ -3,6 +3,7 @@
 import pytest
 
 from history.contract.evictions import EVICTIONS
+from history.contract.preemptions import PREEMPTION_REPORT
 from history.contract.timelines import WORKLOAD_TIMELINE, TimelineQuery
 from history.contract.usage import USAGE
 from history.contract.waits import WAITS
@@ -142,6 +143,18 @@ def test_a_copy_that_lost_the_race_is_not_billed_and_does_not_stand_for_the_winn
         == used(recorded, "cluster", flavor="any")
         == {"hub": 51}
     )
+
+
+def test_a_job_that_is_preempted_on_two_workers_is_a_repeat_victim(new_history):
+    fleet = Fleet()
+    original = fleet.original(0)
+    for cluster, at in (("a", 1), ("b", 30)):
+        copy = fleet.copy(cluster, at).admit(at)
+        urgent = copy.scene.workload(None, at + 8, name="urgent", priority=9)
+        copy.preempt(at + 9, by=urgent).release(at + 10).delete(at + 11)
+    original.finish(60)
+    [repeat] = fleet.load(new_history(), "hub", "a", "b").ask(PREEMPTION_REPORT).repeat_victims
+    assert (repeat.victim.uid, repeat.preemptions) == (copy.uid, 2)
 
 
 def test_a_name_that_is_used_again_keeps_its_copies_apart_and_a_workers_pods_tell_why(new_history):
