@@ -6,9 +6,9 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from history.contract.preemptions import UNTIL_EVICTION
 from history.contract.question import Query, Question
-from history.reports.amounts import hours_name, in_hours
+from history.contract.reports.preemptions import UNTIL_EVICTION
+from history.reports.wording.amounts import hours_name, in_hours
 
 # Of the fairness report. Its `starvedSeconds` are those of a clock.
 _ALSO_OF_A_RESOURCE = ("nominalSeconds", "usedSeconds", "borrowedSeconds", "lentSeconds")

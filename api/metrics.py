@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Summa
 from prometheus_client.registry import Collector
 
 from api.service import AnyRequest, WatcherStats, history_for, service_of
-from history.contract.status import STATUS, Status
+from history.contract.record.status import STATUS, Status
 from history.errors import UnavailableError
 from store.queries.feed.forwarders import forwarder_lags
 from store.queries.metrics import Metrics, read_metrics

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from api.downloads import csv_in_hours, disposition
 from api.service import AnyRequest, ask, parameters_of
 from history.contract.question import MOST_ITEMS, PREFIX, Question
-from history.contract.report import Report
+from history.contract.reports.report import Report
 from history.errors import UsageError
 from store.queries.catalog import ANSWERERS
 

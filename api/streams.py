@@ -11,9 +11,9 @@ from litestar.response import Stream
 from msgspec.structs import replace
 
 from api.service import AnyRequest, ask, parameters_of, service_of
-from history.contract.feed import FEED, CloudEvents, FeedQuery
-from history.contract.journal import JOURNAL, JOURNAL_STREAM, Feed, JournalQuery
 from history.contract.question import PREFIX, Question
+from history.contract.record.feed import FEED, CloudEvents, FeedQuery
+from history.contract.record.journal import JOURNAL, JOURNAL_STREAM, Feed, JournalQuery
 from history.errors import HistoryError, UsageError
 
 EVENT_STREAM = "text/event-stream"

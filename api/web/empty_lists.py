@@ -7,7 +7,7 @@ from api.service import history_for
 from api.web.visit import Visit
 from api.web.wording import period
 from history.contract.question import Question
-from history.contract.status import ClusterStatus
+from history.contract.record.status import ClusterStatus
 from history.contract.wire import Page
 from history.times import EPOCH, NEVER, TICK
 

@@ -15,13 +15,14 @@ from api.access.sign_in import wants_page
 from api.service import AnyRequest
 from api.web import wording
 from api.web.visit import Visit
-from history.contract import caveats, jobs
-from history.contract.evictions import EvictedBy
-from history.contract.pods import PodState
-from history.contract.workloads import WorkloadState
+from history.contract import caveats
+from history.contract.decisions.evictions import EvictedBy
+from history.contract.objects import jobs
+from history.contract.objects.pods import PodState
+from history.contract.objects.workloads import WorkloadState
 from history.errors import HistoryError
 from history.kubernetes.quantities import format_quantity
-from history.reports.amounts import format_lost, format_share, hours_name, scarcest_first
+from history.reports.wording.amounts import format_lost, format_share, hours_name, scarcest_first
 from history.times import format_duration
 
 POLICY = (

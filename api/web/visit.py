@@ -14,7 +14,7 @@ from api.web.wording import clock
 from history.contract.caveats import Caveats
 from history.contract.periods import parse_period
 from history.contract.question import A, Q, Query, Question, WindowQuery
-from history.contract.status import STATUS, ClusterStatus
+from history.contract.record.status import STATUS, ClusterStatus
 from history.contract.wire import Coverage, Page
 from history.errors import ForbiddenError, HistoryError, NotFoundError, UnavailableError, UsageError
 from history.times import EPOCH, TICK, end_of_second, parse_time, parse_zone

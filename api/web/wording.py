@@ -6,9 +6,9 @@ from datetime import datetime, tzinfo
 
 from markupsafe import Markup
 
-from history.contract.pods import PodSummary
+from history.contract.objects.pods import PodSummary
+from history.contract.objects.workloads import WorkloadSummary
 from history.contract.wire import Reference
-from history.contract.workloads import WorkloadSummary
 from history.times import format_duration
 
 

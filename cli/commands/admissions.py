@@ -8,7 +8,7 @@ from cli.output.terminal import note, table
 from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
-from history.contract.admissions import ADMISSIONS, Admission
+from history.contract.decisions.admissions import ADMISSIONS, Admission
 from history.contract.wire import Page
 
 

@@ -13,7 +13,7 @@ from cli.output.progress import progress_bar
 from cli.output.terminal import print_json, say
 from cli.wiring import inputs, keys, options
 from cli.wiring.session import Session, asking
-from history.contract.audit import AUDIT, Audit, AuditQuery, Result
+from history.contract.reports.audit import AUDIT, Audit, AuditQuery, Result
 from history.contract.tabular import items_to_csv
 from history.errors import HistoryError, UsageError
 from history.times import EPOCH, NEVER

@@ -8,7 +8,7 @@ from cli.output.terminal import note, table
 from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
-from history.contract.changes import CONFIG_CHANGES, ConfigChange
+from history.contract.objects.changes import CONFIG_CHANGES, ConfigChange
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Page
 from history.lifecycle.changes import describe_change

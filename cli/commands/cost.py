@@ -9,11 +9,11 @@ from cli.commands.usage import usage_options
 from cli.output.terminal import note, say
 from cli.wiring import inputs
 from cli.wiring.session import Session, asking
-from history.contract.cost import COST, Cost
-from history.contract.report import report_to_csv
+from history.contract.reports.cost import COST, Cost
+from history.contract.reports.report import report_to_csv
 from history.errors import UsageError
-from history.reports.amounts import format_hours, hours_name
-from history.reports.money import format_cost, format_money, unpriced_text
+from history.reports.wording.amounts import format_hours, hours_name
+from history.reports.wording.money import format_cost, format_money, unpriced_text
 
 
 @click.command()

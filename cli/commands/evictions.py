@@ -8,9 +8,9 @@ from cli.output.terminal import note, table
 from cli.wiring import options
 from cli.wiring.options import option, together
 from cli.wiring.session import Session, asking
-from history.contract.evictions import EVICTIONS, PREEMPTIONS, EvictedBy, Eviction
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS, EvictedBy, Eviction
 from history.contract.wire import Page, Reference
-from history.reports.amounts import format_lost
+from history.reports.wording.amounts import format_lost
 
 _eviction_filters = together(
     options.namespace,

@@ -19,10 +19,10 @@ from cli.commands.starvation import episodes_table, no_starvation
 from cli.output.terminal import note, say, table
 from cli.wiring import options
 from cli.wiring.session import Session, asking
-from history.contract.fairness import FAIRNESS, Fairness, FairnessQuery, QuotaChange
-from history.contract.report import Row, report_to_csv
+from history.contract.reports.fairness import FAIRNESS, Fairness, FairnessQuery, QuotaChange
+from history.contract.reports.report import Row, report_to_csv
 from history.kubernetes.quantities import format_quantity
-from history.reports.amounts import format_hours, format_share, hours_name, scarcest_first
+from history.reports.wording.amounts import format_hours, format_share, hours_name, scarcest_first
 from history.times import format_duration
 
 _EPISODES_SHOWN = 20

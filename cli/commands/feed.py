@@ -11,8 +11,8 @@ from cli.output.terminal import note, print_json, printable
 from cli.wiring import options
 from cli.wiring.options import option, together
 from cli.wiring.session import Session, asking
-from history.contract.feed import FEED, CloudEvent, CloudEvents, FeedQuery
 from history.contract.question import MOST_ITEMS
+from history.contract.record.feed import FEED, CloudEvent, CloudEvents, FeedQuery
 from history.contract.tabular import items_to_csv
 from history.errors import UnavailableError
 from history.feed.sentences import happening

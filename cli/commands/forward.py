@@ -22,7 +22,7 @@ from cli.wiring.options import gathered, giving_way_to, option, time_zone
 from cli.wiring.running import run_until_stopped
 from cli.wiring.session import Session
 from cli.wiring.storage import Storage, storage_options
-from history.contract.feed import FEED, FeedQuery
+from history.contract.record.feed import FEED, FeedQuery
 from history.errors import HistoryError, NotFoundError, UsageError
 from store.postgres.database import Database
 from store.queries.catalog import History

@@ -9,9 +9,9 @@ from cli.commands.report import GroupColumns, ask_report, figures_table, say_win
 from cli.commands.usage import usage_options
 from cli.output.terminal import note, say
 from cli.wiring.session import Session, asking
-from history.contract.goodput import GOODPUT, Goodput, goodput_to_csv
-from history.contract.report import Row
-from history.reports.amounts import format_hours, format_share, hours_name, scarcest_first
+from history.contract.reports.goodput import GOODPUT, Goodput, goodput_to_csv
+from history.contract.reports.report import Row
+from history.reports.wording.amounts import format_hours, format_share, hours_name, scarcest_first
 
 
 @click.command()

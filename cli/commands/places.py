@@ -2,9 +2,9 @@
 
 from cli.output.terminal import note, say, table
 from cli.wiring.session import Session
-from history.contract.places import PlaceSummary, PlaceTimeline, withheld
-from history.reports.amounts import format_lost
+from history.contract.objects.places import PlaceSummary, PlaceTimeline, withheld
 from history.reports.places.losses import in_sentences
+from history.reports.wording.amounts import format_lost
 
 _KINDS = {
     **dict.fromkeys(("node", "nodes", "no"), "Node"),

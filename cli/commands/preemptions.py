@@ -11,7 +11,7 @@ from cli.output.terminal import note, say, table
 from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
-from history.contract.preemptions import (
+from history.contract.reports.preemptions import (
     LOST,
     PREEMPTION_REPORT,
     PreemptionReport,
@@ -20,7 +20,7 @@ from history.contract.preemptions import (
 )
 from history.contract.wire import Reference
 from history.kubernetes.quantities import Amounts, is_bytes
-from history.reports.amounts import format_hours, hours_name, scarcest_first
+from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 
 _FINDING = 3
 _LISTED = 10

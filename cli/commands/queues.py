@@ -8,7 +8,13 @@ import msgspec
 from cli.output.terminal import note, say, table
 from cli.wiring import options
 from cli.wiring.session import Session, asking
-from history.contract.queues import CLUSTER_QUEUE, CLUSTER_QUEUES, ClusterQueue, ClusterQueueDetail, QuotaUse
+from history.contract.objects.queues import (
+    CLUSTER_QUEUE,
+    CLUSTER_QUEUES,
+    ClusterQueue,
+    ClusterQueueDetail,
+    QuotaUse,
+)
 from history.contract.tabular import to_csv
 from history.contract.wire import Page
 from history.kubernetes.quantities import format_quantity

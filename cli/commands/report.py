@@ -14,9 +14,9 @@ from cli.wiring import options
 from cli.wiring.options import option, together
 from cli.wiring.session import Session
 from history.contract.question import A, Question
-from history.contract.report import Report, ReportQuery, Row
-from history.contract.starvation import Starvation
-from history.contract.steps import Step
+from history.contract.reports.report import Report, ReportQuery, Row
+from history.contract.reports.starvation import Starvation
+from history.contract.reports.steps import Step
 from history.errors import UsageError
 from history.times import parse_zone
 

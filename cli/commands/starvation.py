@@ -9,8 +9,8 @@ from cli.commands.report import cohort_option, flavor_option, resource_option, s
 from cli.output.terminal import say, table
 from cli.wiring import options
 from cli.wiring.session import Session, asking
-from history.contract.report import Report
-from history.contract.starvation import STARVATION, Episode, Starvation, starvation_to_csv
+from history.contract.reports.report import Report
+from history.contract.reports.starvation import STARVATION, Episode, Starvation, starvation_to_csv
 from history.times import format_duration
 
 

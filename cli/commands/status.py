@@ -5,7 +5,7 @@ import click
 from cli.output.terminal import note, say, table
 from cli.wiring.session import Session, asking
 from history.contract.caveats import behind, set_aside
-from history.contract.status import STATUS, ClusterStatus, KindStatus, Status
+from history.contract.record.status import STATUS, ClusterStatus, KindStatus, Status
 from history.contract.tabular import to_csv
 from history.times import format_duration
 

@@ -14,17 +14,17 @@ from cli.wiring.follow import follow
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
 from history.contract.caveats import held, waited
-from history.contract.jobs import AttemptOfJob, attempts_of_job, placement
-from history.contract.lookup import LOOKUP
-from history.contract.places import PLACE_TIMELINES, PlaceEntry, PlaceTimeline
+from history.contract.objects.jobs import AttemptOfJob, attempts_of_job, placement
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.places import PLACE_TIMELINES, PlaceEntry, PlaceTimeline
+from history.contract.objects.timelines import Entry, Timeline, timeline_question
+from history.contract.objects.workloads import WORKLOAD, WorkloadDetail
 from history.contract.question import MOST_ITEMS
 from history.contract.tabular import items_to_csv
-from history.contract.timelines import Entry, Timeline, timeline_question
 from history.contract.wire import Reference
-from history.contract.workloads import WORKLOAD, WorkloadDetail
 from history.errors import NotFoundError, UsageError
 from history.kubernetes.quantities import format_amounts
-from history.reports.amounts import format_lost
+from history.reports.wording.amounts import format_lost
 from history.times import format_duration
 
 _FOLLOWED_SINCE = "1h"

@@ -17,9 +17,9 @@ from cli.commands.report import (
 from cli.output.terminal import note, say
 from cli.wiring import options
 from cli.wiring.session import Session, asking
-from history.contract.report import Report, Row, report_to_csv
-from history.contract.usage import USAGE, UsageQuery
-from history.reports.amounts import format_hours, format_share, hours_name, scarcest_first
+from history.contract.reports.report import Report, Row, report_to_csv
+from history.contract.reports.usage import USAGE, UsageQuery
+from history.reports.wording.amounts import format_hours, format_share, hours_name, scarcest_first
 
 usage_options = options.together(
     report_options(UsageQuery), options.namespace, options.cluster_queue, flavor_option, resource_option

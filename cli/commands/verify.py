@@ -14,14 +14,14 @@ from cli.output.terminal import print_json, say
 from cli.wiring import keys, options
 from cli.wiring.options import option
 from cli.wiring.storage import Storage, storage_options
-from history.contract.tabular import items_to_csv
-from history.contract.verification import (
+from history.contract.record.verification import (
     CheckpointSummary,
     ClusterVerification,
     PruningSummary,
     Tampering,
     Verification,
 )
+from history.contract.tabular import items_to_csv
 from history.errors import HistoryError, NotFoundError, UsageError
 from history.journal.chain import ChainCheck, Head, TamperingError
 from history.journal.checkpoints import Anchor, SignatureError, read_checkpoints

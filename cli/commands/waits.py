@@ -16,8 +16,8 @@ from cli.output.terminal import note, say
 from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
-from history.contract.report import Report, Row, report_to_csv
-from history.contract.waits import WAITS, WaitsQuery
+from history.contract.reports.report import Report, Row, report_to_csv
+from history.contract.reports.waits import WAITS, WaitsQuery
 from history.times import format_duration
 
 _QUANTILES = ("Median", "P90", "P99", "Max")

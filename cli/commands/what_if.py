@@ -15,11 +15,11 @@ from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.remote import Remote
 from cli.wiring.session import Session, asking
-from history.contract.what_if import WHAT_IF, WhatIf, what_if_to_csv
+from history.contract.decisions.what_if import WHAT_IF, WhatIf, what_if_to_csv
 from history.errors import UsageError
 from history.replay.proposals.edits import FORMS
 from history.replay.proposals.manifests import LONGEST, Manifest, read_manifests, write_manifests
-from history.reports.what_if import HEADERS, main_resources, tables, untouched_queues
+from history.reports.wording.what_if import HEADERS, main_resources, tables, untouched_queues
 from store.queries.effort import Effort, making
 
 _FORMATS = ("table", "json", "csv", "html")

@@ -8,8 +8,8 @@ import click
 from cli.output.terminal import say, table
 from cli.wiring import options
 from cli.wiring.session import Session, asking
+from history.contract.decisions.why import Cause, Explanation, why_question
 from history.contract.tabular import to_csv
-from history.contract.why import Cause, Explanation, why_question
 from history.times import format_duration
 
 _EVICTIONS_SHOWN = 10

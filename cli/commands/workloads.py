@@ -9,8 +9,8 @@ from cli.wiring import options
 from cli.wiring.options import option
 from cli.wiring.session import Session, asking
 from history.contract.caveats import unknown_bounds
+from history.contract.objects.workloads import WORKLOADS, WorkloadState, WorkloadSummary
 from history.contract.wire import Page
-from history.contract.workloads import WORKLOADS, WorkloadState, WorkloadSummary
 
 
 @click.command()

@@ -11,10 +11,10 @@ import structlog
 from msgspec.structs import replace
 
 from cli.forwarding.sending import RefusedError, new_session
-from history.contract.feed import FEED, CloudEvent, CloudEvents, FeedQuery
-from history.contract.journal import NOW
 from history.contract.question import Query
-from history.contract.status import STATUS
+from history.contract.record.feed import FEED, CloudEvent, CloudEvents, FeedQuery
+from history.contract.record.journal import NOW
+from history.contract.record.status import STATUS
 from history.errors import HistoryError, NotFoundError, UnavailableError
 from store.queries.catalog import History
 from store.queries.feed.forwarders import Bookmark, Turn, turn_of

@@ -20,7 +20,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from yarl import URL
 
 from cli.forwarding.sending import post
-from history.contract.feed import CloudEvent
+from history.contract.record.feed import CloudEvent
 from history.feed.traces import Attributes, Trace, ends_a_workload
 from history.times import EPOCH, TICK
 from store.postgres.database import Database

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from cli.forwarding.sending import post
-from history.contract.feed import CloudEvent, FeedQuery
+from history.contract.record.feed import CloudEvent, FeedQuery
 from history.errors import UsageError
 from history.feed.sentences import is_news_to_a_person
 from history.feed.slack import slack_message

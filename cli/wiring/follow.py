@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 from cli.output.terminal import note
 from cli.wiring.session import Session
-from history.contract.journal import JOURNAL, NOW
-from history.contract.places import PlaceTimeline
-from history.contract.timelines import Entry, Timeline
+from history.contract.objects.places import PlaceTimeline
+from history.contract.objects.timelines import Entry, Timeline
+from history.contract.record.journal import JOURNAL, NOW
 from history.errors import ForbiddenError, UnavailableError
 
 _POLL_SECONDS = 1

@@ -16,9 +16,9 @@ from cli.wiring import options
 from cli.wiring.options import Command, option, time_zone, together
 from cli.wiring.storage import Storage, storage_options
 from history.contract.caveats import Caveats
-from history.contract.lookup import LOOKUP
+from history.contract.objects.lookup import LOOKUP
 from history.contract.question import MOST_ITEMS, A, Q, Question
-from history.contract.status import STATUS
+from history.contract.record.status import STATUS
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Coverage, Page, Reference
 from history.errors import NotFoundError, UsageError

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
-from history.contract.pods import PodSummary
-from history.contract.status import ClusterStatus
+from history.contract.objects.pods import PodSummary
+from history.contract.objects.workloads import Attempt, PhaseSummary, WorkloadSummary
+from history.contract.record.status import ClusterStatus
 from history.contract.wire import Coverage, Gap
-from history.contract.workloads import Attempt, PhaseSummary, WorkloadSummary
 from history.times import format_duration
 
 Clock = Callable[[datetime], str]

@@ -8,7 +8,7 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct
 
-from history.contract.feed import Step
+from history.contract.record.feed import Step
 from history.times import EPOCH
 
 # Better evidence moves a step by no more than this, beyond the bounds that it gave itself.

@@ -1,6 +1,6 @@
 """Which events a reader has asked for."""
 
-from history.contract.feed import RETRACTED, STEP_TYPES, TYPE_PREFIX, FeedQuery
+from history.contract.record.feed import RETRACTED, STEP_TYPES, TYPE_PREFIX, FeedQuery
 from history.errors import UsageError
 from history.feed.corrections import Notice, Scope, scope_of
 from history.kubernetes.selectors import Requirement, parse_selector

@@ -1,6 +1,6 @@
 """An event in a sentence, for the person whose job it is."""
 
-from history.contract.feed import CloudEvent, FeedQuery, Step
+from history.contract.record.feed import CloudEvent, FeedQuery, Step
 from history.feed.filters import Filter
 
 _LONGEST_MESSAGE = 600

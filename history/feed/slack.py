@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from history.contract.feed import CloudEvent
+from history.contract.record.feed import CloudEvent
 from history.feed.sentences import sentence
 
 _LONGEST_TEXT = 3000

@@ -5,11 +5,11 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import NamedTuple
 
-from history.contract.evictions import Eviction
-from history.contract.feed import CloudEvent
-from history.contract.pods import PodSummary
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.pods import PodSummary
+from history.contract.objects.workloads import Attempt, WorkloadDetail
+from history.contract.record.feed import CloudEvent
 from history.contract.wire import Page
-from history.contract.workloads import Attempt, WorkloadDetail
 
 Attributes = dict[str, str | int | float | bool | list[str] | None]
 

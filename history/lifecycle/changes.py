@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from history.contract.changes import FieldChange
+from history.contract.objects.changes import FieldChange
 
 _LONGEST_VALUE = 120
 

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from history.contract.what_if import Course, Courses, Direction, Directions, Effect, Figures, Outcome
+from history.contract.decisions.what_if import (
+    Course,
+    Courses,
+    Direction,
+    Directions,
+    Effect,
+    Figures,
+    Outcome,
+)
 from history.replay.tally import Curve, Curves, Figure
 
 # A figure, and its resource if it has one.

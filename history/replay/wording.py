@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from history.admission import settings as switches
 from history.admission.configuration import Configuration
 from history.contract.caveats import Caveats
-from history.contract.what_if import Counts, Outcome
+from history.contract.decisions.what_if import Counts, Outcome
 from history.contract.wire import Coverage
 from history.replay.arrivals import Arrival
 from history.times import format_duration

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from itertools import pairwise
 
-from history.contract.fairness import QuotaChange
-from history.contract.report import Row
-from history.contract.steps import check_rows
+from history.contract.reports.fairness import QuotaChange
+from history.contract.reports.report import Row
+from history.contract.reports.steps import check_rows
 from history.reports.groups import in_order
 from history.reports.ledger.accounts import Account
 from history.reports.ledger.cluster import Ledger

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from history.contract.evictions import LostTime
+from history.contract.decisions.evictions import LostTime
 from history.kubernetes.quantities import Amounts
 from history.times import NEVER
 

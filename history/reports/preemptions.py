@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from history.contract.preemptions import LOST, UNTIL_EVICTION, Loop, PreemptionTotals, RepeatVictim
-from history.contract.report import Row
-from history.contract.steps import Steps, check_rows
+from history.contract.reports.preemptions import LOST, UNTIL_EVICTION, Loop, PreemptionTotals, RepeatVictim
+from history.contract.reports.report import Row
+from history.contract.reports.steps import Steps, check_rows
 from history.contract.wire import Reference
 from history.kubernetes.quantities import Amounts
 from history.reports.loops import loops

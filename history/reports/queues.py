@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from history.admission.balance import Balance
 from history.admission.tree import QuotaNode, QuotaTree
-from history.contract.queues import (
+from history.contract.objects.queues import (
     ClusterQueue,
     Cohort,
     FlavorUse,

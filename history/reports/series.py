@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from history.contract.series import Series, SeriesQuery, UsageSeries
+from history.contract.reports.series import Series, SeriesQuery, UsageSeries
 from history.kubernetes.specs import Slot, to_units
 from history.reports.ledger.accounts import Account, ChargeColumns, open_accounts
 from history.reports.ledger.places import QUEUE, Place, PlacedRevision

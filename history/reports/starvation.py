@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from history.contract.starvation import Borrower, Episode, StarvedWorkload
+from history.contract.reports.starvation import Borrower, Episode, StarvedWorkload
 from history.contract.wire import Reference
 from history.kubernetes.specs import to_units
 from history.reports.ledger.accounts import Account

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from history.contract.report import Row
+from history.contract.reports.report import Row
 
 OUTCOMES = ("admitted", "withdrawn", "deactivated", "unknown")
 QUANTILES = {"Median": 0.5, "P90": 0.9, "P99": 0.99, "Max": 1.0}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING
 from history.admission.tree import QuotaNode
-from history.contract.evictions import Check
+from history.contract.decisions.evictions import Check
 from history.verdicts import borrowing, policies
 from history.verdicts.borrowing import Contest
 from history.verdicts.case import (

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from history.contract.evictions import Eviction
-from history.contract.why import Explanation, UnknownPeriod
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Explanation, UnknownPeriod
 from history.contract.wire import Coverage, Reference
 from history.lifecycle.facts import endings
 from history.lifecycle.view import LifeView

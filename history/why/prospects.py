@@ -6,7 +6,7 @@ from typing import NamedTuple
 from history.admission.assessment import can_ever_fit, either, order_is_known
 from history.admission.lines import group_of
 from history.admission.snapshot import Snapshot, line
-from history.contract.line import PlaceInLine
+from history.contract.objects.line import PlaceInLine
 from history.contract.wire import Reference
 from history.kubernetes.messages.pending import wait_cause
 from history.kubernetes.objects import by_type

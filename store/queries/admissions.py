@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, any_, literal, select
 
-from history.contract.admissions import Admission, AdmissionsQuery
+from history.contract.decisions.admissions import Admission, AdmissionsQuery
 from history.contract.question import several
 from history.contract.wire import Page
 from history.times import EPOCH, NEVER

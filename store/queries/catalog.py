@@ -4,23 +4,23 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from history.contract.access import Access
-from history.contract.admissions import ADMISSIONS
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.feed import FEED, FeedQuery
-from history.contract.journal import JOURNAL
-from history.contract.lookup import LOOKUP
-from history.contract.pods import POD, PODS
-from history.contract.preemptions import PREEMPTION_REPORT
+from history.contract.decisions.admissions import ADMISSIONS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.decisions.what_if import WHAT_IF, WhatIf, WhatIfQuery
+from history.contract.decisions.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.objects.events import EVENTS
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import POD, PODS
+from history.contract.objects.timelines import OWNER_TIMELINE, POD_TIMELINE, WORKLOAD_TIMELINE
+from history.contract.objects.workloads import LINE, WORKLOAD, WORKLOAD_PHASES, WORKLOADS
 from history.contract.question import A, Q, Question
-from history.contract.report import Report, RowsQuery
-from history.contract.starvation import Starvation
-from history.contract.status import STATUS
-from history.contract.timelines import OWNER_TIMELINE, POD_TIMELINE, WORKLOAD_TIMELINE
-from history.contract.what_if import WHAT_IF, WhatIf, WhatIfQuery
-from history.contract.why import OWNER_WHY, POD_WHY, WORKLOAD_WHY
-from history.contract.workloads import LINE, WORKLOAD, WORKLOAD_PHASES, WORKLOADS
+from history.contract.record.feed import FEED, FeedQuery
+from history.contract.record.journal import JOURNAL
+from history.contract.record.status import STATUS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.report import Report, RowsQuery
+from history.contract.reports.starvation import Starvation
 from store.postgres.database import Database
 from store.queries import events, lookup, pods, status, timelines
 from store.queries.admissions import list_admissions

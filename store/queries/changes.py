@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
-from history.contract.changes import ChangesQuery, ConfigChange, FieldChange
+from history.contract.objects.changes import ChangesQuery, ConfigChange, FieldChange
 from history.contract.wire import Page
 from history.kubernetes.kinds import KINDS, SETTINGS
 from history.kubernetes.objects import Ref

@@ -2,8 +2,8 @@
 
 from msgspec.structs import asdict
 
-from history.contract.cost import Cost, CostQuery
-from history.reports.cost import FIGURES, Bill
+from history.contract.reports.cost import Cost, CostQuery
+from history.reports.charges.cost import FIGURES, Bill
 from history.reports.inputs.entries import named
 from history.reports.inputs.rates import Rates, read_rates
 from store.queries.reading.reader import Reader

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Row, Select, func, literal_column, or_, select, text
 
-from history.contract.events import EventsQuery, EventSummary
+from history.contract.objects.events import EventsQuery, EventSummary
 from history.contract.wire import Page, Reference
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Instant, Ref

@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from history.contract.fairness import Fairness, FairnessQuery
+from history.contract.reports.fairness import Fairness, FairnessQuery
 from history.reports.fairness import Ledgers, fairness_cells, longest_episodes, quota_changes
 from history.reports.groups import columns_of
 from history.reports.ledger.figures import FIGURES

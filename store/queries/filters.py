@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from history.contract.admissions import AdmissionsQuery
-from history.contract.changes import ChangesQuery
-from history.contract.events import EventsQuery
-from history.contract.evictions import EvictionsQuery
-from history.contract.pods import PodsQuery
+from history.contract.decisions.admissions import AdmissionsQuery
+from history.contract.decisions.evictions import EvictionsQuery
+from history.contract.objects.changes import ChangesQuery
+from history.contract.objects.events import EventsQuery
+from history.contract.objects.pods import PodsQuery
+from history.contract.objects.workloads import LineQuery, WorkloadsQuery
 from history.contract.question import Query, several
-from history.contract.workloads import LineQuery, WorkloadsQuery
 from store.postgres.schema import evictions
 from store.queries.evictions.listing import preempted_by
 from store.queries.lookup import parties

@@ -2,9 +2,9 @@
 
 from msgspec.structs import asdict
 
-from history.contract.goodput import Goodput
-from history.contract.usage import UsageQuery
-from history.reports.goodput import FIGURES, goodput_cells
+from history.contract.reports.goodput import Goodput
+from history.contract.reports.usage import UsageQuery
+from history.reports.charges.goodput import FIGURES, goodput_cells
 from store.queries.reading.reader import Reader
 from store.queries.reporting.charges import ChargesReport
 

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from history.contract.journal import NOW, Feed, FeedEntry, JournalQuery, Subject
+from history.contract.record.journal import NOW, Feed, FeedEntry, JournalQuery, Subject
 from history.errors import UsageError
 from history.journal.observations import Absence, Action, Observation, Presence, Pruning, Span, subject_of
 from history.kubernetes.events import Event

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 
-from history.contract.lookup import Lookup, LookupQuery
+from history.contract.objects.lookup import Lookup, LookupQuery
 from history.times import NEVER
 from store.postgres.schema import objects, pods, workloads
 from store.queries.reading.job_parts import leads_of

@@ -21,7 +21,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from history.contract.pods import PodDetail, PodsQuery, PodSummary
+from history.contract.objects.pods import PodDetail, PodsQuery, PodSummary
 from history.contract.question import ObjectQuery, several
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict, replace
 from sqlalchemy import literal, select
 
-from history.contract.evictions import Eviction
-from history.contract.preemptions import PreemptionReport, PreemptionReportQuery
+from history.contract.decisions.evictions import Eviction
+from history.contract.reports.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
 from store.postgres import mirrors
 from store.postgres.schema import evictions, objects, within

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Double, func, literal, select
 
-from history.contract.series import SeriesQuery, UsageSeries
+from history.contract.reports.series import SeriesQuery, UsageSeries
 from history.errors import UsageError
 from history.reports.ledger.places import COHORT, QUEUE
 from history.reports.series import fill_series

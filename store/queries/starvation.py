@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from history.contract.starvation import Episode, Starvation, StarvationQuery
-from history.contract.steps import check_rows
+from history.contract.reports.starvation import Episode, Starvation, StarvationQuery
+from history.contract.reports.steps import check_rows
 from history.reports.ledger.cluster import Ledger
 from history.reports.ledger.episodes import EpisodeTurns
 from history.reports.starvation import describe_episodes

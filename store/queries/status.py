@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Row, func, select
 
 from history.contract.question import Query
-from history.contract.status import ClusterStatus, KindStatus, NamespaceStatus, Status
+from history.contract.record.status import ClusterStatus, KindStatus, NamespaceStatus, Status
 from history.journal.coverage import ClusterCoverage
 from store.postgres.tables import set_aside
 from store.queries.reading.reader import Reader

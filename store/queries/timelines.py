@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from history.contract.timelines import Entry, Timeline, TimelineQuery
+from history.contract.objects.timelines import Entry, Timeline, TimelineQuery
 from history.contract.wire import Reference
 from history.errors import UsageError
 from history.lifecycle.facts import Fact, endings, insert

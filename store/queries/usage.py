@@ -1,8 +1,8 @@
 """The usage report."""
 
-from history.contract.report import Report
-from history.contract.usage import UsageQuery
-from history.reports.usage import FIGURES, usage_cells
+from history.contract.reports.report import Report
+from history.contract.reports.usage import UsageQuery
+from history.reports.charges.usage import FIGURES, usage_cells
 from store.queries.reading.reader import Reader
 from store.queries.reporting.charges import ChargesReport
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import ARRAY, ColumnElement, Double, Subquery, and_, any_, case, func, literal, select
 
-from history.contract.report import Report, Row
-from history.contract.steps import MOST_ROWS, check_rows
-from history.contract.waits import WaitsQuery
+from history.contract.reports.report import Report, Row
+from history.contract.reports.steps import MOST_ROWS, check_rows
+from history.contract.reports.waits import WaitsQuery
 from history.reports.groups import columns_of, in_order
 from history.reports.waits import NO_WAITS, OUTCOMES, QUANTILES, TO_ADMISSION, TO_RUNNING, backlog
 from history.times import TICK

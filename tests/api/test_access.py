@@ -13,7 +13,7 @@ from api.access.reviews import AUDIT, TRUST_SECONDS
 from api.app import create_app
 from api.service import AnyRequest, Service, history_for
 from cli.wiring.reviews import reviewing
-from history.contract.status import STATUS
+from history.contract.record.status import STATUS
 from history.errors import UnauthenticatedError
 from ingest.kubernetes.client import Cluster
 from store.recording.leadership import claim_name

@@ -4,13 +4,13 @@ import msgspec
 import pytest
 
 from history.contract.access import Access
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.lookup import LOOKUP
-from history.contract.pods import PODS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOAD, WORKLOADS
 from history.contract.question import Query, Question
 from history.contract.wire import Reference, Wire
-from history.contract.workloads import WORKLOAD, WORKLOADS
 from history.errors import ForbiddenError, NotFoundError
 from store.queries.catalog import ANSWERERS, History
 from tests.support.builders import Scene

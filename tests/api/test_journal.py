@@ -9,7 +9,7 @@ from itertools import islice
 import httpx
 import pytest
 
-from history.contract.journal import JOURNAL
+from history.contract.record.journal import JOURNAL
 from store.journal.entries import batches, heads
 from store.maintenance.prune import prune
 from store.recording.recorder import record

@@ -13,9 +13,9 @@ import psycopg
 import pytest
 
 from cli.wiring.storage import Storage
-from history.contract.feed import FEED
+from history.contract.objects.workloads import WORKLOADS
 from history.contract.question import PREFIX
-from history.contract.workloads import WORKLOADS
+from history.contract.record.feed import FEED
 from store.queries.catalog import ANSWERERS
 from tests.support.commands import run, run_json, serving
 from tests.support.feed import preemption_scene

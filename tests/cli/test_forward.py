@@ -14,7 +14,7 @@ from opentelemetry.semconv._incubating.attributes import k8s_attributes
 from standardwebhooks import Webhook
 
 from cli.forwarding.sending import retry_after
-from history.contract.workloads import WORKLOAD, WORKLOADS
+from history.contract.objects.workloads import WORKLOAD, WORKLOADS
 from store.queries.feed.forwarders import forwarder_lags, turn_of
 from tests.support.commands import run
 from tests.support.feed import Consumer, preemption_scene

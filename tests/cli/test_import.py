@@ -16,7 +16,7 @@ from contextlib import suppress
 import pytest
 import structlog
 
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
 from tests.support.builders import Scene
 from tests.support.commands import run
 from tests.support.files import as_lines

@@ -64,5 +64,5 @@ def test_a_server_gives_the_same_reports_and_its_client_loads_no_numpy(recording
         command = [sys.executable, "-X", "importtime", "-m", "cli", "report", "fairness", "--server", server]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "starved/entitled" in done.stdout
-    assert "history.contract.steps" in done.stderr
+    assert "history.contract.reports.steps" in done.stderr
     assert "numpy" not in done.stderr

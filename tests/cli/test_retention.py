@@ -1,6 +1,6 @@
 import pytest
 
-from history.contract.pods import PODS
+from history.contract.objects.pods import PODS
 from tests.support.builders import Scene
 from tests.support.commands import run, serving
 from tests.support.control_plane import wait_for

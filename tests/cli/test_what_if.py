@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from history.contract.access import Access
-from history.contract.fairness import FAIRNESS
-from history.contract.what_if import WHAT_IF
+from history.contract.decisions.what_if import WHAT_IF
+from history.contract.reports.fairness import FAIRNESS
 from history.errors import ForbiddenError
-from history.reports.what_if import HEADERS
+from history.reports.wording.what_if import HEADERS
 from store.queries.catalog import History
 from tests.support.arrivals import manifest
 from tests.support.commands import run, run_json

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from psycopg import sql
 from psycopg.rows import dict_row
 
-from history.contract.goodput import GOODPUT
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.goodput import GOODPUT
 from history.kubernetes.quantities import parse_quantity
 from tests.support.builders import KUEUE, Scene, moment
 from tests.support.histories import truth

@@ -12,7 +12,7 @@ from litestar.testing import TestClient
 
 from api.app import create_app
 from api.service import Service
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from ingest.kubernetes.stats import Stats
 from store.postgres.database import Database
 from tests.support.commands import serving

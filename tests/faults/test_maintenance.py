@@ -15,7 +15,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from history.contract.journal import JOURNAL
+from history.contract.record.journal import JOURNAL
 from store.embedded.server import postgres_programs
 from store.journal import codec, entries, sealing
 from store.maintenance import prune, rebuild

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from history.contract.access import Access
-from history.contract.why import WhyQuery, why_question
+from history.contract.decisions.why import WhyQuery, why_question
 from store.queries.catalog import History
 from tests.support.builders import moment
 

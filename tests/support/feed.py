@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from history.contract.feed import FEED
-from history.contract.pods import PODS
-from history.contract.timelines import POD_TIMELINE, WORKLOAD_TIMELINE, Entry
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.pods import PODS
+from history.contract.objects.timelines import POD_TIMELINE, WORKLOAD_TIMELINE, Entry
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.record.feed import FEED
 from tests.support.builders import Scene
 
 _PARTIES = ("object", "preemptor", "victim")

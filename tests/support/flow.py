@@ -13,9 +13,9 @@ from typing import NamedTuple
 import httpx
 from sqlalchemy import select
 
-from history.contract.events import EVENTS
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.kubernetes.events import Event
 from store.postgres.schema import objects
 from tests.support.control_plane import wait_for

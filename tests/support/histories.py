@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from history.contract.lookup import LOOKUP
-from history.contract.timelines import timeline_question
-from history.contract.workloads import WORKLOAD
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.timelines import timeline_question
+from history.contract.objects.workloads import WORKLOAD
 from history.kubernetes.rules import Rules
 from ingest.files import import_file
 from store.postgres.database import Database

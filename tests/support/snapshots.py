@@ -2,9 +2,9 @@
 
 import msgspec
 
-from history.contract.pods import PODS
-from history.contract.timelines import timeline_question
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.pods import PODS
+from history.contract.objects.timelines import timeline_question
+from history.contract.objects.workloads import WORKLOADS
 from store.journal import codec, entries
 from store.postgres import schema
 from store.recording.recorder import record

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from history.contract.status import STATUS
+from history.contract.record.status import STATUS
 from history.kubernetes.events import Event
 from history.kubernetes.kinds import KINDS, KUEUE_GROUP
 from history.kubernetes.objects import STATES

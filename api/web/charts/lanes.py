@@ -9,9 +9,9 @@ from typing import NamedTuple
 from api.web.charts.axis import Axis
 from api.web.wording import between, clock, period
 from history.contract.caveats import unknown_since
-from history.contract.pods import PodSummary
+from history.contract.objects.pods import PodSummary
+from history.contract.objects.workloads import Attempt, PhaseSummary
 from history.contract.wire import Reference
-from history.contract.workloads import Attempt, PhaseSummary
 
 # Each look has its own height or texture as well as its colour.
 _LOOKS = {

@@ -7,7 +7,7 @@ from math import ceil, floor, log, log10
 from typing import NamedTuple
 
 from api.web.charts.axis import Axis
-from history.contract.series import Series, UsageSeries
+from history.contract.reports.series import Series, UsageSeries
 from history.kubernetes.quantities import format_quantity, is_bytes
 
 _MOST_LEVELS = 4

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import jinja2
 
-from history.contract.audit import Audit, ChangeAndWaits, Objective, Result
 from history.contract.caveats import Caveats
-from history.contract.report import Row
+from history.contract.reports.audit import Audit, ChangeAndWaits, Objective, Result
+from history.contract.reports.report import Row
 from history.journal.chain import Head
 from history.journal.checkpoints import write_checkpoint
 from history.kubernetes.quantities import format_quantity
-from history.reports import amounts, money
 from history.reports.audit import wording
 from history.reports.audit.totals import queue_totals
+from history.reports.wording import amounts, money
 from history.times import format_duration, parse_zone
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"

@@ -13,19 +13,19 @@ from api.web.pages.choices import chosen_resource, is_blank
 from api.web.pages.matrix import matrices_of
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
-from history.contract.audit import AUDIT, Audit
-from history.contract.cost import COST
-from history.contract.fairness import FAIRNESS
-from history.contract.goodput import GOODPUT
-from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReport
 from history.contract.question import Question
-from history.contract.report import Row
-from history.contract.starvation import STARVATION
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.reports import money
-from history.reports.amounts import format_hours, scarcest_first
+from history.contract.reports.audit import AUDIT, Audit
+from history.contract.reports.cost import COST
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.goodput import GOODPUT
+from history.contract.reports.preemptions import PREEMPTION_REPORT, PreemptionReport
+from history.contract.reports.report import Row
+from history.contract.reports.starvation import STARVATION
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.reports.audit.totals import queue_totals
+from history.reports.wording import money
+from history.reports.wording.amounts import format_hours, scarcest_first
 from history.times import NEVER, TICK
 
 _USUAL_WINDOW = timedelta(days=7)

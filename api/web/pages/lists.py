@@ -5,8 +5,8 @@ from litestar import Response
 from api.web.empty_lists import why_empty
 from api.web.rendering import page, render
 from api.web.visit import Visit
-from history.contract.evictions import EVICTIONS
-from history.contract.pods import PODS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.pods import PODS
 
 ROWS = 50
 _POD_FILTERS = ("name", "namespace", "state", "node", "reason", "workloadUid", "since", "until")

@@ -13,15 +13,15 @@ from api.web.pages.queues import recorded_flavors
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit
 from api.web.wording import reference_to
-from history.contract.evictions import EVICTIONS, PREEMPTIONS, Eviction
-from history.contract.jobs import part_name
-from history.contract.pods import POD, PODS, PodSummary
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS, Eviction
+from history.contract.decisions.why import OWNER_WHY, Explanation, why_question
+from history.contract.objects.jobs import part_name
+from history.contract.objects.pods import POD, PODS, PodSummary
+from history.contract.objects.queues import CLUSTER_QUEUE
+from history.contract.objects.timelines import timeline_question
+from history.contract.objects.workloads import WORKLOAD, WORKLOADS, JobPart, WorkloadDetail, WorkloadSummary
 from history.contract.question import MOST_ITEMS
-from history.contract.queues import CLUSTER_QUEUE
-from history.contract.timelines import timeline_question
-from history.contract.why import OWNER_WHY, Explanation, why_question
 from history.contract.wire import Page, Reference
-from history.contract.workloads import WORKLOAD, WORKLOADS, JobPart, WorkloadDetail, WorkloadSummary
 from history.errors import UsageError
 
 _FIELDS = "at", "since", "until", "entries", "cursor"

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import ceil
 
-from history.contract.preemptions import PreemptionReport
+from history.contract.reports.preemptions import PreemptionReport
 
 _MOST_IN_MATRIX = 20
 _SHADES = 4

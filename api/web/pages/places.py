@@ -11,9 +11,9 @@ from api.web.pages.choices import is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
 from api.web.wording import reference_to
-from history.contract.evictions import EVICTIONS
-from history.contract.places import PLACE_TIMELINES, withheld
-from history.contract.pods import PODS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.places import PLACE_TIMELINES, withheld
+from history.contract.objects.pods import PODS
 from history.contract.question import MOST_ITEMS
 from history.reports.places.losses import in_sentences
 from history.times import TICK

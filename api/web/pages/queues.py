@@ -12,9 +12,8 @@ from api.web.links import Value
 from api.web.pages.choices import chosen_resource, is_blank
 from api.web.rendering import page, render
 from api.web.visit import ChartWindow, Missing, Visit
-from history.contract.changes import CONFIG_CHANGES, ConfigChange
-from history.contract.question import MOST_ITEMS, Q, Question
-from history.contract.queues import (
+from history.contract.objects.changes import CONFIG_CHANGES, ConfigChange
+from history.contract.objects.queues import (
     CLUSTER_QUEUE,
     CLUSTER_QUEUES,
     COHORT,
@@ -26,10 +25,11 @@ from history.contract.queues import (
     ClusterQueue,
     Configured,
 )
-from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE, UsageSeries
+from history.contract.objects.workloads import LINE, WORKLOAD_PHASES, WORKLOADS
+from history.contract.question import MOST_ITEMS, Q, Question
+from history.contract.reports.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE, UsageSeries
 from history.contract.wire import Page
-from history.contract.workloads import LINE, WORKLOAD_PHASES, WORKLOADS
-from history.reports.amounts import scarcest_first
+from history.reports.wording.amounts import scarcest_first
 
 C = TypeVar("C", bound=Configured)
 

@@ -9,12 +9,12 @@ from api.web.pages.lists import ROWS
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
 from api.web.wording import reference_to
-from history.contract.evictions import EVICTIONS
-from history.contract.lookup import LOOKUP, Lookup
-from history.contract.pods import PODS, PodState
-from history.contract.why import why_question
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.decisions.why import why_question
+from history.contract.objects.lookup import LOOKUP, Lookup
+from history.contract.objects.pods import PODS, PodState
+from history.contract.objects.workloads import WORKLOADS, WorkloadSummary
 from history.contract.wire import Page, Reference
-from history.contract.workloads import WORKLOADS, WorkloadSummary
 from history.times import EPOCH, NEVER
 
 # Few enough to leave the evictions in sight.

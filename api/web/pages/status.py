@@ -9,7 +9,7 @@ from litestar import Response
 from api.web.charts.axis import Axis
 from api.web.rendering import page, render
 from api.web.visit import Visit
-from history.contract.status import ClusterStatus
+from history.contract.record.status import ClusterStatus
 from history.contract.wire import Gap
 
 

@@ -11,9 +11,9 @@ from api.web.charts.plots import Plot, before_and_after
 from api.web.pages.choices import is_blank
 from api.web.rendering import STATIC_FILES, page, render, render_text
 from api.web.visit import Visit
-from history.contract.what_if import WHAT_IF, Course, Outcome, WhatIf
+from history.contract.decisions.what_if import WHAT_IF, Course, Outcome, WhatIf
 from history.errors import NotFoundError, UsageError
-from history.reports.what_if import HEADERS, TOTAL, main_resources, tables
+from history.reports.wording.what_if import HEADERS, TOTAL, main_resources, tables
 
 _FIELDS = ("since", "until", "set", "apply")
 _MOST_CHARTS = 24

@@ -9,8 +9,8 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from history.contract.evictions import Eviction
-from history.contract.timelines import Entry
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.timelines import Entry
 from history.contract.wire import Reference
 from history.kubernetes.messages.eviction import original
 from history.kubernetes.messages.pending import wait_cause

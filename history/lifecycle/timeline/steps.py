@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from history.contract.evictions import Eviction
-from history.contract.timelines import Entry
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.timelines import Entry
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import format_amounts, total_requests

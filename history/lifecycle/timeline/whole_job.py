@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from history.contract.timelines import Entry
+from history.contract.objects.timelines import Entry
 from history.kubernetes.multikueue import SKEW, is_copy, worker_of
 from history.kubernetes.objects import Workload, by_type
 from history.lifecycle.view import LifeView

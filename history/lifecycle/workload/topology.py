@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.contract.topology import Domain, FailedNode, described, some
-from history.contract.workloads import Attempt
+from history.contract.objects.topology import Domain, FailedNode, described, some
+from history.contract.objects.workloads import Attempt
 from history.kubernetes.domains import HOSTNAME, domains_in
 from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.specs import text, texts

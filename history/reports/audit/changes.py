@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from history.contract.audit import ChangeAndWaits, WaitsAround
-from history.contract.changes import ConfigChange
+from history.contract.objects.changes import ConfigChange
+from history.contract.reports.audit import ChangeAndWaits, WaitsAround
 from history.reports.audit.evidence import NO_WAITS, ClusterEvidence, Waits
 from history.reports.audit.results import percentile
 from history.reports.step_functions import micros

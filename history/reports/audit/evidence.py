@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.contract.audit import VerdictCounts
-from history.contract.report import Row
+from history.contract.reports.audit import VerdictCounts
+from history.contract.reports.report import Row
 from history.kubernetes.specs import to_units
 from history.reports.ledger.cluster import Ledger
 from history.reports.ledger.episodes import EpisodeTurns

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from history.contract.audit import (
+from history.contract.reports.audit import (
     LOST,
     STARVED,
     VIOLATIONS,
@@ -18,12 +18,12 @@ from history.contract.audit import (
     Record,
     Result,
 )
-from history.contract.cost import Cost
-from history.contract.goodput import Goodput
-from history.reports.amounts import format_hours, hours_name, scarcest_first
+from history.contract.reports.cost import Cost
+from history.contract.reports.goodput import Goodput
 from history.reports.audit.results import PREEMPTED
 from history.reports.audit.wording import counted, exact_percent, figure_of, limit_of, measure_name, percent
-from history.reports.money import format_money, unpriced_text
+from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
+from history.reports.wording.money import format_money, unpriced_text
 from history.times import format_duration
 
 # A broken rule outweighs a broken promise of quota, and that outweighs poor service.

@@ -11,12 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.contract.audit import LOST, STARVED, VIOLATIONS, WAIT, Conclusion, Objective, Objectives, Result
+from history.contract.reports.audit import (
+    LOST,
+    STARVED,
+    VIOLATIONS,
+    WAIT,
+    Conclusion,
+    Objective,
+    Objectives,
+    Result,
+)
 from history.kubernetes.quantities import is_bytes
-from history.reports.amounts import hours_name, scarcest_first
 from history.reports.audit.evidence import ClusterEvidence, QueueEvidence, Spell
 from history.reports.ledger.episodes import SHORTEST_IF_RECLAIMING
 from history.reports.step_functions import Values
+from history.reports.wording.amounts import hours_name, scarcest_first
 from history.times import format_duration
 
 PREEMPTED = "Preempted"

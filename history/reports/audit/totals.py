@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from history.contract.audit import STARVED, Audit, Conclusion
-from history.contract.report import Row
-from history.reports.amounts import scarcest_first
+from history.contract.reports.audit import STARVED, Audit, Conclusion
+from history.contract.reports.report import Row
+from history.reports.wording.amounts import scarcest_first
 
 FIGURES = "nominalSeconds", "usedSeconds", "borrowedSeconds", "lentSeconds"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from history.contract.audit import LOST, STARVED, WAIT, Objective, Result
+from history.contract.reports.audit import LOST, STARVED, WAIT, Objective, Result
 from history.times import format_duration
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from history.contract.audit import LOST, STARVED, VIOLATIONS, WAIT, Objective, Objectives
+from history.contract.reports.audit import LOST, STARVED, VIOLATIONS, WAIT, Objective, Objectives
 from history.errors import UsageError
 from history.reports.inputs.entries import Entry, Field, check_size, read_yaml
 from history.reports.inputs.values import parse_number

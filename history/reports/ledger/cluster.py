@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from history.contract.fairness import FairnessQuery
-from history.contract.starvation import StarvationQuery
+from history.contract.reports.fairness import FairnessQuery
+from history.contract.reports.starvation import StarvationQuery
 from history.contract.wire import Gap
 from history.errors import UsageError
 from history.kubernetes.specs import Slot

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.contract.report import Row
+from history.contract.reports.report import Row
 from history.kubernetes.specs import to_units
 from history.reports.ledger.accounts import Account
 from history.reports.ledger.episodes import EpisodeTurns

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from history.contract.changes import FieldChange
-from history.contract.events import EventSummary
-from history.contract.evictions import Eviction
-from history.contract.places import PlaceEntry
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.changes import FieldChange
+from history.contract.objects.events import EventSummary
+from history.contract.objects.places import PlaceEntry
 from history.contract.wire import Reference
 from history.kubernetes.quantities import format_amounts
 from history.lifecycle.changes import describe_change, differences

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.contract.evictions import LostTime
-from history.contract.places import PlaceSummary
-from history.reports.amounts import format_lost, scarcest_first
+from history.contract.decisions.evictions import LostTime
+from history.contract.objects.places import PlaceSummary
 from history.reports.lost_time import total_of
+from history.reports.wording.amounts import format_lost, scarcest_first
 from history.times import NEVER
 
 

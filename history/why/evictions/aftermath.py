@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.contract.evictions import Eviction
-from history.contract.why import Interruption
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Interruption
 from history.contract.wire import Reference
 from history.lifecycle.gaps import LOST
 from history.lifecycle.view import LifeView

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from history.contract.evictions import Eviction
-from history.contract.why import Interruption
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Interruption
 from history.kubernetes.messages.eviction import (
     PREEMPTED,
     parse_evicting_worker,

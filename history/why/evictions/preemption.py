@@ -3,8 +3,8 @@
 from history.admission.preemption import may_borrow_against, policy_allows
 from history.admission.results import IN_QUEUE, RECLAMATION, WHILE_BORROWING
 from history.admission.settings import read_settings
-from history.contract.evictions import Eviction
-from history.contract.why import Interruption
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Interruption
 from history.contract.wire import Reference
 from history.kubernetes.specs import Policy, policy_of
 from history.why.evictions.aftermath import add_aftermath, others_displaced, work_lost

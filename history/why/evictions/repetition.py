@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from history.contract.why import Interruption
+from history.contract.decisions.why import Interruption
 from history.why.evictions.aftermath import work_lost
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Phrase, as_text, parties

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from history.contract.why import Cause, Scheduling
+from history.contract.decisions.why import Cause, Scheduling
 from history.why.parts.phrases import Phrase, as_text
 
 

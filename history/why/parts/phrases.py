@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
-from history.contract.why import SummaryPart
+from history.contract.decisions.why import SummaryPart
 from history.contract.wire import Reference
 
 

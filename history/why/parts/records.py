@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from history.admission.sweep import Sweep
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import Amounts

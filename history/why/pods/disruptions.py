@@ -1,7 +1,7 @@
 """How Pods were stopped by something other than Kueue."""
 
-from history.contract.evictions import Eviction
-from history.contract.why import Interruption
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Interruption
 from history.kubernetes.constraints import Taint, taints_in
 from history.kubernetes.messages.nodes import (
     AUTOSCALER,

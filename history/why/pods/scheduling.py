@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from history.contract.why import Scheduling
+from history.contract.decisions.why import Scheduling
 from history.kubernetes.messages.nodes import scale_up_told_by
 from history.kubernetes.messages.scheduling import UNKNOWN, Refusal, Unschedulable, parse_unschedulable
 from history.kubernetes.objects import Pod

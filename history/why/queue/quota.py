@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from history.admission import results
 from history.admission.tree import QuotaNode
-from history.contract.why import Holder, QuotaFigures
+from history.contract.decisions.why import Holder, QuotaFigures
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, from_units
 from history.why.parts.diagnoses import Diagnosis

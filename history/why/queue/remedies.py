@@ -5,7 +5,7 @@ from history.admission.advice import Advice, Change, advise, changed
 from history.admission.assessment import can_ever_fit
 from history.admission.flavors import nominate
 from history.admission.snapshot import place_of
-from history.contract.why import Edit, Remedy
+from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.quantities import format_quantity
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.phrases import Phrase, as_text, parties, series

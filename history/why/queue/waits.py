@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from history.admission import results
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.specs import Quota, Spec, quotas_of
 from history.lifecycle.workload.rows import Phase, Wait

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from history.contract.why import Cause, SummaryPart, Waited
+from history.contract.decisions.why import Cause, SummaryPart, Waited
 from history.contract.wire import Reference
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.phrases import Phrase, write

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.lifecycle.timeline.whole_job import where_the_rest_is
 from history.times import SECOND

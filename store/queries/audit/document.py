@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from history.contract.audit import Audit, AuditQuery, ChangeAndWaits, Objectives, QueueSummary
-from history.contract.cost import CostQuery
-from history.contract.fairness import FairnessQuery
-from history.contract.usage import UsageQuery
-from history.contract.waits import WaitsQuery
+from history.contract.reports.audit import Audit, AuditQuery, ChangeAndWaits, Objectives, QueueSummary
+from history.contract.reports.cost import CostQuery
+from history.contract.reports.fairness import FairnessQuery
+from history.contract.reports.usage import UsageQuery
+from history.contract.reports.waits import WaitsQuery
 from history.contract.wire import Gap
 from history.errors import NotFoundError, UsageError
 from history.reports.audit.changes import with_waits

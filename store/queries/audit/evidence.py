@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sqlalchemy import Double, case, cast, func, select, text
 
-from history.contract.admissions import Admission, AdmissionsQuery
-from history.contract.audit import Record, SetAside
-from history.contract.changes import ChangesQuery, ConfigChange
-from history.contract.evictions import Eviction, EvictionsQuery
+from history.contract.decisions.admissions import Admission, AdmissionsQuery
+from history.contract.decisions.evictions import Eviction, EvictionsQuery
+from history.contract.objects.changes import ChangesQuery, ConfigChange
 from history.contract.question import MOST_ITEMS
-from history.contract.waits import WaitsQuery
+from history.contract.reports.audit import Record, SetAside
+from history.contract.reports.waits import WaitsQuery
 from history.errors import UnavailableError
 from history.reports.audit.changes import is_of_quota_or_policy
 from history.reports.audit.evidence import ClusterEvidence, Waits

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, any_, func, literal, or_, select
 
-from history.contract.evictions import Eviction, EvictionsQuery
+from history.contract.decisions.evictions import Eviction, EvictionsQuery
 from history.contract.question import several
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, select
 
-from history.contract.evictions import Eviction, LostTime
+from history.contract.decisions.evictions import Eviction, LostTime
 from history.kubernetes.multikueue import BY_THE_MANAGER
 from history.kubernetes.quantities import Amounts
 from history.reports.lost_time import INTERRUPTED, Held, by_resource, lost_time

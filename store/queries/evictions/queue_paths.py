@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.kubernetes.specs import parent_of
 from history.lifecycle.revisions import Revision
 from store.queries.reading.reader import Reader

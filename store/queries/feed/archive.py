@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Table, false, literal, select, tuple_, union_all
 
-from history.contract.feed import FeedQuery
+from history.contract.record.feed import FeedQuery
 from history.kubernetes.objects import Instant
 from store.postgres.schema import objects, pods, workloads
 from store.queries.feed.log import published_among

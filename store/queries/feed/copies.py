@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import FromClause, select
 
-from history.contract.feed import FeedQuery
 from history.contract.question import several
+from history.contract.record.feed import FeedQuery
 from history.feed.corrections import Notice
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.objects import KUEUE

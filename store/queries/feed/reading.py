@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 from sqlalchemy import or_, select
 
-from history.contract.feed import RETRACTED, TYPE_PREFIX, CloudEvent, CloudEvents, FeedQuery, Step
-from history.contract.journal import NOW
+from history.contract.record.feed import RETRACTED, TYPE_PREFIX, CloudEvent, CloudEvents, FeedQuery, Step
+from history.contract.record.journal import NOW
 from history.errors import UsageError
 from history.feed.corrections import Notice
 from history.feed.filters import Filter

@@ -8,8 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from history.contract.access import Access
-from history.contract.feed import CloudEvent, CloudEvents, FeedQuery
-from history.contract.journal import NOW
+from history.contract.record.feed import CloudEvent, CloudEvents, FeedQuery
+from history.contract.record.journal import NOW
 from history.errors import UnavailableError
 from store.postgres.database import Database
 from store.queries.feed.archive import Walk, walk_archive

@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection
 
 from history.contract.access import Access
-from history.contract.feed import Step
-from history.contract.timelines import Entry, TimelineQuery
+from history.contract.objects.timelines import Entry, TimelineQuery
+from history.contract.record.feed import Step
 from history.contract.wire import Reference
 from history.kubernetes.objects import KUEUE
 from store.journal.lives import LifeLoader

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from history.contract.access import Access
-from history.contract.pods import PodsQuery
+from history.contract.objects.pods import PodsQuery
 from history.contract.question import ObjectQuery
 from history.errors import NotFoundError
 from history.feed.traces import Trace, Wait, trace_of

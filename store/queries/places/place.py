@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, any_, literal, or_, select
 
-from history.contract.evictions import EvictionsQuery
-from history.contract.places import PlaceQuery
+from history.contract.decisions.evictions import EvictionsQuery
+from history.contract.objects.places import PlaceQuery
 from history.errors import UsageError
 from history.lifecycle.revisions import Revision
 from history.lifecycle.timeline.steps import ROUTINE_REASONS

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from history.contract.places import MOST_HIT, Hit, PlaceSummary
+from history.contract.objects.places import MOST_HIT, Hit, PlaceSummary
 from history.reports.lost_time import total_of
 from history.reports.places.losses import Blow, losses_by_job
 from store.postgres.schema import attempts, evictions, pods, within

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Row, Select, Text, case, cast, func, literal, select, tuple_, union_all
 
-from history.contract.places import PLACE_TIMELINES, PlaceEntry, PlaceQuery, PlaceState, PlaceTimeline
+from history.contract.objects.places import PLACE_TIMELINES, PlaceEntry, PlaceQuery, PlaceState, PlaceTimeline
 from history.contract.wire import Reference
 from history.errors import UsageError
 from history.kubernetes.objects import Instant

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, or_
 
-from history.contract.question import Question
-from history.contract.queues import (
+from history.contract.objects.queues import (
     CLUSTER_QUEUE,
     CLUSTER_QUEUES,
     COHORT,
@@ -32,6 +31,7 @@ from history.contract.queues import (
     ResourceFlavor,
     ResourceFlavorDetail,
 )
+from history.contract.question import Question
 from history.contract.wire import Page
 from history.errors import NotFoundError, UsageError
 from history.kubernetes.specs import text

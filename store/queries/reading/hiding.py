@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from history.contract.record.status import KindStatus
 from history.contract.redaction import Redactor, names_in, uids_in
-from history.contract.status import KindStatus
 from history.contract.wire import Reference
 from history.errors import ForbiddenError
 from store.postgres import bulk

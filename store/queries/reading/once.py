@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import FromClause, Row, Table, any_, exists, literal, literal_column, select, true
 
-from history.contract.report import WorkloadReportQuery
+from history.contract.reports.report import WorkloadReportQuery
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from store.postgres import mirrors
 from store.postgres.mirrors import Condition, Scope

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, Select, SelectBase, Table, any_, func, literal, tuple_
 
 from history.contract.question import MOST_ITEMS, ListQuery
-from history.contract.report import Report, RowsQuery
-from history.contract.starvation import Starvation
+from history.contract.reports.report import Report, RowsQuery
+from history.contract.reports.starvation import Starvation
 from history.errors import UsageError
 from history.kubernetes.objects import Instant
 from history.times import EPOCH, NEVER

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from history.contract.audit import AUDIT
-from history.contract.cost import COST
-from history.contract.fairness import FAIRNESS
-from history.contract.goodput import GOODPUT
 from history.contract.question import Question
-from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
-from history.contract.starvation import STARVATION
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
+from history.contract.reports.audit import AUDIT
+from history.contract.reports.cost import COST
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.goodput import GOODPUT
+from history.contract.reports.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
+from history.contract.reports.starvation import STARVATION
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from store.queries.reading.reader import Reader
 
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from sqlalchemy import Select, Table, and_, func, select
 
-from history.contract.report import Report, Row
-from history.contract.steps import MOST_ROWS, check_rows
-from history.contract.usage import UsageQuery
-from history.reports.charges import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Key, Quota
+from history.contract.reports.report import Report, Row
+from history.contract.reports.steps import MOST_ROWS, check_rows
+from history.contract.reports.usage import UsageQuery
+from history.reports.charges.sums import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Key, Quota
+from history.reports.charges.usage import Charged, borrowed_shares, by_quota
 from history.reports.groups import columns_of
 from history.reports.ledger.accounts import open_accounts
 from history.reports.ledger.places import QUEUE
 from history.reports.lost_time import INTERRUPTED
 from history.reports.step_functions import StepFunction, times_of
-from history.reports.usage import Charged, borrowed_shares, by_quota
 from history.times import NEVER
 from store.postgres import schema
 from store.postgres.schema import attempts, evictions

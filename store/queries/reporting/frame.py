@@ -6,8 +6,8 @@ from functools import cached_property
 
 from sqlalchemy import ARRAY, ColumnElement, Integer, func, literal
 
-from history.contract.report import Report, ReportQuery, Row, stamp
-from history.contract.steps import check_rows, cut
+from history.contract.reports.report import Report, ReportQuery, Row, stamp
+from history.contract.reports.steps import check_rows, cut
 from history.reports.window import recorded_window
 from history.times import EPOCH, SECOND
 from store.postgres.columns import Time

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import FromClause, Table, and_, case, func, literal, select
 
-from history.contract.report import WorkloadReportQuery
+from history.contract.reports.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
 from store.postgres.columns import Time

@@ -13,8 +13,8 @@ from history.admission.configuration import running_settings
 from history.admission.settings import read_settings
 from history.admission.snapshot import CAUSES_OUT_OF_LINE
 from history.admission.workloads import REQUEUING_REASONS, sends_to_the_back
-from history.contract.fairness import FairnessQuery
-from history.contract.starvation import StarvationQuery
+from history.contract.reports.fairness import FairnessQuery
+from history.contract.reports.starvation import StarvationQuery
 from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.specs import to_units
 from history.reports.ledger.cluster import Ledger, with_margins

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from history.admission.configuration import KINDS, configuration_of
 from history.admission.sweep import Sweep
-from history.contract.what_if import WhatIf, WhatIfQuery
+from history.contract.decisions.what_if import WhatIf, WhatIfQuery
 from history.errors import NotFoundError, UsageError
 from history.lifecycle.revisions import newest_of_each_name
 from history.replay import wording

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Row, select
 
-from history.contract.evictions import Eviction
-from history.contract.why import Explanation, WhyQuery
+from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Explanation, WhyQuery
 from history.contract.wire import Reference
 from history.kubernetes.messages.scheduling import parse_created_pod
 from history.lifecycle.view import LifeView

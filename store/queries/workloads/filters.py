@@ -26,8 +26,8 @@ from sqlalchemy import (
     union_all,
 )
 
+from history.contract.objects.workloads import WorkloadsQuery
 from history.contract.question import several
-from history.contract.workloads import WorkloadsQuery
 from history.kubernetes.selectors import Requirement, parse_selector
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import during, job_revisions, objects, phases, pods, shares_time, workloads

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Row, exists, func, select
 
+from history.contract.objects.workloads import OUTCOMES, WorkloadsQuery
 from history.contract.question import several
-from history.contract.workloads import OUTCOMES, WorkloadsQuery
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER, TICK
 from store.postgres import bulk, mirrors

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from history.contract.objects.workloads import LineQuery, WorkloadSummary
 from history.contract.wire import Page
-from history.contract.workloads import LineQuery, WorkloadSummary
 from history.times import NEVER
 from store.postgres.schema import holds_at, phases, workloads
 from store.queries.reading.paging import decode_cursor, encode_cursor

@@ -9,15 +9,15 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import Row, Select, case, func, select
 
-from history.contract.question import ObjectQuery
-from history.contract.wire import ConditionSummary, Page, Reference
-from history.contract.workloads import (
+from history.contract.objects.workloads import (
     OUTCOMES,
     PodSetSummary,
     WorkloadDetail,
     WorkloadsQuery,
     WorkloadSummary,
 )
+from history.contract.question import ObjectQuery
+from history.contract.wire import ConditionSummary, Page, Reference
 from history.kubernetes.objects import Condition, Workload
 from history.kubernetes.quantities import pod_set_requests
 from history.times import NEVER, TICK

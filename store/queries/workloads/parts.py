@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from history.contract.workloads import Attempt, JobPart, PhaseSummary
+from history.contract.objects.workloads import Attempt, JobPart, PhaseSummary
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.life import Version
 from history.lifecycle.workload.topology import place_attempts

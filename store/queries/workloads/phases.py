@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import select
 
+from history.contract.objects.workloads import PhaseSummary, WorkloadPhases, WorkloadsQuery
 from history.contract.wire import Page
-from history.contract.workloads import PhaseSummary, WorkloadPhases, WorkloadsQuery
 from history.times import NEVER, TICK
 from store.postgres.schema import evictions, phases, shares_time, within
 from store.queries.reading.reader import Reader, among

@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from history.contract.queues import CLUSTER_QUEUES
+from history.contract.objects.queues import CLUSTER_QUEUES
 from tests.support.accounts import Teams
 from tests.support.browser import overflow, visiting
 from tests.support.builders import exact_stamp

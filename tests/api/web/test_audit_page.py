@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from history.contract.audit import AUDIT
-from history.contract.fairness import FAIRNESS
+from history.contract.reports.audit import AUDIT
+from history.contract.reports.fairness import FAIRNESS
 from history.reports.audit.totals import queue_totals
 from tests.support.incidents import with_a_hole, with_a_violation
 from tests.support.pages import read, reader_of

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from api.web.charts.axis import Axis
 from api.web.charts.lanes import Spell, bars, marks
 from api.web.charts.plots import usage_plot
-from history.contract.series import Series, UsageSeries
+from history.contract.reports.series import Series, UsageSeries
 from history.contract.wire import Coverage
 from tests.support.builders import moment
 

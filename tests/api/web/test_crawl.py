@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from api.web.router import page_router
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from tests.support.histories import CANARY, RECORDINGS
 from tests.support.pages import crawl, read, reader_of
 

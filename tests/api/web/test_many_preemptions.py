@@ -2,10 +2,10 @@
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.timelines import WORKLOAD_TIMELINE
-from history.contract.why import WORKLOAD_WHY
-from history.contract.workloads import WORKLOAD
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.timelines import WORKLOAD_TIMELINE
+from history.contract.objects.workloads import WORKLOAD
 from tests.support.builders import Scene, moment, stamp
 from tests.support.commands import run_json
 from tests.support.pages import read, reader_of

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from api.web.rendering import POLICY
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
 from store.postgres.database import Database
 from tests.support.builders import Scene, moment
 from tests.support.histories import truth

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from history.contract.periods import parse_period
-from history.contract.usage import USAGE
+from history.contract.reports.usage import USAGE
 from history.errors import UsageError
 
 NOW = datetime(2027, 1, 6, 12, tzinfo=UTC)

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.contract.steps import cut
+from history.contract.reports.steps import cut
 from history.errors import UsageError
-from history.reports.amounts import format_hours, format_share, hours_name
+from history.reports.wording.amounts import format_hours, format_share, hours_name
 
 ODD_ZONES = ["Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Asia/Kathmandu", "Pacific/Apia"]
 

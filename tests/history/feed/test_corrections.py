@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 from msgspec.structs import replace
 
-from history.contract.feed import CloudEvent, FeedQuery, Step
+from history.contract.record.feed import CloudEvent, FeedQuery, Step
 from history.contract.wire import Reference
 from history.errors import UsageError
 from history.feed.corrections import notices_for, standing

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from history.contract.what_if import Counts
+from history.contract.decisions.what_if import Counts
 from history.replay import wording
 from history.replay.comparison import compare
 

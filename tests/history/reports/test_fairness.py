@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from history.contract.fairness import FairnessQuery
+from history.contract.reports.fairness import FairnessQuery
 from history.lifecycle.revisions import Revision
 from history.reports.fairness import fairness_cells
 from history.reports.ledger.accounts import ChargeColumns

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from history.admission.balance import Balance
 from history.admission.tree import QuotaTree
 from history.lifecycle.revisions import Revision
-from history.reports.charges import Cells, Periods
+from history.reports.charges.sums import Cells, Periods
 from history.reports.ledger.accounts import ChargeColumns, open_accounts
 from history.reports.ledger.places import COHORT, QUEUE, place_all
 from history.reports.step_functions import PER_SECOND, moment_of

@@ -1,4 +1,4 @@
-from history.contract.steps import Steps
+from history.contract.reports.steps import Steps
 from history.reports.preemptions import Preemption, PreemptionSummary, preemption_cells
 from tests.support.builders import moment
 

@@ -3,7 +3,7 @@
 import pytest
 
 from history.admission.results import NoRoom, OverCapacity, Shortfall
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.messages.pending import parse_obstacles
 from history.lifecycle.workload.rows import Attempt, Phase

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from history.journal.observations import Absence, Action
 from history.kubernetes.rules import Rules
 from history.kubernetes.trimming.trimmer import Trimmer

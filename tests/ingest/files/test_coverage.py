@@ -10,7 +10,7 @@ from typing import NotRequired, TypedDict
 import msgspec
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from history.kubernetes.rules import Rules
 from tests.support.builders import Scene, Thing, exact_stamp, seconds
 from tests.support.files import as_lines, feed, interpret, story_file

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from history.journal.observations import Action, Presence, change_id, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Config

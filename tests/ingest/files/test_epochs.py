@@ -4,8 +4,8 @@ import copy
 
 import pytest
 
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.why import WORKLOAD_WHY
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.changes import CONFIG_CHANGES
 from history.journal.epochs import Restore
 from history.kubernetes.objects import Workload
 from ingest.files.interpreting.epochs import FileEpochs

@@ -5,8 +5,8 @@ import io
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import HistoryError
 from history.journal.observations import Presence, Span
 from history.kubernetes.rules import Rules

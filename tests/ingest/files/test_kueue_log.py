@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from history.kubernetes.rules import Rules
 from store.journal import codec
 from tests.support.builders import NO_QUOTA, Scene, exact_stamp, moment, preemption_message, seconds

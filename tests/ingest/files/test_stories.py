@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.workloads import WORKLOADS
 from store.journal import codec
 from store.postgres import schema
 from tests.support.files import as_pretty, as_yaml, feed, interpret, story_file

@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import update
 
 from history.contract.access import Access
-from history.contract.pods import PODS
-from history.contract.status import STATUS
-from history.contract.workloads import WORKLOAD, WORKLOADS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOAD, WORKLOADS
+from history.contract.record.status import STATUS
 from history.kubernetes.kinds import KUEUE_GROUP
 from history.kubernetes.rules import Rules
 from store.postgres import tables

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from history.contract.changes import CONFIG_CHANGES
+from history.contract.objects.changes import CONFIG_CHANGES
 from history.journal.epochs import Restore
 from ingest.kubernetes.discovery import Resource
 from ingest.watch.progress import Progress

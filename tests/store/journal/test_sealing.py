@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from history.contract.events import EVENTS
-from history.contract.journal import JOURNAL
+from history.contract.objects.events import EVENTS
+from history.contract.record.journal import JOURNAL
 from store.journal import blocks, codec, entries, pages, sealing
 from store.journal.blocks import StoredEntry
 from store.maintenance.prune import prune

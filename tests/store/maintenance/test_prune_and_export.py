@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.workloads import WORKLOADS
 from store.maintenance.prune import prune
 from tests.support.builders import Scene, moment
 from tests.support.commands import run

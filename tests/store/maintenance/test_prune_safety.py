@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import HistoryError
 from history.journal.observations import Absence, Observation
 from history.kubernetes.objects import Ref

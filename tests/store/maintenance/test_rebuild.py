@@ -7,8 +7,8 @@ import psycopg
 import pytest
 from structlog.testing import capture_logs
 
-from history.contract.status import STATUS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.record.status import STATUS
 from history.errors import HistoryError
 from store.maintenance import rebuild as rebuilding
 from store.maintenance.rebuild import rebuild

@@ -5,10 +5,10 @@ from itertools import permutations
 import psycopg
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.pods import PODS
-from history.contract.timelines import WORKLOAD_TIMELINE
-from history.contract.usage import USAGE
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.pods import PODS
+from history.contract.objects.timelines import WORKLOAD_TIMELINE
+from history.contract.reports.usage import USAGE
 from history.journal.observations import Absence, Observation
 from history.kubernetes.objects import Ref
 from store.recording.recorder import record

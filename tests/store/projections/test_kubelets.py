@@ -2,10 +2,10 @@
 
 import pytest
 
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.kubernetes.kinds import owner_kind
 from history.kubernetes.rules import Rules
 from store.postgres import schema

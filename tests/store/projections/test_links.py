@@ -2,11 +2,11 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.lookup import LOOKUP
-from history.contract.pods import PODS
-from history.contract.why import WORKLOAD_WHY
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from store.postgres import schema
 from tests.support.builders import KUEUE, Scene, seconds
 from tests.support.histories import CASES

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
 from history.kubernetes.messages.eviction import reason_from_message
 from tests.support.builders import Scene, preemption_message, seconds
 from tests.support.histories import CASES, RECORDINGS

@@ -10,12 +10,12 @@ from itertools import pairwise
 import psycopg
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.fairness import FAIRNESS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.series import CLUSTER_QUEUE_USAGE
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.series import CLUSTER_QUEUE_USAGE
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from store.maintenance.prune import prune
 from tests.support.accounts import GPU
 from tests.support.histories import RECORDINGS

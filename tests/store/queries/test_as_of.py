@@ -8,14 +8,14 @@ from datetime import datetime, timedelta
 import msgspec
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.lookup import LOOKUP
-from history.contract.queues import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, RESOURCE_FLAVORS
-from history.contract.starvation import STARVATION
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.contract.why import WORKLOAD_WHY
-from history.contract.workloads import WORKLOAD_PHASES, WORKLOADS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.queues import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, RESOURCE_FLAVORS
+from history.contract.objects.workloads import WORKLOAD_PHASES, WORKLOADS
+from history.contract.reports.starvation import STARVATION
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from tests.compatibility.answers import differences
 from tests.support.accounts import Teams, short_of, totals
 from tests.support.builders import Scene, moment, seconds

@@ -2,11 +2,11 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.fairness import FAIRNESS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from tests.support.accounts import Teams
 
 

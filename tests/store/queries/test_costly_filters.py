@@ -2,8 +2,8 @@
 
 import pytest
 
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from store.queries.reading import paging
 from tests.support.builders import Scene, moment
 

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import pytest
 
-from history.contract.topology import Domain
-from history.contract.usage import USAGE
-from history.contract.workloads import WORKLOAD_PHASES, WORKLOADS
+from history.contract.objects.topology import Domain
+from history.contract.objects.workloads import WORKLOAD_PHASES, WORKLOADS
+from history.contract.reports.usage import USAGE
 from tests.support.accounts import GPU, totals
 from tests.support.commands import run
 from tests.support.histories import RECORDINGS, truth

@@ -2,11 +2,11 @@
 
 import pytest
 
-from history.contract.admissions import ADMISSIONS
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.admissions import ADMISSIONS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import NotFoundError
 from tests.support.builders import Scene
 

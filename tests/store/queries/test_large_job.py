@@ -2,7 +2,7 @@
 
 import pytest
 
-from history.contract.pods import PODS
+from history.contract.objects.pods import PODS
 from tests.support.builders import Scene
 
 POD_COUNT = 2000

@@ -2,7 +2,7 @@
 
 import pytest
 
-from history.contract.workloads import LINE
+from history.contract.objects.workloads import LINE
 from history.errors import NotFoundError
 from store.queries.catalog import History
 from tests.support.accounts import Teams, Tenant

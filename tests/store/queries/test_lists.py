@@ -5,11 +5,11 @@ from collections import Counter
 import psycopg
 import pytest
 
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.pods import PODS
-from history.contract.timelines import WORKLOAD_TIMELINE
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.timelines import WORKLOAD_TIMELINE
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import UsageError
 from history.times import TICK
 from store.queries.reading.paging import encode_cursor

@@ -2,9 +2,9 @@
 
 import pytest
 
-from history.contract.lookup import LOOKUP
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import NotFoundError
 from tests.support.builders import Scene, moment
 

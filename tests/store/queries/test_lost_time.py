@@ -2,9 +2,9 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS, LostTime
-from history.contract.usage import USAGE
-from history.reports.amounts import format_lost
+from history.contract.decisions.evictions import EVICTIONS, LostTime
+from history.contract.reports.usage import USAGE
+from history.reports.wording.amounts import format_lost
 from tests.support.builders import Scene
 
 GPU = "nvidia.com/gpu"

@@ -8,14 +8,14 @@ import pytest
 from sqlalchemy import text
 
 from history.contract.access import Access
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.feed import FEED
-from history.contract.lookup import LOOKUP
-from history.contract.series import CLUSTER_QUEUE_USAGE
-from history.contract.timelines import WORKLOAD_TIMELINE
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.contract.workloads import WORKLOAD, WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.timelines import WORKLOAD_TIMELINE
+from history.contract.objects.workloads import WORKLOAD, WORKLOADS
+from history.contract.record.feed import FEED
+from history.contract.reports.series import CLUSTER_QUEUE_USAGE
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.errors import NotFoundError
 from history.feed.traces import ends_a_workload
 from store.queries.catalog import History

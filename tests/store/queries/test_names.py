@@ -3,11 +3,11 @@
 import msgspec
 import pytest
 
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.evictions import EVICTIONS
-from history.contract.lookup import LOOKUP
-from history.contract.usage import USAGE
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.usage import USAGE
 from history.errors import NotFoundError
 from store.queries.catalog import ANSWERERS, History
 from tests.support.accounts import Tenant

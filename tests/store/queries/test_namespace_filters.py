@@ -3,10 +3,10 @@
 import pytest
 
 from history.contract.access import Access
-from history.contract.report import report_to_csv
-from history.contract.usage import USAGE
-from history.contract.why import WORKLOAD_WHY
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.report import report_to_csv
+from history.contract.reports.usage import USAGE
 from history.journal.filters import both, lets_in
 from history.journal.observations import Absence, Observation, Span, left_out_by
 from history.kubernetes.rules import Rules

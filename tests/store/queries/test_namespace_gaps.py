@@ -1,10 +1,10 @@
 """A record that was watched namespace by namespace, of which one was out of sight for a time."""
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.report import report_to_csv
-from history.contract.usage import USAGE
-from history.contract.why import WORKLOAD_WHY
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.decisions.why import WORKLOAD_WHY
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.report import report_to_csv
+from history.contract.reports.usage import USAGE
 from history.journal.observations import Absence, Observation, Span
 from store.maintenance.prune import prune
 from store.recording.recorder import record

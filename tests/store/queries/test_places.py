@@ -2,8 +2,8 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.places import CLUSTER_QUEUE_TIMELINE, NODE_TIMELINE
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.places import CLUSTER_QUEUE_TIMELINE, NODE_TIMELINE
 from history.errors import NotFoundError, UsageError
 from store.queries.catalog import History
 from tests.support.accounts import Tenant

@@ -2,7 +2,7 @@
 
 import re
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from tests.support.histories import RECORDINGS, watch_lines
 
 

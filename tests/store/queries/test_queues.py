@@ -8,8 +8,8 @@ from litestar.testing import TestClient
 
 from api.app import create_app
 from api.service import Service
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.queues import (
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.objects.queues import (
     CLUSTER_QUEUE,
     CLUSTER_QUEUES,
     COHORT,

@@ -2,10 +2,10 @@
 
 import pytest
 
-from history.contract.lookup import LOOKUP
-from history.contract.pods import PODS
-from history.contract.timelines import POD_TIMELINE
-from history.contract.workloads import WORKLOAD
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import PODS
+from history.contract.objects.timelines import POD_TIMELINE
+from history.contract.objects.workloads import WORKLOAD
 from tests.support.histories import STORIES
 
 START = "quota-reserved admitted scheduled running"

@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 from sqlalchemy import text
 
-from history.contract.admissions import ADMISSIONS
-from history.contract.evictions import PREEMPTIONS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.waits import WAITS
+from history.contract.decisions.admissions import ADMISSIONS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.waits import WAITS
 from history.journal.chain import TamperingError
 from store.queries.verdicts import decisions, stored
 from store.queries.verdicts.storing import check_verdicts, store_verdicts

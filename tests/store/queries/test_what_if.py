@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.usage import USAGE
-from history.contract.what_if import WHAT_IF
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.what_if import WHAT_IF
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.usage import USAGE
 from history.errors import NotFoundError
 from history.replay import experiment
 from store.postgres import bulk

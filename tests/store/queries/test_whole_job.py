@@ -2,12 +2,12 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.timelines import WORKLOAD_TIMELINE, TimelineQuery
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.timelines import WORKLOAD_TIMELINE, TimelineQuery
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.kubernetes.multikueue import ORIGIN
 from store.queries.catalog import History
 from tests.support.accounts import totals

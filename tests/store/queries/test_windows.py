@@ -5,17 +5,17 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.fairness import FAIRNESS
-from history.contract.journal import JOURNAL
-from history.contract.pods import PODS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.queues import CLUSTER_QUEUE, CLUSTER_QUEUES, RESOURCE_FLAVORS
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.queues import CLUSTER_QUEUE, CLUSTER_QUEUES, RESOURCE_FLAVORS
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.record.journal import JOURNAL
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.times import TICK
 from tests.support.accounts import GPU, Teams, groups, totals
 from tests.support.builders import moment

@@ -8,12 +8,12 @@ import msgspec
 import psycopg
 import pytest
 
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS
-from history.contract.journal import JOURNAL
-from history.contract.status import STATUS
-from history.contract.usage import USAGE
-from history.contract.workloads import WORKLOAD
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.workloads import WORKLOAD
+from history.contract.record.journal import JOURNAL
+from history.contract.record.status import STATUS
+from history.contract.reports.usage import USAGE
 from history.journal.chain import TamperingError, digest, next_link
 from history.journal.observations import Observation
 from history.kubernetes.events import Event

@@ -8,10 +8,10 @@ from datetime import datetime
 import pytest
 from structlog.testing import capture_logs
 
-from history.contract.events import EVENTS
-from history.contract.evictions import EVICTIONS
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.objects.events import EVENTS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.journal.observations import Observation
 from history.kubernetes.rules import Rules
 from history.kubernetes.trimming.decoding import MalformedObjectError

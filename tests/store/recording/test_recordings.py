@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.timelines import WORKLOAD_TIMELINE
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.objects.timelines import WORKLOAD_TIMELINE
+from history.contract.objects.workloads import WORKLOADS
 from store.journal.entries import batches
 from store.postgres import schema
 from tests.support.histories import ALL_RECORDINGS, CANARY, truth

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from history.contract.topology import described
+from history.contract.objects.topology import described
 from history.kubernetes.domains import HOSTNAME
 from history.lifecycle.life import Life
 from history.lifecycle.workload.topology import moves_in, place_attempts

@@ -11,7 +11,7 @@ from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
 from history.contract.access import Access
-from history.contract.feed import FEED, STEP_TYPES, FeedQuery
+from history.contract.record.feed import FEED, STEP_TYPES, FeedQuery
 from history.errors import NotFoundError, UnavailableError
 from history.journal.observations import Span
 from store.maintenance.prune import prune

@@ -6,14 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from api.web.document.rendering import render_document
-from history.contract.admissions import ADMISSIONS
-from history.contract.audit import AUDIT
-from history.contract.changes import CONFIG_CHANGES
-from history.contract.cost import COST
-from history.contract.fairness import FAIRNESS
-from history.contract.goodput import GOODPUT
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.waits import WAITS
+from history.contract.decisions.admissions import ADMISSIONS
+from history.contract.objects.changes import CONFIG_CHANGES
+from history.contract.reports.audit import AUDIT
+from history.contract.reports.cost import COST
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.goodput import GOODPUT
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.waits import WAITS
 from history.errors import ForbiddenError, UnavailableError
 from store.queries.audit import evidence
 from store.queries.catalog import History

@@ -1,6 +1,6 @@
 from decimal import Decimal
 
-from history.contract.cost import COST
+from history.contract.reports.cost import COST
 from store.queries.catalog import History
 from tests.support.accounts import GPU, Teams, Tenant
 from tests.support.builders import moment

@@ -2,12 +2,12 @@ from datetime import datetime
 
 import pytest
 
-from history.contract.fairness import FAIRNESS
-from history.contract.queues import COHORT
-from history.contract.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
-from history.contract.starvation import STARVATION
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
+from history.contract.objects.queues import COHORT
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.series import CLUSTER_QUEUE_USAGE, COHORT_USAGE
+from history.contract.reports.starvation import STARVATION
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.errors import ForbiddenError, NotFoundError, UsageError
 from store.queries.catalog import History
 from tests.support.accounts import GPU, Teams, Tenant, groups, short_of, totals

@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
-from history.contract.fairness import FAIRNESS
-from history.contract.goodput import GOODPUT, goodput_to_csv
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.usage import USAGE
-from history.reports.goodput import PARTS
+from history.contract.decisions.evictions import EVICTIONS
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.goodput import GOODPUT, goodput_to_csv
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.usage import USAGE
+from history.reports.charges.goodput import PARTS
 from store.queries.catalog import History
 from tests.support.accounts import GPU, Teams, Tenant, totals
 from tests.support.builders import moment

@@ -2,12 +2,12 @@
 
 import pytest
 
-from history.contract.fairness import FAIRNESS
-from history.contract.preemptions import PREEMPTION_REPORT
-from history.contract.starvation import STARVATION
-from history.contract.usage import USAGE
-from history.contract.waits import WAITS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
+from history.contract.reports.starvation import STARVATION
+from history.contract.reports.usage import USAGE
+from history.contract.reports.waits import WAITS
 from history.errors import UsageError
 from store.queries.catalog import History
 

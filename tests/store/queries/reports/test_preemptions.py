@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.preemptions import PREEMPTION_REPORT, PreemptionReportQuery
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.reports.preemptions import PREEMPTION_REPORT, PreemptionReportQuery
 from store.queries.catalog import History
 from tests.support.accounts import totals
 from tests.support.builders import Scene, moment, preemption_message

@@ -3,8 +3,8 @@
 import pytest
 
 from history.contract.access import Access
-from history.contract.fairness import FAIRNESS
-from history.contract.starvation import STARVATION
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.starvation import STARVATION
 from store.queries.reading.reader import Reader
 from store.queries.starvation import starved_now
 from tests.support.accounts import GPU, Teams, groups, short_of, totals

@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 
-from history.contract.usage import USAGE
+from history.contract.reports.usage import USAGE
 from history.kubernetes.quantities import parse_quantity
 from tests.support.accounts import GPU, totals
 from tests.support.histories import STORIES, truth, watch_lines

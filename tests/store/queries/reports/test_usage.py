@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history.contract.fairness import FAIRNESS
-from history.contract.report import report_to_csv
-from history.contract.usage import USAGE, UsageQuery
-from history.contract.waits import WAITS
+from history.contract.reports.fairness import FAIRNESS
+from history.contract.reports.report import report_to_csv
+from history.contract.reports.usage import USAGE, UsageQuery
+from history.contract.reports.waits import WAITS
 from history.errors import UsageError
 from store.queries.catalog import History
 from tests.support.accounts import GPU, Teams, Tenant, totals

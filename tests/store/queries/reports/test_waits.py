@@ -1,8 +1,8 @@
 import psycopg
 import pytest
 
-from history.contract.queues import CLUSTER_QUEUES
-from history.contract.waits import WAITS
+from history.contract.objects.queues import CLUSTER_QUEUES
+from history.contract.reports.waits import WAITS
 from tests.support.accounts import GPU, Teams, short_of, totals
 from tests.support.builders import moment
 from tests.support.histories import CASES

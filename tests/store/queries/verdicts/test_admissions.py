@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from history.contract.admissions import ADMISSIONS, AdmissionsQuery
+from history.contract.decisions.admissions import ADMISSIONS, AdmissionsQuery
 from history.errors import NotFoundError
 from history.kubernetes.rules import Rules
 from store.queries import admissions

@@ -2,7 +2,7 @@
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
+from history.contract.decisions.evictions import PREEMPTIONS
 from history.journal.observations import Observation, Span
 from history.kubernetes.rules import Rules
 from store.recording.recorder import record

@@ -2,7 +2,7 @@
 
 import pytest
 
-from history.contract.evictions import EVICTIONS, PREEMPTIONS, EvictionsQuery
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS, EvictionsQuery
 from store.queries.catalog import History
 from tests.support.builders import KUEUE, Scene, Thing
 from tests.support.contests import (

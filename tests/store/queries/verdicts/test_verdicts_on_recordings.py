@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event
 
-from history.contract.evictions import EVICTIONS, PREEMPTIONS
-from history.contract.preemptions import PREEMPTION_REPORT
+from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS
+from history.contract.reports.preemptions import PREEMPTION_REPORT
 from store.postgres.database import Database
 from store.queries.catalog import History
 from tests.support.histories import ALL_RECORDINGS, RECORDINGS, STORIES, truth, watch_lines

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from history.contract.why import Edit, Remedy
+from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.messages.pending import wait_cause
 from tests.support.builders import NO_QUOTA, Scene
 from tests.support.explaining import holders, kinds, why

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from history.contract.evictions import EVICTIONS
+from history.contract.decisions.evictions import EVICTIONS
 from tests.support.explaining import cause, kinds, why
 from tests.support.histories import RECORDINGS, Recorded
 from tests.support.postgres import scratch_database

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOADS
 from tests.support.explaining import cause, holders, kinds, why
 from tests.support.histories import watch_lines
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from history.contract.evictions import PREEMPTIONS
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.decisions.evictions import PREEMPTIONS
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.errors import NotFoundError
 from store.queries.catalog import History
 from tests.support.builders import Scene

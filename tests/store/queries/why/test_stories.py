@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from history.contract.lookup import LOOKUP
-from history.contract.pods import PODS
-from history.contract.workloads import WORKLOADS
+from history.contract.objects.lookup import LOOKUP
+from history.contract.objects.pods import PODS
+from history.contract.objects.workloads import WORKLOADS
 from history.times import format_duration
 from tests.support.explaining import as_text, cause, during, holders, kinds, why
 from tests.support.histories import CANARY, RECORDINGS, STORIES

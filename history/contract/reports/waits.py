@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from history.contract.question import Question
-from history.contract.report import (
+from history.contract.reports.report import (
     WORKLOAD_GROUPS,
     Report,
     WorkloadReportQuery,

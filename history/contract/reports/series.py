@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from history.contract.question import Question, WindowQuery
-from history.contract.report import Flavor, Resource
+from history.contract.reports.report import Flavor, Resource
 from history.contract.wire import Coverage, Wire
 
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from history.contract.question import Question
-from history.contract.report import Report, report_to_csv
-from history.contract.usage import UsageQuery
+from history.contract.reports.report import Report, report_to_csv
+from history.contract.reports.usage import UsageQuery
 
 UPPER_BOUND = (
     "Interrupted and lost time are upper bounds: a job's own checkpoints cannot be seen, "

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from history.contract.evictions import Check
+from history.contract.decisions.evictions import Check
 from history.contract.question import SEVERAL, ListQuery, Namespace, Node, Question, about
 from history.contract.wire import Page, Reference, Wire
 

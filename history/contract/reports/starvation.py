@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from history.contract.question import Question
-from history.contract.report import (
+from history.contract.reports.report import (
     ClusterQueue,
     Cohort,
     Flavor,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from history.contract.what_if import Line, WhatIf
-from history.reports.amounts import format_hours, hours_name, scarcest_first
+from history.contract.decisions.what_if import Line, WhatIf
+from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 from history.times import format_duration
 
 HEADERS = ("Recorded", "Replayed", "Proposed", "Error bar")

@@ -6,8 +6,8 @@ No sentence holds a clock time, so that a reader can show `at`, `since` and `unt
 from datetime import datetime
 from typing import ClassVar
 
-from history.contract.evictions import Eviction
-from history.contract.line import PlaceInLine
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.line import PlaceInLine
 from history.contract.question import At, Query, Question
 from history.contract.wire import Coverage, Reference, Wire
 

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from history.contract.line import PlaceInLine
+from history.contract.objects.line import PlaceInLine
+from history.contract.objects.topology import Domain, FailedNode
 from history.contract.question import (
     SEVERAL,
     At,
@@ -17,7 +18,6 @@ from history.contract.question import (
     Question,
     about,
 )
-from history.contract.topology import Domain, FailedNode
 from history.contract.wire import ConditionSummary, Coverage, JobOwner, Page, Reference, Wire
 
 WorkloadState = Literal[

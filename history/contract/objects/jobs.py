@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from history.contract.topology import described, some
-from history.contract.workloads import Attempt, JobPart, PhaseSummary, WorkloadDetail
+from history.contract.objects.topology import described, some
+from history.contract.objects.workloads import Attempt, JobPart, PhaseSummary, WorkloadDetail
 
 
 class AttemptOfJob(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from history.contract.cost import Cost, Unpriced
-from history.contract.report import Row
-from history.reports.amounts import format_hours, hours_name, scarcest_first
+from history.contract.reports.cost import Cost, Unpriced
+from history.contract.reports.report import Row
+from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 
 _REASONS = {"no-rate": "no rate", "borrowing-unknown": "the borrowed part is unknown or not yours to see"}
 _MOST_NAMED = 6

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from history.contract.steps import check_rows
+from history.contract.reports.steps import check_rows
 from history.kubernetes.specs import to_units
 from history.reports.step_functions import PER_SECOND, Indices, StepFunction, Times, Values, spread
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import floor, log10
 
-from history.contract.evictions import LostTime
+from history.contract.decisions.evictions import LostTime
 from history.kubernetes.quantities import is_bytes
 
 _GIB = 2**30

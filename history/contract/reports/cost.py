@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Annotated
 
 from history.contract.question import Question, about
-from history.contract.report import Report, report_to_csv
-from history.contract.usage import UsageQuery
+from history.contract.reports.report import Report, report_to_csv
+from history.contract.reports.usage import UsageQuery
 from history.contract.wire import Wire
 
 RatesText = Annotated[str | None, about("The text of a file of rates. By default the server's.")]

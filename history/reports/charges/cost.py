@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from history.contract.cost import AppliedRate, Unpriced
-from history.contract.report import Row
+from history.contract.reports.cost import AppliedRate, Unpriced
+from history.contract.reports.report import Row
 from history.kubernetes.quantities import is_bytes
-from history.reports import usage
-from history.reports.charges import Held, Key, add_up
+from history.reports.charges import usage
+from history.reports.charges.sums import Held, Key, add_up
 from history.reports.inputs.rates import Rate, Rates
 from history.reports.step_functions import Times, moment_of, times_of, union
 from history.times import EPOCH

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar
 
 from msgspec.structs import replace
 
-from history.contract.evictions import Eviction
+from history.contract.decisions.evictions import Eviction
 from history.contract.question import Question, about
-from history.contract.report import Report, ReportQuery, report_to_csv
+from history.contract.reports.report import Report, ReportQuery, report_to_csv
 from history.contract.wire import Reference, Wire
 
 LOST = "lostResourceSeconds"

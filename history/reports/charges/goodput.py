@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from history.contract.report import Row
-from history.reports.charges import Held, Key, add_up
+from history.contract.reports.report import Row
+from history.reports.charges.sums import Held, Key, add_up
+from history.reports.charges.usage import Charged, usage_cells
 from history.reports.lost_time import INTERRUPTED
 from history.reports.step_functions import Times
-from history.reports.usage import Charged, usage_cells
 
 # They add up to resourceSeconds.
 PARTS = tuple(f"{name}ResourceSeconds" for name in ("completed", "interrupted", "failed", "idle", "open"))

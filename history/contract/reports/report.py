@@ -14,7 +14,7 @@ from history.contract.question import (
     WindowQuery,
     about,
 )
-from history.contract.steps import Step, check_steps
+from history.contract.reports.steps import Step, check_steps
 from history.contract.tabular import to_csv
 from history.contract.wire import Coverage, Wire
 from history.errors import UsageError

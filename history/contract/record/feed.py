@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
-from history.contract.journal import NOW
+from history.contract.objects.timelines import Entry
 from history.contract.question import ListQuery, Namespace, Question, about
-from history.contract.timelines import Entry
+from history.contract.record.journal import NOW
 from history.contract.wire import Page, Reference, Wire
 
 TYPE_PREFIX = "io.kueue-history."

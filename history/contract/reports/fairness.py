@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from history.contract.question import Question
-from history.contract.report import (
+from history.contract.reports.report import (
     ClusterQueue,
     Cohort,
     Flavor,
@@ -14,7 +14,7 @@ from history.contract.report import (
     Resource,
     report_to_csv,
 )
-from history.contract.starvation import Episode
+from history.contract.reports.starvation import Episode
 from history.contract.wire import Wire
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.contract.report import Row
-from history.contract.steps import check_rows
+from history.contract.reports.report import Row
+from history.contract.reports.steps import check_rows
 from history.kubernetes.specs import Slot, to_units
-from history.reports.charges import GroupedCharges, Held, Key, Quota, add_up
+from history.reports.charges.sums import GroupedCharges, Held, Key, Quota, add_up
 from history.reports.groups import in_order
 from history.reports.ledger.accounts import Account, ChargeColumns
 from history.reports.step_functions import StepFunction, Times

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from history.contract.changes import FieldChange
-from history.contract.evictions import LostTime
+from history.contract.decisions.evictions import LostTime
+from history.contract.objects.changes import FieldChange
+from history.contract.objects.timelines import Entry
 from history.contract.question import MOST_ITEMS, ListQuery, Question
-from history.contract.timelines import Entry
 from history.contract.wire import Page, Reference, Wire
 
 MOST_HIT = 100

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from history.contract.admissions import Admission
-from history.contract.changes import ConfigChange
-from history.contract.cost import Cost, RatesText
-from history.contract.evictions import Eviction
-from history.contract.fairness import Fairness
-from history.contract.goodput import Goodput
+from history.contract.decisions.admissions import Admission
+from history.contract.decisions.evictions import Eviction
+from history.contract.objects.changes import ConfigChange
 from history.contract.question import Question, WindowQuery, about
-from history.contract.report import Report
+from history.contract.reports.cost import Cost, RatesText
+from history.contract.reports.fairness import Fairness
+from history.contract.reports.goodput import Goodput
+from history.contract.reports.report import Report
 from history.contract.wire import Coverage, Wire
 
 Conclusion = Literal["met", "breached", "inconclusive"]

@@ -1,0 +1,1 @@
+"""What Kueue decided, why, and what it would have decided otherwise."""

@@ -1,0 +1,1 @@
+"""The cluster's objects, and what happened to them."""

@@ -1,0 +1,1 @@
+"""The record itself: its state, its entries and its feed."""

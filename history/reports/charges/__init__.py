@@ -1,0 +1,1 @@
+"""The reports that add up charges: usage, goodput and cost."""
