@@ -21,7 +21,7 @@ from history.contract.question import WindowQuery
 from history.errors import HistoryError, UsageError
 from store.journal.entries import heads
 from store.maintenance.export import Exporter
-from store.queries.tenants import NamespaceTenant
+from store.queries.exports.namespace import NamespaceTenant
 
 _TYPED = click.core.ParameterSource.COMMANDLINE
 _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".xz": lzma.open}

@@ -10,7 +10,7 @@ from pyarrow import parquet
 
 from history.errors import HistoryError
 from store.postgres.database import Database
-from store.queries.views import View, reporting_views, rows_of
+from store.queries.exports.views import View, reporting_views, rows_of
 
 _ROWS_AT_A_TIME = 2000
 # In Arrow's memory. Readers do best with large row groups.

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, insert
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from history.errors import HistoryError
-from store.postgres import bulk, mirrors, schema
+from store.postgres import bulk, schema, whole_job
 from store.postgres.columns import metadata
 
 STAGING = "kueue_history_next"
@@ -127,7 +127,7 @@ def swap(connection: Connection) -> None:
 
 def _views_script(connection: Connection) -> str:
     script = files("store.postgres").joinpath("views.sql").read_text()
-    for name, query in mirrors.for_views().items():
+    for name, query in whole_job.for_views().items():
         sql = query.compile(connection, compile_kwargs={"literal_binds": True})
         script = script.replace(f"{{{name}}}", f"({sql})")
     return script

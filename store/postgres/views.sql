@@ -1,6 +1,6 @@
 -- The stable SQL interface. A view may gain columns at its end, and never loses, renames or retypes one.
 -- This runs whenever new projections are swapped in, so each statement must be one that can be repeated.
--- A name in braces stands for a query of mirrors.py.
+-- A name in braces stands for a query of whole_job.py.
 
 CREATE OR REPLACE VIEW reporting.clusters AS
 SELECT name AS cluster, first_at, recorded_until, pruned_before,

@@ -13,8 +13,8 @@ from history.times import EPOCH, NEVER
 from history.verdicts.admissions import ALLOWED_FLAVOR, RULES
 from history.verdicts.verdict import CONSISTENT, Judgement
 from store.postgres.schema import attempts, objects, within
-from store.queries.lookup import parties
-from store.queries.reading.jobs import edited_priority_at
+from store.queries.lookup.subjects import parties
+from store.queries.reading.as_of import edited_priority_at
 from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references, same_object

@@ -22,14 +22,15 @@ from history.contract.reports.preemptions import PREEMPTION_REPORT
 from history.contract.reports.report import Report, RowsQuery
 from history.contract.reports.starvation import Starvation
 from store.postgres.database import Database
-from store.queries import events, lookup, pods, status, timelines
+from store.queries import events, pods, status, timelines
 from store.queries.admissions import list_admissions
 from store.queries.changes import list_config_changes
 from store.queries.evictions import listing as evictions
 from store.queries.feed.reading import read_feed
 from store.queries.feed.serving import serve_feed
-from store.queries.filters import check_names
 from store.queries.journal import read_journal
+from store.queries.lookup.filters import check_names
+from store.queries.lookup.subjects import look_up
 from store.queries.places import timelines as places
 from store.queries.preemptions import report_preemptions
 from store.queries.queues import listing as queues
@@ -67,7 +68,7 @@ ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
     EVICTIONS: evictions.list_evictions,
     PREEMPTIONS: evictions.list_preemptions,
     ADMISSIONS: list_admissions,
-    LOOKUP: lookup.look_up,
+    LOOKUP: look_up,
     STATUS: status.get_status,
     **queues.ANSWERERS,
     **places.ANSWERERS,

@@ -26,7 +26,7 @@ from history.contract.question import ObjectQuery, several
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref
 from store.postgres.schema import during, events, evictions, objects, pods
-from store.queries.lookup import pods_named
+from store.queries.lookup.subjects import pods_named
 from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import find_object, references, same_object

@@ -8,11 +8,11 @@ from sqlalchemy import literal, select
 from history.contract.decisions.evictions import Eviction
 from history.contract.reports.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
-from store.postgres import mirrors
+from store.postgres import whole_job
 from store.postgres.schema import evictions, objects, within
 from store.queries.evictions.listing import PREEMPTOR_QUEUE, describe, select_evictions
 from store.queries.evictions.lost_time import lost_to_kueue
-from store.queries.reading.job_parts import leads_of
+from store.queries.jobs.parts import leads_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reporting.frame import Frame
@@ -112,7 +112,7 @@ def _judged(reader: Reader, rows: Sequence[CaseRow], groups: list[str]) -> Itera
 def _by_job(reader: Reader, found: list[Preemption]) -> list[Preemption]:
     """A job gets a new copy or variant after a preemption. The one that was preempted last stands for all."""
     uids = {uid for each in found for _, uid in (each.victim, each.preemptor)}
-    is_part = mirrors.is_copy(objects) | (objects.c.owner_kind == "Workload")
+    is_part = whole_job.is_copy(objects) | (objects.c.owner_kind == "Workload")
     parts = reader.rows(
         select(objects).where(among(objects.c.uid, uids), is_part, reader.visible(objects, "Workload"))
     )

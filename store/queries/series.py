@@ -13,7 +13,7 @@ from history.reports.window import recorded_window
 from history.times import EPOCH, NEVER
 from store.postgres import schema
 from store.postgres.schema import phases
-from store.queries.reading.names import not_on_record
+from store.queries.lookup.names import not_on_record
 from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, charges_during, kinds_that_matter, places_during
 from store.queries.reporting.packing import packed, unpack

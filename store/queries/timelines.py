@@ -17,7 +17,7 @@ from history.lifecycle.workload.topology import fact_of_move
 from history.times import EPOCH, NEVER
 from store.postgres.schema import evictions, pods
 from store.queries.evictions.listing import evictions_where
-from store.queries.reading.job_parts import echoes_among, in_any_eviction, parts_of, without_the_managers_pods
+from store.queries.jobs.parts import echoes_among, in_any_eviction, parts_of, without_the_managers_pods
 from store.queries.reading.lives import family_of, views_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.placements import moves_of

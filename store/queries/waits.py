@@ -15,9 +15,9 @@ from history.contract.reports.waits import WaitsQuery
 from history.reports.groups import columns_of, in_order
 from history.reports.waits import NO_WAITS, OUTCOMES, QUANTILES, TO_ADMISSION, TO_RUNNING, backlog
 from history.times import TICK
-from store.postgres import mirrors, schema
+from store.postgres import schema, whole_job
 from store.postgres.schema import attempts, waits, workloads
-from store.queries.reading.jobs import queue_at
+from store.queries.reading.as_of import queue_at
 from store.queries.reading.reader import Reader
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.groups import Grouping, first_creation
@@ -58,7 +58,7 @@ def chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
     )
     grouping = Grouping(frame, query, waits, last, last, queue)
     keys = grouping.keys(
-        cause=mirrors.cause_of(waits.c), flavor=func.array_to_string(attempts.c.flavors, ",")
+        cause=whole_job.cause_of(waits.c), flavor=func.array_to_string(attempts.c.flavors, ",")
     )
     source, conditions = grouping.source, grouping.conditions
     if query.flavor or "flavor" in query.groups:

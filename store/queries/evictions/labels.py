@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, and_, exists, func, select
 
 from history.kubernetes.selectors import parse_selector
 from store.postgres.schema import evictions, objects, pods
-from store.queries.reading.jobs import Revised
+from store.queries.reading.as_of import Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.workloads.filters import MANY, bearers_of, meets

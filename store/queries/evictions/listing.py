@@ -13,14 +13,14 @@ from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.times import EPOCH, NEVER
 from history.verdicts.verdict import CONSISTENT, Judgement
-from store.postgres import mirrors
+from store.postgres import whole_job
 from store.postgres.schema import evictions, objects, pods, within
 from store.queries.evictions.labels import victim_matches
 from store.queries.evictions.lost_time import fill_lost_time
 from store.queries.evictions.queue_paths import fill_paths
-from store.queries.lookup import parties
-from store.queries.reading.jobs import edited_priority_at, queue_at
-from store.queries.reading.once import has_copies, has_variants
+from store.queries.jobs.once import has_copies, has_variants
+from store.queries.lookup.subjects import parties
+from store.queries.reading.as_of import edited_priority_at, queue_at
 from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import LIFE_KINDS, Reader, among, is_reason
 from store.queries.reading.references import Key, references, same_object, shown
@@ -89,7 +89,7 @@ def told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[b
 
     if not query.reason and (has_copies(reader) or has_variants(reader)):
         victims = parties(reader, query.victim) if query.victim else ()
-        yield ~mirrors.is_echo(evictions.c, scope)
+        yield ~whole_job.is_echo(evictions.c, scope)
 
 
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:

@@ -13,7 +13,7 @@ from history.kubernetes.quantities import Amounts
 from history.reports.lost_time import INTERRUPTED, Held, by_resource, lost_time
 from store.postgres import bulk, schema
 from store.postgres.schema import objects, pods
-from store.queries.reading.once import echoed, has_copies
+from store.queries.jobs.once import echoed, has_copies
 from store.queries.reading.reader import Reader, among
 
 # A Workload's UID, and the attempt's number.

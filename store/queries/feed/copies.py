@@ -13,9 +13,9 @@ from history.feed.corrections import Notice
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.objects import KUEUE
 from history.lifecycle.timeline.whole_job import as_an_echo, as_entry_of_a_copy
-from store.postgres import mirrors
+from store.postgres import whole_job
 from store.postgres.schema import evictions, workloads
-from store.queries.reading.once import echoed, has_copies, workloads_within
+from store.queries.jobs.once import echoed, has_copies, workloads_within
 from store.queries.reading.reader import Reader, among
 
 
@@ -26,13 +26,13 @@ def tell_once(reader: Reader, query: FeedQuery, cluster: str, notices: Sequence[
     if not standing or KUEUE in (query.label_selector or "") or not has_copies(reader):
         return
 
-    def scope(cause: FromClause) -> Iterator[mirrors.Condition]:
+    def scope(cause: FromClause) -> Iterator[whole_job.Condition]:
         yield reader.visible(cause, "Workload")
         if query.cluster_queue:
             yield cause.c.cluster_queue == query.cluster_queue
 
     labelled = {each.step.subject.uid for each in standing if ORIGIN in each.step.labels}
-    has_original = mirrors.has_original(
+    has_original = whole_job.has_original(
         workloads.c.cluster, workloads.c.uid, workloads_within(reader, several(query.cluster_queue))
     )
     found = select(workloads.c.uid).where(

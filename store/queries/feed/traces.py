@@ -8,8 +8,8 @@ from history.contract.question import ObjectQuery
 from history.errors import NotFoundError
 from history.feed.traces import Trace, Wait, trace_of
 from store.postgres.database import Database
-from store.postgres.mirrors import cause_of
 from store.postgres.schema import evictions, waits
+from store.postgres.whole_job import cause_of
 from store.queries.evictions.listing import evictions_where
 from store.queries.pods import list_pods
 from store.queries.reading.reader import Reader

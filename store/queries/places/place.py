@@ -13,8 +13,8 @@ from history.lifecycle.revisions import Revision
 from history.lifecycle.timeline.steps import ROUTINE_REASONS
 from store.postgres.schema import attempts, events, evictions, pods, revisions, within, workloads
 from store.queries.evictions.listing import VICTIM_QUEUE, select_evictions, told_once
+from store.queries.lookup.names import is_on_record, not_on_record
 from store.queries.places.moves import attempts_in, in_queue, pods_on
-from store.queries.reading.names import is_on_record, not_on_record
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reading.revisions import revisions_where

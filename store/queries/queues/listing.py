@@ -38,8 +38,8 @@ from history.kubernetes.specs import text
 from history.reports.queues import LastMoment, QueuesAt, last_moments
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import revisions
+from store.queries.lookup.names import not_on_record
 from store.queries.queues.moment import queues_at
-from store.queries.reading.names import not_on_record
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among

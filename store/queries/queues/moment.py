@@ -10,7 +10,7 @@ from history.admission.configuration import tree_of
 from history.reports.queues import HeldAmount, QueuesAt, WorkloadCount
 from store.postgres import schema
 from store.postgres.schema import charges, phases, workloads
-from store.queries.reading.jobs import Revised
+from store.queries.reading.as_of import Revised
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object

@@ -10,10 +10,10 @@ from history.contract.reports.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
 from store.postgres.columns import Time
-from store.postgres.mirrors import is_beside
 from store.postgres.schema import objects, revisions, workloads
-from store.queries.reading.jobs import Expression, Revised
-from store.queries.reading.once import counted_once
+from store.postgres.whole_job import is_beside
+from store.queries.jobs.once import counted_once
+from store.queries.reading.as_of import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reporting.frame import Frame

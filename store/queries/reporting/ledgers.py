@@ -22,7 +22,7 @@ from history.reports.ledger.episodes import EpisodeTurns
 from history.reports.ledger.waiters import Need, Waiters
 from store.postgres import schema
 from store.postgres.schema import evictions, phases, workloads
-from store.queries.reading.jobs import Revised
+from store.queries.reading.as_of import Revised
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import same_object

@@ -22,7 +22,7 @@ from history.why.subjects.pod import explain_pod
 from history.why.subjects.whole_job import explain_job
 from store.postgres import schema
 from store.postgres.schema import objects, pods
-from store.queries.reading.job_parts import JobParts, echoes_among, parts_of, without_the_managers_pods
+from store.queries.jobs.parts import JobParts, echoes_among, parts_of, without_the_managers_pods
 from store.queries.reading.reader import LIFE_KINDS, Reader, among
 from store.queries.reading.references import descendants, find_object
 from store.queries.why.records import MOST_EVICTIONS, StoredRecords

@@ -21,8 +21,8 @@ from history.why.parts.records import EvictionLink, PodSpan, as_it_stood
 from store.postgres import bulk, schema
 from store.postgres.schema import evictions, objects, pods, revisions
 from store.queries.evictions.listing import describe, select_evictions
+from store.queries.jobs.parts import in_any_eviction
 from store.queries.reading.hiding import hide
-from store.queries.reading.job_parts import in_any_eviction
 from store.queries.reading.lives import views_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references

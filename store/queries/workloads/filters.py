@@ -31,8 +31,8 @@ from history.contract.question import several
 from history.kubernetes.selectors import Requirement, parse_selector
 from history.times import EPOCH, NEVER, TICK
 from store.postgres.schema import during, job_revisions, objects, phases, pods, shares_time, workloads
-from store.queries.lookup import of_deployment, parties
-from store.queries.reading.jobs import Expression, Revised
+from store.queries.lookup.subjects import of_deployment, parties
+from store.queries.reading.as_of import Expression, Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, same_object
 from store.queries.workloads.search import name_contains

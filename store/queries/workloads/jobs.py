@@ -10,9 +10,9 @@ from history.contract.objects.workloads import OUTCOMES, WorkloadsQuery
 from history.contract.question import several
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER, TICK
-from store.postgres import bulk, mirrors
+from store.postgres import bulk, whole_job
 from store.postgres.schema import objects, phases, shares_time, workloads
-from store.queries.reading.once import has_copies, workloads_within
+from store.queries.jobs.once import has_copies, workloads_within
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import Key, same_object
 
@@ -38,13 +38,13 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     parent = objects.alias()
     has_parent = exists().where(
         same_object(objects, parent, "owner_uid"),
-        mirrors.is_beside(objects, parent),
+        whole_job.is_beside(objects, parent),
         parent.c.kind == "Workload",
     )
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
     if not query.node and query.state in (None, "pending", "finished", *OUTCOMES, "deleted", "unknown"):
-        yield ~mirrors.is_superseded(objects, workloads, query.at or (query.until or NEVER) - TICK)
+        yield ~whole_job.is_superseded(objects, workloads, query.at or (query.until or NEVER) - TICK)
     if query.node or query.owner_uid or not has_copies(reader):
         return
     within = workloads_within(reader, several(query.cluster_queue))
@@ -55,7 +55,7 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
         if query.state == "running":
             yield _state_of(original, query) == "running"
 
-    yield ~mirrors.has_original(workloads.c.cluster, workloads.c.uid, scope)
+    yield ~whole_job.has_original(workloads.c.cluster, workloads.c.uid, scope)
 
 
 def _state_of(named: FromClause, query: WorkloadsQuery) -> ColumnElement[Any]:

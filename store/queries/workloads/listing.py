@@ -24,8 +24,8 @@ from history.times import NEVER, TICK
 from history.why.prospects import Prospects
 from store.postgres import bulk
 from store.postgres.schema import attempts, objects, phases, shares_time, workloads
-from store.queries.reading.job_parts import parts_of, without_the_managers_pods
-from store.queries.reading.jobs import Revised
+from store.queries.jobs.parts import parts_of, without_the_managers_pods
+from store.queries.reading.as_of import Revised
 from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, find_object, references, same_object

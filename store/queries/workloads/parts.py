@@ -10,7 +10,7 @@ from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.life import Version
 from history.lifecycle.workload.topology import place_attempts
 from store.postgres.schema import attempts, phases
-from store.queries.reading.job_parts import JobParts
+from store.queries.jobs.parts import JobParts
 from store.queries.reading.placements import moves_of
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import references

@@ -13,8 +13,8 @@ from history.contract.objects.workloads import LineQuery, WorkloadsQuery
 from history.contract.question import Query, several
 from store.postgres.schema import evictions
 from store.queries.evictions.listing import preempted_by
-from store.queries.lookup import parties
-from store.queries.reading.names import is_on_record, not_on_record
+from store.queries.lookup.names import is_on_record, not_on_record
+from store.queries.lookup.subjects import parties
 from store.queries.reading.reader import Reader
 
 _JOB = "Workload, job or Pod"

@@ -12,16 +12,16 @@ from sqlalchemy import FromClause, Row, Table, any_, exists, literal, literal_co
 
 from history.contract.reports.report import WorkloadReportQuery
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
-from store.postgres import mirrors
-from store.postgres.mirrors import Condition, Scope
+from store.postgres import whole_job
 from store.postgres.schema import attempts, evictions, objects, overlaps, waits, workloads
+from store.postgres.whole_job import Condition, Scope
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 
 
 def has_copies(reader: Reader) -> bool:
     """Whether the question spans clusters, with MultiKueue among them."""
-    found = select(objects.c.uid).where(mirrors.is_copy(objects), among(objects.c.cluster, reader.clusters))
+    found = select(objects.c.uid).where(whole_job.is_copy(objects), among(objects.c.cluster, reader.clusters))
     return len(reader.clusters) > 1 and bool(reader.rows(found.limit(1)))
 
 
@@ -45,7 +45,7 @@ def counted_once(
         return
     scope = workloads_within(reader, [query.cluster_queue] if query.cluster_queue else [])
     if table is waits:
-        yield ~mirrors.has_original(table.c.cluster, table.c.workload_uid, scope)
+        yield ~whole_job.has_original(table.c.cluster, table.c.workload_uid, scope)
         return
 
     def in_the_flavor(attempt: FromClause) -> list[Condition]:
@@ -56,12 +56,13 @@ def counted_once(
     mirrored = (
         select(held.c.cluster, held.c.workload_uid, held.c.reserved_at, held.c.ended_at)
         .where(
-            held.c.workload_uid.in_(charged.correlate(None)), mirrors.is_mirrored(held, scope, in_the_flavor)
+            held.c.workload_uid.in_(charged.correlate(None)),
+            whole_job.is_mirrored(held, scope, in_the_flavor),
         )
         .cte()
         .prefix_with("MATERIALIZED")
     )
-    yield ~exists().where(mirrors.was_held_in(mirrored, table.c)).correlate_except(mirrored)
+    yield ~exists().where(whole_job.was_held_in(mirrored, table.c)).correlate_except(mirrored)
 
 
 def workloads_within(reader: Reader, cluster_queues: list[str]) -> Scope:
@@ -78,7 +79,7 @@ def workloads_within(reader: Reader, cluster_queues: list[str]) -> Scope:
 def echoed(reader: Reader, chosen: Condition, scope: Scope) -> list[Row[Any]]:
     """The `chosen` evictions that follow from another, each with that one as `cause`. The nearest is last."""
     rows: list[Row[Any]] = []
-    for may, causes in mirrors.causes(evictions.c, scope):
+    for may, causes in whole_job.causes(evictions.c, scope):
         cause = causes.lateral()
         its = cause.c.id.label("cause"), cause.c.cluster.label("cause_in"), cause.c.at.label("then")
         rows += reader.rows(select(evictions, *its).join(cause, true()).where(chosen, may))

@@ -11,9 +11,9 @@ from history.contract.wire import Coverage
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER
-from store.postgres import bulk, mirrors
+from store.postgres import bulk, whole_job
 from store.postgres.schema import evictions, objects, workloads
-from store.queries.reading.once import echoed
+from store.queries.jobs.once import echoed
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 
@@ -96,7 +96,7 @@ def _copies(reader: Reader, originals: list[Row[Any]]) -> list[Row[Any]]:
 
 def _linked(reader: Reader, rows: list[Row[Any]], *, to_copies: bool) -> list[Row[Any]]:
     given = objects.alias()
-    copied = mirrors.was_copied(given, objects) if to_copies else mirrors.was_copied(objects, given)
+    copied = whole_job.was_copied(given, objects) if to_copies else whole_job.was_copied(objects, given)
     own = (
         among(given.c.uid, [each.uid for each in rows]),
         among(given.c.cluster, {each.cluster for each in rows}),
@@ -117,7 +117,7 @@ def slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[
     """None unless it is one."""
     if not workload.owner_uid:
         return []
-    stands = (objects.c.created_at <= at) & ~mirrors.is_superseded(objects, workloads, at)
+    stands = (objects.c.created_at <= at) & ~whole_job.is_superseded(objects, workloads, at)
     rows = reader.rows(
         select(objects, stands.label("stands"))
         .join(workloads, same_object(workloads, objects))
@@ -148,7 +148,7 @@ def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
 
     found: dict[str, str | None] = dict.fromkeys(
         reader.connection.scalars(
-            select(evictions.c.id).where(*scope(evictions), mirrors.stops_nothing(evictions.c))
+            select(evictions.c.id).where(*scope(evictions), whole_job.stops_nothing(evictions.c))
         )
     )
     return found | {row.id: row.cause for row in echoed(reader, and_(*scope(evictions)), scope)}

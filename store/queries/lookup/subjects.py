@@ -11,8 +11,8 @@ from sqlalchemy import ColumnElement, Row, and_, func, or_, select
 from history.contract.objects.lookup import Lookup, LookupQuery
 from history.times import NEVER
 from store.postgres.schema import objects, pods, workloads
-from store.queries.reading.job_parts import leads_of
-from store.queries.reading.names import NOT_JOBS, not_on_record
+from store.queries.jobs.parts import leads_of
+from store.queries.lookup.names import NOT_JOBS, not_on_record
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, pods_of, references, same_object
 

@@ -1,0 +1,1 @@
+"""The several Workloads that can stand for one job."""
