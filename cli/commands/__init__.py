@@ -1,1 +1,1 @@
-"""One module for each command, or for a few that belong together."""
+"""A folder for each section of the help, and one for the reports."""

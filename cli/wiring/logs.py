@@ -9,8 +9,8 @@ from typing import Any
 import click
 import structlog
 
+from cli.options import gathered, option
 from cli.output.terminal import printable
-from cli.wiring.options import gathered, option
 
 
 @dataclass(frozen=True)

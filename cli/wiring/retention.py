@@ -11,7 +11,7 @@ from functools import partial
 import click
 import structlog
 
-from cli.wiring.options import option
+from cli.options import option
 from history.errors import HistoryError
 from history.times import parse_age
 from store.maintenance.prune import prune

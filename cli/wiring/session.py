@@ -11,9 +11,9 @@ import click
 import msgspec
 from msgspec.structs import replace
 
+from cli import options
+from cli.options import Command, option, time_zone, together
 from cli.output.terminal import note, print_json
-from cli.wiring import options
-from cli.wiring.options import Command, option, time_zone, together
 from cli.wiring.storage import Storage, storage_options
 from history.contract.caveats import Caveats
 from history.contract.objects.lookup import LOOKUP

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from cli.options import gathered, giving_way_to, option
 from cli.output.terminal import note
-from cli.wiring.options import gathered, giving_way_to, option
 from history.errors import HistoryError, UnavailableError
 
 if TYPE_CHECKING:

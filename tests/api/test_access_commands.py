@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from api import server
 from api.app import create_app
 from api.service import Service
-from cli.commands.serving import Listening
+from cli.commands.start.serving import Listening
 from store.recording.leadership import claim_name
 from tests.support.access import SCRAPER, guarded
 from tests.support.commands import run, run_json, serving

@@ -111,7 +111,7 @@ def test_gpu_hours_from_the_parquet_files_are_those_of_the_usage_report(recordin
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "cli.wiring.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "cli.output.parquet", raising=False)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "kueue-history[parquet]" in run("export", tmp_path, "--format=parquet", exit_code=1).stderr
 

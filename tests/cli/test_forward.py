@@ -25,7 +25,7 @@ EVERYTHING = "--since", "2000-01-01"
 # Forks a forwarder for each line of input, which spares each the cost of starting Python.
 FORKING = """
 import os, sys
-import cli.commands.forward
+import cli.commands.feed.forward
 from cli.main import main
 for _ in sys.stdin:
     if not (pid := os.fork()):

@@ -1,0 +1,1 @@
+"""Commands that begin a history: the demo, watchers, servers and imports."""
