@@ -11,7 +11,7 @@ from history.admission.decisions import Change, Recent, changes_of
 from history.admission.snapshot import Snapshot
 from history.admission.sweep import Step
 from history.verdicts.admissions import judge_admission
-from history.verdicts.case import LAG, LEAD
+from history.verdicts.case import LAG, LEAD, Watched
 from history.verdicts.reserved import Reserved
 from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement, unjudged
 from store.queries.reading.reader import Reader
@@ -88,7 +88,8 @@ class _Evidence:
             for row, write in matched
         }
         for row, write in matched:
-            if judged[row].verdict != CONSISTENT:
+            # In a gap of the record, more states decide nothing.
+            if judged[row].verdict != CONSISTENT and self._watched(write, write.at - _LAG).then:
                 judged[row] = self._judge(
                     write, write.at - _LAG, recent.between(write.at - _LAG, write.at + _LEAD)
                 )
@@ -101,6 +102,9 @@ class _Evidence:
                     write, since, Recent(longer._sweep).between(since, write.at + _LEAD)
                 )
         return judged
+
+    def _watched(self, write: Change, since: datetime) -> Watched:
+        return self._past.watched(since.timestamp(), write.at.timestamp(), [write.after.metadata.namespace])
 
     def _judge(
         self, write: Change, since: datetime, states: Sequence[Snapshot], *, whole: bool = True
@@ -117,7 +121,7 @@ class _Evidence:
             frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
             _soon(self._sweep.steps, at),
             list(self._past.setups(*window)),
-            self._past.watched(*window, [write.after.metadata.namespace]),
+            self._watched(write, since),
             whole,
         )
         return judge_admission(case)
