@@ -12,7 +12,7 @@ import structlog
 from api.access.reviews import Reviews
 from api.access.rights import check_identity
 from history.errors import UnavailableError
-from ingest.kubernetes.client import ApiError, Cluster, connect
+from ingest.kubernetes.client import ApiError, ApiServer, connect
 from ingest.kubernetes.pace import Backoff
 from store.postgres.database import Database
 from store.queries.reading.namespaces import recorded_identity, recorded_namespaces
@@ -21,7 +21,7 @@ _log = structlog.get_logger()
 
 
 class _Api:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ApiServer) -> None:
         self._cluster = cluster
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:

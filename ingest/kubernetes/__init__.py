@@ -1,1 +1,1 @@
-"""Reaching an API server."""
+"""Reaches an API server."""

@@ -32,6 +32,11 @@ class ListMetadata(Kept):
     next_page: str = msgspec.field(default="", name="continue")
 
 
+class ListPage(Kept):
+    metadata: ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
 class _Status(Kept):
     code: int = 0
     message: str = ""
@@ -65,7 +70,7 @@ def refusal(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = "") -> 
     return ApiError(message, code, wait, status.metadata.next_page)
 
 
-class Cluster:
+class ApiServer:
     def __init__(self, credentials: Credentials) -> None:
         self.server = ""
         self._credentials = credentials
@@ -180,17 +185,17 @@ class Cluster:
 
 
 def _may_be_a_refused_handshake(error: aiohttp.ClientConnectionError) -> bool:
-    """It has no 401. Under TLS 1.3 it may show only as a connection that was closed."""
+    """A refused handshake gives no 401. Under TLS 1.3 it may show only as a connection that was closed."""
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         return isinstance(error.os_error, ConnectionResetError)
     return not isinstance(error, TimeoutError)
 
 
-async def connect(kubeconfig: str | None, context: str | None) -> Cluster:
+async def connect(kubeconfig: str | None, context: str | None) -> ApiServer:
     """Loads the credentials. It makes no request, so an API server that is down is no error yet."""
-    cluster = Cluster(Credentials(kubeconfig, context))
-    await cluster.log_in()
-    return cluster
+    api = ApiServer(Credentials(kubeconfig, context))
+    await api.log_in()
+    return api
 
 
 async def bearer_token(kubeconfig: str | None, context: str | None) -> str | None:

@@ -102,8 +102,9 @@ class Credentials:
 
 
 def _alone(cluster: Entry, user: Entry) -> Entry:
+    """A kubeconfig with only this cluster and this user."""
     if "tokenFile" in user:
-        # It is the one that rotates.
+        # The file rotates, and the token beside it does not.
         user = {key: value for key, value in user.items() if key != "token"}
     return {
         "current-context": "chosen",

@@ -9,7 +9,7 @@ import structlog
 from history.errors import HistoryError
 from history.kubernetes.kinds import KUEUE_GROUP, Kind
 from history.kubernetes.objects import Kept, Metadata
-from ingest.kubernetes.client import ApiError, Cluster
+from ingest.kubernetes.client import ApiError, ApiServer
 from ingest.kubernetes.pace import Backoff, Pace, wait_for
 from ingest.kubernetes.stats import Stats
 
@@ -66,7 +66,7 @@ class _Release(Kept):
 
 
 class Discovery:
-    def __init__(self, api: Cluster, kinds: tuple[Kind, ...], pace: Pace, stats: Stats) -> None:
+    def __init__(self, api: ApiServer, kinds: tuple[Kind, ...], pace: Pace, stats: Stats) -> None:
         self._api, self._kinds, self._pace, self._stats = api, kinds, pace, stats
         self.reachable = False
         # The UID of kube-system. Empty if we may not read it.

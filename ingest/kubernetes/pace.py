@@ -4,9 +4,6 @@ import asyncio
 import random
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -17,9 +14,11 @@ class Pace:
     request_seconds: int = 30
     # A watch that has not ended this long after it should is taken for dead.
     silence: float = 5
+    # Between two rounds of discovery.
     discovery: float = 5
     # An API server that is starting may not yet list every kind that it has.
     absence: float = 60
+    # The longest wait before a forbidden kind is tried again.
     forbidden: float = 30
     # How often an unbroken span of coverage is journalled.
     span: float = 3600
@@ -39,15 +38,3 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
-
-
-async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def first_of(*tasks: asyncio.Task[T]) -> T:
-    finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    results = [task.result() for task in finished]
-    return results[0]

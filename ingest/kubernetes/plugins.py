@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import os
-import signal
 import tempfile
 from contextlib import suppress
 from datetime import datetime
@@ -66,9 +65,7 @@ async def run_plugin(plugin: Entry, cluster: Entry) -> Credential:
 
 async def _output_of(plugin: Entry, variables: dict[str, str], *, is_interactive: bool) -> bytes:
     """Its standard error is ours, since a prompt may come there."""
-    # In a group of its own, its children can be ended with it. But only our own group may use the terminal.
-    is_apart = not (os.isatty(0) or os.isatty(2))
-    # The end of a pipe would be held up by a browser that it starts.
+    # A file, since a browser that the plugin starts would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         try:
             process = await asyncio.create_subprocess_exec(
@@ -77,7 +74,6 @@ async def _output_of(plugin: Entry, variables: dict[str, str], *, is_interactive
                 env=os.environ | variables,
                 stdin=None if is_interactive else asyncio.subprocess.DEVNULL,
                 stdout=output,
-                start_new_session=is_apart,
             )
         except FileNotFoundError:
             hint = " ".join(str(plugin.get("installHint") or "").split())
@@ -89,11 +85,7 @@ async def _output_of(plugin: Entry, variables: dict[str, str], *, is_interactive
             raise ConfigException("its credential plugin did not answer") from None
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError, psutil.NoSuchProcess):
-                    if is_apart:
-                        os.killpg(process.pid, signal.SIGKILL)
-                    else:
-                        _end_with_descendants(psutil.Process(process.pid))
+                _end_with_descendants(process.pid)
                 await process.wait()
         if process.returncode:
             raise ConfigException(f"its credential plugin ended with status {process.returncode}")
@@ -101,12 +93,14 @@ async def _output_of(plugin: Entry, variables: dict[str, str], *, is_interactive
         return output.read()
 
 
-def _end_with_descendants(process: psutil.Process) -> None:
-    """Each is stopped first, so that it starts no further child."""
+def _end_with_descendants(pid: int) -> None:
+    """Not as a process group, since only our own group may use the terminal."""
     with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        # So that it starts no further child.
         process.suspend()
         for child in process.children():
-            _end_with_descendants(child)
+            _end_with_descendants(child.pid)
         process.kill()
 
 

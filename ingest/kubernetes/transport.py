@@ -1,4 +1,4 @@
-"""All that a pool of connections to the API server is made from. When it changes, a new pool is needed."""
+"""What a pool of connections to the API server is made from. When that changes, a new pool is needed."""
 
 import ssl
 import tempfile

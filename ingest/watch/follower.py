@@ -1,6 +1,5 @@
 """Follows one kind: with one stream, or with one for each named namespace if the cluster is forbidden."""
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,19 +7,19 @@ from datetime import UTC, datetime
 
 from history.journal.epochs import Restore
 from history.journal.observations import Observation, left_out_by
-from ingest.kubernetes.pace import cancel, first_of
 from ingest.watch.progress import Progress
-from ingest.watch.source import Source
+from ingest.watch.source import KindSource
 from ingest.watch.stream import Stream
+from ingest.watch.tasks import race
 from store.recording.streams import DROPPED, Position
 
-# The kind is in the first of these that any of its namespaces is in.
+# A kind has the first of these states that any of its namespaces has.
 _STATES = ("listing", "watching", "failing", "stopped", "forbidden", "absent")
 _TROUBLES = ("failing", "forbidden")
 
 
 class Follower:
-    def __init__(self, source: Source, stored: Sequence[Position]) -> None:
+    def __init__(self, source: KindSource, stored: Sequence[Position]) -> None:
         self.source = source
         apart = {each.namespace: each for each in stored if each.kind == source.name}
         whole = apart.pop("", None)
@@ -38,7 +37,7 @@ class Follower:
             return
         self.streams = [Stream(source, whole)]
         if apart:
-            # So that its first span is journalled at once, which ends the lapses of those that it covers.
+            # Its first span is then journalled at once, which ends the namespaces' own gaps.
             self.streams[0].progress.missed_until = datetime.now(UTC)
         elif whole and whole.scope == source.scope and whole.cursors.keys() & named:
             # Release 0.1 kept each namespace's cursor in the kind's row.
@@ -57,12 +56,7 @@ class Follower:
     async def run(self) -> Restore:
         """Returns only once it has found that etcd was restored."""
         while True:
-            tasks = [asyncio.create_task(stream.run()) for stream in self.streams]
-            try:
-                restore = await first_of(*tasks)
-            finally:
-                await cancel(*tasks)
-            if restore:
+            if restore := await race(*(stream.run() for stream in self.streams)):
                 return restore
             cursor = self.streams[0].progress.position().cursors.get("")
             self._split(dict.fromkeys(self.source.named_namespaces, cursor) if cursor else {})
@@ -104,6 +98,7 @@ class Follower:
         return Stream(replace(self.source, namespace=namespace), stored)
 
     def _drop(self, stored: Position) -> Position:
+        """Ends the stream of a namespace that is no longer watched by itself."""
         progress = Progress(stored, stored.scope, self.source.writer.add, stored.namespace)
         if self.source.rules.records_namespace(stored.namespace) and not stored.missed_until:
             progress.break_off()
@@ -123,7 +118,7 @@ class Follower:
                 stream.progress.journal_lapse(longer_than=pace.span)
 
     def _summary(self, apart: list[Position]) -> Position:
-        """It claims no coverage, and names no namespace: not everyone who reads it may know of them."""
+        """The kind's own row. It claims no coverage, and names no namespace, since tenants read it too."""
         state = min((each.state for each in apart), key=_STATES.index)
         troubled = sum(each.state in _TROUBLES for each in apart)
         return Position(

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import structlog
-from msgspec import Raw
 
 from history.errors import UnavailableError
 from history.journal.observations import Absence, Observation
-from history.kubernetes.objects import Kept
-from ingest.kubernetes.client import ApiError, ListMetadata
+from ingest.kubernetes.client import ApiError, ListMetadata, ListPage
 from ingest.kubernetes.discovery import Resource
 from ingest.kubernetes.pace import Backoff
 from ingest.watch.intake import Intake
-from ingest.watch.source import Source
+from ingest.watch.source import KindSource
 from store.recording.recorded import live_uids, refs_of
 
 log = structlog.get_logger()
@@ -24,16 +22,11 @@ _PAGE = 500
 _PAGE_SECONDS = 70
 
 
-class Page(Kept):
-    metadata: ListMetadata
-    items: list[Raw] | None = None
-
-
 class Listing:
     """The watch starts after the first page. A long list then delays no change, and cannot outlast the
     server's memory of them."""
 
-    def __init__(self, source: Source, intake: Intake, complete_at: datetime | None) -> None:
+    def __init__(self, source: KindSource, intake: Intake, complete_at: datetime | None) -> None:
         self._source, self._intake, self._complete_at = source, intake, complete_at
         # When the snapshot was taken.
         self.at = datetime.now(UTC)
@@ -100,7 +93,7 @@ class Listing:
     async def _page(self, resource: Resource, token: str, taken_at: datetime | None) -> ListMetadata:
         query = {**self._source.selector, "limit": _PAGE, **({"continue": token} if token else {})}
         path = resource.path(self._source.watched_namespace)
-        page = await self._source.api.get(path, Page, query, _PAGE_SECONDS)
+        page = await self._source.api.get(path, ListPage, query, _PAGE_SECONDS)
         if taken_at is None:
             self.at = taken_at = datetime.now(UTC)
         items = page.items or []

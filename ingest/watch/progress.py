@@ -37,7 +37,7 @@ class Progress:
         # The kind did not exist, and so nothing of it could be missed.
         self.vacant = bool(stored.covered_from) and not stored.api_version
         self._missed = 0
-        # The cursors and the witnesses hold only within it.
+        # The cursor and the witnesses hold only within this epoch.
         self.epoch, self.witnesses = stored.epoch, stored.witnesses
         self.missed_until = stored.missed_until
         self._began_at = datetime.now(UTC)
@@ -63,31 +63,27 @@ class Progress:
             self.complete_at = self.confirmed
 
     def doubt(self, state: str, detail: str) -> None:
+        """Takes back what was shown as covered but never confirmed."""
         self.state, self.detail, self._reached = state, detail, self.confirmed
 
     def journal_span(self, longer_than: float = 0) -> None:
-        """The next span starts where this one ends."""
+        """Journals the confirmed span if it is this long, or if the journal is waiting for it."""
         if not self.start or self.confirmed < self.start:
             return
         # Until the journal says so, what lives in a namespace that was missed counts as lost.
-        is_due = self._owes_span or (self.missed_until and self.missed_until < self.confirmed)
-        is_back = is_due and (self.listed or self.vacant)
-        if is_back or self.confirmed - self.start > timedelta(seconds=longer_than):
-            self._journal_span(self.start, self.confirmed)
-            self.start = self.confirmed
-        if is_back:
-            self._owes_span = False
-            if self.missed_until and self.missed_until < self.confirmed:
-                self.missed_until = None
+        is_back = self.missed_until and self.missed_until < self.confirmed
+        if (self._owes_span or is_back) and (self.listed or self.vacant):
+            self._journal_confirmed()
+            self._owes_span, self.missed_until = False, None if is_back else self.missed_until
+        elif self.confirmed - self.start > timedelta(seconds=longer_than):
+            self._journal_confirmed()
 
     def journal_lapse(self, longer_than: float = 0) -> None:
         """Says that the record goes on without this namespace. It says so again only after this long."""
         now = datetime.now(UTC)
         if self.missed_until and self.confirmed < self.missed_until > now - timedelta(seconds=longer_than):
             return
-        if self.start and self.confirmed >= self.start:
-            self._journal_span(self.start, self.confirmed)
-            self.start = self.confirmed
+        self._journal_confirmed()
         since = max(self.confirmed, self.missed_until or EPOCH)
         self._journal_span(min(now, self._began_at if since == EPOCH else since), now, missed=True)
         self.missed_until = now
@@ -95,8 +91,7 @@ class Progress:
     def break_off(self) -> None:
         """The stream cannot go on from its cursor. A gap lasts from here to the next list."""
         # Even a span of no length goes in. Without it, a first gap would pass for a later start.
-        if self.start and self.confirmed >= self.start:
-            self._journal_span(self.start, self.confirmed)
+        self._journal_confirmed()
         self.start, self.cursor, self.listed, self.vacant = None, "", False, False
 
     def pass_restore(self, restore: Restore) -> None:
@@ -136,6 +131,12 @@ class Progress:
             self._namespace,
             self.missed_until,
         )
+
+    def _journal_confirmed(self) -> None:
+        """The next span starts where this one ends."""
+        if self.start and self.confirmed >= self.start:
+            self._journal_span(self.start, self.confirmed)
+            self.start = self.confirmed
 
     def _journal_span(self, start: datetime, end: datetime, *, missed: bool = False) -> None:
         span = Span([self.kind], start, end, bool(self._scope), self._namespace, missed)

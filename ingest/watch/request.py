@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 import msgspec
 from aiohttp import StreamReader
@@ -16,14 +17,14 @@ from ingest.kubernetes.client import refusal
 from ingest.kubernetes.discovery import Resource
 from ingest.watch.intake import Identity, Intake, identity_of
 from ingest.watch.progress import Progress
-from ingest.watch.source import Source
+from ingest.watch.source import KindSource
 
 _CHUNK = 2**18
 # A server with a backlog to send does not pause for this long.
 _PAUSE_SECONDS = 0.25
 # A watch that ends later than this was still working through a backlog.
 _LATE_SECONDS = 2
-_CHANGES: dict[str, ChangeType] = {"ADDED": "ADDED", "MODIFIED": "MODIFIED", "DELETED": "DELETED"}
+_CHANGES: dict[str, ChangeType] = {each: each for each in get_args(ChangeType)}
 
 
 class _Line(Kept):
@@ -35,7 +36,7 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 
 
 class WatchRequest:
-    def __init__(self, source: Source, intake: Intake, resource: Resource, progress: Progress) -> None:
+    def __init__(self, source: KindSource, intake: Intake, resource: Resource, progress: Progress) -> None:
         self._source, self._intake, self._resource = source, intake, resource
         self._progress = progress
         # Every change before this has been handed in.

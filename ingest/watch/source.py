@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from history.journal.filters import filter_of
 from history.kubernetes.kinds import SETTINGS, Kind
 from history.kubernetes.rules import Rules
-from ingest.kubernetes.client import Cluster, Query
+from ingest.kubernetes.client import ApiServer, Query
 from ingest.kubernetes.discovery import Discovery
 from ingest.kubernetes.pace import Pace
 from ingest.kubernetes.stats import Stats
@@ -14,10 +14,10 @@ from store.postgres.database import Database
 
 
 @dataclass(frozen=True)
-class Source:
+class KindSource:
     kind: Kind
     rules: Rules
-    api: Cluster
+    api: ApiServer
     discovery: Discovery
     database: Database
     cluster: str

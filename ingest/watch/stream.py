@@ -10,26 +10,27 @@ import structlog
 from history.errors import UnavailableError
 from history.journal.epochs import Restore, restore_between
 from history.kubernetes.trimming.trimmer import Trimmer
-from ingest.kubernetes.client import ApiError
+from ingest.kubernetes.client import ApiError, ListPage
 from ingest.kubernetes.discovery import Resource
-from ingest.kubernetes.pace import Backoff, cancel
+from ingest.kubernetes.pace import Backoff
 from ingest.watch.intake import Intake
-from ingest.watch.listing import Listing, Page
+from ingest.watch.listing import Listing
 from ingest.watch.progress import Progress
 from ingest.watch.request import WatchRequest
-from ingest.watch.source import Source
-from ingest.watch.witnesses import question
+from ingest.watch.source import KindSource
+from ingest.watch.tasks import cancel
+from ingest.watch.witnesses import was_restored
 from store.recording.streams import Position
 
 log = structlog.get_logger()
 
-_LAST_LAP_SECONDS = 3
+_LAST_REQUEST_SECONDS = 3
 # A watch also ends on time and empty if etcd stalled, so one does not prove that nothing happened.
 _QUIET_WATCHES = 3
 
 
 class Stream:
-    def __init__(self, source: Source, stored: Position | None) -> None:
+    def __init__(self, source: KindSource, stored: Position | None) -> None:
         self.source = source
         self._log = log.bind(
             kind=source.name, **({"namespace": source.namespace} if source.namespace else {})
@@ -98,7 +99,7 @@ class Stream:
         resource = self.source.discovery.resource(self.source.kind)
         if resource is None:
             return False
-        restored = await question(self.source, resource, self.progress.witnesses)
+        restored = await was_restored(self.source, resource, self.progress.witnesses)
         self._interrupted = False
         return restored
 
@@ -106,7 +107,7 @@ class Stream:
         """After `run` is cancelled: collects what is under way, so that the span can end now."""
         if self.progress.state == "watching":
             with suppress(UnavailableError, TimeoutError):
-                async with asyncio.timeout(_LAST_LAP_SECONDS):
+                async with asyncio.timeout(_LAST_REQUEST_SECONDS):
                     if resource := self.source.discovery.resource(self.source.kind):
                         await self._watch(resource, 1)
 
@@ -179,7 +180,7 @@ class Stream:
         source, cursor = self.source, self.progress.cursor
         path, query = resource.path(source.watched_namespace), {**source.selector, "limit": 1}
         version = (
-            await source.api.get(path, Page, query, source.pace.request_seconds)
+            await source.api.get(path, ListPage, query, source.pace.request_seconds)
         ).metadata.resource_version
         if version.isdecimal() and cursor.isdecimal() and int(version) < int(cursor):
             raise ApiError("the cluster's storage has gone back to before the cursor", 410)

@@ -12,15 +12,15 @@ from msgspec import Raw
 from history.journal.observations import fingerprint
 from history.kubernetes.kinds import KUEUE_GROUP
 from history.kubernetes.objects import Kept
-from ingest.kubernetes.client import ApiError, ListMetadata, Query
+from ingest.kubernetes.client import ApiError, ListPage, Query
 from ingest.kubernetes.discovery import Resource
-from ingest.watch.source import Source
+from ingest.watch.source import KindSource
 from store.recording.streams import Witness
 
 WITNESSES = 8
 
 
-class _Writer(Kept):
+class _ManagedFields(Kept):
     time: str | None = None
     subresource: str = ""
 
@@ -31,17 +31,12 @@ class _Metadata(Kept):
     resource_version: str
     namespace: str = ""
     generation: int = 0
-    managed_fields: list[_Writer] | None = None
+    managed_fields: list[_ManagedFields] | None = None
 
 
 class _Object(Kept):
     metadata: _Metadata
     spec: Any = None
-
-
-class _Found(Kept):
-    metadata: ListMetadata
-    items: list[Raw] | None = None
 
 
 _decode_object = msgspec.json.Decoder(_Object).decode
@@ -87,11 +82,11 @@ def is_contradicted(witness: Witness, later: Witness, *, counts_edits: bool) -> 
     return counts_edits and edited and later.generation == witness.generation
 
 
-async def question(source: Source, resource: Resource, witnesses: Sequence[Witness]) -> bool:
-    """Whether etcd was restored. Only proof counts: an answer that is old, or lacks the object, is none."""
+async def was_restored(source: KindSource, resource: Resource, witnesses: Sequence[Witness]) -> bool:
+    """Only proof counts: an answer that is old, or lacks the object, is none."""
     for witness in witnesses:
         try:
-            restored = await _verdict(source, resource, witness)
+            restored = await _testimony(source, resource, witness)
         except ApiError as error:
             if error.code not in (400, 403, 422):
                 raise
@@ -101,8 +96,8 @@ async def question(source: Source, resource: Resource, witnesses: Sequence[Witne
     return False
 
 
-async def _verdict(source: Source, resource: Resource, witness: Witness) -> bool | None:
-    """None if this witness cannot tell."""
+async def _testimony(source: KindSource, resource: Resource, witness: Witness) -> bool | None:
+    """Whether etcd was restored, or None if this witness cannot tell."""
     counts_edits, is_future = source.kind.group == KUEUE_GROUP, False
     exactly: Query = {"resourceVersion": witness.version, "resourceVersionMatch": "Exact"}
     try:
@@ -124,11 +119,13 @@ async def _verdict(source: Source, resource: Resource, witness: Witness) -> bool
 
 
 async def _look_up(
-    source: Source, resource: Resource, witness: Witness, when: Query
+    source: KindSource, resource: Resource, witness: Witness, when: Query
 ) -> tuple[int, Witness | None]:
     """The revision that the answer is of, and the object if it existed then."""
     query = {"fieldSelector": f"metadata.name={witness.name}", **when}
-    page = await source.api.get(resource.path(witness.namespace), _Found, query, source.pace.request_seconds)
+    page = await source.api.get(
+        resource.path(witness.namespace), ListPage, query, source.pace.request_seconds
+    )
     named = (witness_of(raw) for raw in page.items or [])
     revision = page.metadata.resource_version
     return (

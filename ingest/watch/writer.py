@@ -51,7 +51,7 @@ class Writer:
     that was handed in. So the positions at that moment are the ones to commit with it."""
 
     def __init__(self, database: Database, term: Term, stats: Stats) -> None:
-        self._committer, self._term, self._stats = Committer(database), term, stats
+        self._committer, self._term, self.stats = Committer(database), term, stats
         self.healthy = True
         self._changes: list[Offer] = []
         self._bytes = 0
@@ -78,7 +78,7 @@ class Writer:
             return
         self._changes += self._offers(observations)
         self._bytes += size
-        self._stats.buffered += len(observations)
+        self.stats.buffered += len(observations)
         self._work.set()
         if len(self._changes) >= _BATCH_CHANGES or self._bytes >= _BATCH_BYTES:
             self._room.clear()
@@ -86,7 +86,7 @@ class Writer:
     def add_page(self, observations: Sequence[Observation]) -> asyncio.Event:
         """The event is set once these are committed, with all that was handed in before."""
         self._pages.append(_Page(self._offers(observations), asyncio.Event()))
-        self._stats.buffered += len(observations)
+        self.stats.buffered += len(observations)
         self._work.set()
         return self._pages[-1].committed
 
@@ -105,7 +105,7 @@ class Writer:
                 if len(batch) >= _BUSY_CHANGES:
                     self._committer.start()
                 rejections = await self._commit(batch, self._due(current))
-                self._stats.buffered -= len(batch)
+                self.stats.buffered -= len(batch)
                 for rejection in rejections:
                     reject(rejection)
                 for page in pages:
@@ -115,7 +115,7 @@ class Writer:
                 if not self._pages:
                     await asyncio.sleep(began + _SHORTEST_TURN_SECONDS - time.monotonic())
         finally:
-            self._stats.buffered = 0
+            self.stats.buffered = 0
             self._thread.shutdown(wait=False)
             self._committer.close()
 
@@ -157,9 +157,9 @@ class Writer:
                 raise
             except HistoryError as error:
                 self.healthy = False
-                self._stats.errors["", "database"] += 1
+                self.stats.errors["", "database"] += 1
                 if backoff.failures % 30 == 0:
-                    log.warning("cannot write; retrying", error=str(error), buffered=self._stats.buffered)
+                    log.warning("cannot write; retrying", error=str(error), buffered=self.stats.buffered)
                 await backoff.wait(longest=2)
         if not self.healthy:
             log.info("writing again")
@@ -167,8 +167,8 @@ class Writer:
         if batch:
             seconds = time.monotonic() - began
             self._fill = min(_BATCH_CHANGES, len(batch) * _FILLED_BATCH_SECONDS / seconds)
-            self._stats.batches += 1
-            self._stats.batch_seconds += seconds
+            self.stats.batches += 1
+            self.stats.batch_seconds += seconds
         return rejections
 
     def _write(self, batch: list[Offer], positions: list[Position]) -> list[Rejection]:
@@ -189,7 +189,7 @@ class Writer:
 
     def _record(self, positions: list[Position], batch: Sequence[Offer]) -> None:
         new, self._term = self._committer.commit(partial(_record_in, self._term, positions), batch)
-        self._stats.changes_recorded += new
+        self.stats.changes_recorded += new
         self._saved |= {each.key: each._replace(covered_to=None) for each in positions}
 
 

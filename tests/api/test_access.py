@@ -15,7 +15,7 @@ from api.service import AnyRequest, Service, history_for
 from cli.wiring.reviews import reviewing
 from history.contract.record.status import STATUS
 from history.errors import UnauthenticatedError
-from ingest.kubernetes.client import Cluster
+from ingest.kubernetes.client import ApiServer
 from store.recording.leadership import claim_name
 from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
 from tests.support.builders import Scene
@@ -48,13 +48,13 @@ def client(recording, callers):
 @pytest.fixture
 def reviews(monkeypatch):
     """Counts the reviews that reach the API server, by kind."""
-    counts, post = Counter(), Cluster.post
+    counts, post = Counter(), ApiServer.post
 
     async def counting(self, path, body):
         counts[body["kind"]] += 1
         return await post(self, path, body)
 
-    monkeypatch.setattr(Cluster, "post", counting)
+    monkeypatch.setattr(ApiServer, "post", counting)
     return counts
 
 

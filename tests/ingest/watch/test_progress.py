@@ -3,9 +3,11 @@ from datetime import UTC, datetime
 import pytest
 
 from history.journal.coverage import ClusterCoverage
+from history.journal.epochs import Restore
 from history.times import SECOND
 from ingest.watch.progress import Progress
 from store.recording.streams import Position
+from tests.support.builders import moment
 
 
 class Stream:
@@ -92,3 +94,14 @@ def test_a_span_says_whether_it_was_watched_under_a_filter(before, after):
     spans = [each.object for each in journalled]
     assert [each.filtered for each in spans if not each.missed] == [bool(before), bool(after)]
     assert [each.namespace_filter for each in spans if each.missed] == ["team"]
+
+
+@pytest.mark.parametrize(("not_before", "end"), [(5, 10), (15, 15), (25, 20)])
+def test_a_span_ends_where_the_restore_can_have_begun(not_before, end):
+    journalled = []
+    progress = Progress(Position("Pod"), "", journalled.append)
+    progress.begin(moment(10), "7")
+    progress.confirm(moment(20))
+    progress.pass_restore(Restore(1, moment(not_before), moment(30)))
+    assert [(each.object.start, each.object.end) for each in journalled] == [(moment(10), moment(end))]
+    assert (progress.cursor, progress.epoch) == ("", 1)

@@ -1,3 +1,5 @@
+"""A watcher on a real API server: its lists, its cursors and its gaps."""
+
 import secrets
 import signal
 import threading
@@ -51,7 +53,8 @@ def kubeconfig(plane, tmp_path):
 
 
 @pytest.fixture
-def recorded(new_history):
+def recorded(new_history, monkeypatch):
+    only_kinds(monkeypatch, "Workload", "Pod", "Event")
     return new_history()
 
 
@@ -71,7 +74,8 @@ def stored(recorded, kind):
 
 
 @pytest.mark.thorough
-def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, recorded, watch, kubeconfig):
+def test_kinds_are_followed_as_they_are_installed_upgraded_and_removed(plane, new_history, watch, kubeconfig):
+    recorded = new_history()
     rules = Rules(extra_kinds=(owner_kind("Job.batch.volcano.sh"),))
     watching = watch(recorded, kubeconfig, rules).started()
     assert (
@@ -187,7 +191,8 @@ def test_a_nul_is_kept_and_what_cannot_be_kept_costs_only_itself(
 
 
 @pytest.mark.thorough
-def test_kueues_settings_and_the_kubernetes_version_are_recorded_once(plane, recorded, watch, kubeconfig):
+def test_kueues_settings_and_the_kubernetes_version_are_recorded_once(plane, new_history, watch, kubeconfig):
+    recorded = new_history()
     plane.ensure_namespace("kueue-system")
     configuration = f"kind: Configuration\nfairSharing: {{enable: true}}\nsecret: {CANARY}"
     for name in ("kueue-manager-config", "other"):
@@ -271,7 +276,6 @@ def test_a_list_that_was_cut_short_leaves_no_cursor(plane, recorded, watch, name
 def test_a_relist_that_fails_halfway_infers_only_the_true_deletions(
     plane, recorded, watch, kubeconfig, namespace, tmp_path, monkeypatch, fault
 ):
-    only_kinds(monkeypatch, "Pod", "Event")
     rules = Rules(only_namespaces=(namespace,))
     pods = [plane.create(pod(f"p{number}", namespace)) for number in range(9)]
     watch(recorded, kubeconfig, rules).started().stop()
