@@ -188,7 +188,8 @@ class Database:
 
 
 def _check_suitable(connection: Connection) -> None:
-    if (major := (connection.dialect.server_version_info or (0,))[0]) < _OLDEST_POSTGRES:
+    major = int(connection.scalar(text("SHOW server_version_num"))) // 10_000
+    if major < _OLDEST_POSTGRES:
         raise SchemaError(f"this server is Postgres {major}: use {_OLDEST_POSTGRES} or later")
     encoding = connection.scalar(text("SHOW server_encoding"))
     # Any other would refuse some message one day, and its batch with it.

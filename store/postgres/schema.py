@@ -382,5 +382,3 @@ OBJECT_KEYS = (
     *(table.c.workload_uid for table in WORKLOAD_PARTS),
     evictions.c.victim_uid,
 )
-# Tables that an earlier release had and this one has not. They are dropped when it is upgraded.
-FORMER_PROJECTIONS: tuple[str, ...] = ()

@@ -23,12 +23,9 @@ from history.lifecycle.unchanged import UNSETTLED, standing_of
 from history.times import EPOCH, NEVER
 from store.postgres import bulk, schema
 from store.projections.cuts import clear_revisions_after, cut_row
-from store.projections.faults import journal_only_on_fault
 from store.projections.outdated import Outdated, known_by_events
 
 Row = dict[str, Any]
-
-_UNKNOWN_POD = PodFacts(Life([]), Spans())
 
 
 @dataclass
@@ -78,9 +75,7 @@ def project_objects(connection: Connection, cluster: str, outdated: Outdated, po
             revisions += [asdict(revision) | {"cluster": cluster} for revision in own]
             cuts += _next_cut(cluster, who, life, cut, own[-1])
         elif row["kind"] == "Pod":
-            pod = _UNKNOWN_POD
-            with journal_only_on_fault(cluster, who):
-                pod = PodFacts(life, pod_spans)
+            pod = PodFacts(life, pod_spans)
             _set_ending(row, pod.ending)
             if pod.awaits_confirmation or pod.unknown_since:
                 row["essence"] = UNSETTLED.essence

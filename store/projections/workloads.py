@@ -19,7 +19,6 @@ from history.lifecycle.workload.fold import Folded, Surroundings, WorkloadCut, f
 from history.times import EPOCH
 from store.postgres import bulk, schema
 from store.projections.cuts import clear_workloads_after, cut_row, decode_carry, decode_cut
-from store.projections.faults import journal_only_on_fault
 from store.projections.links import PodChanges
 from store.projections.neighbours import outdated_by_neighbours
 from store.projections.objects import Changes, Row, eviction_rows
@@ -103,11 +102,9 @@ def _rows(
     folded = set()
     around = surroundings_of(connection, cluster, lives, cuts, spans) if lives else {}
     for uid, life in lives.items():
-        own = {} if uid in cuts else {schema.workloads: [_unseen_workload_row(cluster, uid, life)]}
-        with journal_only_on_fault(cluster, uid), suppress(LateEvidenceError):
-            own = _own_rows(cluster, uid, life, around[uid], cuts.get(uid))
-        for table, table_rows in own.items():
-            rows[table] += table_rows
+        with suppress(LateEvidenceError):
+            for table, own in _own_rows(cluster, uid, life, around[uid], cuts.get(uid)).items():
+                rows[table] += own
             folded.add(uid)
     return rows, folded
 

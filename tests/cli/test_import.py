@@ -163,5 +163,5 @@ def test_a_complaint_in_the_log_stays_out_of_the_answer(importing, lines, monkey
     structlog.reset_defaults()
     monkeypatch.setattr("store.projections.workloads.fold", lambda *_: 1 / 0)
     result = importing("-", "-o", "json", input=lines)
-    assert "could not read an object's life" in result.stderr
+    assert "journalled, but not projected" in result.stderr
     assert json.loads(result.stdout)

@@ -12,11 +12,13 @@ from history.contract.decisions.evictions import EVICTIONS
 from history.contract.objects.events import EVENTS
 from history.contract.objects.pods import PODS
 from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.usage import USAGE
 from history.journal.observations import Observation
 from history.kubernetes.rules import Rules
 from history.kubernetes.trimming.decoding import MalformedObjectError
 from history.kubernetes.trimming.trimmer import Trimmer
 from store.maintenance.rebuild import rebuild
+from store.maintenance.upkeep import settle
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
 from tests.support.damage import ODD_TIMES, ODD_VALUES, damaged
@@ -97,17 +99,17 @@ def test_a_grace_period_of_ages_is_no_trouble(new_history):
     assert (found.state, logs) == ("deleted", [])
 
 
-def test_a_fault_in_our_own_code_leaves_one_object_unknown_until_a_rebuild(new_history, monkeypatch):
+def test_a_workload_that_cannot_be_folded_is_a_gap_in_reports_until_a_rebuild(new_history, monkeypatch):
     scene = Scene()
     scene.workload(scene.job("job"), 0).admit(1)
     scene.pod("bystander").schedule(1)
     monkeypatch.setattr("store.projections.workloads.fold", lambda *_: {}["a secret"])
     with capture_logs() as logs:
         recorded = new_history().load_lines(scene.lines())
-    [complaint] = [each for each in logs if each["log_level"] == "error"]
-    assert complaint["uid"] == recorded.find("job").uid
-    assert "secret" not in str(complaint)
-    assert (recorded.workload("job").state, recorded.items(PODS)[0].state) == ("unknown", "scheduled")
+        settle(recorded.database, "default")
+    assert "secret" not in str(logs)
+    assert "unprojected" in [gap.reason for gap in recorded.ask(USAGE).coverage.gaps]
+    assert recorded.items(PODS)[0].state == "scheduled"
     monkeypatch.undo()
     rebuild(recorded.database, "default")
     assert recorded.workload("job").state == "admitted"
