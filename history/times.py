@@ -15,8 +15,6 @@ LATEST = datetime(8000, 1, 1, tzinfo=UTC)
 
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 _NO_TIME = timedelta()
-# How long a change can take from its timestamp to a watch that keeps up.
-_IN_FLIGHT = SECOND
 _MOST_AHEAD = timedelta(minutes=5)
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AGE = re.compile(r"(?:[0-9]{1,9}(?:\.[0-9]{1,6})?[wdhms]){1,5}")
@@ -27,7 +25,6 @@ _DATE = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}(?:[T _]|$)")
 def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
     """A timestamp in whole seconds, made exact by an observation within that same second.
 
-    A change that is seen just after its second is put at that second's end, after all that was seen in it.
     The observation also stands in for a timestamp that is missing, or that no working clock can have given.
     """
     if stamp is None:
@@ -35,8 +32,6 @@ def refine(stamp: datetime | None, observed_at: datetime) -> datetime:
     delay = observed_at - stamp
     if _NO_TIME <= delay < SECOND and not stamp.microsecond:
         return observed_at
-    if SECOND < delay < SECOND + _IN_FLIGHT and not stamp.microsecond:
-        return end_of_second(stamp)
     return credible(stamp, observed_at)
 
 

@@ -1,9 +1,6 @@
 """Each way in which an answer of 0.1 on the recordings was wrong. CHANGELOG.md tells users of them."""
 
-from datetime import datetime, timedelta
-
-from history import times
-from store.recording.committer import Committer
+from datetime import datetime
 
 
 def the_record_has_ended(recording, difference):
@@ -58,12 +55,6 @@ def a_workload_is_in_no_queue_before_its_local_queue_exists(recording, differenc
     if difference.path[1:] != ("phases",) or difference.new["namespace"] != "late":
         return False
     return difference.after[0]["clusterQueue"] is None and difference.after[2:] == difference.before[1:]
-
-
-def without_dating_a_late_timestamp_at_the_end_of_its_second(monkeypatch):
-    """That moves one step in fifteen, and so nearly every figure. Switched off, the rest compare exactly."""
-    monkeypatch.setattr(times, "_IN_FLIGHT", timedelta())
-    monkeypatch.setattr(Committer, "start", lambda _: None)
 
 
 CORRECTIONS = [

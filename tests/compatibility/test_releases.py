@@ -12,7 +12,6 @@ from alembic.migration import MigrationContext
 from api.openapi import document
 from store.embedded.server import postgres_programs
 from store.postgres import schema
-from tests.compatibility.corrections import without_dating_a_late_timestamp_at_the_end_of_its_second
 from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface
 from tests.compatibility.release import RELEASES, SCRAPED, answers, usage
@@ -47,8 +46,7 @@ def restore(release, url):
 
 
 @each_release
-def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url, monkeypatch):
-    without_dating_a_late_timestamp_at_the_end_of_its_second(monkeypatch)
+def test_its_database_opens_verifies_rebuilds_and_grows(release, database_url):
     restore(release, database_url)
     database, expected = ("--database-url", database_url), json.loads((release / "answers.json").read_text())
     verify = "verify", "--checkpoint", release / "checkpoint.json", *database

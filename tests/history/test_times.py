@@ -46,7 +46,7 @@ def test_what_is_no_time_is_refused_with_examples(text):
 
 def test_an_observation_refines_a_timestamp_only_within_its_second_or_if_it_is_absurd():
     seen = moment(10.4)
-    assert [refine(moment(at), seen) for at in (10, 8, 11, 10.1)] == [seen, *map(moment, (8, 11, 10.1))]
+    assert [refine(moment(at), seen) for at in (10, 9, 11, 10.1)] == [seen, *map(moment, (9, 11, 10.1))]
     for absurd in (
         None,
         datetime(1, 1, 1, tzinfo=UTC),
@@ -54,13 +54,6 @@ def test_an_observation_refines_a_timestamp_only_within_its_second_or_if_it_is_a
         seen + timedelta(days=400),
     ):
         assert refine(absurd, seen) == seen
-
-
-def test_changes_of_one_second_keep_their_order_when_the_last_is_seen_in_the_next():
-    released, admitted = (refine(moment(9), moment(seen)) for seen in (9.9, 10.02))
-    assert released < admitted < moment(10)
-    # In a dump, another whole-second timestamp stands for the observation.
-    assert refine(moment(9), moment(10)) == moment(9)
 
 
 def test_a_duration_has_its_two_largest_units():

@@ -117,4 +117,4 @@ def check_the_whole_record(recorded):
         hours = dict(connection.execute(re.search(r"-- GPU-hours by namespace\n(.*?;)", manual, re.S)[1]))
     reported = recorded.ask(USAGE, resource=GPU, group_by="namespace").items
     assert hours == pytest.approx({row["namespace"]: row["resourceSeconds"] / 3600 for row in reported})
-    assert round(sum(hours.values()), 3) == 0.746
+    assert round(sum(hours.values()), 3) == 0.743

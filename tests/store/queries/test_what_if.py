@@ -42,9 +42,11 @@ def test_topology_slices_and_usage_based_order_replay_as_kueue_ran_them(recordin
     assert len(answer.items) > 10
     for each in answer.items:
         kueues = truth("features-0.19")["namespaces"][each.cluster_queue]
-        assert each.recorded.pending_seconds == pytest.approx(kueues["pendingSeconds"], abs=0.1)
-        assert each.replayed.pending_seconds == pytest.approx(kueues["pendingSeconds"], abs=2.5, rel=0.06)
-        assert each.recorded.finished == each.replayed.finished == kueues["finished"]
+        for side in (each.recorded, each.replayed):
+            assert side.pending_seconds == pytest.approx(kueues["pendingSeconds"], abs=2.5), (
+                each.cluster_queue
+            )
+            assert side.finished == kueues["finished"]
         assert each.replayed.preemptions == each.recorded.preemptions
     assert [each.split()[0] for each in answer.warnings] == ["Admission", "An", "Topology"]
 
