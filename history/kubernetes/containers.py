@@ -9,6 +9,8 @@ from history.times import NEVER, plausible
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 # A crash loop is told by its failures.
 _ORDINARY_WAITS = (*_STARTING, "CrashLoopBackOff")
+# Nothing validates a reason, and it must fit an index entry.
+_LONGEST_REASON = 128
 _NO_TROUBLE = (*_STARTING, "Completed", "SchedulingGated")
 # The kubelet could not find the container. It makes up the exit code 137, and gives no times.
 CONTAINER_LOST = "ContainerStatusUnknown"
@@ -62,7 +64,7 @@ def reasons_shown(pod: Pod) -> set[str]:
         *(each.reason for each in pod.status.conditions if each.type == "PodScheduled"),
         *(stop.reason for state in states for stop in (state.waiting, state.terminated) if stop),
     }
-    return {each.lower() for each in reasons.difference(_NO_TROUBLE)}
+    return {each[:_LONGEST_REASON].lower() for each in reasons.difference(_NO_TROUBLE)}
 
 
 def describe_exit(container: str, stopped: Terminated) -> str:

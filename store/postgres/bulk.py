@@ -1,5 +1,6 @@
 """Bulk statements and frequent ones, straight on the driver: SQLAlchemy's own cost would dominate."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
@@ -75,7 +76,10 @@ class _Layout(NamedTuple):
 @cache
 def _layout(table: Table) -> _Layout:
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    indexed = {column.name for index in table.indexes for column in index.columns}
+    # Some are within an expression, such as lower(reason).
+    indexed = set(
+        re.findall(r"\w+", " ".join(str(each) for index in table.indexes for each in index.expressions))
+    )
     names = ", ".join(f'"{column.name}"' for column in table.columns)
     layout = _Layout(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)".encode(), [], [], [])
     for position, column in enumerate(table.columns):

@@ -53,7 +53,7 @@ def test_one_object_that_fails_is_journalled_and_holds_up_no_other(new_history, 
         recorded = new_history().load_lines(lines("first", "bad", "last"))
     assert logs
     assert "secret" not in str(logs)
-    assert (len(observations_of(recorded)), names(recorded), lacking(recorded)) == (10, ["first", "last"], 3)
+    assert (len(observations_of(recorded)), names(recorded), lacking(recorded)) == (11, ["first", "last"], 3)
     coverage = recorded.ask(WORKLOADS, since=moment(0), until=moment(50)).coverage
     assert [(gap.reason, gap.start) for gap in coverage.gaps] == [("unprojected", moment(10))]
     assert recorded.ask(WORKLOADS, since=moment(0), until=moment(10)).coverage.complete
@@ -70,7 +70,7 @@ def test_projections_that_cannot_be_written_catch_up_when_they_can(new_history):
     with psycopg.connect(recorded.url, autocommit=True) as connection:
         connection.execute("ALTER TABLE objects RENAME TO away")
         recorded.load_lines(lines("one", "two"))
-        assert lacking(recorded) == len(observations_of(recorded)) == 7
+        assert lacking(recorded) == len(observations_of(recorded)) == 8
         connection.execute("ALTER TABLE away RENAME TO objects")
     tidy(recorded.database, "default")
     assert (names(recorded), lacking(recorded)) == (["one", "two"], 0)
