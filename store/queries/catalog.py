@@ -32,12 +32,12 @@ from store.queries.journal import read_journal
 from store.queries.lookup.filters import check_names
 from store.queries.lookup.subjects import look_up
 from store.queries.places import timelines as places
-from store.queries.preemptions import report_preemptions
 from store.queries.queues import listing as queues
 from store.queries.reading.hiding import check_namespace, hide
 from store.queries.reading.paging import cut_to_page
 from store.queries.reading.reader import Reader
-from store.queries.reporting import answerers as reports
+from store.queries.reports import answerers as reports
+from store.queries.reports.preemptions import report_preemptions
 from store.queries.why import explanations
 from store.queries.workloads import listing as workloads
 from store.queries.workloads.line import list_line

@@ -9,7 +9,7 @@ from store.postgres import bulk
 from store.projections.preemption_counts import GROUPED
 from store.queries.catalog import History
 from store.queries.reading.reader import Reader
-from store.queries.starvation import StarvedQueue, starved_now
+from store.queries.reports.starvation import StarvedQueue, starved_now
 
 _RECENT = timedelta(hours=1)
 

@@ -22,14 +22,14 @@ from history.reports.window import recorded_window
 from history.times import SECOND, Period
 from store.postgres.schema import revisions
 from store.queries.audit import evidence
-from store.queries.cost import report_cost
-from store.queries.fairness import fairness_of
-from store.queries.goodput import report_goodput
 from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, kinds_that_matter
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.ledgers import read_ledgers
-from store.queries.waits import report_waits
+from store.queries.reports.cost import report_cost
+from store.queries.reports.fairness import fairness_of
+from store.queries.reports.goodput import report_goodput
+from store.queries.reports.waits import report_waits
 
 
 def audit(reader: Reader, query: AuditQuery) -> Audit:

@@ -27,9 +27,9 @@ from store.queries.evictions.listing import list_preemptions
 from store.queries.reading.reader import Reader
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.packing import packed, unpack
+from store.queries.reports.waits import chosen_waits
 from store.queries.verdicts.decisions import Verdict
 from store.queries.verdicts.stored import count_decisions, standing_stretches, tally, unjudged_periods
-from store.queries.waits import chosen_waits
 
 _MOST_LISTED = 100
 _MOST_IN_FULL = 50

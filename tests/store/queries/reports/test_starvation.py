@@ -6,7 +6,7 @@ from history.contract.access import Access
 from history.contract.reports.fairness import FAIRNESS
 from history.contract.reports.starvation import STARVATION
 from store.queries.reading.reader import Reader
-from store.queries.starvation import starved_now
+from store.queries.reports.starvation import starved_now
 from tests.support.accounts import GPU, Teams, groups, short_of, totals
 from tests.support.builders import moment, seconds
 from tests.support.histories import STORIES, _recorded

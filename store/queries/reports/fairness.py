@@ -11,7 +11,7 @@ from store.queries.reading.reader import Reader
 from store.queries.reporting.accounts import RIGHTS, kinds_that_matter
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.ledgers import read_ledgers
-from store.queries.starvation import describe
+from store.queries.reports.starvation import describe
 
 
 def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:

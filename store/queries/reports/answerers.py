@@ -24,13 +24,13 @@ def _later(module: str, function: str) -> Callable[[Reader, Any], Any]:
 
 
 ANSWERERS: dict[Question[Any, Any], Callable[[Reader, Any], Any]] = {
-    USAGE: _later("usage", "report_usage"),
-    GOODPUT: _later("goodput", "report_goodput"),
-    COST: _later("cost", "report_cost"),
+    USAGE: _later("reports.usage", "report_usage"),
+    GOODPUT: _later("reports.goodput", "report_goodput"),
+    COST: _later("reports.cost", "report_cost"),
     AUDIT: _later("audit.document", "audit"),
-    WAITS: _later("waits", "report_waits"),
-    FAIRNESS: _later("fairness", "report_fairness"),
-    STARVATION: _later("starvation", "report_starvation"),
-    CLUSTER_QUEUE_USAGE: _later("series", "cluster_queue_usage"),
-    COHORT_USAGE: _later("series", "cohort_usage"),
+    WAITS: _later("reports.waits", "report_waits"),
+    FAIRNESS: _later("reports.fairness", "report_fairness"),
+    STARVATION: _later("reports.starvation", "report_starvation"),
+    CLUSTER_QUEUE_USAGE: _later("reports.series", "cluster_queue_usage"),
+    COHORT_USAGE: _later("reports.series", "cohort_usage"),
 }
