@@ -9,12 +9,12 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from history.admission.assessment import assess_as_guessed
-from history.admission.decisions import Change, Recent, changes_of, with_unwritten
-from history.admission.flavors import Assignment, Mode, nominate, resumptions
-from history.admission.lines import group_of
+from history.admission.record.decisions import Change, Recent, changes_of, with_unwritten
+from history.admission.record.sweep import Sweep
 from history.admission.results import Shortfall
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import Sweep
+from history.admission.scheduling.flavors import Assignment, Mode, nominate, resumptions
+from history.admission.state.lines import group_of
+from history.admission.state.snapshot import Snapshot
 from history.kubernetes.messages.eviction import parse_preemption
 from history.kubernetes.messages.pending import parse_obstacles
 from history.kubernetes.objects import Workload

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from history.admission.assessment import assess, assess_as_guessed
 from history.admission.results import Assessment, Held, StoppedQueue
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo, info_of
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo, info_of
 from history.kubernetes.objects import PodSetRequest, Workload
 from history.kubernetes.quantities import is_bytes
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, entries, from_units, text, to_units

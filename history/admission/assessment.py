@@ -5,9 +5,6 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from history.admission import settings as switches
-from history.admission.flavors import Assignment, Mode, nominate, searches
-from history.admission.lines import group_of
 from history.admission.results import (
     Assessment,
     AwaitingPodsReady,
@@ -22,10 +19,13 @@ from history.admission.results import (
     SetAsideWith,
     TakenByThoseAhead,
 )
-from history.admission.scheduler import Entry, decide, reserve
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.flavors import Assignment, Mode, nominate, searches
+from history.admission.scheduling.scheduler import Entry, decide, reserve
+from history.admission.setup import settings as switches
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.lines import group_of
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.quantities import Amounts
 from history.kubernetes.specs import from_units
 

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from history.admission.topology import Placement
-from history.admission.workloads import Reservation, WorkloadInfo
+from history.admission.state.topology import Placement
+from history.admission.state.workloads import Reservation, WorkloadInfo
 from history.kubernetes.messages.eviction import PREEMPTED
 from history.kubernetes.specs import Slot, to_units
 

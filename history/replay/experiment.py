@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.admission.sweep import Sweep
+from history.admission.record.sweep import Sweep
 from history.contract.decisions.what_if import Counts
 from history.replay.arrivals import Arrival
 from history.replay.run import Run

@@ -6,9 +6,9 @@ from itertools import groupby
 import msgspec
 from msgspec.structs import replace
 
-from history.admission.configuration import Configuration
-from history.admission.sweep import Step
-from history.admission.workloads import BOOST, WorkloadInfo, info_of
+from history.admission.record.sweep import Step
+from history.admission.setup.configuration import Configuration
+from history.admission.state.workloads import BOOST, WorkloadInfo, info_of
 from history.kubernetes.objects import KUEUE, Metadata, Workload, WorkloadSpec, WorkloadStatus
 from history.kubernetes.workloads import is_elastic
 from history.times import EPOCH

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from history.admission import settings as switches
-from history.admission.loop import LiveSnapshot
-from history.admission.sweep import Sweep
-from history.admission.tree import QuotaNode
-from history.admission.workloads import Reservation, WorkloadInfo, sends_to_the_back
+from history.admission.record.sweep import Sweep
+from history.admission.scheduling.loop import LiveSnapshot
+from history.admission.setup import settings as switches
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.workloads import Reservation, WorkloadInfo, sends_to_the_back
 from history.replay.arrivals import Absence, Arrival, Attempt
 from history.replay.tally import Tally
 from history.replay.timings import Pace, Timings

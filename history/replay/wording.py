@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from history.admission import settings as switches
-from history.admission.configuration import Configuration
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Configuration
 from history.contract.caveats import Caveats
 from history.contract.decisions.what_if import Counts, Outcome
 from history.contract.wire import Coverage

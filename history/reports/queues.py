@@ -6,8 +6,8 @@ from datetime import datetime
 from math import inf
 from typing import Any, NamedTuple
 
-from history.admission.balance import Balance
-from history.admission.tree import QuotaNode, QuotaTree
+from history.admission.setup.tree import QuotaNode, QuotaTree
+from history.admission.state.balance import Balance
 from history.contract.objects.queues import (
     ClusterQueue,
     Cohort,

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from math import inf
 
-from history.admission.balance import Balance
-from history.admission.demands import unsuitable
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.demands import unsuitable
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.balance import Balance
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.objects import Admission
 from history.kubernetes.specs import Slot, to_units
 from history.verdicts.borrowing import amount_text

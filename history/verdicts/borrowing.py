@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from math import inf
 
-from history.admission import settings as switches
-from history.admission.balance import Balance
-from history.admission.preemption import has_advantage, not_borrowing, share_allows, strategies_of
-from history.admission.tree import QuotaNode
+from history.admission.scheduling.preemption import has_advantage, not_borrowing, share_allows, strategies_of
+from history.admission.setup import settings as switches
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.balance import Balance
 from history.kubernetes.quantities import format_quantity, total_requests
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
 from history.kubernetes.workloads import is_elastic

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from history.admission.settings import KueueSettings
-from history.admission.tree import QuotaTree
+from history.admission.setup.settings import KueueSettings
+from history.admission.setup.tree import QuotaTree
 from history.kubernetes.messages.eviction import PREEMPTED
 from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.quantities import Amounts

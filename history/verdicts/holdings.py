@@ -9,8 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from history.admission.balance import Balance
-from history.admission.tree import QuotaNode, QuotaTree
+from history.admission.setup.tree import QuotaNode, QuotaTree
+from history.admission.state.balance import Balance
 from history.kubernetes.specs import Slot, to_units
 
 # Of each charge: its start, its end (infinite if it is open) and its amount.

@@ -5,10 +5,10 @@ from functools import partial
 from math import floor, inf
 from typing import NamedTuple
 
-from history.admission.preemption import TIMESTAMP_BUFFER, may_borrow_against, policy_allows
-from history.admission.settings import PRIORITY_BOOST, KueueSettings
-from history.admission.tree import QuotaNode
-from history.admission.workloads import priority_of, queue_time_of
+from history.admission.scheduling.preemption import TIMESTAMP_BUFFER, may_borrow_against, policy_allows
+from history.admission.setup.settings import PRIORITY_BOOST, KueueSettings
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.workloads import priority_of, queue_time_of
 from history.kubernetes.specs import NEVER_PREEMPT
 from history.verdicts.case import FAILED, PASSED, UNDETERMINED, Case, Finding, Party
 

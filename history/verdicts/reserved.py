@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import Step
-from history.admission.workloads import WorkloadInfo
+from history.admission.record.sweep import Step
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.journal.observations import version_of
 from history.kubernetes.objects import Workload
 from history.verdicts.case import Setup, Watched

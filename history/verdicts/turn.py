@@ -7,15 +7,15 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 from history.admission.assessment import either, unrecorded_for
-from history.admission.flavors import Assignment, Mode, nominate, resumptions
-from history.admission.lines import group_of
-from history.admission.reach import Reach, held_by_priority
+from history.admission.record.sweep import is_preempting
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
-from history.admission.settings import TIES_BY_UID
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import is_preempting
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.flavors import Assignment, Mode, nominate, resumptions
+from history.admission.scheduling.reach import Reach, held_by_priority
+from history.admission.setup.settings import TIES_BY_UID
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.lines import group_of
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.objects import by_type
 from history.verdicts.case import FAILED, LEAD, PASSED, UNDETERMINED, Finding
 from history.verdicts.reserved import Reserved

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING
-from history.admission.tree import QuotaNode
+from history.admission.setup.tree import QuotaNode
 from history.contract.decisions.evictions import Check
 from history.verdicts import borrowing, policies
 from history.verdicts.borrowing import Contest

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from history.admission.assessment import can_ever_fit, either, order_is_known
-from history.admission.lines import group_of
-from history.admission.snapshot import Snapshot, line
+from history.admission.state.lines import group_of
+from history.admission.state.snapshot import Snapshot, line
 from history.contract.objects.line import PlaceInLine
 from history.contract.wire import Reference
 from history.kubernetes.messages.pending import wait_cause

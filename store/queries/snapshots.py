@@ -8,13 +8,13 @@ from operator import itemgetter
 
 from sqlalchemy import exists, select
 
-from history.admission.configuration import KINDS, configuration_of
-from history.admission.excerpts import Excerpts
-from history.admission.readings import Readings
-from history.admission.settings import BLOCK_ADMISSION, FAIR_SHARING
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import BoundPod, Sweep
-from history.admission.tree import QuotaNode
+from history.admission.record.excerpts import Excerpts
+from history.admission.record.readings import Readings
+from history.admission.record.sweep import BoundPod, Sweep
+from history.admission.setup.configuration import KINDS, configuration_of
+from history.admission.setup.settings import BLOCK_ADMISSION, FAIR_SHARING
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.snapshot import Snapshot
 from history.journal.spans import merge
 from history.kubernetes.objects import Config, Workload
 from history.lifecycle.life import Life

@@ -5,7 +5,7 @@ from math import inf
 
 import msgspec
 
-from history.admission.sweep import Sweep
+from history.admission.record.sweep import Sweep
 from history.kubernetes.objects import Workload
 from history.lifecycle.revisions import Revision
 from history.replay.arrivals import Attempt, Recorded, arrival_of

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from history.admission.sweep import BoundPod, Sweep
+from history.admission.record.sweep import BoundPod, Sweep
 from history.journal.observations import Observation
 from history.kubernetes.objects import Config, Pod, Workload
 from history.kubernetes.quantities import pod_requests

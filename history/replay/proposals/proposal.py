@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from history.admission.configuration import tree_of
+from history.admission.setup.configuration import tree_of
 from history.errors import NotFoundError, UsageError
 from history.kubernetes import specs
 from history.kubernetes.specs import Spec, entries, section, text

@@ -1,4 +1,4 @@
-"""The arithmetic of `history.admission.tree`, for every moment of a window at once.
+"""The arithmetic of `history.admission.setup.tree`, for every moment of a window at once.
 
 Each place in the tree has an account for each flavor and resource. An account changes only when something
 at or below it does, so the work grows with the charges times the depth of the tree, however wide that is.

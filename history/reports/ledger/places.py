@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from history.admission.tree import QuotaNode
+from history.admission.setup.tree import QuotaNode
 from history.lifecycle.revisions import Revision
 from history.reports.step_functions import micros
 from history.times import NEVER

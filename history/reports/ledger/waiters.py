@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history.admission.lines import line_order
+from history.admission.state.lines import line_order
 from history.kubernetes.specs import NEVER_PREEMPT
 from history.reports.ledger.places import PlacedRevision
 from history.reports.step_functions import PER_SECOND, Flags, Indices, Times, Values, union

@@ -1,8 +1,8 @@
 """A preemption: by whom, on what grounds, and whether a priority would have been any protection."""
 
-from history.admission.preemption import may_borrow_against, policy_allows
 from history.admission.results import IN_QUEUE, RECLAMATION, WHILE_BORROWING
-from history.admission.settings import read_settings
+from history.admission.scheduling.preemption import may_borrow_against, policy_allows
+from history.admission.setup.settings import read_settings
 from history.contract.decisions.evictions import Eviction
 from history.contract.decisions.why import Interruption
 from history.contract.wire import Reference

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from history.admission.sweep import Sweep
+from history.admission.record.sweep import Sweep
 from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.objects import Workload

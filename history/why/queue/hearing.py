@@ -9,10 +9,10 @@ from typing import TypeVar
 from history.admission import results
 from history.admission.advice import AskForFewerPods, changed
 from history.admission.assessment import assess, assess_as_guessed, either
-from history.admission.decisions import states_behind
-from history.admission.flavors import nominate
+from history.admission.record.decisions import states_behind
 from history.admission.results import Assessment
-from history.admission.snapshot import Snapshot
+from history.admission.scheduling.flavors import nominate
+from history.admission.state.snapshot import Snapshot
 from history.contract.wire import Reference
 from history.kubernetes.messages.eviction import original
 from history.kubernetes.messages.pending import Obstacle, parse_obstacles, wait_cause

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from history.admission import results
-from history.admission.tree import QuotaNode
+from history.admission.setup.tree import QuotaNode
 from history.contract.decisions.why import Holder, QuotaFigures
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, from_units

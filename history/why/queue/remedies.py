@@ -3,8 +3,8 @@
 from history.admission import advice, results
 from history.admission.advice import Advice, Change, advise, changed
 from history.admission.assessment import can_ever_fit
-from history.admission.flavors import nominate
-from history.admission.snapshot import place_of
+from history.admission.scheduling.flavors import nominate
+from history.admission.state.snapshot import place_of
 from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.quantities import format_quantity
 from history.why.parts.diagnoses import Chapter

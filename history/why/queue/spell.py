@@ -1,7 +1,7 @@
 """Why Kueue had not admitted a Workload at one moment: the model's answer, held against Kueue's own word."""
 
 from history.admission import results
-from history.admission.settings import RELEASES
+from history.admission.setup.settings import RELEASES
 from history.kubernetes.messages.pending import preemption_failed
 from history.why.parts.diagnoses import Chapter, Diagnosis
 from history.why.parts.phrases import Phrase

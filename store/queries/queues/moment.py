@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, Table, func, select
 
-from history.admission.configuration import tree_of
+from history.admission.setup.configuration import tree_of
 from history.reports.queues import HeldAmount, QueuesAt, WorkloadCount
 from store.postgres import schema
 from store.postgres.schema import charges, phases, workloads

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from history.admission.balance import Balance
-from history.admission.configuration import tree_of
-from history.admission.tree import QuotaTree
+from history.admission.setup.configuration import tree_of
+from history.admission.setup.tree import QuotaTree
+from history.admission.state.balance import Balance
 from history.lifecycle.revisions import Revision
 from store.postgres import schema
 from store.postgres.schema import charges

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnElement, Double, Row, case, cast, func, select
 
-from history.admission.configuration import running_settings
-from history.admission.settings import read_settings
-from history.admission.snapshot import CAUSES_OUT_OF_LINE
-from history.admission.workloads import REQUEUING_REASONS, sends_to_the_back
+from history.admission.setup.configuration import running_settings
+from history.admission.setup.settings import read_settings
+from history.admission.state.snapshot import CAUSES_OUT_OF_LINE
+from history.admission.state.workloads import REQUEUING_REASONS, sends_to_the_back
 from history.contract.reports.fairness import FairnessQuery
 from history.contract.reports.starvation import StarvationQuery
 from history.kubernetes.kinds import SETTINGS

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from history.admission.decisions import Change, Recent, changes_of
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import Step
+from history.admission.record.decisions import Change, Recent, changes_of
+from history.admission.record.sweep import Step
+from history.admission.state.snapshot import Snapshot
 from history.verdicts.admissions import judge_admission
 from history.verdicts.case import LAG, LEAD, Watched
 from history.verdicts.reserved import Reserved

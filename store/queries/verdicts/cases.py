@@ -7,7 +7,7 @@ from math import fsum
 from typing import Any, NamedTuple
 
 from history.admission.results import IN_QUEUE
-from history.admission.workloads import BOOST
+from history.admission.state.workloads import BOOST
 from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import Amounts
 from history.kubernetes.specs import Slot, to_units

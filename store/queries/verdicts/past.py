@@ -6,9 +6,9 @@ from datetime import datetime
 from math import floor
 from operator import itemgetter
 
-from history.admission.configuration import running_settings
-from history.admission.readings import Readings
-from history.admission.settings import BLOCK_ADMISSION, read_settings
+from history.admission.record.readings import Readings
+from history.admission.setup.configuration import running_settings
+from history.admission.setup.settings import BLOCK_ADMISSION, read_settings
 from history.journal.spans import merge
 from history.kubernetes.kinds import SETTINGS
 from history.lifecycle.revisions import Revision, stretches

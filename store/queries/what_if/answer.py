@@ -6,8 +6,8 @@ from functools import partial
 
 from sqlalchemy import select
 
-from history.admission.configuration import KINDS, configuration_of
-from history.admission.sweep import Sweep
+from history.admission.record.sweep import Sweep
+from history.admission.setup.configuration import KINDS, configuration_of
 from history.contract.decisions.what_if import WhatIf, WhatIfQuery
 from history.errors import NotFoundError, UsageError
 from history.lifecycle.revisions import newest_of_each_name

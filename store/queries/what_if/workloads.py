@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from math import inf
 
-from history.admission.configuration import Configuration
-from history.admission.sweep import steps_of
-from history.admission.topology import placement_of
+from history.admission.record.sweep import steps_of
+from history.admission.setup.configuration import Configuration
+from history.admission.state.topology import placement_of
 from history.kubernetes.objects import Workload
 from history.lifecycle.life import Life
 from history.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded

@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from history.admission.excerpts import Excerpts
-from history.admission.sweep import Sweep
+from history.admission.record.excerpts import Excerpts
+from history.admission.record.sweep import Sweep
 from history.journal.observations import Absence, Observation
 from history.kubernetes.objects import Config, ref_to
 from history.lifecycle.life import Life

@@ -12,7 +12,7 @@ from history.admission.results import (
     StoppedQueue,
     TakenByThoseAhead,
 )
-from history.admission.snapshot import line, place_of
+from history.admission.state.snapshot import line, place_of
 from tests.support.builders import KUEUE, NO_QUOTA, moment, stamp
 from tests.support.contests import policy
 from tests.support.model import Cluster, sweep_of

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from history.admission import loop
-from history.admission.flavors import nominate
-from history.admission.loop import LiveSnapshot
-from history.admission.reach import Reach
+from history.admission.scheduling import loop
+from history.admission.scheduling.flavors import nominate
+from history.admission.scheduling.loop import LiveSnapshot
+from history.admission.scheduling.reach import Reach
 from tests.support.arrivals import Month, ran, random_month
 
 

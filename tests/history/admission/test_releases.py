@@ -2,9 +2,9 @@
 
 import pytest
 
-from history.admission import settings as switches
 from history.admission.assessment import assess
 from history.admission.results import Held
+from history.admission.setup import settings as switches
 from tests.support.contests import policy
 from tests.support.model import Cluster
 

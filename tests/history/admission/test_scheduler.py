@@ -2,10 +2,10 @@
 
 import pytest
 
-from history.admission import scheduler
 from history.admission.assessment import assess
 from history.admission.results import AwaitingPodsReady, KeptFor, PreemptionGated
-from history.admission.scheduler import carry_out, cycle
+from history.admission.scheduling import scheduler
+from history.admission.scheduling.scheduler import carry_out, cycle
 from tests.support.contests import FAIR, RECLAIM, WHILE_BORROWING, cohort, policy
 from tests.support.model import Cluster
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from history.admission.settings import (
+from history.admission.setup.settings import (
     BLOCK_ADMISSION,
     EQUIVALENCE_HASHING,
     FAIR_SHARING,

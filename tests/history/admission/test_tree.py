@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.admission.balance import Balance
-from history.admission.tree import QuotaTree
+from history.admission.setup.tree import QuotaTree
+from history.admission.state.balance import Balance
 from history.kubernetes.specs import Policy
 from history.lifecycle.changes import differences
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from history.admission.loop import LiveSnapshot
+from history.admission.scheduling.loop import LiveSnapshot
 from history.replay.arrivals import Absence, Charge
 from history.replay.proposals.proposal import Proposal
 from history.replay.timings import Stopwatch
@@ -152,8 +152,8 @@ def test_a_manifest_overrules_later_edits_and_an_edit_keeps_them():
 
 def test_a_loop_of_preemptions_is_cut_short(monkeypatch):
     # No rule of Kueue's may be needed for it: here every Workload may preempt every other.
-    monkeypatch.setattr("history.admission.preemption.policy_allows", lambda *_: True)
-    monkeypatch.setattr("history.admission.reach.policy_allows", lambda *_: True)
+    monkeypatch.setattr("history.admission.scheduling.preemption.policy_allows", lambda *_: True)
+    monkeypatch.setattr("history.admission.scheduling.reach.policy_allows", lambda *_: True)
     month = Month().queue(preemption=PREEMPTS)
     month.job(0, ran(0, 10**7))
     month.job(1, ran(1, 10**7))

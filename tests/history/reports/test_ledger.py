@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.admission.balance import Balance
-from history.admission.tree import QuotaTree
+from history.admission.setup.tree import QuotaTree
+from history.admission.state.balance import Balance
 from history.lifecycle.revisions import Revision
 from history.reports.charges.sums import Cells, Periods
 from history.reports.ledger.accounts import ChargeColumns, open_accounts

@@ -1,4 +1,4 @@
-from history.admission.tree import QuotaTree
+from history.admission.setup.tree import QuotaTree
 from history.lifecycle.revisions import Revision
 from history.reports.queues import HeldAmount, QueuesAt, WorkloadCount, last_moments
 from history.times import TICK

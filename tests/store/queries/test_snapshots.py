@@ -8,7 +8,7 @@ import pytest
 from bench.score import trials_of
 from history.admission.assessment import assess
 from history.admission.results import KeptFor, NoRoom, SetAsideWith
-from history.admission.snapshot import place_of
+from history.admission.state.snapshot import place_of
 from history.contract.access import Access
 from store.queries.reading.reader import Reader
 from store.queries.snapshots import snapshot_at

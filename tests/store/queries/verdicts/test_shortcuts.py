@@ -1,7 +1,7 @@
 """What a sweep shares between states and between snapshots changes none of them."""
 
-from history.admission.snapshot import line
-from history.admission.workloads import info_of
+from history.admission.state.snapshot import line
+from history.admission.state.workloads import info_of
 from history.contract.access import Access
 from history.times import EPOCH
 from store.queries.reading.reader import Reader

@@ -7,15 +7,15 @@ from math import inf
 
 from msgspec.structs import replace
 
-from history.admission import settings as switches
-from history.admission.configuration import Configuration
-from history.admission.flavors import Assignment, fits_outright, nominate
-from history.admission.lines import Line, Need, Shelf
-from history.admission.reach import Reach
-from history.admission.scheduler import Entry, carry_out, decide
-from history.admission.snapshot import Generation, Snapshot
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.flavors import Assignment, fits_outright, nominate
+from history.admission.scheduling.reach import Reach
+from history.admission.scheduling.scheduler import Entry, carry_out, decide
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Configuration
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.lines import Line, Need, Shelf
+from history.admission.state.snapshot import Generation, Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.specs import Slot
 
 # Refusals that change nothing are not written, so a long line does not take Kueue that much longer.

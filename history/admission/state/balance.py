@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 from typing import Literal, NamedTuple
 
-from history.admission.tree import QuotaNode, QuotaTree, Step, Units
+from history.admission.setup.tree import QuotaNode, QuotaTree, Step, Units
 from history.kubernetes.specs import Slot, from_units, to_units
 
 # By (ClusterQueue, flavor, resource).

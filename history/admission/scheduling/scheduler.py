@@ -6,14 +6,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from history.admission import settings as switches
-from history.admission.balance import Balance
-from history.admission.flavors import NO_FIT, Assignment, nominate, place, searches
 from history.admission.results import NoRoom
-from history.admission.snapshot import Snapshot, rooms_of
-from history.admission.topology import Leaf, Room
-from history.admission.tree import QuotaNode, Units
-from history.admission.workloads import Reservation, WorkloadInfo
+from history.admission.scheduling.flavors import NO_FIT, Assignment, nominate, place, searches
+from history.admission.setup import settings as switches
+from history.admission.setup.tree import QuotaNode, Units
+from history.admission.state.balance import Balance
+from history.admission.state.snapshot import Snapshot, rooms_of
+from history.admission.state.topology import Leaf, Room
+from history.admission.state.workloads import Reservation, WorkloadInfo
 from history.kubernetes.specs import to_units
 
 Decision = Literal[

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from history.admission.settings import KueueSettings, read_settings
-from history.admission.tree import QuotaNode, QuotaTree
+from history.admission.setup.settings import KueueSettings, read_settings
+from history.admission.setup.tree import QuotaNode, QuotaTree
 from history.kubernetes import specs
 from history.kubernetes.constraints import Taint, label_rules, taints_in, tolerations_in
 from history.kubernetes.kinds import SETTINGS

@@ -9,13 +9,13 @@ from math import inf
 
 from msgspec import Struct
 
-from history.admission import settings as switches
-from history.admission.demands import demands_of
-from history.admission.lines import Need
-from history.admission.preemption import policy_allows
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaNode, Units
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.demands import demands_of
+from history.admission.scheduling.preemption import policy_allows
+from history.admission.setup import settings as switches
+from history.admission.setup.tree import QuotaNode, Units
+from history.admission.state.lines import Need
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Slot
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from history.admission import settings as switches
-from history.admission.configuration import Configuration, Flavor
 from history.admission.results import Uncovered, Unsuitable
-from history.admission.sizes import PodSetRequest
-from history.admission.snapshot import Snapshot
-from history.admission.topology import asks_for_topology, levels_named
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Configuration, Flavor
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.sizes import PodSetRequest
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.topology import asks_for_topology, levels_named
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.constraints import pod_terms, untolerated
 from history.kubernetes.specs import ResourceGroup, Slot, text
 

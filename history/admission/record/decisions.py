@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.admission.snapshot import Snapshot
-from history.admission.sweep import Step, Sweep
+from history.admission.record.sweep import Step, Sweep
+from history.admission.state.snapshot import Snapshot
 from history.kubernetes.objects import Condition, Workload
 
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from history.admission.configuration import Configuration
-from history.admission.readings import Readings
-from history.admission.snapshot import Generation, Snapshot
-from history.admission.topology import node_of
-from history.admission.workloads import is_finished
+from history.admission.record.readings import Readings
+from history.admission.setup.configuration import Configuration
+from history.admission.state.snapshot import Generation, Snapshot
+from history.admission.state.topology import node_of
+from history.admission.state.workloads import is_finished
 from history.kubernetes.messages.pending import parse_victim_count
 from history.kubernetes.objects import Config, Workload, WorkloadStatus, by_type
 from history.kubernetes.quantities import Amounts

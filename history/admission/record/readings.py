@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 
 import msgspec
 
-from history.admission.configuration import Configuration, configuration_of, tree_of
-from history.admission.settings import KueueSettings
-from history.admission.sizes import Sizes
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaTree
-from history.admission.workloads import WorkloadInfo, info_of
+from history.admission.setup.configuration import Configuration, configuration_of, tree_of
+from history.admission.setup.settings import KueueSettings
+from history.admission.setup.tree import QuotaTree
+from history.admission.state.sizes import Sizes
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo, info_of
 from history.kubernetes.objects import Workload
 from history.lifecycle.revisions import Revision
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from typing import NamedTuple
 
-from history.admission.configuration import Flavor
 from history.admission.results import Domain
+from history.admission.setup.configuration import Flavor
 from history.kubernetes.constraints import Taint, meets, pod_terms, taints_in, untolerated
 from history.kubernetes.domains import HOSTNAME, domains_in
 from history.kubernetes.objects import Admission, PodSpec

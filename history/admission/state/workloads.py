@@ -5,12 +5,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from history.admission import settings as switches
-from history.admission.configuration import Configuration, LocalQueueKey
 from history.admission.results import WHILE_BORROWING, Held, OutOfRange
-from history.admission.settings import KueueSettings
-from history.admission.sizes import PodSetRequest, Sizes, is_stated, size_key, sizes_of
-from history.admission.topology import Placement
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Configuration, LocalQueueKey
+from history.admission.setup.settings import KueueSettings
+from history.admission.state.sizes import PodSetRequest, Sizes, is_stated, size_key, sizes_of
+from history.admission.state.topology import Placement
 from history.kubernetes.objects import KUEUE, Conditions, Workload, by_type
 from history.kubernetes.specs import Slot
 from history.kubernetes.workloads import mirrors_a_variant

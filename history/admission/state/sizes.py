@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from history.admission.configuration import Configuration, Limits
 from history.admission.results import OutOfRange
-from history.admission.settings import KueueSettings
-from history.admission.topology import Placement, placement_of
+from history.admission.setup.configuration import Configuration, Limits
+from history.admission.setup.settings import KueueSettings
+from history.admission.state.topology import Placement, placement_of
 from history.kubernetes.objects import Conditions, PodSet, PodSpec, Workload
 from history.kubernetes.quantities import (
     Amounts,

@@ -9,10 +9,6 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from history.admission import settings as switches
-from history.admission.balance import Balance
-from history.admission.configuration import Configuration, LocalQueueKey
-from history.admission.lines import Line, group_of, line_order
 from history.admission.results import (
     InactiveQueue,
     MissingQueue,
@@ -21,9 +17,13 @@ from history.admission.results import (
     Place,
     StoppedQueue,
 )
-from history.admission.topology import Leaf, Nodes, Room, add_room
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo, info_of, is_finished, priority_of, queue_time_of
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Configuration, LocalQueueKey
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.balance import Balance
+from history.admission.state.lines import Line, group_of, line_order
+from history.admission.state.topology import Leaf, Nodes, Room, add_room
+from history.admission.state.workloads import WorkloadInfo, info_of, is_finished, priority_of, queue_time_of
 from history.kubernetes.objects import Usage, Workload
 from history.kubernetes.quantities import parse_quantities
 from history.kubernetes.specs import from_units

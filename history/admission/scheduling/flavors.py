@@ -6,10 +6,6 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from history.admission import settings as switches
-from history.admission.configuration import Flavor
-from history.admission.demands import Demand, Option, demands_of
-from history.admission.preemption import find_victims
 from history.admission.results import (
     Grant,
     NoRoom,
@@ -18,10 +14,14 @@ from history.admission.results import (
     Shortfall,
     Victim,
 )
-from history.admission.snapshot import Snapshot, rooms_of
-from history.admission.topology import Placement, Search, Taken
-from history.admission.tree import QuotaNode
-from history.admission.workloads import WorkloadInfo
+from history.admission.scheduling.demands import Demand, Option, demands_of
+from history.admission.scheduling.preemption import find_victims
+from history.admission.setup import settings as switches
+from history.admission.setup.configuration import Flavor
+from history.admission.setup.tree import QuotaNode
+from history.admission.state.snapshot import Snapshot, rooms_of
+from history.admission.state.topology import Placement, Search, Taken
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
 
 

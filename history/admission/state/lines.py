@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from history.admission.workloads import WorkloadInfo
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.specs import Slot
 
 T = TypeVar("T")

@@ -4,13 +4,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from history.admission import settings as switches
-from history.admission.balance import Balance, Rank
 from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING, Victim
-from history.admission.settings import KueueSettings
-from history.admission.snapshot import Snapshot
-from history.admission.tree import QuotaNode, Units
-from history.admission.workloads import WorkloadInfo
+from history.admission.setup import settings as switches
+from history.admission.setup.settings import KueueSettings
+from history.admission.setup.tree import QuotaNode, Units
+from history.admission.state.balance import Balance, Rank
+from history.admission.state.snapshot import Snapshot
+from history.admission.state.workloads import WorkloadInfo
 from history.kubernetes.specs import NEVER_PREEMPT, Policy, Slot
 
 TIMESTAMP_BUFFER = 300.0

@@ -1,0 +1,1 @@
+"""Reads the recorded past into snapshots."""

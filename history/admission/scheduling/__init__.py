@@ -1,0 +1,1 @@
+"""The steps by which Kueue decides: flavors, preemption, and the cycle."""
