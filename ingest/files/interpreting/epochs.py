@@ -29,7 +29,7 @@ class _Sighting(msgspec.Struct, gc=False):
     version: int
     generation: int
     observed_at: datetime
-    # As its entry, once it has one. Thousands of objects that outlive their line slow all reading.
+    # Replaced by its entry's bytes once it has one, since keeping thousands of objects slows all reading.
     whole: Observation | bytes
 
     def state(self) -> State:
@@ -92,7 +92,7 @@ class FileEpochs:
         self._settle(restored=False)
 
     def _weigh(self, observation: Observation, state: State) -> bool | None:
-        """Whether etcd was restored, if this line settles a doubt."""
+        """Whether etcd was restored, if this line settles a doubt. None if it raises one or says nothing."""
         uid, at = state.metadata.uid, observation.observed_at
         newest, version = self._newest.get(uid), version_of(state)
         if newest and newest.epoch == observation.epoch:
@@ -135,7 +135,7 @@ class FileEpochs:
             self._newest = dict(list(self._newest.items())[_REMEMBERED:])
 
     def _was_listed(self, doubt: _Doubt) -> bool:
-        """Any other line with an old version may have been delivered twice."""
+        """Whether an old version came in a list. In any other line, it may only have been delivered twice."""
         states = (each.object for _, each in doubt.held if each.type == "ADDED")
         return any(isinstance(each, STATES) and each.metadata.uid in doubt.newest for each in states)
 
@@ -155,7 +155,7 @@ class FileEpochs:
             self._add(line, observation)
 
     def _restore_in(self, doubt: _Doubt) -> Restore:
-        """A watcher may have noticed the same one, only later."""
+        """The restore on record, if a watcher noticed the same one later, or else a new one."""
         epoch = max(each.epoch for each in doubt.newest.values())
         later = [each for each in self._restores if each.epoch > epoch and each.not_before <= doubt.at]
         if later:

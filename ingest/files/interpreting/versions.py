@@ -30,7 +30,8 @@ class Versions:
         """`silence` is the one that this line ends."""
         version = version_number(text)
         skipped = version - self._newest - 1
-        if self._newest and not listed and skipped > -_RECENT and version not in self._recent:
+        is_unseen = skipped >= 0 or (skipped > -_RECENT and version not in self._recent)
+        if self._newest and not listed and is_unseen:
             self._shown += 1
             if silence and silence[1] - silence[0] >= _SHORTEST_SILENCE and skipped >= _SMALLEST_LEAP:
                 self._leaps[silence] = skipped
