@@ -1,16 +1,16 @@
-"""The entry point. A command's code is imported only when it runs, which keeps --help quick."""
+"""The entry point: the commands, and how an error ends one."""
 
 import errno
 import gc
 import io
 import os
-import re
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
+from cli.commands.lazy_group import LazyCommands, LazyGroup
+from cli.output.exit_codes import INTERRUPTED
 from cli.output.terminal import printable
 from history.errors import HistoryError
 
@@ -60,55 +60,25 @@ COMMANDS = {
         "prune": ("operate.prune:prune", "Remove old history."),
     },
 }
-_INTERRUPTED = 130
-_FLAGS = {
-    "since": "--since",
-    "until": "--until",
-    "at": "--at",
-    "namespace": "--namespace",
-    "kind": "--kind",
-    "set": "--set",
-    "apply": "--apply",
-    "type": "--type",
-    "groupBy": "--group-by",
-    "labelSelector": "--selector",
-}
+_PLACES = {name: place for section in COMMANDS.values() for name, (place, _) in section.items()}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for section in COMMANDS.values() for name in section]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for section in COMMANDS.values():
-            if cmd_name in section:
-                module, _, name = section[cmd_name][0].partition(":")
-                command: click.Command = getattr(import_module(f"cli.commands.{module}"), name)
-                return command
-        return None
-
+class _Commands(LazyGroup):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(11), summary) for name, (_, summary) in section.items()])
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.NoSuchOption as error:
-            example = f"{ctx.command_path} COMMAND {error.option_name} ..."
-            raise click.UsageError(f"Options follow the command: {example}", ctx) from None
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except HistoryError as error:
-            lines = (printable(line) for line in _in_our_terms(str(error)).splitlines())
+            lines = (printable(line) for line in _with_hint(str(error)).splitlines())
             click.echo("Error: " + "\n".join(lines), err=True)
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:
             click.echo(err=True)
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
         except OSError as error:
             # Click ends quietly on a closed pipe.
             if error.errno == errno.EPIPE:
@@ -118,13 +88,13 @@ class _Commands(click.Group):
             ctx.exit(1)
 
 
-def _in_our_terms(message: str) -> str:
-    """Questions word their errors for HTTP, where the options are parameters."""
+def _with_hint(message: str) -> str:
+    """It goes by the wording, since a server's error has nothing else."""
     if message.startswith("no cluster is recorded as") and not message.endswith(": none"):
         return f"{message}. Choose one with --cluster."
     if message.startswith("no Workload, job or Pod named"):
         return f"{message}\n`kueue-history ls --search TEXT` finds a part of a name."
-    return re.sub(f"^({'|'.join(_FLAGS)}):", lambda found: f"{_FLAGS[found[1]]}:", message)
+    return message
 
 
 def _drop_unwritable_output() -> None:
@@ -135,7 +105,12 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-@click.group("kueue-history", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "kueue-history",
+    cls=_Commands,
+    commands=LazyCommands(_PLACES),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="kueue-history")
 def main() -> None:
     """What happened to a Kueue workload, and why, long after Kubernetes forgot.

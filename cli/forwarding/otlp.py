@@ -43,7 +43,7 @@ class Otlp:
             return False
         step, link = event.data, self.base_url and self.base_url + event.data.link
         trace = await asyncio.to_thread(read_trace, self.database, step.cluster, step.object.uid or "", link)
-        # One that had finished was sent then.
+        # A Workload that finished before its deletion was sent when it finished.
         if trace is None or ((step.type == "deleted" or step.reason == "CopyDeleted") and trace.finished):
             return False
         path = self.url.path.rstrip("/").removesuffix(_PATH) + _PATH

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from importlib.metadata import version
-from itertools import count
 
 import aiohttp
 import structlog
@@ -67,9 +66,9 @@ async def post(
     session: aiohttp.ClientSession, url: URL, body: bytes, headers: Callable[[], Mapping[str, str]]
 ) -> bytes:
     """Returns the start of the receiver's answer. `headers` is called for each attempt."""
-    refusals, pause = 0, _FIRST_PAUSE_SECONDS
-    for attempt in count(1):
-        asked = 0.0
+    attempt, refusals, pause = 0, 0, _FIRST_PAUSE_SECONDS
+    while True:
+        attempt, asked = attempt + 1, 0.0
         try:
             async with session.post(url, data=body, headers=headers(), allow_redirects=False) as response:
                 status = response.status
@@ -86,7 +85,6 @@ async def post(
         _log.warning("not delivered; trying again", cause=cause, attempt=attempt, seconds=round(seconds, 2))
         await asyncio.sleep(seconds)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-    raise AssertionError
 
 
 def _cause(error: Exception) -> str:

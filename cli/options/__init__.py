@@ -1,6 +1,8 @@
 """Options that several commands share. Each has a KUEUE_HISTORY_* variable."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from datetime import UTC, datetime, tzinfo
 from functools import wraps
@@ -12,11 +14,13 @@ from click.core import ParameterSource
 from tzlocal import get_localzone
 
 from history.contract.periods import PERIODS, parse_period
-from history.errors import UsageError
-from history.times import parse_zone
+from history.errors import HistoryError, UsageError
+from history.times import parse_time, parse_zone
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def option(*names: str, **settings: Any) -> Decorator:
@@ -49,7 +53,7 @@ def gathered(name: str, holder: Any, *options: Decorator) -> Decorator:
 
 
 def giving_way_to(*rivals: str) -> Callable[[click.Context, click.Parameter, Any], Any]:
-    """A callback. An option that was typed outranks the variable of another that would overrule it."""
+    """A callback that refuses an empty value, and ignores the option's variable if a rival was typed."""
 
     def choose(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
         # As from an unset shell variable. Falling back to another database would hide that.
@@ -95,6 +99,28 @@ def time_zone(name: str | None) -> tzinfo:
     except (KeyError, ValueError):
         # TZ holds a POSIX rule, not a name.
         return datetime.now().astimezone().tzinfo or UTC
+
+
+def moment_of(flag: str, text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
+    try:
+        return parse_time(text, datetime.now(UTC), zone, end_of_day=end_of_day)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """A question's error starts with the parameter at fault, such as `clusterQueue:`. Name its option."""
+    try:
+        yield
+    except HistoryError as error:
+        culprit, colon, problem = str(error).partition(":")
+        name = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", culprit)
+        for parameter in click.get_current_context().command.params:
+            flag = parameter.opts[-1]
+            if colon and flag.startswith("--") and (parameter.name == name or flag == f"--{name}"):
+                error.args = (f"{flag}:{problem}",)
+        raise
 
 
 def _period_as_bounds(command: Command) -> Command:
@@ -159,9 +185,14 @@ preemptor_cluster_queue = option(
     "--preemptor-cluster-queue", metavar="NAME", help="Only what this ClusterQueue's workloads preempted."
 )
 node = option("--node", metavar="NAME", help="Only what ran on this node.")
-output_file = click.argument(
-    "file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+verdict = option(
+    "--verdict", type=click.Choice(["consistent", "violation", "undetermined"], case_sensitive=False)
 )
+force = option("--force", is_flag=True, help="Replace FILE if it exists.")
 output = option(
-    "-o", "--output", type=click.Choice(["table", "json", "csv"]), default="table", show_default=True
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    show_default=True,
 )

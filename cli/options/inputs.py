@@ -6,7 +6,15 @@ from pathlib import Path
 
 import click
 
-from cli.options import Decorator, option
+from cli.options import EXISTING_FILE, Decorator, option
+
+
+def read_text(path: Path, most_characters: int) -> str:
+    """Of a longer file, enough to tell that it is too long."""
+    with click.open_file(path, "rb") as file:
+        data: bytes = file.read(4 * most_characters + 8)
+    # The names that count are ASCII, so a wrong guess at the encoding can spoil only a remark.
+    return data.decode(json.detect_encoding(data), "replace").replace("\0", "\ufffd")
 
 
 def _checked_text(context: click.Context, parameter: click.Parameter, path: Path | None) -> str | None:
@@ -17,18 +25,14 @@ def _checked_text(context: click.Context, parameter: click.Parameter, path: Path
     from history.reports.inputs.objectives import read_objectives
     from history.reports.inputs.rates import read_rates
 
-    with path.open("rb") as file:
-        data = file.read(4 * MOST_CHARACTERS + 8)
+    text = read_text(path, MOST_CHARACTERS)
     with named(str(path)):
-        # Only a name that is in use needs to be right, and those are ASCII.
-        text = data.decode(json.detect_encoding(data), "replace").replace("\0", "\ufffd")
         read_rates(text, UTC) if parameter.name == "rates" else read_objectives(text)
     return text
 
 
 def _file_option(name: str, help_text: str) -> Decorator:
-    kind = click.Path(exists=True, dir_okay=False, path_type=Path)
-    return option(name, type=kind, callback=_checked_text, help=help_text)
+    return option(name, type=EXISTING_FILE, callback=_checked_text, help=help_text)
 
 
 rates = _file_option("--rates", "Prices by resource and flavor, as YAML or CSV.")

@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from cli.options import Decorator, option
+from cli.options import EXISTING_FILE, Decorator, option
 
 _LONGEST_KEY = 2**16
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _read(context: click.Context, parameter: click.Parameter, given: Path | tuple[Path, ...] | None) -> Any:
@@ -27,7 +26,7 @@ def _read(context: click.Context, parameter: click.Parameter, given: Path | tupl
 
 
 def signing_key(help_text: str) -> Decorator:
-    return option("--key", metavar="PEM", type=_FILE, callback=_read, help=help_text)
+    return option("--key", metavar="PEM", type=EXISTING_FILE, callback=_read, help=help_text)
 
 
 public_keys = option(
@@ -35,7 +34,7 @@ public_keys = option(
     "public_keys",
     metavar="PEM",
     multiple=True,
-    type=_FILE,
+    type=EXISTING_FILE,
     callback=_read,
     help="Every checkpoint must be signed by this Ed25519 key. Repeat it if the key was replaced.",
 )

@@ -39,12 +39,18 @@ def print_json(value: object, indent: int = 2) -> None:
     click.echo(text.translate({code: f"\\u{code:04x}" for code in range(127, 160)}).encode())
 
 
+def print_csv(text: str, *, header: bool = True) -> None:
+    """In UTF-8, whatever the locale. Rows that follow others go without the header."""
+    click.echo((text if header else text.partition("\n")[2]).encode(errors="backslashreplace"), nl=False)
+
+
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0, spare: Sequence[str] = ()
 ) -> None:
     """Columns as kubectl prints them. The last one wraps, and an empty one is left out.
 
-    A terminal that is too narrow does without the `spare` columns, in that order.
+    A terminal that is too narrow does without the `spare` columns, in that order. Rich's tables would
+    cut a pipe's lines to a width too, and are too slow for a long list.
     """
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     widths = {
@@ -66,10 +72,36 @@ def table(
         note(f"No room for {', '.join(left_out)}. A pipe gets them all.")
 
 
+def figures_table(
+    headers: Sequence[str],
+    names: Sequence[Sequence[str | None]],
+    figures: Sequence[tuple[str, Sequence[str]]],
+    spare: Sequence[str] = (),
+) -> None:
+    """`names` are rows, and `figures` are columns with their headers. Figures line up on the right."""
+    columns = []
+    for header, cells in figures:
+        if any(cells):
+            width = max(map(len, (header, *cells)))
+            columns.append([(cell or "-").rjust(width) for cell in (header, *cells)])
+    figure_headers, *rows = zip(*columns, strict=True)
+    table(
+        [*headers, *figure_headers],
+        ([*lead, *row] for lead, row in zip(names, rows, strict=True)),
+        spare=spare,
+    )
+
+
+def abridged(names: list[str], total: int | None = None) -> str:
+    """A cell with the first two names, and how many more there are."""
+    more = (total or len(names)) - 2
+    return ",".join(names[:2]) + (f" +{more}" if more > 0 else "")
+
+
 def _to_leave_out(
     headers: Sequence[str], widths: dict[int, int], spare: Sequence[str], room: int
 ) -> list[str]:
-    """Takes the spare columns back in, the dearest first, wherever they fit."""
+    """Takes the spare columns back in, the last of them first, wherever they fit."""
     names = {index: headers[index].strip() for index in widths}
     left_out = [name for name in spare if name in names.values()]
     for name in reversed(left_out):

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import click
 import msgspec
 from msgspec.structs import replace
 
 from cli import options
 from cli.options import Command, option, time_zone, together
-from cli.output.terminal import note, print_json
+from cli.output.terminal import note, print_csv, print_json
 from cli.wiring.storage import Storage, storage_options
 from history.contract.caveats import Caveats
 from history.contract.objects.lookup import LOOKUP
@@ -22,12 +21,15 @@ from history.contract.record.status import STATUS
 from history.contract.tabular import items_to_csv
 from history.contract.wire import Coverage, Page, Reference
 from history.errors import NotFoundError, UsageError
-from history.times import parse_time
+from history.times import parse_zone
 
 if TYPE_CHECKING:
     from cli.wiring.remote import Remote
+    from store.postgres.database import Database
 
 P = TypeVar("P", bound=Page[Any])
+
+NOTHING_YET = "Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file."
 
 _TABLE_ROWS = 100
 _GAPS_SHOWN = 5
@@ -45,6 +47,8 @@ class Session:
     cluster: str | None
     zone: tzinfo
     output: str
+    # None if a server is asked.
+    database: "Database | None" = None
 
     def query(self, question: Question[Q, A], **given: object) -> Q:
         """From options as they were typed, named as the query's fields are."""
@@ -90,6 +94,18 @@ class Session:
         gone = f", deleted {self.time(reference.deleted_at)}" if reference.deleted_at else ""
         return f"{reference.uid}  {kind} {reference.label}{where}{gone}"
 
+    @property
+    def zone_name(self) -> str | None:
+        """None for a zone that no question could name, such as a POSIX rule."""
+        try:
+            return str(parse_zone(str(self.zone)))
+        except ValueError:
+            return None
+
+    def cluster_cell(self, cluster: str) -> str | None:
+        """Empty if one cluster was asked about, so that a table leaves the column out."""
+        return None if self.cluster else cluster
+
     def time(self, moment: datetime | None) -> str:
         return moment.astimezone(self.zone).strftime("%Y-%m-%d %H:%M:%S") if moment else ""
 
@@ -101,7 +117,7 @@ class Session:
             print_json(answer)
             return
         if self.output == "csv":
-            click.echo(as_csv(answer).encode(), nl=False)
+            print_csv(as_csv(answer))
         else:
             as_table(self, answer)
         if getattr(answer, "next_cursor", None):
@@ -118,7 +134,7 @@ class Session:
     def note_caveats(self, coverage: Coverage) -> None:
         caveats = self.caveats(coverage)
         if coverage.recorded_until is None:
-            note("Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file.")
+            note(NOTHING_YET)
         elif caveats.holes:
             note("This answer may be incomplete. Changes can be missing:")
         for gap in caveats.holes[-_GAPS_SHOWN:]:
@@ -150,13 +166,6 @@ def _left_out(clusters: list[str]) -> str:
     return f"It leaves out {', '.join(clusters)}: add --all-clusters, or choose with --cluster."
 
 
-def moment_of(flag: str, text: str, zone: str | None, *, end_of_day: bool = False) -> datetime:
-    try:
-        return parse_time(text, datetime.now(UTC), time_zone(zone), end_of_day=end_of_day)
-    except ValueError as error:
-        raise UsageError(f"{flag}: {error}") from None
-
-
 @dataclass(frozen=True)
 class ServerOptions:
     server: str | None
@@ -179,14 +188,14 @@ class ServerOptions:
 
 
 @contextmanager
-def _asker(storage: Storage, server: ServerOptions) -> Iterator[Asker]:
+def _asker(storage: Storage, server: ServerOptions) -> Iterator[tuple[Asker, "Database | None"]]:
     if server.server:
-        yield server.remote()
+        yield server.remote(), None
     else:
         from store.queries.catalog import History
 
         with storage.open() as database:
-            yield History(database)
+            yield History(database), database
 
 
 def _in_session(command: Command) -> Command:
@@ -200,8 +209,8 @@ def _in_session(command: Command) -> Command:
         **values: Any,
     ) -> Any:
         zone, everywhere = time_zone(timezone), values.pop("all_clusters")
-        with _asker(storage, remote) as asker:
-            session = Session(asker, None if everywhere else cluster, zone, output)
+        with _asker(storage, remote) as (asker, database), options.naming_options():
+            session = Session(asker, None if everywhere else cluster, zone, output, database)
             try:
                 return command(session, **values)
             except NotFoundError as error:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -84,13 +85,9 @@ class Storage:
             except OutdatedError:
                 where = " with the same --database-url" if self.database_url else ""
                 folder = f" --data-dir {shlex.quote(str(self.folder))}" if self.data_dir and not where else ""
-                # Under `make run` it is not on the PATH.
-                program = (
-                    shlex.quote(sys.argv[0]) if sys.argv[0].endswith("/kueue-history") else "kueue-history"
-                )
                 raise HistoryError(
                     f"an earlier release made the history in {self.place(database)}: "
-                    f"run `{program} migrate{folder}`{where}"
+                    f"run `{program_name()} migrate{folder}`{where}"
                 ) from None
             yield database
 
@@ -103,6 +100,12 @@ class Storage:
             f"nothing{whose} is on record in {self.place(database)}, so there is nothing to {verb}. "
             f"If that is the right place, {_HOW_TO_RECORD}."
         )
+
+
+def program_name() -> str:
+    """How to call this program again. Under `make run` or `make demo` it is not on the PATH."""
+    is_off_the_path = sys.argv[0].endswith("/kueue-history") and shutil.which("kueue-history") != sys.argv[0]
+    return shlex.quote(sys.argv[0]) if is_off_the_path else "kueue-history"
 
 
 def _folder(context: click.Context, parameter: click.Parameter, name: str | None) -> Path | None:

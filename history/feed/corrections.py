@@ -35,7 +35,7 @@ class Notice(Struct, omit_defaults=True):
     replaces: str | None = None
     retracts: bool = False
     changed: list[str] = []
-    # Of the step that it replaces, if that differs.
+    # The scope of the replaced step, if it differs.
     formerly: Scope | None = None
     position: int = 0
     # It was on record before the feed was first read, so it is no news to a reader that began at `now`.
@@ -47,7 +47,7 @@ def scope_of(step: Step) -> Scope:
 
 
 def standing(sent: Iterable[Notice]) -> list[Notice]:
-    """Those that no later one has replaced."""
+    """The notices that no later one has replaced or retracted."""
     current: dict[str | None, Notice] = {}
     for notice in sent:
         current.pop(notice.replaces, None)
@@ -121,7 +121,7 @@ def _likenesses(olds: list[Step], news: list[Step]) -> Iterator[tuple[tuple[obje
 
 
 def _kind(step: Step) -> tuple[str | None, ...]:
-    """Steps that differ in this are never the same step."""
+    """A step never corrects one of another kind."""
     if step.type != "event":
         return (step.type,)
     return step.type, step.reason, step.object.kind, step.victim.namespace if step.victim else None

@@ -1,5 +1,6 @@
 """Which events a reader has asked for."""
 
+from history.contract.question import several
 from history.contract.record.feed import RETRACTED, STEP_TYPES, TYPE_PREFIX, FeedQuery
 from history.errors import UsageError
 from history.feed.corrections import Notice, Scope, scope_of
@@ -38,7 +39,7 @@ class Filter:
 
 
 def _types(text: str) -> set[str]:
-    types = {each.strip().lower().removeprefix(TYPE_PREFIX) for each in text.split(",")}
+    types = {each.lower().removeprefix(TYPE_PREFIX) for each in several(text)}
     if unknown := sorted(types - {*STEP_TYPES, RETRACTED}):
         raise UsageError(f"type: {unknown[0][:80]!r} is not one of {', '.join(STEP_TYPES)}, {RETRACTED}")
     return types
@@ -46,5 +47,7 @@ def _types(text: str) -> set[str]:
 
 def _meets(requirement: Requirement, labels: dict[str, str]) -> bool:
     value = labels.get(requirement.key)
+    if requirement.numbers is not None:
+        return value is not None and value.isdecimal() and int(value) in requirement.numbers
     met = value is not None and (requirement.values is None or value in requirement.values)
     return met != requirement.negated

@@ -24,9 +24,9 @@ _WHAT = {
     "deleted": "was deleted",
     "restored": "was changed by a restore of etcd",
 }
-# There is something to find out, or to do.
+# Steps after which the reader is pointed to `why`.
 _TROUBLE = ("pending", "unschedulable", "preempted", "evicted", "deactivated", "pod-disrupted", "pod-failed")
-# A correction of nothing else reads the same, or nearly.
+# A correction of other fields would read the same as the first message, or nearly.
 _WORTH_CORRECTING = {"reason", "preemptor", "preemptionReason", "actor", "routine"}
 
 

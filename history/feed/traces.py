@@ -46,13 +46,13 @@ class Trace(NamedTuple):
     id: bytes
     resource: Attributes
     spans: list[Span]
-    # Otherwise it was deleted first.
+    # False if the Workload was deleted before it finished.
     finished: bool
 
 
 def ends_a_workload(event: CloudEvent) -> bool:
     step = event.data
-    # A reader of the manager too gets these as events.
+    # Where the MultiKueue manager is recorded too, the end of a worker's copy is a step of type `event`.
     of_a_copy = step.object.uid == step.subject.uid and step.reason in ("Finished", "CopyDeleted")
     is_end = step.type in ("finished", "deleted") or step.reason == "WorkloadSliceReplaced" or of_a_copy
     return is_end and step.object.kind == "Workload" and not event.retracts
@@ -83,7 +83,7 @@ def trace_of(
     }
     name = (workload.owner and workload.owner.name) or workload.name
     error = "failed" if workload.outcome == "failed" else None
-    # Only where no attempt has it, as when its reservation was missed.
+    # The root links to a preemptor only if no attempt does, as when the reservation was missed.
     numbers = {each.number for each in workload.attempts}
     links = [link for each in evictions if each.attempt not in numbers for link in _to_preemptor(each)]
     root = Span(_span_id(cluster, uid), b"", name, workload.created_at, ended_at, about, error, links)

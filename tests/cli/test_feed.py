@@ -1,26 +1,16 @@
-"""The ways out for other tools: the feed by command and by HTTP, CSV, Parquet and SQL."""
+"""The feed, by command and by HTTP."""
 
 import csv
 import io
 import json
-import subprocess
-import sys
 from itertools import islice
 
-import duckdb
 import httpx
-import psycopg
-import pytest
 
-from cli.wiring.storage import Storage
-from history.contract.objects.workloads import WORKLOADS
 from history.contract.question import PREFIX
 from history.contract.record.feed import FEED
 from store.queries.catalog import ANSWERERS
 from tests.support.commands import run, run_json, serving
-from tests.support.feed import preemption_scene
-
-GPU = "nvidia.com/gpu"
 
 
 def rows(text):
@@ -73,70 +63,3 @@ def test_the_command_prints_a_line_for_each_step_and_goes_on_from_a_cursor(recor
     assert "research/train  was preempted by prod/hotfix" in rest.stdout
     in_csv = rows(run("feed", "-o", "csv", *where).stdout)
     assert [each["id"] for each in in_csv] == [each.id for each in recorded.items(FEED, namespace="research")]
-
-
-def test_gpu_hours_from_the_parquet_files_are_those_of_the_usage_report(recording, tmp_path):
-    recorded, folder = recording("stories-0.19"), tmp_path / "views"
-    run("export", folder, "--format", "parquet", "--database-url", recorded.url)
-    with psycopg.connect(recorded.url) as connection:
-        views = connection.execute("SELECT viewname FROM pg_views WHERE schemaname = 'reporting'").fetchall()
-        assert sorted(each.name for each in folder.iterdir()) == sorted(
-            f"{name}.parquet" for (name,) in views
-        )
-    assert {each.stat().st_mode & 0o077 for each in folder.iterdir()} == {0}
-    with duckdb.connect() as duck:
-        hours = duck.sql(f"""
-            SELECT namespace, sum(amount * epoch(coalesce(ended_at, recorded_until) - started_at)) / 3600
-            FROM '{folder}/usage.parquet' JOIN '{folder}/clusters.parquet' USING (cluster)
-            WHERE resource = '{GPU}' GROUP BY 1""").fetchall()
-        workloads = duck.sql(f"FROM '{folder}/workloads.parquet'")
-        types = dict(zip(workloads.columns, map(str, workloads.types), strict=True))
-        assert len(workloads) == len(recorded.items(WORKLOADS))
-    report = run_json(
-        "report", "usage", "--group-by=namespace", "--resource", GPU, "--database-url", recorded.url
-    )
-    assert len(hours) > 1
-    assert dict(hours) == pytest.approx(
-        {row["namespace"]: row["resourceSeconds"] / 3600 for row in report["items"]}
-    )
-    wanted = {
-        "created_at": "TIMESTAMP WITH TIME ZONE",
-        "priority": "BIGINT",
-        "labels": "JSON",
-        "job": "VARCHAR",
-    }
-    assert wanted.items() <= types.items()
-    again = run("export", folder, "--format", "parquet", "--database-url", recorded.url, exit_code=1)
-    assert "--force" in again.stderr
-
-
-def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "cli.output.parquet", raising=False)
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert "kueue-history[parquet]" in run("export", tmp_path, "--format=parquet", exit_code=1).stderr
-
-
-def test_psql_and_a_port_lead_to_the_views_of_the_embedded_postgres(tmp_path, capfd):
-    file, where = tmp_path / "watch.jsonl", ("--data-dir", str(tmp_path / "data"))
-    file.write_text("\n".join(map(json.dumps, preemption_scene().lines())))
-    with Storage(data_dir=tmp_path / "data", durable=False).open(create=True):
-        run("import", file, *where)
-        run("sql", "-Atc", "SELECT preemptor_job FROM evictions", *where)
-        assert capfd.readouterr().out == "hotfix\n"
-        run("sql", "-c", "DELETE FROM public.objects", *where, exit_code=1)
-        command = [sys.executable, "-m", "cli", "sql", "--port", "0", *where]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                url = process.stdout.readline().strip()
-                with psycopg.connect(url, sslmode="prefer") as connection:
-                    assert connection.execute("SELECT victim_job FROM reporting.evictions").fetchall() == [
-                        ("train",)
-                    ]
-                    with pytest.raises(psycopg.errors.InsufficientPrivilege):
-                        connection.execute("SELECT FROM journal")
-                for wrong in ({"password": "guess"}, {"user": "postgres"}):
-                    with pytest.raises(psycopg.OperationalError, match="sign in as"):
-                        psycopg.connect(url, **wrong)
-            finally:
-                process.terminate()
-        assert process.returncode == 0

@@ -172,6 +172,14 @@ def test_a_name_has_one_forwarder_and_a_lag_until_it_is_forgotten(preempted):
     assert forwarder_lags(preempted.database) == []
 
 
+def test_a_mistyped_filter_leaves_no_cursor_whose_lag_would_raise_an_alert(preempted, monkeypatch):
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    with receiver() as (url, _):
+        options = "--webhook", url, "--type", "evictd", "--database-url", preempted.url
+        assert "--type: 'evictd'" in run("forward", *options, exit_code=2).stderr
+    assert forwarder_lags(preempted.database) == []
+
+
 def test_slack_is_told_once_who_preempted_the_job_and_how_to_learn_more(preempted):
     with receiver() as (url, requests):
         forward(preempted, "--webhook", url, "--format=slack", "--type=preempted,evicted", *EVERYTHING)

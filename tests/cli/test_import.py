@@ -13,10 +13,13 @@ import threading
 import time
 from contextlib import suppress
 
+import psycopg
 import pytest
 import structlog
 
 from history.contract.objects.workloads import WORKLOADS
+from store.queries.verdicts import storing
+from tests.support.accounts import Teams
 from tests.support.builders import Scene
 from tests.support.commands import run
 from tests.support.files import as_lines
@@ -165,3 +168,17 @@ def test_a_complaint_in_the_log_stays_out_of_the_answer(importing, lines, monkey
     result = importing("-", "-o", "json", input=lines)
     assert "journalled, but not projected" in result.stderr
     assert json.loads(result.stdout)
+
+
+def test_an_import_judges_what_it_adds_in_two_halves(new_history, tmp_path, monkeypatch):
+    scene = Teams()
+    for at in (10, 30, 50):
+        scene.hold("a", 1, at, at + 10)
+    file, url = tmp_path / "watch.jsonl", new_history().url
+    file.write_text("\n".join(map(json.dumps, scene.ending(100))))
+    monkeypatch.setattr(storing, "_WORTH_A_FORK", 2)
+    counts = "SELECT count(verdict), (SELECT count(*) FROM judged) FROM reporting.verdicts"
+    for options, expected in ((["--no-judge"], (0, 0)), ([], (3, 2))):
+        assert "kueue-history judge" not in run("import", file, *options, "--database-url", url).stderr
+        with psycopg.connect(url) as connection:
+            assert connection.execute(counts).fetchone() == expected

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from cli.main import COMMANDS, main
+from store.queries.catalog import History
 from tests.support.commands import run, run_json, serving, timeless
 from tests.support.histories import watch_lines
 
@@ -49,7 +50,12 @@ def test_an_unknown_name_exits_with_4():
     ("arguments", "cause"),
     [
         (["ls", "--since", "teatime"], "--since: 'teatime' is not a time"),
+        (["ls", "--cluster-queue", ""], "--cluster-queue: the value is empty"),
+        (["ls", "-l", "a b"], "--selector: cannot read"),
         (["--cluster", "east", "ls"], "Options follow the command"),
+        (["report", "--since", "1d", "usage"], "report COMMAND --since"),
+        (["timelin", "train"], "Did you mean 'timeline'"),
+        (["report", "usag"], "Did you mean 'usage'"),
         (["ls", "--database-url", "postgresql:///name?connect_timeout=soon"], "URL is not valid"),
         (["ls", "--timezone", "Mars/Olympus"], "is not a time zone"),
         (["ls", "--server", "ftp://127.0.0.1"], "--server"),
@@ -68,6 +74,20 @@ def test_json_and_csv_hold_every_page():
     some = run("preemptions", "--limit", 2)
     assert len(some.stdout.splitlines()) == 3
     assert "There are more" in some.stderr
+
+
+def test_the_window_of_a_followed_life_does_not_move_on(monkeypatch):
+    starts, ask = [], History.ask
+
+    def noting(history, question, query):
+        starts.append(getattr(query, "since", None))
+        return ask(history, question, query)
+
+    monkeypatch.setattr(History, "ask", noting)
+    monkeypatch.setattr("cli.commands.ask.timeline.follow", lambda _, __, read: read().items + read().items)
+    run("timeline", "train", "--follow", "--since", "1h")
+    first, second = filter(None, starts)
+    assert first == second
 
 
 def test_times_are_shown_in_the_chosen_zone():

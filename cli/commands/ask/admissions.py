@@ -18,7 +18,7 @@ from history.contract.wire import Page
 @option("--flavor", metavar="NAME", help="A ResourceFlavor that it was given.")
 @options.node
 @option("--workload", metavar="NAME", help="A name, namespace/name or UID, of a Workload or its job.")
-@option("--verdict", type=click.Choice(["consistent", "violation", "undetermined"]))
+@options.verdict
 @options.window
 @options.limit
 @asking()
@@ -47,7 +47,7 @@ def _table(session: Session, page: Page[Admission]) -> None:
         ),
         (
             (
-                None if session.cluster else each.cluster,
+                session.cluster_cell(each.cluster),
                 session.time(each.at),
                 each.workload.label + (" (inferred)" if each.inferred else ""),
                 each.cluster_queue,

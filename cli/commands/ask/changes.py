@@ -9,7 +9,6 @@ from cli.options import option
 from cli.output.terminal import note, table
 from cli.wiring.session import Session, asking
 from history.contract.objects.changes import CONFIG_CHANGES, ConfigChange
-from history.contract.tabular import items_to_csv
 from history.contract.wire import Page
 from history.lifecycle.changes import describe_change
 
@@ -26,8 +25,7 @@ from history.lifecycle.changes import describe_change
 @asking()
 def changes(session: Session, limit: int | None, **filters: Any) -> None:
     """List edits to queues, quotas and settings, newest first. NAME is the object's."""
-    page = session.pages(CONFIG_CHANGES, limit, **filters)
-    session.show(page, _changes_table, lambda page: items_to_csv(ConfigChange, page.items))
+    session.show_page(session.pages(CONFIG_CHANGES, limit, **filters), ConfigChange, _changes_table)
 
 
 def _changes_table(session: Session, page: Page[ConfigChange]) -> None:
@@ -38,7 +36,7 @@ def _changes_table(session: Session, page: Page[ConfigChange]) -> None:
         ("CLUSTER", session.time_header(), "KIND", "NAME", "USER", "MANAGER", "CHANGE"),
         (
             (
-                None if session.cluster else each.cluster,
+                session.cluster_cell(each.cluster),
                 session.time(each.at) + (" (inferred)" if each.inferred else ""),
                 each.kind,
                 f"{each.namespace}/{each.name}" if each.namespace else each.name,

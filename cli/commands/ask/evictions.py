@@ -6,7 +6,7 @@ import click
 
 from cli import options
 from cli.options import option, together
-from cli.output.terminal import note, table
+from cli.output.terminal import abridged, note, table
 from cli.wiring.session import Session, asking
 from history.contract.decisions.evictions import EVICTIONS, PREEMPTIONS, EvictedBy, Eviction
 from history.contract.wire import Page, Reference
@@ -21,7 +21,7 @@ _eviction_filters = together(
     option("--reason", help="Such as PodsReadyTimeout or InCohortReclamation."),
     option("--victim", metavar="NAME", help="A name, namespace/name or UID."),
     option("--preemptor", metavar="NAME", help="A name, namespace/name or UID."),
-    option("--verdict", type=click.Choice(["consistent", "violation", "undetermined"])),
+    options.verdict,
     option(
         "-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of the victim's job."
     ),
@@ -102,7 +102,7 @@ def _preemptions_table(session: Session, page: Page[Eviction]) -> None:
 def _lead(session: Session, eviction: Eviction) -> tuple[str | None, str, str]:
     when = ("by " if eviction.not_before else "") + session.time(eviction.at)
     victim = _name(eviction.victim) + (" (inferred)" if eviction.inferred else "")
-    return None if session.cluster else eviction.cluster, when, victim
+    return session.cluster_cell(eviction.cluster), when, victim
 
 
 def _name(reference: Reference) -> str:
@@ -119,8 +119,3 @@ def _detail(eviction: Eviction) -> str:
     if eviction.preemptor:
         return f"Preempted by {_name(eviction.preemptor)}"
     return eviction.message + (f" (by {eviction.actor})" if eviction.actor else "")
-
-
-def abridged(names: list[str], total: int | None = None) -> str:
-    more = (total or len(names)) - 2
-    return ",".join(names[:2]) + (f" +{more}" if more > 0 else "")

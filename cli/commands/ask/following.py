@@ -38,7 +38,7 @@ def follow(session: Session, cluster: str, read: Callable[[], Timeline | PlaceTi
 
 
 def _end_of_journal(session: Session, cluster: str) -> str | None:
-    """None for a tenant, who may not read the feed and so asks for the timeline each time."""
+    """None for a tenant, who may not read the journal and so asks for the timeline each time."""
     try:
         journal = session.ask(JOURNAL, cluster=cluster, after=NOW)
     except ForbiddenError:

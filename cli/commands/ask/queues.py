@@ -72,7 +72,7 @@ def _queues_table(session: Session, page: Page[ClusterQueue]) -> None:
         ("CLUSTER", "QUEUE", "COHORT", "PENDING", "RESERVING", *_QUOTA_HEADERS, "STOP POLICY"),
         (
             (
-                None if session.cluster else queue.cluster,
+                session.cluster_cell(queue.cluster),
                 queue.name,
                 queue.cohort,
                 queue.pending_workloads,

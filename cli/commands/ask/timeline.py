@@ -1,17 +1,16 @@
 """`timeline`: one life, or what happened in one place, oldest first."""
 
-from collections.abc import Iterable
 from functools import partial
 
 import click
 
 from cli import options
-from cli.commands.ask.evictions import abridged
+from cli.commands.ask.entries import entries_table, print_as_they_come
 from cli.commands.ask.following import follow
 from cli.commands.ask.places import place_heading, place_named
 from cli.commands.ask.workloads import state_of
-from cli.options import option
-from cli.output.terminal import note, print_json, printable, say, table
+from cli.options import moment_of, option
+from cli.output.terminal import abridged, note, say, table
 from cli.wiring.session import Session, asking
 from history.contract.caveats import held, waited
 from history.contract.objects.jobs import AttemptOfJob, attempts_of_job, placement
@@ -20,12 +19,9 @@ from history.contract.objects.places import PLACE_TIMELINES, PlaceEntry, PlaceTi
 from history.contract.objects.timelines import Entry, Timeline, timeline_question
 from history.contract.objects.workloads import WORKLOAD, WorkloadDetail
 from history.contract.question import MOST_ITEMS
-from history.contract.tabular import items_to_csv
 from history.contract.wire import Reference
 from history.errors import NotFoundError, UsageError
 from history.kubernetes.quantities import format_amounts
-from history.reports.wording.amounts import format_lost
-from history.times import format_duration
 
 _FOLLOWED_SINCE = "1h"
 
@@ -55,6 +51,8 @@ def timeline(
     NAME is a Workload's, its job's or a Pod's name, kind/name, namespace/name or a UID. Or it is
     node/NAME or clusterqueue/NAME.
     """
+    if following and since:
+        since = _fixed(session, since)
     if place := place_named(name):
         try:
             if at or namespace:
@@ -62,7 +60,7 @@ def timeline(
             _place_timeline(session, *place, since, until, limit, routine, following)
             return
         except (NotFoundError, UsageError) as error:
-            # A namespace can be called so too.
+            # It can also be namespace/name, in a namespace called "node" or "cq".
             try:
                 session.ask(LOOKUP, name=name, namespace=namespace, at=at)
             except NotFoundError:
@@ -73,16 +71,13 @@ def timeline(
         session.pages, timeline_question(subject.kind), limit or 0, since=since, until=until, **which
     )
     if following:
-        _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
+        print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
         return
 
     def as_table(session: Session, life: Timeline) -> None:
         workload = session.ask(WORKLOAD, **which) if subject.kind == "Workload" else None
         _heading(session, subject, workload)
-        if entries := [each for each in life.items if routine or not each.routine]:
-            entries_table(session, subject, entries)
-        else:
-            say(f"Nothing is on record of it{' in this window' if since or until else ''}.")
+        entries_table(session, subject, life.items, routine=routine, windowed=bool(since or until))
         if workload and (attempts := attempts_of_job(workload)):
             say()
             _attempts_table(session, attempts)
@@ -90,6 +85,11 @@ def timeline(
             note(each)
 
     session.show_page(read(), Entry, as_table)
+
+
+def _fixed(session: Session, since: str) -> str:
+    """An age as a moment. If a followed window moved on, a new entry could pass for one that dropped out."""
+    return moment_of("--since", since, session.zone).isoformat()
 
 
 def _place_timeline(
@@ -104,41 +104,27 @@ def _place_timeline(
 ) -> None:
     question = PLACE_TIMELINES[kind]
     if following:
-        # The window's start must not move on as it is followed.
-        start = session.query(question, name=name, since=since or _FOLLOWED_SINCE).since
-        read = partial(session.pages, question, 0, name=name, since=start and start.isoformat(), until=until)
+        read = partial(
+            session.pages,
+            question,
+            0,
+            name=name,
+            since=since or _fixed(session, _FOLLOWED_SINCE),
+            until=until,
+        )
         subject = read().subject
-        _print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
+        print_as_they_come(session, subject, follow(session, subject.cluster, read), routine)
         return
 
     def as_table(session: Session, place: PlaceTimeline) -> None:
         place_heading(session, place)
-        if entries := [each for each in place.items if routine or not each.routine]:
-            entries_table(session, place.subject, entries)
-        else:
-            say(f"Nothing is on record of it{' in this window' if since or until else ''}.")
+        entries_table(session, place.subject, place.items, routine=routine, windowed=bool(since or until))
 
     if limit is None and session.output == "table":
         limit = MOST_ITEMS
     session.show_page(
         session.pages(question, limit, name=name, since=since, until=until), PlaceEntry, as_table
     )
-
-
-def _print_as_they_come(
-    session: Session, subject: Reference, entries: Iterable[Entry], routine: bool
-) -> None:
-    """With -o json, one entry a line."""
-    for index, entry in enumerate(entries):
-        if session.output == "json":
-            print_json(entry, indent=-1)
-        elif session.output == "csv":
-            text = items_to_csv(type(entry), [entry])
-            click.echo(text.partition("\n")[2] if index else text, nl=False)
-        elif routine or not entry.routine:
-            at, what, detail = entry_row(session, subject, entry)
-            where = f"[{entry.object.cluster}] " * (entry.object.cluster != subject.cluster)
-            click.echo(printable(f"{at}  {what:18}  {where}{detail}".rstrip()))
 
 
 def _heading(session: Session, subject: Reference, workload: WorkloadDetail | None) -> None:
@@ -154,64 +140,6 @@ def _heading(session: Session, subject: Reference, workload: WorkloadDetail | No
         requests = format_amounts(workload.requests) or "nothing"
         say(f"{queues}, priority {workload.priority}, requests {requests}")
     say()
-
-
-def entries_table(session: Session, subject: Reference, entries: Iterable[Entry]) -> None:
-    rows = [(entry.object.cluster, *entry_row(session, subject, entry)) for entry in entries]
-    spans = any(cluster != subject.cluster for cluster, *_ in rows)
-    table(
-        (session.time_header(), "CLUSTER", "WHAT", "DETAIL"),
-        ((at, cluster if spans else None, what, detail) for cluster, at, what, detail in rows),
-    )
-
-
-def entry_row(session: Session, subject: Reference, entry: Entry) -> tuple[str, str, str]:
-    what = entry.type + (f" x{entry.count}" if entry.count else "")
-    detail = _story(entry)
-    remarks = []
-    if isinstance(entry, PlaceEntry):
-        if (entry.object.kind, entry.object.name) != (subject.kind, subject.name):
-            job = f" of {entry.workload.label}" if entry.workload else ""
-            kind = "" if entry.object.kind == "Workload" else f"{entry.object.kind} "
-            detail = f"{kind}{entry.object.label}{job}" + (f": {detail}" if detail else "")
-        if entry.lost and entry.lost.resource_seconds:
-            remarks.append(f"lost {format_lost(entry.lost)}")
-    elif not entry.is_of_the_job(subject):
-        others = " and others" if entry.count and entry.node_count else ""
-        detail = f"{entry.object.kind} {entry.object.name}{others}" + (f": {detail}" if detail else "")
-    if entry.node and (subject.kind != "Node" or entry.nodes):
-        remarks.append(f"on {abridged(entry.nodes or [entry.node], entry.node_count)}")
-    if entry.actor:
-        remarks.append(f"by {entry.actor}")
-    if entry.last_at and (seconds := (entry.last_at - entry.at).total_seconds()) >= 1:
-        remarks.append(f"over {format_duration(seconds)}")
-    if entry.not_before:
-        remarks.append(f"some time after {session.time(entry.not_before)}")
-    if entry.inferred:
-        remarks.append("inferred")
-    return session.time(entry.at), what, f"{detail} ({', '.join(remarks)})".strip() if remarks else detail
-
-
-def _story(entry: Entry) -> str:
-    if entry.preemptor and entry.type == "evicted":
-        return entry.reason
-    if preemptor := entry.preemptor:
-        kind = (preemptor.job or preemptor).kind
-        facts = [entry.preemption_reason or entry.reason]
-        if preemptor.cluster_queue:
-            facts.append(f"ClusterQueue {preemptor.cluster_queue}")
-        if preemptor.priority is not None:
-            facts.append(f"priority {preemptor.priority}")
-        if preemptor.deleted_at:
-            facts.append("since deleted")
-        if preemptor.resolution == "hidden":
-            facts.append("ask an administrator who")
-        who = f"{kind} {preemptor.label}" if preemptor.name else preemptor.label
-        return f"{'by' if entry.type == 'preempted' else 'preempted by'} {who}: {', '.join(facts)}"
-    tells_more = entry.type in ("event", "evicted", "pod-disrupted", "pod-failed", "finished", "deactivated")
-    if entry.reason and tells_more and not entry.victim:
-        return f"{entry.reason}: {entry.message}" if entry.message else entry.reason
-    return entry.message
 
 
 def _attempts_table(session: Session, attempts: list[AttemptOfJob]) -> None:

@@ -17,7 +17,7 @@ from history.contract.wire import Page
 @click.argument("name", required=False)
 @options.namespace
 @option("--search", metavar="TEXT", help="Only names that contain this.")
-@option("--state", type=click.Choice(get_args(WorkloadState)))
+@option("--state", type=click.Choice(get_args(WorkloadState), case_sensitive=False))
 @option("-l", "--selector", "label_selector", metavar="SELECTOR", help="On the labels of it or its owner.")
 @options.cluster_queue
 @options.node
@@ -32,7 +32,7 @@ from history.contract.wire import Page
 @asking()
 def ls(session: Session, limit: int | None, jobs: bool | None, **filters: Any) -> None:
     """List workloads, newest first. NAME is a Workload's or its job's."""
-    by_job = session.output not in ("json", "csv") if jobs is None else jobs
+    by_job = session.output == "table" if jobs is None else jobs
     page = session.pages(WORKLOADS, limit, jobs=by_job or None, **filters)
     session.show_page(page, WorkloadSummary, _workloads_table)
 
@@ -46,7 +46,7 @@ def _workloads_table(session: Session, page: Page[WorkloadSummary]) -> None:
         (*columns, session.time_header("CREATED"), "LINE", "STATE"),
         (
             (
-                None if session.cluster else each.cluster,
+                session.cluster_cell(each.cluster),
                 each.namespace,
                 each.owner.name if each.owner else each.name,
                 each.owner.kind if each.owner else each.kind,

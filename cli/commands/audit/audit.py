@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from cli import options
-from cli.commands.reports.report import zone_name
 from cli.options import inputs, keys
+from cli.output.exit_codes import FINDING
 from cli.output.files import spare, write_privately
 from cli.output.progress import progress_bar
-from cli.output.terminal import print_json, say
+from cli.output.terminal import print_csv, print_json, say
 from cli.wiring.session import Session, asking
 from history.contract.reports.audit import AUDIT, Audit, AuditQuery, Result
 from history.contract.tabular import items_to_csv
@@ -22,8 +22,6 @@ from history.times import EPOCH, NEVER
 if TYPE_CHECKING:
     from history.journal.signatures import SigningKey
 
-_BREACHED = 3
-
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
@@ -31,7 +29,7 @@ _BREACHED = 3
 @inputs.objectives
 @inputs.rates
 @keys.signing_key("Sign the document with this Ed25519 key, into FILE.sig.")
-@options.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.force
 @asking()
 def audit(session: Session, file: Path, key: "SigningKey | None", force: bool, **given: Any) -> None:
     """Write the audit to FILE: did each queue get what it was promised?
@@ -46,7 +44,7 @@ def audit(session: Session, file: Path, key: "SigningKey | None", force: bool, *
         raise UsageError(f"{file}: the audit is HTML or JSON. For a PDF, print the HTML from a browser.")
     for each in [] if to_stdout else [file, signature] if key else [file]:
         spare(each, force=force)
-    query = session.query(AUDIT, timezone=zone_name(session), **given)
+    query = session.query(AUDIT, timezone=session.zone_name, **given)
     _store_verdicts(session, query)
     answer = session.asker.ask(AUDIT, query)
     document = _document(
@@ -59,12 +57,12 @@ def audit(session: Session, file: Path, key: "SigningKey | None", force: bool, *
         if key:
             write_privately(signature, lambda output: output.write(key.sign(document)), force=force)
         _show(session, answer, file)
-    click.get_current_context().exit(_BREACHED if answer.conclusion == "breached" else 0)
+    click.get_current_context().exit(FINDING if answer.conclusion == "breached" else 0)
 
 
 def _store_verdicts(session: Session, query: AuditQuery) -> None:
     """It spares the next audit the work. Where it may not write, the audit judges them all the same."""
-    if not (database := getattr(session.asker, "database", None)):
+    if not (database := session.database):
         return
     from store.queries.effort import Effort, making
     from store.queries.verdicts.storing import store_all_verdicts
@@ -86,7 +84,7 @@ def _show(session: Session, answer: Audit, file: Path) -> None:
     if session.output == "json":
         print_json(answer)
     elif session.output == "csv":
-        click.echo(items_to_csv(Result, answer.results).encode(), nl=False)
+        print_csv(items_to_csv(Result, answer.results))
     else:
         say(f"{answer.conclusion.capitalize()}. {answer.summary}", bold=True)
         for number, finding in enumerate(answer.findings, 1):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.output_file
+@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @options.cluster("By default, every cluster.", default=None)
 @keys.signing_key("Sign it with this Ed25519 private key.")
 @storage_options

@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 import click
 
 from cli import options
+from cli.options import moment_of
 from cli.output.files import write_privately
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, table
 from cli.wiring.extras import extra
-from cli.wiring.session import moment_of
 from cli.wiring.storage import Storage, storage_options
 from history.contract.question import WindowQuery
 from history.errors import HistoryError, UsageError
@@ -36,7 +36,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {".gz": gzip.open, ".x
     default="journal",
     show_default=True,
 )
-@options.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.force
 # KUEUE_HISTORY_NAMESPACE is set for the watcher or for questions, and must not thin out a backup.
 @click.option(
     "-n",
@@ -83,8 +83,10 @@ def export(
     if namespace == "":
         raise UsageError("--namespace: it is empty")
     window = WindowQuery(
-        since=None if since is None else moment_of("--since", since, timezone),
-        until=None if until is None else moment_of("--until", until, timezone, end_of_day=True),
+        since=None if since is None else moment_of("--since", since, options.time_zone(timezone)),
+        until=None
+        if until is None
+        else moment_of("--until", until, options.time_zone(timezone), end_of_day=True),
     )
     with storage.open() as database:
         with database.reading() as connection:

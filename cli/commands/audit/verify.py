@@ -1,7 +1,6 @@
 """`verify`: has the record been altered?"""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -10,22 +9,21 @@ import click
 from msgspec.structs import replace
 
 from cli import options
-from cli.options import keys, option
+from cli.options import EXISTING_FILE, keys, option
+from cli.output.exit_codes import FINDING
 from cli.output.progress import progress_bar
-from cli.output.terminal import print_json, say
+from cli.output.terminal import print_csv, print_json, say
 from cli.wiring.storage import Storage, storage_options
 from history.contract.record.verification import (
-    CheckpointSummary,
     ClusterVerification,
-    PruningSummary,
     Tampering,
     Verification,
 )
 from history.contract.tabular import items_to_csv
 from history.errors import HistoryError, NotFoundError, UsageError
-from history.journal.chain import ChainCheck, Head, TamperingError
+from history.journal.chain import ChainCheck, Head
 from history.journal.checkpoints import Anchor, SignatureError, read_checkpoints
-from history.journal.exports import Export
+from history.journal.verification import in_utc, name_checkpoints, verification_of, verify_export
 from ingest.files.decoding import decoded_lines
 
 if TYPE_CHECKING:
@@ -38,7 +36,7 @@ if TYPE_CHECKING:
     "--checkpoint",
     "checkpoint_files",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="The chain must pass through the checkpoints in this file.",
 )
 @keys.public_keys
@@ -70,7 +68,9 @@ def verify(
         ]
     else:
         if export_file:
-            results = [_verify_export(export_file, anchors, must_be_anchored=bool(checkpoint_files))]
+            results = [
+                verify_export(decoded_lines(export_file), anchors, must_be_anchored=bool(checkpoint_files))
+            ]
         else:
             results = _verify_database(storage, cluster, anchors, projections=not journal_only)
         results = [
@@ -80,10 +80,10 @@ def verify(
     if output == "json":
         print_json(verification)
     elif output == "csv":
-        click.echo(items_to_csv(ClusterVerification, results).encode(), nl=False)
+        print_csv(items_to_csv(ClusterVerification, results))
     else:
         _show(verification)
-    click.get_current_context().exit(0 if verification.intact else TamperingError.exit_code)
+    click.get_current_context().exit(0 if verification.intact else FINDING)
 
 
 def _read_checkpoints(path: Path, public_keys: "Sequence[PublicKey]") -> list[Anchor]:
@@ -92,37 +92,6 @@ def _read_checkpoints(path: Path, public_keys: "Sequence[PublicKey]") -> list[An
             return read_checkpoints(b"\n".join(decoded_lines(file)).decode(), public_keys)
     except (OSError, ValueError, RecursionError) as error:
         raise HistoryError(f"{path} is not what `kueue-history checkpoint` writes: {error}") from None
-
-
-def _verify_export(file: BinaryIO, anchors: list[Anchor], *, must_be_anchored: bool) -> ClusterVerification:
-    export = Export(decoded_lines(file), anchors)
-    cluster = export.header.cluster
-    if must_be_anchored and not export.anchors:
-        raise HistoryError(f"the export is of cluster {cluster!r}, and no checkpoint is")
-
-    def check() -> ChainCheck:
-        for _ in export.observations():
-            pass
-        return export.check
-
-    outcome = _outcome(cluster, check, export.anchors, projections=False)
-    if outcome.finding:
-        return outcome
-    if not outcome.seq:
-        raise HistoryError("the export holds no entry, so there is nothing to verify")
-    if must_be_anchored and not outcome.anchored_seq:
-        beyond = outcome.checkpoints_beyond_end
-        raise HistoryError(
-            f"no checkpoint vouches for this export, which ends at entry {outcome.seq:,}. "
-            + (f"Beyond its end: {_listed(beyond)}. " if beyond else "")
-            + "Give one that was taken before the export, or export again."
-        )
-    return replace(
-        outcome,
-        exported_at=export.header.exported_at,
-        namespace=export.header.namespace,
-        withheld=export.withheld,
-    )
 
 
 def _verify_database(
@@ -149,34 +118,11 @@ def _verify_database(
             heads = [each.head for each in own]
             with progress_bar(f"Verifying {name}", lengths[name] * (2 if projections else 1)) as advance:
                 check = partial(verify_one, name, heads, advance)
-                outcome = _outcome(name, check, own, projections=projections)
+                outcome = verification_of(name, check, own, projections=projections)
             outcomes.append(outcome)
         if not any(each.seq or each.finding for each in outcomes):
             raise storage.nothing_recorded(database, cluster, "verify")
     return outcomes
-
-
-def _outcome(
-    cluster: str, run: Callable[[], ChainCheck], anchors: list[Anchor], *, projections: bool
-) -> ClusterVerification:
-    try:
-        check = run()
-    except TamperingError as error:
-        return ClusterVerification(cluster=cluster, finding=Tampering(error.kind, error.seq, str(error)))
-    given = [CheckpointSummary(each.taken_at.astimezone(UTC), each.head.seq) for each in anchors]
-    checked = [each for each in given if each.seq <= check.head.seq]
-    return ClusterVerification(
-        cluster=cluster,
-        entries=check.held,
-        seq=check.head.seq,
-        link=check.head.link.hex(),
-        checkpoints=len(checked),
-        checkpoints_checked=checked,
-        anchored_seq=max((each.seq for each in checked), default=0),
-        checkpoints_beyond_end=[each for each in given if each.seq > check.head.seq],
-        projections_checked=projections,
-        prunings=[PruningSummary(at, each.before, each.entries) for at, each in check.prunings],
-    )
 
 
 def _show(verification: Verification) -> None:
@@ -219,31 +165,21 @@ def _anchoring(result: ClusterVerification) -> list[str]:
     checked, beyond = result.checkpoints_checked, result.checkpoints_beyond_end
     lines = [
         f"It passes through {len(checked)} of the {len(checked + beyond)} checkpoints given: "
-        f"{_listed(checked)}."
+        f"{name_checkpoints(checked)}."
         if beyond
-        else f"It passes through every checkpoint given ({len(checked)}): {_listed(checked)}."
+        else f"It passes through every checkpoint given ({len(checked)}): {name_checkpoints(checked)}."
     ]
     if result.signatures_checked:
         lines.append("Each was signed with the key given.")
     if result.anchored_seq < result.seq:
         lines.append(f"No checkpoint vouches for the entries after {result.anchored_seq:,}.")
     if beyond:
-        lines.append(f"Beyond its end, and so not checked: {_listed(beyond)}.")
+        lines.append(f"Beyond its end, and so not checked: {name_checkpoints(beyond)}.")
         lines.append(
-            f"It says that it was made at {_time(result.exported_at)}. If it was made after a checkpoint "
+            f"It says that it was made at {in_utc(result.exported_at)}. If it was made after a checkpoint "
             "beyond its end, it was cut short."
             if result.exported_at
             else "It does not say when it was made. If that was after a checkpoint beyond its end, "
             "it was cut short."
         )
     return lines
-
-
-def _listed(checkpoints: list[CheckpointSummary]) -> str:
-    """Daily ones are too many to name."""
-    names = [f"{_time(each.taken_at)} at entry {each.seq:,}" for each in checkpoints]
-    return ", ".join(names if len(names) <= 3 else [names[0], f"{len(names) - 2} more", names[-1]])
-
-
-def _time(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,6 +1,5 @@
 """`what-if`."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +8,9 @@ from urllib.parse import quote_plus
 import click
 
 from cli import options
-from cli.commands.reports.report import figures_table
-from cli.options import option
+from cli.options import inputs, option
 from cli.output.progress import progress_bar
-from cli.output.terminal import note, say
-from cli.wiring.remote import Remote
+from cli.output.terminal import figures_table, note, say
 from cli.wiring.session import Session, asking
 from history.contract.decisions.what_if import WHAT_IF, WhatIf, what_if_to_csv
 from history.errors import UsageError
@@ -24,7 +21,7 @@ from store.queries.effort import Effort, making
 
 _FORMATS = ("table", "json", "csv", "html")
 _SUFFIXES = (".yaml", ".yml", ".json")
-# Of a request's line, which is all that a question has.
+# A question goes to a server in its URL, whose length is limited.
 _MOST_TO_SEND = 60_000
 # With more, the queues that a proposal leaves alone would bury those that it changes.
 _FEW_QUEUES = 8
@@ -42,11 +39,19 @@ _FEW_QUEUES = 8
     help="ClusterQueue, Cohort and ResourceFlavor manifests: a file, a folder or -.",
 )
 @option("--set", "edits", metavar="EDIT", multiple=True, help=f"{FORMS}, such as vision:h100:gpu=+8.")
-@asking(output=option("-o", "--output", type=click.Choice(_FORMATS), default="table", show_default=True))
+@asking(
+    output=option(
+        "-o",
+        "--output",
+        type=click.Choice(_FORMATS, case_sensitive=False),
+        default="table",
+        show_default=True,
+    )
+)
 def what_if(session: Session, files: tuple[Path, ...], edits: tuple[str, ...], **window: str | None) -> None:
     """Replay a window's arrivals as things were, and under other quotas or policies."""
     manifests = write_manifests(each for file in files for each in _manifests_in(file)) if files else None
-    if manifests and isinstance(session.asker, Remote) and len(quote_plus(manifests)) > _MOST_TO_SEND:
+    if manifests and session.database is None and len(quote_plus(manifests)) > _MOST_TO_SEND:
         raise UsageError("--apply: that is too much to send to a server; give only the manifests that change")
     with _showing_progress():
         answer = session.ask(WHAT_IF, apply=manifests, set="\n".join(edits) if edits else None, **window)
@@ -76,10 +81,7 @@ def _manifests_in(path: Path) -> list[Manifest]:
 
 
 def _read(path: Path) -> list[Manifest]:
-    with click.open_file(path, "rb") as file:
-        data = file.read(4 * LONGEST + 8)
-    # All that counts in a manifest is ASCII.
-    content = data.decode(json.detect_encoding(data), "replace")
+    content = inputs.read_text(path, LONGEST)
     return read_manifests(content, "standard input" if str(path) == "-" else click.format_filename(path))
 
 

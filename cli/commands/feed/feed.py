@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cli import options
 from cli.options import option, together
-from cli.output.terminal import note, print_json, printable
+from cli.output.terminal import note, print_csv, print_json, printable
 from cli.wiring.session import Session, asking
 from history.contract.question import MOST_ITEMS
 from history.contract.record.feed import FEED, CloudEvent, CloudEvents, FeedQuery
@@ -48,7 +48,7 @@ def feed(session: Session, limit: int, following: bool, routine: bool | None, **
         print_json(_as_one_page(session, limit, routine=routine, **filters))
         return
     if session.output == "csv":
-        click.echo(items_to_csv(CloudEvent, []).encode(), nl=False)
+        print_csv(items_to_csv(CloudEvent, []))
     printed = 0
     for page in _pages(session, session.query(FEED, routine=routine, **filters), limit, following):
         printed += len(page.items)
@@ -86,7 +86,7 @@ def _pages(session: Session, query: FeedQuery, limit: int, following: bool) -> I
 
 def _print(session: Session, events: list[CloudEvent]) -> None:
     if session.output == "csv":
-        click.echo(items_to_csv(CloudEvent, events).partition("\n")[2].encode(), nl=False)
+        print_csv(items_to_csv(CloudEvent, events), header=False)
         return
     for event in events:
         if session.output == "json":

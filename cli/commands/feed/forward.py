@@ -24,6 +24,7 @@ from cli.wiring.session import Session
 from cli.wiring.storage import Storage, storage_options
 from history.contract.record.feed import FEED, FeedQuery
 from history.errors import HistoryError, NotFoundError, UsageError
+from history.feed.filters import Filter
 from store.postgres.database import Database
 from store.queries.catalog import History
 from store.queries.feed.forwarders import turn_of
@@ -146,7 +147,10 @@ def forward(
             _forget(database, name)
             return
         history = History(database)
-        query = Session(history, cluster, time_zone(timezone), "json").query(FEED, limit=500, **filters)
+        with options.naming_options():
+            query = Session(history, cluster, time_zone(timezone), "json").query(FEED, limit=500, **filters)
+            # A typo must be refused before a cursor is kept, whose lag would raise an alert.
+            Filter(query)
         forwarder = Forwarder(
             history, name, query, destination.receiver(database, query), timeout, once, skip
         )

@@ -48,7 +48,7 @@ def rebuild(cluster: str | None, no_judge: bool, storage: Storage) -> None:
         with database.reading() as connection:
             skipped = {name: each.skipped for name, each in standings(connection).items() if name in chosen}
         if not no_judge:
-            judge_the_new(database)
+            judge_the_new(database, cluster)
     for name in chosen:
         say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
     if not chosen:

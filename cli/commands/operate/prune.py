@@ -7,11 +7,10 @@ from datetime import datetime
 import click
 
 from cli import options
-from cli.options import option
+from cli.options import moment_of, option
+from cli.options.ages import refuse_months
 from cli.output.progress import progress_bar
-from cli.output.terminal import note, print_json, say
-from cli.wiring.retention import refuse_months
-from cli.wiring.session import moment_of
+from cli.output.terminal import note, print_csv, print_json, say
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import to_csv
 from store.journal.entries import heads
@@ -53,12 +52,12 @@ def prune(
     storage: Storage,
 ) -> None:
     """Remove the history of objects that were over by a moment, and record that it was removed."""
-    moment = moment_of("--before", before, timezone)
+    moment = moment_of("--before", before, options.time_zone(timezone))
     rows = []
     with storage.open() as database:
         with database.reading() as connection:
             names = heads(connection, None if all_clusters else cluster)
-        if not (dry_run or yes) and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():
+        if not (dry_run or yes) and sys.stdin.isatty() and sys.stderr.isatty():
             _ask_first(database, names, moment)
         for name in names:
             with progress_bar(f"Pruning {name}", None) as advance:
@@ -69,7 +68,7 @@ def prune(
     if output == "json":
         print_json({"clusters": [dict(zip(_PRUNE_FIELDS, row, strict=True)) for row in rows]})
     elif output == "csv":
-        click.echo(to_csv(_PRUNE_FIELDS, rows).encode(), nl=False)
+        print_csv(to_csv(_PRUNE_FIELDS, rows))
 
 
 def _ask_first(database: Database, clusters: Iterable[str], moment: datetime) -> None:

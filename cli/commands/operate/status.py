@@ -3,7 +3,7 @@
 import click
 
 from cli.output.terminal import note, say, table
-from cli.wiring.session import Session, asking
+from cli.wiring.session import NOTHING_YET, Session, asking
 from history.contract.caveats import behind, set_aside
 from history.contract.record.status import STATUS, ClusterStatus, KindStatus, Status
 from history.contract.tabular import to_csv
@@ -21,7 +21,7 @@ def status(session: Session) -> None:
 
 def _as_table(session: Session, status: Status) -> None:
     if not status.clusters:
-        note("Nothing is recorded yet: start `kueue-history run`, or `kueue-history import` a file.")
+        note(NOTHING_YET)
     for cluster in status.clusters:
         extent = (
             f", {session.time(cluster.first_at)} to {session.time(cluster.last_at)}"
@@ -54,7 +54,7 @@ def _row(session: Session, kind: KindStatus) -> tuple[object, ...]:
 
 
 def _namespaces_table(cluster: ClusterStatus) -> None:
-    """Those that are in trouble."""
+    """The namespaces that cannot be watched."""
     kinds: dict[tuple[str, str], list[str]] = {}
     for kind in cluster.kinds:
         for each in kind.namespaces:

@@ -4,10 +4,13 @@ from typing import Any
 
 import click
 
-from cli.commands.reports.report import GroupColumns, ask_report, figures_table, say_window
+from cli.commands.reports.asking import (
+    ask_report,
+)
+from cli.commands.reports.tables import NO_USE, GroupColumns, say_window
 from cli.commands.reports.usage import usage_options
 from cli.options import inputs
-from cli.output.terminal import note, say
+from cli.output.terminal import figures_table, note, say
 from cli.wiring.session import Session, asking
 from history.contract.reports.cost import COST, Cost
 from history.contract.reports.report import report_to_csv
@@ -36,7 +39,7 @@ def cost(session: Session, **given: Any) -> None:
 
 def _cost_table(session: Session, answer: Cost) -> None:
     if not (rows := answer.items):
-        note("No use of quota that matches is on record in this window.")
+        note(NO_USE)
         return
     groups = GroupColumns(session, answer, "resourceSeconds")
     resources = {row["resource"] for row in rows}

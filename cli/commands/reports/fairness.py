@@ -6,18 +6,16 @@ from typing import Any
 import click
 
 from cli import options
-from cli.commands.reports.report import (
-    GroupColumns,
+from cli.commands.reports.asking import (
     ask_report,
     cohort_option,
-    figures_table,
     flavor_option,
     report_options,
     resource_option,
-    say_window,
 )
 from cli.commands.reports.starvation import episodes_table, no_starvation
-from cli.output.terminal import note, say, table
+from cli.commands.reports.tables import GroupColumns, say_window
+from cli.output.terminal import figures_table, note, say, table
 from cli.wiring.session import Session, asking
 from history.contract.reports.fairness import FAIRNESS, Fairness, FairnessQuery, QuotaChange
 from history.contract.reports.report import Row, report_to_csv
@@ -106,7 +104,7 @@ def _changes_table(session: Session, changes: list[QuotaChange]) -> None:
         ("CLUSTER", session.time_header(), "CLUSTER QUEUE", "FLAVOR", "RESOURCE", "FROM", "TO"),
         (
             (
-                None if session.cluster else each.cluster,
+                session.cluster_cell(each.cluster),
                 session.time(each.at),
                 each.cluster_queue,
                 each.flavor,

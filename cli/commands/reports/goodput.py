@@ -5,9 +5,12 @@ from typing import Any
 
 import click
 
-from cli.commands.reports.report import GroupColumns, ask_report, figures_table, say_window
+from cli.commands.reports.asking import (
+    ask_report,
+)
+from cli.commands.reports.tables import NO_USE, GroupColumns, say_window
 from cli.commands.reports.usage import usage_options
-from cli.output.terminal import note, say
+from cli.output.terminal import figures_table, note, say
 from cli.wiring.session import Session, asking
 from history.contract.reports.goodput import GOODPUT, Goodput, goodput_to_csv
 from history.contract.reports.report import Row
@@ -24,7 +27,7 @@ def goodput(session: Session, **given: Any) -> None:
 
 def _goodput_tables(session: Session, answer: Goodput) -> None:
     if not answer.items:
-        note("No use of quota that matches is on record in this window.")
+        note(NO_USE)
         return
     say_window(session, "Goodput", answer)
     groups = GroupColumns(session, answer, "resourceSeconds")
@@ -43,12 +46,12 @@ def _table(groups: GroupColumns, rows: list[Row], resource: str, unit: str) -> N
         names.append(groups.total)
         lines.append(sum(lines, Counter()))
     shares = [
-        (name, [format_share(line[name] / line[""] if line[""] else None) for line in lines])
+        (name, [format_share(line[name] / line["HELD"] if line["HELD"] else None) for line in lines])
         for name in ("COMPLETED", "INTERRUPTED", "FAILED", "DELETED", "IDLE", "OPEN")
         if any(line[name] for line in lines)
     ]
     figures_table(
-        groups.headers, names, [(unit, format_hours(resource, [each[""] for each in lines])), *shares]
+        groups.headers, names, [(unit, format_hours(resource, [each["HELD"] for each in lines])), *shares]
     )
     lost = sum((Counter(row["lostByCause"]) for row in rows), Counter[str]()).most_common()
     if lost:
@@ -58,10 +61,9 @@ def _table(groups: GroupColumns, rows: list[Row], resource: str, unit: str) -> N
 
 
 def _parts(row: Row) -> Counter[str]:
-    """The whole is under the empty name."""
     names = ("completed", "interrupted", "failed", "idle", "open")
     parts = {name.upper(): row[f"{name}ResourceSeconds"] or 0 for name in names}
     deleted = row["withdrawnResourceSeconds"]
     return Counter(
-        parts | {"": row["resourceSeconds"], "FAILED": parts["FAILED"] - deleted, "DELETED": deleted}
+        parts | {"HELD": row["resourceSeconds"], "FAILED": parts["FAILED"] - deleted, "DELETED": deleted}
     )

@@ -1,15 +1,19 @@
 """`report preemptions`."""
 
-import re
 from functools import partial
 from typing import Any
 
 import click
 
 from cli import options
-from cli.commands.reports.report import ask_report, figures_table, report_options, say_window, step_name
+from cli.commands.reports.asking import (
+    ask_report,
+    report_options,
+)
+from cli.commands.reports.tables import column_header, say_window, step_name
 from cli.options import option
-from cli.output.terminal import note, say, table
+from cli.output.exit_codes import FINDING
+from cli.output.terminal import figures_table, note, say, table
 from cli.wiring.session import Session, asking
 from history.contract.reports.preemptions import (
     LOST,
@@ -18,11 +22,9 @@ from history.contract.reports.preemptions import (
     PreemptionReportQuery,
     preemptions_to_csv,
 )
-from history.contract.wire import Reference
 from history.kubernetes.quantities import Amounts, is_bytes
 from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 
-_FINDING = 3
 _LISTED = 10
 _COUNTS = ("preemptions", "victims", "consistent", "undetermined", "violations")
 _HEADERS = {
@@ -50,7 +52,7 @@ def preemptions(session: Session, fail_on_violation: bool, **given: Any) -> None
     if fail_on_violation and (suffered or (made and made.totals.violations)):
         count = f"{suffered} suffered by {queue}, {made.totals.violations} made by it" if made else suffered
         note(f"Violations: {count}.")
-        click.get_current_context().exit(_FINDING)
+        click.get_current_context().exit(FINDING)
 
 
 def _show_sides(session: Session, report: PreemptionReport, queue: str | None) -> None:
@@ -72,7 +74,7 @@ def _show_sides(session: Session, report: PreemptionReport, queue: str | None) -
 
 
 def _show(session: Session, report: PreemptionReport) -> None:
-    headers = [_HEADERS.get(name) or re.sub("(?=[A-Z])", " ", name).upper() for name in report.group_by]
+    headers = [_HEADERS.get(name) or column_header(name) for name in report.group_by]
     rows, totals = report.items, report.totals
     names = [
         [step_name(session, report, row), *(row[name] or "?" for name in report.group_by)] for row in rows
@@ -101,10 +103,6 @@ def _heading(title: str, total: int) -> None:
     say(f"{title} ({_LISTED} of {total})" if total > _LISTED else title, bold=True)
 
 
-def _cluster(session: Session, reference: Reference) -> str | None:
-    return None if session.cluster else reference.cluster
-
-
 def _show_repeats(session: Session, report: PreemptionReport) -> None:
     if report.repeat_victims:
         _heading("Preempted more than once", report.totals.repeat_victims)
@@ -113,7 +111,7 @@ def _show_repeats(session: Session, report: PreemptionReport) -> None:
         figures_table(
             ("CLUSTER", "VICTIM", session.time_header("LAST")),
             [
-                (_cluster(session, each.victim), each.victim.label, session.time(each.last_at))
+                (session.cluster_cell(each.victim.cluster), each.victim.label, session.time(each.last_at))
                 for each in victims
             ],
             [times, *_hours([each.lost_resource_seconds for each in victims])],
@@ -122,7 +120,7 @@ def _show_repeats(session: Session, report: PreemptionReport) -> None:
         _heading("Preempting one another", report.totals.loops)
         loops = (
             (
-                _cluster(session, each.workloads[0]),
+                session.cluster_cell(each.workloads[0].cluster),
                 each.preemptions,
                 session.time(each.last_at),
                 ", ".join(one.label for one in each.workloads),

@@ -5,9 +5,13 @@ from typing import Any
 import click
 
 from cli import options
-from cli.commands.ask.evictions import abridged
-from cli.commands.reports.report import cohort_option, flavor_option, resource_option, say_window
-from cli.output.terminal import say, table
+from cli.commands.reports.asking import (
+    cohort_option,
+    flavor_option,
+    resource_option,
+)
+from cli.commands.reports.tables import say_window
+from cli.output.terminal import abridged, say, table
 from cli.wiring.session import Session, asking
 from history.contract.reports.report import Report
 from history.contract.reports.starvation import STARVATION, Episode, Starvation, starvation_to_csv
@@ -47,7 +51,7 @@ def episodes_table(session: Session, episodes: list[Episode]) -> None:
         ("CLUSTER", session.time_header("FROM"), *columns),
         (
             (
-                None if session.cluster else each.cluster,
+                session.cluster_cell(each.cluster),
                 session.time(each.start),
                 format_duration(each.seconds) + ("+" if each.ongoing else ""),
                 each.cluster_queue,

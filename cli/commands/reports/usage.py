@@ -6,16 +6,14 @@ from typing import Any
 import click
 
 from cli import options
-from cli.commands.reports.report import (
-    GroupColumns,
+from cli.commands.reports.asking import (
     ask_report,
-    figures_table,
     flavor_option,
     report_options,
     resource_option,
-    say_window,
 )
-from cli.output.terminal import note, say
+from cli.commands.reports.tables import NO_USE, GroupColumns, say_window
+from cli.output.terminal import figures_table, note, say
 from cli.wiring.session import Session, asking
 from history.contract.reports.report import Report, Row, report_to_csv
 from history.contract.reports.usage import USAGE, UsageQuery
@@ -36,7 +34,7 @@ def usage(session: Session, **given: Any) -> None:
 
 def _usage_table(session: Session, answer: Report) -> None:
     if not answer.items:
-        note("No use of quota that matches is on record in this window.")
+        note(NO_USE)
         return
     groups = GroupColumns(session, answer, "resourceSeconds")
     lines: dict[tuple[Any, ...], dict[str, Row]] = defaultdict(dict)

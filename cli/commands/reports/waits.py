@@ -5,16 +5,14 @@ from typing import Any
 import click
 
 from cli import options
-from cli.commands.reports.report import (
-    GroupColumns,
+from cli.commands.reports.asking import (
     ask_report,
-    figures_table,
     flavor_option,
     report_options,
-    say_window,
 )
+from cli.commands.reports.tables import GroupColumns, say_window
 from cli.options import option
-from cli.output.terminal import note, say
+from cli.output.terminal import figures_table, note, say
 from cli.wiring.session import Session, asking
 from history.contract.reports.report import Report, Row, report_to_csv
 from history.contract.reports.waits import WAITS, WaitsQuery

@@ -4,7 +4,6 @@ import shlex
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from cli.commands.start.serving import DEFAULT_ADDRESS, Listening, Watching
 from cli.options import option
 from cli.wiring.logs import Logs
 from cli.wiring.running import run_until_stopped
-from cli.wiring.storage import Storage
+from cli.wiring.storage import Storage, program_name
 from history.kubernetes.rules import Rules
 from ingest.files import import_file
 from store.queries.verdicts.storing import store_all_verdicts
@@ -77,7 +76,7 @@ def demo(listen: str | None, auth: str | None) -> None:
         listening = Listening(auth=auth, rates=(_SAMPLES / "rates.csv").read_text())
         task = listening.task(listener, service, Watching())
         click.echo(
-            _WELCOME.format(url=server.url_of(listener), folder=shlex.quote(folder), program=_program())
+            _WELCOME.format(url=server.url_of(listener), folder=shlex.quote(folder), program=program_name())
         )
         run_until_stopped(service.stopping, task)
 
@@ -89,8 +88,3 @@ def _bind(address: str | None, auth: str | None) -> socket.socket:
         if address:
             raise
         return server.listen("127.0.0.1:0")
-
-
-def _program() -> str:
-    """How to call this command from another terminal. Under `make demo` it is not on the PATH."""
-    return "kueue-history" if shutil.which("kueue-history") else shlex.quote(sys.argv[0])

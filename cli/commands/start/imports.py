@@ -14,8 +14,9 @@ import msgspec
 from cli import options
 from cli.commands.operate.judge import judge_the_new, no_judge_option
 from cli.options.rules import rules_options
+from cli.output.exit_codes import INTERRUPTED
 from cli.output.progress import progress_bar
-from cli.output.terminal import note, say
+from cli.output.terminal import note, print_csv, say
 from cli.wiring.pipes import Pipe
 from cli.wiring.storage import Storage, storage_options
 from history.contract.tabular import to_csv
@@ -27,7 +28,6 @@ from store.postgres.database import Database
 
 _STANDARD_INPUT = "-"
 _MOST_LISTED = 100
-_INTERRUPTED = 130
 _COUNTS = ("new", "known", "skipped", "damaged")
 
 
@@ -78,7 +78,7 @@ def import_files(
             try:
                 _import(database, cluster, rules, name, outcome)
             except KeyboardInterrupt:
-                status = _fail(outcome, "interrupted. Import it again to add the rest.", _INTERRUPTED)
+                status = _fail(outcome, "interrupted. Import it again to add the rest.", INTERRUPTED)
                 break
             except HistoryError as error:
                 status = max(status, _fail(outcome, str(error), error.exit_code))
@@ -163,11 +163,12 @@ def _show(outcomes: list[_Outcome], output: str) -> None:
     redated, set_aside = sum(each.redated for each in outcomes), sum(each.set_aside for each in outcomes)
     if output == "json":
         rest = {"redated": redated, "setAside": set_aside, "files": msgspec.to_builtins(outcomes)}
+        # Not print_json, which refuses the name of a file that is not UTF-8.
         click.echo(json.dumps(totals | rest, indent=2))
     elif output == "csv":
         columns = ("file", *_COUNTS, "error")
         rows = ([getattr(outcome, column) for column in columns] for outcome in outcomes)
-        click.echo(to_csv(columns, rows).encode(errors="backslashreplace"), nl=False)
+        print_csv(to_csv(columns, rows))
     else:
         if len(outcomes) > 1:
             for outcome in outcomes:

@@ -17,12 +17,11 @@ from api.service import Service
 from api.tls import Certificate
 from cli import options
 from cli.commands.operate.judge import no_judge_option
-from cli.options import Decorator, gathered, inputs, option, together
+from cli.options import EXISTING_FILE, Decorator, gathered, inputs, option, together
+from cli.options.ages import retention_option
 from cli.options.rules import rules_options
-from cli.wiring.judging import keep_judging
+from cli.wiring.chores import Chores
 from cli.wiring.logs import Logs, log_options
-from cli.wiring.publishing import keep_feed
-from cli.wiring.retention import keep_house, retention_option
 from cli.wiring.running import Task, run_until_stopped
 from cli.wiring.storage import Storage, storage_options
 from history.addresses import is_loopback
@@ -32,7 +31,6 @@ from store.postgres.database import Database
 
 DEFAULT_ADDRESS = "127.0.0.1:8080"
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _log = structlog.get_logger()
 
 
@@ -114,8 +112,8 @@ def _listening_options(default: str | None, help_text: str, *further: Decorator)
             help="With kubernetes, callers need a token, and the cluster's RBAC says what they see. With "
             "none, everyone sees everything. By default there is none, and only loopback is served.",
         ),
-        option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
-        option("--tls-key", type=_FILE, help="The certificate's private key."),
+        option("--tls-cert", type=EXISTING_FILE, help="Serve HTTPS with this PEM certificate chain."),
+        option("--tls-key", type=EXISTING_FILE, help="The certificate's private key."),
         *further,
     )
 
@@ -194,14 +192,14 @@ def _watch(
 
     watcher = Watcher(database, watching.cluster, rules, watching.kubeconfig, watching.context)
     service = Service(database, watcher=watcher)
-    housekeeping = partial(
-        keep_house, database, watching.cluster, watching.retention, lambda: watcher.stats.leader
-    )
-    tasks: list[Task] = [watcher.run, housekeeping]
+    chores = Chores(database, watching.cluster, lambda: watcher.stats.leader)
+    tasks: list[Task] = [watcher.run, chores.seal]
+    if watching.retention:
+        tasks.append(partial(chores.prune, watching.retention))
     if watching.feed:
-        tasks.append(partial(keep_feed, database, watching.cluster, lambda: watcher.stats.leader))
+        tasks.append(chores.keep_feed)
     if not watching.no_judge:
-        tasks.append(partial(keep_judging, database.url, watching.cluster, lambda: watcher.stats.leader))
+        tasks.append(chores.judge)
     if listener:
         tasks.append(listening.task(listener, service, watching, answers=answers))
     run_until_stopped(service.stopping, *tasks)

@@ -59,7 +59,7 @@ postgres:
   existingSecret: ""
   storage: 20Gi
   storageClassName: ""
-  # Let only the watcher and the API connect.
+  # Let only this release's Pods connect.
   networkPolicy: true
   settings:
     shared_buffers: 256MB
@@ -136,7 +136,7 @@ forwarder:
   affinity: {}
   priorityClassName: ""
 
-# For the watcher, the API and forwarders alike: to mount the database's CA certificate, for example.
+# For every Pod but Postgres: to mount the database's CA certificate, for example.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

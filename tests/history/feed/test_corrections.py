@@ -1,35 +1,14 @@
-"""What is sent when a timeline changes, and to whom."""
+"""What is sent when a timeline changes."""
 
-import re
-
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from msgspec.structs import replace
 
-from history.contract.record.feed import CloudEvent, FeedQuery, Step
-from history.contract.wire import Reference
-from history.errors import UsageError
+from history.contract.record.feed import FeedQuery
 from history.feed.corrections import notices_for, standing
 from history.feed.filters import Filter
-from history.feed.sentences import is_news_to_a_person, sentence
-from history.feed.slack import slack_message
 from tests.support.builders import moment
-
-JOB = Reference(
-    cluster="c", uid="u", kind="Workload", namespace="research", name="train", resolution="resolved"
-)
-
-
-def step(type_, at, **fields):
-    plain = {"reason": "", "message": "", "labels": {}, "cluster_queue": "main", "local_queue": "main"}
-    whose = {"cluster": "c", "namespace": "research", "job": "train", "subject": JOB, "object": JOB}
-    return Step(type=type_, at=moment(at), inferred=False, link="/workloads/u", **whose, **plain | fields)
-
-
-def event(data, **fields):
-    names = dict.fromkeys(("specversion", "id", "source", "type", "datacontenttype", "cursor"), "")
-    return CloudEvent(subject="u", time=data.at, data=data, **names | fields)
+from tests.support.steps import step
 
 
 def after(before, now, **options):
@@ -82,36 +61,3 @@ def test_whatever_a_timeline_becomes_a_reader_ends_up_with_it_and_no_id_comes_tw
         assert not notices_for(sent, steps, b"")
         assert in_filter(standing(filter(wanted.passes, sent))) == in_filter(standing(sent))
     assert len({each.id for each in sent}) == len(sent)
-
-
-def test_a_type_is_known_however_it_is_written_and_a_typo_is_refused():
-    [evicted] = notices_for([], [step("evicted", 0)], b"")
-    assert Filter(FeedQuery(type="finished, io.kueue-history.Evicted")).passes(evicted)
-    assert not Filter(FeedQuery(type="retracted")).passes(evicted)
-    with pytest.raises(UsageError, match="'evictd' is not one of"):
-        Filter(FeedQuery(type="evictd"))
-
-
-def test_in_slack_users_text_can_neither_mention_nor_link():
-    text = (
-        "<!channel> <@U1> @here #general <https://evil.example|here> [x](y) evil.example & \u202e" + "<" * 900
-    )
-    message = slack_message(event(step("pod-failed", 0, message=text)), "https://history.example")
-    said, link = message["blocks"]
-    assert said["text"] == {"type": "plain_text", "text": message["text"], "emoji": False}
-    assert not re.search(r"[<>\u202e]|[@#]\w|://|evil\.e|\]\(|& ", message["text"])
-    assert "@here #general" in message["text"].replace("\u200b", "")
-    assert len(message["text"]) <= 3000
-    assert link["elements"][0]["text"] == "<https://history.example/workloads/u|Its timeline>"
-
-
-def test_a_person_hears_of_a_correction_only_if_it_says_something_new():
-    evicted = step("evicted", 0, reason="Preempted", preemptor=replace(JOB, namespace="prod", name="hotfix"))
-    assert not is_news_to_a_person(event(evicted, replaces="1", changed="at,count"), FeedQuery())
-    assert is_news_to_a_person(named := event(evicted, replaces="1", changed="preemptor"), FeedQuery())
-    assert sentence(named).startswith(
-        "Correction: Workload research/train in main was preempted by prod/hotfix"
-    )
-    relabelled = event(evicted, replaces="1", changed="labels")
-    assert not is_news_to_a_person(relabelled, FeedQuery())
-    assert is_news_to_a_person(relabelled, FeedQuery(label_selector="team"))

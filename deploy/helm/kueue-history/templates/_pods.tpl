@@ -8,7 +8,7 @@ securityContext:
   {{- $required := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
   {{- $chosen := ternary $own.podSecurityContext $root.Values.podSecurityContext (eq (last .) "postgres") }}
   {{- $chosen = $chosen | default dict }}
-  {{- /* It must be able to write on its volume. */}}
+  {{- /* The checkpoint's Pod must be able to write on its volume. */}}
   {{- $writing := ternary (dict "fsGroup" $chosen.runAsGroup) dict (and (eq (last .) "checkpoint") (hasKey $chosen "runAsGroup")) }}
   {{- merge $required $chosen $writing | toYaml | nindent 2 }}
 {{- with $root.Values.imagePullSecrets }}
