@@ -33,10 +33,14 @@ def several(text: str | None) -> list[str]:
     return [each for part in text.split(",") if (each := part.strip())] or [text] if text else []
 
 
+def plain(name: str) -> str:
+    """ClusterQueue, cluster-queue, cluster_queue and `cluster queue` are one name."""
+    return re.sub(r"[-_\s]", "", name).lower()
+
+
 Cluster = Annotated[str | None, about("One cluster. By default, all that you may see.")]
 Namespace = Annotated[str | None, about("One namespace.")]
 At = Annotated[datetime | None, about(f"As of this moment: {_TIME}")]
-
 Node = Annotated[str | None, about("A node's name.")]
 Limit = Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")]
 Cursor = Annotated[str | None, about("The nextCursor of the page before.")]

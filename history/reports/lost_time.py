@@ -6,6 +6,7 @@ It is an upper bound, as a job's own checkpoints cannot be seen. Its figures are
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from math import fsum
 from typing import NamedTuple
 
 from history.contract.decisions.evictions import LostTime
@@ -60,7 +61,8 @@ def total_of(parts: Iterable[LostTime]) -> LostTime:
 
 
 def by_resource(figures: Iterable[tuple[str, float]]) -> Amounts:
-    sums: Amounts = defaultdict(float)
+    """The sums are the same in any order."""
+    parts = defaultdict(list)
     for resource, figure in figures:
-        sums[resource] += figure
-    return {resource: round(figure, 6) for resource, figure in sorted(sums.items())}
+        parts[resource].append(figure)
+    return {resource: round(fsum(parts[resource]), 6) for resource in sorted(parts)}

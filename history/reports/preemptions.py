@@ -11,6 +11,7 @@ from history.contract.reports.steps import Steps, check_rows
 from history.contract.wire import Reference
 from history.kubernetes.quantities import Amounts
 from history.reports.loops import loops
+from history.reports.lost_time import by_resource
 
 K = TypeVar("K", bound=Hashable)
 # (cluster, uid)
@@ -106,15 +107,10 @@ def _verdict_counts(found: Iterable[Preemption]) -> dict[str, int]:
 
 def _held(found: Sequence[Preemption]) -> tuple[Amounts, Amounts]:
     """What they lost, and what of it they held until the eviction."""
-    return _added(each.lost for each in found), _added(each.until_eviction for each in found)
-
-
-def _added(found: Iterable[Amounts]) -> Amounts:
-    total: Amounts = defaultdict(float)
-    for each in found:
-        for resource, seconds in each.items():
-            total[resource] += seconds
-    return {resource: round(total[resource], 6) for resource in sorted(total)}
+    return (
+        by_resource(pair for each in found for pair in each.lost.items()),
+        by_resource(pair for each in found for pair in each.until_eviction.items()),
+    )
 
 
 def _rings(found: Sequence[Preemption]) -> list[list[Preemption]]:

@@ -1,13 +1,11 @@
 """What happened in a place: on a Node, or in a ClusterQueue."""
 
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from history.contract.decisions.evictions import LostTime
 from history.contract.objects.changes import FieldChange
 from history.contract.objects.timelines import Entry
-from history.contract.question import MOST_ITEMS, ListQuery, Question
+from history.contract.question import MOST_ITEMS, Limit, ListQuery, Question
 from history.contract.wire import Page, Reference, Wire
 
 MOST_HIT = 100
@@ -15,7 +13,7 @@ MOST_HIT = 100
 
 class PlaceQuery(ListQuery, kw_only=True, frozen=True):
     name: str
-    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")] = MOST_ITEMS
+    limit: Limit = MOST_ITEMS
 
 
 class PlaceEntry(Entry, kw_only=True, omit_defaults=True):

@@ -1,17 +1,14 @@
 """The life of a Workload, a Pod or a job, step by step."""
 
 from datetime import datetime
-from typing import Annotated
 
-from msgspec import Meta
-
-from history.contract.question import MOST_ITEMS, ListQuery, Question
+from history.contract.question import MOST_ITEMS, Limit, ListQuery, Question
 from history.contract.wire import Page, Reference, Wire
 
 
 class TimelineQuery(ListQuery, kw_only=True, frozen=True):
     uid: str
-    limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most items in one page.")] = MOST_ITEMS
+    limit: Limit = MOST_ITEMS
 
 
 class Entry(Wire, kw_only=True, omit_defaults=True):

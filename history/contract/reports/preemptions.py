@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, ClassVar
 
-from msgspec.structs import replace
-
 from history.contract.decisions.evictions import Eviction
-from history.contract.question import Question, about
-from history.contract.reports.report import Report, ReportQuery, report_to_csv
+from history.contract.question import SEVERAL, Question, about
+from history.contract.reports.report import Report, ReportQuery, nested_to_csv
 from history.contract.wire import Reference, Wire
 
 LOST = "lostResourceSeconds"
@@ -33,8 +31,8 @@ class PreemptionReportQuery(ReportQuery, kw_only=True, frozen=True):
     )
 
     namespace: Annotated[str | None, about("The victim's namespace.")] = None
-    cluster_queue: Annotated[str | None, about("The victim's ClusterQueue.")] = None
-    preemptor_cluster_queue: Annotated[str | None, about("The preemptor's ClusterQueue.")] = None
+    cluster_queue: Annotated[str | None, about(f"The victim's ClusterQueue. {SEVERAL}")] = None
+    preemptor_cluster_queue: Annotated[str | None, about(f"The preemptor's ClusterQueue. {SEVERAL}")] = None
 
 
 class PreemptionTotals(Wire):
@@ -77,23 +75,13 @@ class PreemptionReport(Report, kw_only=True):
     loops: list[Loop]
     # The newest first.
     violations: list[Eviction]
-    # With `clusterQueue`, the rest is what that queue suffered, and this is what it did.
+    # With `clusterQueue`, the rest is what those queues suffered, and this is what they did.
     made: "PreemptionReport | None" = None
 
 
 def preemptions_to_csv(report: PreemptionReport) -> str:
-    """With a column for each resource, so that a spreadsheet can add them up."""
-    totals = {
-        UNTIL_EVICTION: report.totals.interrupted_resource_seconds,
-        LOST: report.totals.lost_resource_seconds,
-    }
-    names = {f"{figure}.{each}": (figure, each) for figure in totals for each in sorted(totals[figure])}
-    columns = [*(name for name in report.columns if name not in totals), *names]
-    items = [
-        row | {name: row[figure].get(resource, 0.0) for name, (figure, resource) in names.items()}
-        for row in report.items
-    ]
-    return report_to_csv(replace(report, columns=columns, items=items))
+    until_eviction, lost = report.totals.interrupted_resource_seconds, report.totals.lost_resource_seconds
+    return nested_to_csv(report, {UNTIL_EVICTION: sorted(until_eviction), LOST: sorted(lost)})
 
 
 PREEMPTION_REPORT = Question(

@@ -1,18 +1,23 @@
 """What the reports share: groups, steps, rows and their CSV."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from history.contract.question import (
     MOST_ITEMS,
+    SEVERAL,
+    Cursor,
     Namespace,
     WindowQuery,
     about,
+    plain,
+    several,
 )
 from history.contract.reports.steps import Step, check_steps
 from history.contract.tabular import to_csv
@@ -20,7 +25,7 @@ from history.contract.wire import Coverage, Wire
 from history.errors import UsageError
 from history.times import parse_zone
 
-ClusterQueue = Annotated[str | None, about("A ClusterQueue's name.")]
+ClusterQueue = Annotated[str | None, about(f"A ClusterQueue's name. {SEVERAL}")]
 
 LABEL, ANNOTATION = "label:KEY", "annotation:KEY"
 
@@ -36,18 +41,13 @@ Flavor = Annotated[str | None, about("One ResourceFlavor.")]
 Cohort = Annotated[str | None, about("Only the queues in or below this cohort.")]
 
 
-def _plain(group: str) -> str:
-    """ClusterQueue, cluster-queue and cluster_queue all mean clusterQueue."""
-    return re.sub("[-_ ]", "", group).lower()
-
-
 class RowsQuery(WindowQuery, kw_only=True, frozen=True):
     """Unlike a list, a report is whole unless a page is asked for, so that no sum silently lacks rows."""
 
     limit: Annotated[int, Meta(ge=1, le=MOST_ITEMS, description="The most rows. By default all.")] | None = (
         None
     )
-    cursor: Annotated[str | None, about("The nextCursor of the page before.")] = None
+    cursor: Cursor = None
 
 
 class ReportQuery(RowsQuery, kw_only=True, frozen=True):
@@ -76,9 +76,12 @@ class ReportQuery(RowsQuery, kw_only=True, frozen=True):
 
     @property
     def groups(self) -> list[str]:
-        names = self.group_by.split(",") if self.group_by else self.DEFAULT_GROUPS
-        known = {_plain(name): name for name in self.GROUPS if ":" not in name}
-        return list(dict.fromkeys(known.get(_plain(name), name.strip()) for name in names))
+        known = {plain(name): name for name in self.GROUPS if ":" not in name}
+        found = []
+        for name in several(self.group_by) or self.DEFAULT_GROUPS:
+            kind, colon, key = name.partition(":")
+            found.append(f"{plain(kind)}:{key}" if colon else known.get(plain(name), name))
+        return list(dict.fromkeys(found))
 
     @property
     def zone(self) -> tzinfo:
@@ -132,6 +135,17 @@ def report_to_csv(report: Report) -> str:
             complete[scope] = _is_covered(report, row)
         lines.append([*(row[name] for name in columns), complete[scope]])
     return to_csv([*columns, "coverageComplete"], lines)
+
+
+def nested_to_csv(report: Report, keys: Mapping[str, Sequence[str]]) -> str:
+    """For figures that are mappings: a column for each of their `keys`, for a spreadsheet to add up."""
+    names = {f"{figure}.{key}": (figure, key) for figure in keys for key in keys[figure]}
+    columns = [*(name for name in report.columns if name not in keys), *names]
+    items = [
+        row | {name: row[figure].get(key, 0.0) for name, (figure, key) in names.items()}
+        for row in report.items
+    ]
+    return report_to_csv(replace(report, columns=columns, items=items))
 
 
 def _is_covered(report: Report, row: Row) -> bool:

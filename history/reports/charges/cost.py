@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Decimal, localcontext
 from functools import cache
+from math import fsum
 from typing import TypeVar
 
 import numpy as np
 
 from history.contract.reports.cost import AppliedRate, Unpriced
 from history.contract.reports.report import Row
-from history.kubernetes.quantities import is_bytes
 from history.reports.charges import usage
 from history.reports.charges.sums import Held, Key, add_up
 from history.reports.inputs.rates import Rate, Rates
 from history.reports.step_functions import Times, moment_of, times_of, union
+from history.reports.wording.amounts import unit_hour
 from history.times import EPOCH
 
 K = TypeVar("K")
@@ -29,8 +30,8 @@ class Bill:
     def __init__(self, charged: usage.Charged, edges: Times, rates: Rates) -> None:
         self._charged, self._edges, self._rates = charged, edges, rates
         self._used: set[Rate] = set()
-        self._unpriced_in: dict[tuple[int, Key], float] = defaultdict(float)
-        self._unpriced: dict[tuple[str, str, str], float] = defaultdict(float)
+        self._unpriced_in: dict[tuple[int, Key], list[float]] = defaultdict(list)
+        self._unpriced: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         with localcontext(prec=_DIGITS):
             self._costs = to_cents(self._exact_costs())
             self.total = str(sum(self._costs.values(), Decimal("0.00"))) if rates.currency else None
@@ -48,18 +49,19 @@ class Bill:
         for (cut, (key, flavor, is_split)), part in add_up(held, keys, cuts, shares).items():
             rate = rate_at(key[-1], flavor, cut)
             if rate and (is_split or rate.price == rate.borrowed_price):
-                costs[steps[cut], key] += _cost(part, rate)
+                costs[steps[cut], key] += _times_price(part, rate)
                 self._used.add(rate)
             else:
-                self._unpriced_in[steps[cut], key] += part.total
-                self._unpriced[key[-1], flavor, "borrowing-unknown" if rate else "no-rate"] += part.total
-        return costs
+                self._unpriced_in[steps[cut], key].append(part.total)
+                self._unpriced[key[-1], flavor, "borrowing-unknown" if rate else "no-rate"].append(part.total)
+        # Divided last, so that the sums are exact in any order.
+        return {(step, key): cost / unit_hour(key[-1]) for (step, key), cost in costs.items()}
 
     def cells(self) -> Iterator[tuple[int, Key, Row]]:
         """In the rows of the usage report. A row of which nothing has a price has no cost."""
         for step, key, figures in usage.usage_cells(self._charged, self._edges):
             cost = self._costs.get((step, key))
-            priced = round(self._unpriced_in[step, key], 9), cost if cost is None else str(cost)
+            priced = round(fsum(self._unpriced_in[step, key]), 9), cost if cost is None else str(cost)
             yield (
                 step,
                 key,
@@ -68,7 +70,7 @@ class Bill:
 
     @property
     def unpriced(self) -> list[Unpriced]:
-        return [Unpriced(*key, round(seconds, 9)) for key, seconds in sorted(self._unpriced.items())]
+        return [Unpriced(*key, round(fsum(parts), 9)) for key, parts in sorted(self._unpriced.items())]
 
     @property
     def rates(self) -> list[AppliedRate]:
@@ -85,11 +87,10 @@ class Bill:
         ]
 
 
-def _cost(held: Held, rate: Rate) -> Decimal:
+def _times_price(held: Held, rate: Rate) -> Decimal:
     # A float's last digits are noise, which could tip half a cent either way.
     total, borrowed = (Decimal(f"{each:.13g}") for each in (held.total, held.borrowed))
-    per_hour = 3600 * (2**30 if is_bytes(rate.resource) else 1)
-    return ((total - borrowed) * rate.price + borrowed * rate.borrowed_price) / per_hour
+    return (total - borrowed) * rate.price + borrowed * rate.borrowed_price
 
 
 def to_cents(exact: Mapping[K, Decimal]) -> dict[K, Decimal]:

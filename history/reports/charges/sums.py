@@ -77,7 +77,7 @@ def add_up(
 
     def in_rows(periods: Periods, clock: Clock | None = None) -> Values:
         seconds = cells.unit_seconds(periods.where(periods.starts < periods.ends), clock)
-        return np.bincount(row_of, seconds / scales[cells.groups], len(rows)).astype(np.float64)
+        return _sum_by(row_of, seconds / scales[cells.groups], len(rows))
 
     before = held._replace(ends=np.minimum(ends, running_from))
     after = held._replace(starts=np.maximum(starts, running_to))
@@ -89,6 +89,12 @@ def add_up(
         (row // len(ranks), distinct[row % len(ranks)]): Held(*values)
         for row, values in zip(rows.tolist(), figures.T.tolist(), strict=True)
     }
+
+
+def _sum_by(bins: Indices, values: Values, size: int) -> Values:
+    """Smallest first, so that the last digit does not depend on the order in which Postgres gave the rows."""
+    order = values.argsort()
+    return np.bincount(bins[order], values[order], size).astype(np.float64)
 
 
 class Clock:
@@ -114,7 +120,7 @@ class Clock:
 
 
 class Periods(NamedTuple):
-    """Within the window, and none of them empty."""
+    """Charges, or parts of them, in columns. All lie within the window."""
 
     groups: Indices
     starts: Times
@@ -126,7 +132,7 @@ class Periods(NamedTuple):
 
 
 class Cells:
-    """Each group and step that any of the periods reaches, in that order."""
+    """A cell is one group in one step. These are the cells that the periods reach, by group and then step."""
 
     def __init__(self, edges: Times, periods: Periods) -> None:
         self._edges, self._steps = edges, len(edges) - 1
@@ -140,6 +146,7 @@ class Cells:
         self.groups, self.steps = np.divmod(self._numbers, self._steps)
 
     def _reach(self, periods: Periods) -> tuple[Indices, Indices]:
+        """The number of each period's first cell, and of its last."""
         base, inner = periods.groups * self._steps, self._edges[1:-1]
         return (
             base + np.searchsorted(inner, periods.starts, "right"),
@@ -147,7 +154,10 @@ class Cells:
         )
 
     def unit_seconds(self, periods: Periods, clock: Clock | None = None) -> Values:
-        """Of periods that lie within those that made the cells."""
+        """For each cell. The periods lie within those that made the cells, and none is empty.
+
+        A period has a head in its first cell, a tail in its last, and fills those in the middle.
+        """
         size, units = len(self._numbers), periods.units
         first, last = (np.searchsorted(self._numbers, each) for each in self._reach(periods))
         starts, ends, cell_starts, cell_ends = (
@@ -160,8 +170,8 @@ class Cells:
             )
         )
         amounts, long = units.astype(np.float64), last > first
-        heads = np.bincount(first, amounts * (np.minimum(ends, cell_ends[first]) - starts), size)
-        tails = np.bincount(last[long], (amounts * (ends - cell_starts[last]))[long], size)
+        heads = _sum_by(first, amounts * (np.minimum(ends, cell_ends[first]) - starts), size)
+        tails = _sum_by(last[long], (amounts * (ends - cell_starts[last]))[long], size)
         # In whole numbers, so that one group's bytes leave no rounding error in the next group's GPUs.
         changes = np.zeros(size, np.int64)
         np.add.at(changes, first[long] + 1, units[long])

@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import yaml
 
+from history.contract.question import plain
 from history.errors import UsageError
 
 T = TypeVar("T")
@@ -43,11 +43,6 @@ class Entry(NamedTuple):
                 raise UsageError(f"line {field.line}: {field.name!r} is given twice")
             found[name] = field
         return {name: field for name, field in found.items() if field.text}
-
-
-def plain(name: str) -> str:
-    """`Borrowed price`, `borrowed_price` and `borrowedPrice` are one name."""
-    return re.sub(r"[-_\s]", "", name).lower()
 
 
 @contextmanager

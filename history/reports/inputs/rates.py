@@ -53,6 +53,8 @@ class Rates:
 def read_rates(text: str, zone: tzinfo) -> Rates:
     """YAML or CSV. Raises `UsageError`, with the line."""
     check_size(text)
+    # A spreadsheet begins its CSV with this, and a request passes it on.
+    text = text.removeprefix("\ufeff")
     if table := read_table(text, _NAMES, {"resource", "price"}):
         (separator, entries), settings = table, {}
     elif not re.search(r"(?im)^[-\s{\[\"']*(rates|currency|resource|flavor|price|from)[\"']?\s*:", text):

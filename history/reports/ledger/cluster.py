@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from history.contract.question import several
 from history.contract.reports.fairness import FairnessQuery
 from history.contract.reports.starvation import StarvationQuery
 from history.contract.wire import Gap
@@ -81,8 +82,8 @@ class Ledger:
         return {each.place for each in self.accounts if each.root.has_borrowers}
 
     def _is_chosen(self, place: Place) -> bool:
-        cohort, queue = self._query.cohort, self._query.cluster_queue
-        return queue in (None, place.name) and (cohort is None or place.is_within(COHORT, cohort))
+        cohort, queues = self._query.cohort, several(self._query.cluster_queue)
+        return (not queues or place.name in queues) and (cohort is None or place.is_within(COHORT, cohort))
 
     def _is_shown(self, account: Account) -> bool:
         flavor, resource = account.slot

@@ -24,8 +24,13 @@ def hours_name(resource: str, others: Iterable[str] = ()) -> str:
     return f"{short.upper() if is_clear and short in ('cpu', 'gpu', 'tpu') else resource}-hours"
 
 
+def unit_hour(resource: str) -> int:
+    """The resource-seconds in an hour of one unit, core or GiB."""
+    return 3600 * (_GIB if is_bytes(resource) else 1)
+
+
 def in_hours(resource: str, resource_seconds: float) -> float:
-    return resource_seconds / (3600 * (_GIB if is_bytes(resource) else 1))
+    return resource_seconds / unit_hour(resource)
 
 
 def format_hours(resource: str, resource_seconds: Sequence[float | None]) -> list[str]:

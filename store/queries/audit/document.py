@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from history.contract.reports.audit import Audit, AuditQuery, ChangeAndWaits, Objectives, QueueSummary
 from history.contract.reports.cost import CostQuery
@@ -25,6 +25,7 @@ from store.queries.audit import evidence
 from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, kinds_that_matter
 from store.queries.reporting.frame import Frame
+from store.queries.reporting.groups import PARENT_COHORT
 from store.queries.reporting.ledgers import read_ledgers
 from store.queries.reports.cost import report_cost
 from store.queries.reports.fairness import fairness_of
@@ -114,11 +115,10 @@ def _window(reader: Reader, query: AuditQuery) -> Period:
 
 
 def _check_names(reader: Reader, objectives: Objectives) -> None:
-    """A misspelt name would promise nothing, and be met."""
-    cohort = func.coalesce(revisions.c.spec["cohortName"].astext, revisions.c.spec["cohort"].astext)
-    parent = func.coalesce(cohort, revisions.c.spec["parentName"].astext, revisions.c.spec["parent"].astext)
-    statement = select(revisions.c.kind, revisions.c.name, parent).where(
-        among(revisions.c.cluster, reader.clusters), among(revisions.c.kind, ("ClusterQueue", "Cohort"))
+    """A misspelt name would promise nothing, and be met. A name may be of a cluster outside the audit."""
+    clusters = [name for name in reader.known if reader.access.everywhere(name, "ClusterQueue")]
+    statement = select(revisions.c.kind, revisions.c.name, PARENT_COHORT).where(
+        among(revisions.c.cluster, clusters), among(revisions.c.kind, ("ClusterQueue", "Cohort"))
     )
     rows = [] if objectives.are_defaults else reader.connection.execute(statement.distinct()).all()
     known = {each for kind, name, above in rows for each in ((kind, name), ("Cohort", above)) if each[1]}

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import FromClause, Row, Table, any_, exists, literal, literal_column, select, true
 
+from history.contract.question import several
 from history.contract.reports.report import WorkloadReportQuery
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from store.postgres import whole_job
@@ -43,7 +44,7 @@ def counted_once(
     """Conditions on charges or waits. Quota counts on the worker, and a wait on the manager."""
     if not has_copies(reader):
         return
-    scope = workloads_within(reader, [query.cluster_queue] if query.cluster_queue else [])
+    scope = workloads_within(reader, several(query.cluster_queue))
     if table is waits:
         yield ~whole_job.has_original(table.c.cluster, table.c.workload_uid, scope)
         return

@@ -11,9 +11,11 @@ from history.contract.objects.events import EventsQuery
 from history.contract.objects.pods import PodsQuery
 from history.contract.objects.workloads import LineQuery, WorkloadsQuery
 from history.contract.question import Query, several
+from history.contract.reports.report import RowsQuery
 from store.postgres.schema import evictions
 from store.queries.evictions.listing import preempted_by
 from store.queries.lookup.names import is_on_record, not_on_record
+from store.queries.lookup.reasons import check_reasons
 from store.queries.lookup.subjects import parties
 from store.queries.reading.reader import Reader
 
@@ -47,6 +49,9 @@ def check_names(reader: Reader, query: Query, answer: object) -> None:
         for noun, name in _names_in(query):
             if not _is_known(reader, noun, name):
                 raise not_on_record(reader, noun, name)
+    reasons = several(getattr(query, "reason", None))
+    if reasons and (rows == [] or reasons[1:]):
+        check_reasons(reader, reasons)
 
 
 def _names_in(query: Query) -> Iterator[tuple[str, str]]:
@@ -56,7 +61,7 @@ def _names_in(query: Query) -> Iterator[tuple[str, str]]:
 
 def _values(query: Query, field: str) -> list[str]:
     text = getattr(query, field, None)
-    if field in _QUEUES and isinstance(query, WorkloadsQuery | EvictionsQuery | AdmissionsQuery):
+    if field in _QUEUES and isinstance(query, WorkloadsQuery | EvictionsQuery | AdmissionsQuery | RowsQuery):
         return several(text)
     return [text] if text else []
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Select, Table, and_, func, select
 
-from history.contract.reports.report import Report, Row
+from history.contract.reports.report import Report
 from history.contract.reports.steps import MOST_ROWS, check_rows
 from history.contract.reports.usage import UsageQuery
-from history.reports.charges.sums import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Key, Quota
+from history.reports.charges.sums import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Quota
 from history.reports.charges.usage import Charged, borrowed_shares, by_quota
 from history.reports.groups import columns_of
 from history.reports.ledger.accounts import open_accounts
@@ -20,7 +20,7 @@ from store.postgres import schema
 from store.postgres.schema import attempts, evictions
 from store.queries.reading.reader import Reader, among
 from store.queries.reporting.accounts import RIGHTS, charges_during, places_during
-from store.queries.reporting.frame import Frame
+from store.queries.reporting.frame import Cell, Frame
 from store.queries.reporting.groups import Grouping, first_creation
 from store.queries.reporting.packing import grouped, packed, row_counts, unpack
 
@@ -36,23 +36,21 @@ class ChargesReport:
     def __init__(self, reader: Reader, query: UsageQuery) -> None:
         self._reader, self._query = reader, query
         self._frame = Frame(reader, query, first_creation(reader))
-        self._with_pods = [cluster for cluster, record in reader.records.items() if record.spans("Pod")]
         self.edges = times_of(self._frame.steps.edges)
 
     def read(self, *, endings: bool = False, borrowing: bool = False) -> Charged:
         held, whole = self._grouped(schema.charges, endings=endings)
         shares = self._borrowed_shares(held, whole=whole) if borrowing else {}
-        return Charged(held, self._grouped(schema.unknown_charges)[0], self._with_pods, shares)
+        unknown, _ = self._grouped(schema.unknown_charges)
+        with_pods = [cluster for cluster, record in self._reader.records.items() if record.spans("Pod")]
+        return Charged(held, unknown, with_pods, shares)
 
-    def report(self, figures: Sequence[str], cells: Iterable[tuple[int, Key, Row]]) -> Report:
+    def report(self, figures: Sequence[str], cells: Iterable[Cell]) -> Report:
         frame = self._frame
-        columns = [*columns_of(frame.groups), "resource"]
-        items = [frame.period(step) | dict(zip(columns, key, strict=True)) | row for step, key, row in cells]
-        kinds = ["Workload", "Pod"] if self._with_pods else ["Workload"]
-        return frame.report([*columns, *figures], items, kinds)
+        return frame.report([*columns_of(frame.groups), "resource"], figures, cells, frame.workload_kinds)
 
     def _grouped(self, charges: Table, *, endings: bool = False) -> tuple[GroupedCharges, bool]:
-        """And whether each quota that is among them has all of its charges there, in one piece."""
+        """The flag says that no charge of the queues that were read is left out or cut in pieces."""
         frame, query, reader = self._frame, self._query, self._reader
         since, until = frame.steps.since, frame.steps.until
         ended_at = reader.end_of(charges)
@@ -77,8 +75,9 @@ class ChargesReport:
 
         def read(statement: Select[Any]) -> Sequence[Any]:
             found = [] if frame.is_empty else grouped(reader.connection, statement)
-            # Past the limit the rows are not all there.
-            check_rows(len(found) if len(found) > most else 0)
+            if len(found) > most:
+                # The limit has cut them short.
+                check_rows(len(found))
             return found
 
         rows: list[Any] = (
@@ -87,9 +86,8 @@ class ChargesReport:
         rows.sort(key=lambda row: row[1:5])
         groups = [Group(Quota(*row[1:5]), (*row[5:-2], row[4]), *row[-2:]) for row in rows]
         strings = [row[0] for row in rows]
-        return GroupedCharges(
-            groups, row_counts(strings, 4), *unpack(strings, 4)
-        ), grouping.keeps_queues_whole
+        found = GroupedCharges(groups, row_counts(strings, 4), *unpack(strings, 4))
+        return found, grouping.keeps_queues_whole
 
     def _by_ending(
         self, statement: Select[Any], read: Callable[[Select[Any]], Sequence[Any]]
@@ -134,7 +132,7 @@ class ChargesReport:
         ]
 
     def _borrowed_shares(self, held: GroupedCharges, *, whole: bool) -> dict[Quota, StepFunction]:
-        """It tells how much others held, so it takes the rights that the fairness report does."""
+        """A share tells how much others held, so it needs the same rights as the fairness report."""
         reader, steps = self._reader, self._frame.steps
         shares: dict[Quota, StepFunction] = {}
         edges, quotas = self.edges[[0, -1]], {each.quota for each in held.groups}

@@ -1,8 +1,9 @@
 """What every report shares: its window, its steps and its envelope."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 from sqlalchemy import ARRAY, ColumnElement, Integer, func, literal
 
@@ -12,6 +13,9 @@ from history.reports.window import recorded_window
 from history.times import EPOCH, SECOND
 from store.postgres.columns import Time
 from store.queries.reading.reader import Reader
+
+# A step, the values of the groups, and the figures.
+Cell = tuple[int, Sequence[Any], Row]
 
 
 class Frame:
@@ -37,23 +41,27 @@ class Frame:
     def is_empty(self) -> bool:
         return self.steps.since == self.steps.until
 
+    @property
+    def workload_kinds(self) -> list[str]:
+        """Those whose gaps matter to a report on Workloads. A record that never had Pods lacks none."""
+        with_pods = any(record.spans("Pod") for record in self.reader.records.values())
+        return ["Workload", "Pod"] if with_pods else ["Workload"]
+
     def step_of(self, moment: ColumnElement[datetime]) -> ColumnElement[int]:
         """As `Steps.index`, in SQL."""
         inner_edges = literal(self.steps.edges[1:-1], ARRAY(Time))
         return func.width_bucket(moment, inner_edges, type_=Integer)
 
-    def period(self, step: int) -> Row:
-        """The fields that begin a row."""
-        return {"from": self._stamps[step], "to": self._stamps[step + 1]} if self.query.step else {}
-
-    @cached_property
-    def _stamps(self) -> list[str]:
-        return [stamp(edge) for edge in self.steps.edges]
-
-    def report(self, columns: Sequence[str], items: list[Row], kinds: Sequence[str]) -> Report:
-        """`columns` follow the period's, and `kinds` are those whose gaps matter."""
+    def report(
+        self, keys: Sequence[str], figures: Sequence[str], cells: Iterable[Cell], kinds: Sequence[str]
+    ) -> Report:
+        """`keys` and `figures` name the parts of the cells, and `kinds` are those whose gaps matter."""
+        query, stamps = self.query, map(stamp, self.steps.edges)
+        periods: list[Row] = [
+            {"from": start, "to": end} if query.step else {} for start, end in pairwise(stamps)
+        ]
+        items = [periods[step] | dict(zip(keys, values, strict=True)) | row for step, values, row in cells]
         check_rows(len(items))
-        query = self.query
         began = min((each.first_at for each in self.reader.records.values() if each.first_at), default=EPOCH)
         since = query.since or (self.steps.since if self.steps.since <= began - SECOND else None)
         return Report(
@@ -62,7 +70,7 @@ class Frame:
             group_by=self.groups,
             step=query.step,
             timezone=query.timezone or "UTC",
-            columns=[*self.period(0), *columns],
+            columns=[*periods[0], *keys, *figures],
             items=items,
             coverage=self.reader.coverage(kinds, since, query.until),
         )

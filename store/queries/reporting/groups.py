@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import FromClause, Table, and_, case, func, literal, select
 
+from history.contract.question import several
 from history.contract.reports.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
@@ -20,6 +21,10 @@ from store.queries.reporting.frame import Frame
 
 _owners, _parents = objects.alias("owners"), objects.alias("parents")
 _IS_VARIANT = (objects.c.owner_kind == "Workload") & is_beside(objects, _parents)
+# Of a ClusterQueue's or a Cohort's revision, in any API version.
+PARENT_COHORT = func.coalesce(
+    *(revisions.c.spec[field].astext for field in ("cohortName", "cohort", "parentName", "parent"))
+)
 _OF_THE_SPEC = {"localQueue": "local_queue", "priorityClass": "priority_class"}
 
 
@@ -84,7 +89,7 @@ class Grouping:
         self._takes_all = len(self.conditions) == 1
         self._queue = table.c.cluster_queue if queue is None else queue
         if query.cluster_queue:
-            self.conditions.append(self._queue == query.cluster_queue)
+            self.conditions.append(self._queue.in_(several(query.cluster_queue)))
 
     @property
     def keeps_queues_whole(self) -> bool:
@@ -107,8 +112,7 @@ class Grouping:
 
     def _changing(self, name: str) -> Expression:
         if name == "cohort":
-            cohort = func.coalesce(revisions.c.spec["cohortName"].astext, revisions.c.spec["cohort"].astext)
-            return self._over_time("ClusterQueue", self._queue, cohort)
+            return self._over_time("ClusterQueue", self._queue, PARENT_COHORT)
         if name in _OF_THE_SPEC:
             return self._workload[_OF_THE_SPEC[name]]
         kind, _, key = name.partition(":")

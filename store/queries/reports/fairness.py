@@ -23,11 +23,8 @@ def report_fairness(reader: Reader, query: FairnessQuery) -> Fairness:
 def fairness_of(frame: Frame, query: FairnessQuery, ledgers: Ledgers) -> Fairness:
     reader, columns = frame.reader, [*columns_of(frame.groups), "resource"]
     cells = fairness_cells(ledgers, columns, times_of(frame.steps.edges), whole_cohorts=query.whole_cohorts)
-    items = [
-        frame.period(step) | dict(zip(columns, key, strict=True)) | figures for step, key, figures in cells
-    ]
     return Fairness(
-        **asdict(frame.report([*columns, *FIGURES], items, kinds_that_matter(reader))),
+        **asdict(frame.report(columns, FIGURES, cells, kinds_that_matter(reader))),
         episode_count=sum(len(episodes) for _, episodes in ledgers),
         episodes=describe(reader, longest_episodes(ledgers)),
         quota_changes=quota_changes(ledgers),

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import literal, select
+from sqlalchemy import select
 
 from history.contract.decisions.evictions import Eviction
+from history.contract.question import several
 from history.contract.reports.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
 from store.postgres import whole_job
@@ -41,16 +42,14 @@ def _report(reader: Reader, query: PreemptionReportQuery) -> PreemptionReport:
     frame = Frame(reader, query, rows[0].at if rows else None, into_pruned=True)
     found = list(_judged(reader, rows, frame.groups))
     found = _by_job(reader, found)
-    items = [
-        frame.period(step)
-        | {name: key or None for name, key in zip(frame.groups, keys, strict=True)}
-        | figures
+    cells = [
+        (step, [key or None for key in keys], figures)
         for step, keys, figures in preemption_cells(found, frame.steps)
     ]
     summary = PreemptionSummary(found)
     known = references(reader, summary.named)
     return PreemptionReport(
-        **asdict(frame.report([*frame.groups, *FIGURES], items, VERDICT_KINDS)),
+        **asdict(frame.report(frame.groups, FIGURES, cells, VERDICT_KINDS)),
         totals=summary.totals,
         repeat_victims=summary.repeat_victims(known),
         loops=summary.loops(known),
@@ -67,13 +66,14 @@ def _read(reader: Reader, query: PreemptionReportQuery) -> list[CaseRow]:
     ]
     if not query.since:
         conditions.append(evictions.c.at >= reader.kept_from(evictions))
+    if query.namespace:
+        conditions.append(evictions.c.namespace == query.namespace)
     for column, value in (
-        (evictions.c.namespace, query.namespace),
         (evictions.c.cluster_queue, query.cluster_queue),
         (PREEMPTOR_QUEUE, query.preemptor_cluster_queue),
     ):
         if value:
-            conditions.append(column == literal(value))
+            conditions.append(column.in_(several(value)))
     columns = [evictions.c[name] for name in CaseRow._fields]
     order = evictions.c.at, evictions.c.id, evictions.c.cluster
     return list(map(CaseRow._make, reader.rows(select(*columns).where(*conditions).order_by(*order))))

@@ -30,7 +30,7 @@ def cohort_usage(reader: Reader, query: SeriesQuery) -> UsageSeries:
 def _usage_series(reader: Reader, query: SeriesQuery, kind: str) -> UsageSeries:
     reader.require(*RIGHTS)
     cluster = _cluster_with(reader, kind, query.name)
-    reader.clusters = [cluster]
+    reader.turn_to([cluster])
     coverage = reader.coverage(kinds_that_matter(reader), query.since, query.until)
     answer = UsageSeries(
         cluster=cluster,

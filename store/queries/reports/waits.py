@@ -22,14 +22,12 @@ from store.queries.reading.reader import Reader
 from store.queries.reporting.frame import Frame
 from store.queries.reporting.groups import Grouping, first_creation
 
-# The step, then the group's keys.
-Cell = tuple[Any, ...]
+StepAndKeys = tuple[Any, ...]
 
 
 def report_waits(reader: Reader, query: WaitsQuery) -> Report:
     frame = Frame(reader, query, first_creation(reader))
-    columns = columns_of(frame.groups)
-    cells: dict[Cell, Row] = defaultdict(NO_WAITS.copy)
+    cells: dict[StepAndKeys, Row] = defaultdict(NO_WAITS.copy)
     if not frame.is_empty:
         chosen = chosen_waits(frame, query)
         for cell, figures in _ended(frame, chosen):
@@ -40,12 +38,9 @@ def report_waits(reader: Reader, query: WaitsQuery) -> Report:
             row["waiting"] += count
             row["waitingMaxSeconds"] = max(row["waitingMaxSeconds"] or 0, seconds)
             check_rows(len(cells))
-    items = [
-        frame.period(cell[0]) | dict(zip(columns, cell[1:], strict=True)) | cells[cell]
-        for cell in sorted(cells, key=lambda cell: (cell[0], in_order(cell[1:])))
-    ]
-    with_pods = any(record.spans("Pod") for record in reader.records.values())
-    return frame.report([*columns, *NO_WAITS], items, ["Workload", "Pod"] if with_pods else ["Workload"])
+    ordered = sorted(cells, key=lambda cell: (cell[0], in_order(cell[1:])))
+    rows = ((cell[0], cell[1:], cells[cell]) for cell in ordered)
+    return frame.report(columns_of(frame.groups), list(NO_WAITS), rows, frame.workload_kinds)
 
 
 def chosen_waits(frame: Frame, query: WaitsQuery) -> Subquery:
@@ -93,7 +88,7 @@ def _seconds(start: ColumnElement[Any], end: ColumnElement[Any]) -> ColumnElemen
     return func.date_part("epoch", end - start)
 
 
-def _ended(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, Row]]:
+def _ended(frame: Frame, chosen: Subquery) -> Iterator[tuple[StepAndKeys, Row]]:
     keys, outcome = _keys(chosen), chosen.c.outcome
     waited = _seconds(chosen.c.started_at, chosen.c.ended_at)
     quantiles = func.percentile_cont(literal(list(QUANTILES.values()), ARRAY(Double)))
@@ -123,7 +118,7 @@ def _ended(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, Row]]:
         yield tuple(values[: len(keys) + 1]), row
 
 
-def _outlasting(frame: Frame, chosen: Subquery) -> Iterator[tuple[Cell, int, float]]:
+def _outlasting(frame: Frame, chosen: Subquery) -> Iterator[tuple[StepAndKeys, int, float]]:
     """How many were waiting as each step ended, or as their cluster's record did, and the longest of them."""
     keys, steps = _keys(chosen), frame.steps
     first = frame.step_of(chosen.c.started_at)

@@ -15,7 +15,7 @@ HEADER = "resource,from,price,currency\n"
 @pytest.mark.parametrize(
     "text",
     [
-        HEADER + "cpu,2026-03-15,1234.5,EUR\nTotal,,1234.5,",
+        "\ufeff" + HEADER + "cpu,2026-03-15,1234.5,EUR\nTotal,,1234.5,",
         "Prices for 2026;;\r\n\r\nResource;Valid from;Price;\r\nCPU;15.03.2026;1.234,50 €;\r\n;;;\r\n",
         'price\tfrom\tresource\tcurrency\n"1,234.50"\t3/15/2026\tcpu\teur\n',
         "currency: EUR\nrates:\n- {resource: cpu, flavor: ~, from: 15 Mar 2026, price: 1234.50}",

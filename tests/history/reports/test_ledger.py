@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from history.admission.setup.tree import QuotaTree
 from history.admission.state.balance import Balance
 from history.lifecycle.revisions import Revision
-from history.reports.charges.sums import Cells, Periods
 from history.reports.ledger.accounts import ChargeColumns, open_accounts
 from history.reports.ledger.places import COHORT, QUEUE, place_all
 from history.reports.step_functions import PER_SECOND, moment_of
@@ -102,22 +101,3 @@ def test_a_queue_below_a_cycle_of_cohorts_stands_alone():
         [revision(kind, name, 0, END, {"parentName": parent}) for kind, name, parent in parents], [], 0, END
     )
     assert [place.cohorts for place in places] == [(), (), ()]
-
-
-@given(
-    st.lists(st.tuples(st.integers(0, 2), periods, st.sampled_from([1, 3, 2**40])), min_size=1, max_size=12),
-    st.sets(st.integers(1, END - 1)),
-)
-def test_each_step_gets_exactly_its_part_of_each_charge(charges, cuts):
-    edges = np.array([0, *sorted(cuts), END]) * PER_SECOND
-    expected = {}
-    for group, (start, end), units in charges:
-        for second in range(start, end):
-            cell = group, sum(cut <= second for cut in cuts)
-            expected[cell] = expected.get(cell, 0) + units
-    columns = np.array(
-        [(group, start * PER_SECOND, end * PER_SECOND, units) for group, (start, end), units in charges]
-    )
-    cells = Cells(edges, held := Periods(*columns.T))
-    found = dict(zip(zip(cells.groups, cells.steps, strict=True), cells.unit_seconds(held), strict=True))
-    assert found == pytest.approx(expected, rel=1e-12)

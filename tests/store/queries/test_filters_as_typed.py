@@ -80,3 +80,22 @@ def test_a_pod_is_found_by_the_reason_of_a_crash_that_it_survived(new_history):
     for second in range(0, 50, 10):
         history.load_lines(scene.lines(until=second + 10))
     assert [each.name for each in history.items(PODS, reason="OOMKilled")] == ["leaky"]
+
+
+@pytest.mark.parametrize(
+    ("question", "typed", "meant"),
+    [
+        (EVICTIONS, "preemted", "Preempted"),
+        (EVICTIONS, "Deactivated,InCohortReclaimation", "InCohortReclamation"),
+        (EVENTS, "FailedSchedule", "FailedScheduling"),
+        (PODS, "OOMKiled", "oomkilled"),
+    ],
+)
+def test_a_misspelt_reason_is_refused(stories, question, typed, meant):
+    with pytest.raises(NotFoundError, match=f"similar: {meant}"):
+        stories.items(question, reason=typed)
+
+
+def test_a_reason_that_has_not_come_up_gives_an_empty_list(stories):
+    assert not stories.items(EVENTS, reason="FailedAttachVolume,SuccessfulRescale")
+    assert not stories.items(EVICTIONS, reason="FailedScheduling")

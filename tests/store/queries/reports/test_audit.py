@@ -14,7 +14,7 @@ from history.contract.reports.fairness import FAIRNESS
 from history.contract.reports.goodput import GOODPUT
 from history.contract.reports.preemptions import PREEMPTION_REPORT
 from history.contract.reports.waits import WAITS
-from history.errors import ForbiddenError, UnavailableError
+from history.errors import ForbiddenError, UnavailableError, UsageError
 from store.queries.audit import evidence
 from store.queries.catalog import History
 from store.queries.verdicts.storing import store_verdicts
@@ -111,7 +111,7 @@ def test_a_violation_is_shown_with_its_evidence_whether_or_not_it_was_stored(new
     assert (hidden.conclusion, hidden.records[0].set_aside[0].seq) == ("inconclusive", 3)
 
 
-def test_a_cluster_whose_record_begins_later_has_a_gap(new_history):
+def test_a_later_cluster_has_a_gap_and_one_file_of_objectives_serves_each_cluster(new_history):
     history = new_history()
     for cluster, start in (("old", 0), ("new", 60)):
         scene = Teams()
@@ -120,3 +120,9 @@ def test_a_cluster_whose_record_begins_later_has_a_gap(new_history):
     audit = history.ask(AUDIT)
     late = [(gap.cluster, gap.end) for gap in audit.coverage.gaps if gap.reason == "before-recording"]
     assert (audit.conclusion, late) == ("inconclusive", [("new", moment(60))])
+
+    both = "- {clusterQueue: old, maxStarved: 1h}\n- {clusterQueue: new, maxStarved: 1h}"
+    notes = [each.text for each in history.ask(AUDIT, cluster="old", objectives=both).findings]
+    assert any('"new"' in each and "applied to no queue" in each for each in notes)
+    with pytest.raises(UsageError, match="no ClusterQueue named 'neww'"):
+        history.ask(AUDIT, cluster="old", objectives=both.replace("new", "neww"))

@@ -8,7 +8,7 @@ from history.contract.reports.preemptions import PREEMPTION_REPORT
 from history.contract.reports.starvation import STARVATION
 from history.contract.reports.usage import USAGE
 from history.contract.reports.waits import WAITS
-from history.errors import UsageError
+from history.errors import NotFoundError, UsageError
 from store.queries.catalog import History
 
 
@@ -28,8 +28,17 @@ def test_a_report_is_whole_unless_pages_are_asked_for(ask, question):
     assert (whole.next_cursor, last.next_cursor, len(last.items)) == (None, None, 1)
 
 
+@pytest.mark.parametrize("question", [USAGE, WAITS, FAIRNESS, STARVATION, PREEMPTION_REPORT])
+def test_a_report_takes_several_queues_and_refuses_a_misspelt_one(ask, question):
+    parts = [row for queue in ("search", "speech") for row in ask(question, clusterQueue=queue).items]
+    assert parts
+    assert sorted(map(repr, ask(question, clusterQueue="search, speech").items)) == sorted(map(repr, parts))
+    with pytest.raises(NotFoundError, match="'speach'"):
+        ask(question, clusterQueue="search,speach")
+
+
 def test_a_group_may_be_spelt_as_a_kind_or_as_an_option():
-    query = USAGE.parse({"groupBy": "ClusterQueue,local-queue,priority class,label:Cost_Centre"})
+    query = USAGE.parse({"groupBy": "ClusterQueue,local-queue,priority class, Label:Cost_Centre,"})
     assert query.groups == ["clusterQueue", "localQueue", "priorityClass", "label:Cost_Centre"]
 
 
