@@ -37,18 +37,17 @@ def imported(rig: Rig, workloads: int) -> Archive:
         rig.until_the_end.enter_context(rig.database()), traffic().copies_for(rig.scaled(workloads))
     )
     lines = map(traffic().lines, range(made.copies))
-    cost = command("import", "-", "--no-judge", "--database-url", made.url, feed=lines)
-    # With nothing new to read, it does only the judging that ends an import by default.
-    judging = command("import", "-", "--database-url", made.url, feed=[traffic().lines(made.copies - 1)])
+    cost = command("import", "-", "--database-url", made.url, feed=lines)
+    judging = command("judge", "--database-url", made.url)
     rate, kb = made.copies * traffic().changes / cost.seconds, kb_on_disk(made.url) / made.workloads
     report(
-        f"`import --no-judge` from a pipe, {made.workloads:,} Workloads",
+        f"`import` from a pipe, {made.workloads:,} Workloads",
         f"{rate:,.0f} changes/s, {rate / base.changes_per_second:.1f} times the baseline; "
         f"{cost.peak_mib:.0f} MiB; {kb:.1f} KB a Workload, {kb / base.kb_per_workload:.1%} of the baseline",
     )
     report(
-        f"Judging at the end of `import`, {made.workloads:,} Workloads",
-        f"{judging.seconds:,.0f} s after {cost.seconds:,.0f} s; {judging.peak_mib:.0f} MiB",
+        f"`judge` of all that, {made.workloads:,} Workloads",
+        f"{judging.seconds:,.0f} s, {judging.peak_mib:.0f} MiB",
     )
     # Autovacuum would get here within a minute, and meanwhile compete for the cores.
     query(made.url, "VACUUM ANALYZE")

@@ -31,7 +31,7 @@ def measure(rig: Rig) -> None:
         _unseal(database)
         for name, arguments in {
             "`migrate`": ("migrate",),
-            "`rebuild`": ("rebuild", "--no-judge"),
+            "`rebuild`": ("rebuild",),
             "`prune` of the older half": ("prune", "--yes", "--before", middle.isoformat()),
             "`prune` of five hours more": ("prune", "--yes", "--before", (middle + SPACING).isoformat()),
         }.items():

@@ -41,7 +41,7 @@ def measure(rig: Rig) -> None:
 
 
 def measure_audit(rig: Rig) -> None:
-    """The import has stored the verdicts, as a watcher does little by little over the quarter."""
+    """The archive has its verdicts stored, as a watcher stores them little by little over the quarter."""
     with archive(rig, LARGE) as audited:
         database, size = ("--database-url", audited.url), f"{audited.workloads:,} Workloads"
         arguments = ["audit", str(rig.folder / "audit.html"), "--force", *database]

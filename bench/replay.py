@@ -22,7 +22,7 @@ def measure(rig: Rig) -> None:
     with rig.database() as url:
         done = 0
         for batches in sorted({-(-rig.scaled(each) // _BATCH) for each in (SMALL, LARGE)}):
-            command("import", "-", "--no-judge", "--database-url", url, feed=map(crowd, range(done, batches)))
+            command("import", "-", "--database-url", url, feed=map(crowd, range(done, batches)))
             query(url, "VACUUM ANALYZE")
             _replay(url, f"a long line of many shapes, {batches * _BATCH:,}", _TOO_FEW_GPUS)
             done = batches

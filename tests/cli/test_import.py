@@ -170,15 +170,19 @@ def test_a_complaint_in_the_log_stays_out_of_the_answer(importing, lines, monkey
     assert json.loads(result.stdout)
 
 
-def test_an_import_judges_what_it_adds_in_two_halves(new_history, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("few", "judged"), [(4, 3), (3, 0)])
+def test_an_import_judges_a_few_decisions_and_leaves_many_to_judge(new_history, monkeypatch, few, judged):
     scene = Teams()
     for at in (10, 30, 50):
         scene.hold("a", 1, at, at + 10)
-    file, url = tmp_path / "watch.jsonl", new_history().url
-    file.write_text("\n".join(map(json.dumps, scene.ending(100))))
+    url, lines = new_history().url, "\n".join(map(json.dumps, scene.ending(100)))
+    monkeypatch.setattr("cli.commands.operate.judge._FEW", few)
     monkeypatch.setattr(storing, "_WORTH_A_FORK", 2)
     counts = "SELECT count(verdict), (SELECT count(*) FROM judged) FROM reporting.verdicts"
-    for options, expected in ((["--no-judge"], (0, 0)), ([], (3, 2))):
-        assert "kueue-history judge" not in run("import", file, *options, "--database-url", url).stderr
-        with psycopg.connect(url) as connection:
-            assert connection.execute(counts).fetchone() == expected
+    remarks = run("import", "-", "--database-url", url, input=lines).stderr
+    with psycopg.connect(url, autocommit=True) as connection:
+        assert connection.execute(counts).fetchone()[0] == judged
+        assert ("kueue-history judge" in remarks) == (not judged)
+        run("judge", "--database-url", url)
+        # It works in two halves at once.
+        assert connection.execute(counts).fetchone() == (3, 1 if judged else 2)

@@ -71,6 +71,9 @@ def _execute(url, statement):
 
 
 def _docker_answers():
+    # The client leaves its socket open when there is none to connect to.
+    if "DOCKER_HOST" not in os.environ and not Path("/var/run/docker.sock").exists():
+        return False
     try:
         with closing(docker.from_env(timeout=5)) as client:
             return client.ping()

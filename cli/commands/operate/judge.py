@@ -1,19 +1,21 @@
 """`judge`."""
 
+from contextlib import suppress
+
 import click
 
 from cli import options
 from cli.output.progress import progress_bar
 from cli.output.terminal import note, say
 from cli.wiring.storage import Storage, storage_options
+from history.errors import HistoryError
 from store.journal.entries import heads
 from store.postgres.database import Database
 from store.queries.effort import Effort, making
-from store.queries.verdicts.storing import store_all_verdicts, store_verdicts
+from store.queries.verdicts.storing import count_unjudged, store_all_verdicts, store_verdicts
 
-no_judge_option = options.option(
-    "--no-judge", is_flag=True, help="Leave new verdicts to a later `judge`, or to the first audit."
-)
+# About two seconds of work.
+_FEW = 1000
 
 
 @click.command()
@@ -28,17 +30,17 @@ def judge(cluster: str | None, storage: Storage) -> None:
         with database.reading() as connection:
             chosen = heads(connection, cluster)
         for name in chosen:
-            with progress_bar(f"Judging {name}", None) as advance:
+            with progress_bar(f"Judging {name}", None) as advance, making(Effort(may_fork=True)):
                 count = store_verdicts(database, name, advance)
             say(f"Judged {count:,} decisions in cluster {name}. The rest stand as they were.")
         if not chosen:
             say("Nothing is recorded yet.")
 
 
-def judge_the_new(database: Database, cluster: str | None = None) -> None:
-    """After other work, which is done and must not seem to have failed."""
-    try:
-        with progress_bar("Judging", None) as advance, making(Effort(may_fork=True)):
-            store_all_verdicts(database, cluster, advance)
-    except (Exception, KeyboardInterrupt):
-        note("Nothing is lost, but the first audit will be slower unless you run `kueue-history judge`.")
+def judge_if_few(database: Database, cluster: str | None = None) -> None:
+    """After other work, which it must neither hold up for long nor make seem to have failed."""
+    with suppress(HistoryError):
+        if count_unjudged(database, cluster, _FEW) < _FEW:
+            store_all_verdicts(database, cluster)
+            return
+    note("For a quick audit, and to fill the view reporting.verdicts, run `kueue-history judge`.")

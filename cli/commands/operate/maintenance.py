@@ -3,7 +3,7 @@
 import click
 
 from cli import options
-from cli.commands.operate.judge import judge_the_new, no_judge_option
+from cli.commands.operate.judge import judge_if_few
 from cli.output.progress import progress_bar
 from cli.output.terminal import say
 from cli.wiring.storage import Storage, storage_options
@@ -27,15 +27,14 @@ def migrate(no_seal: bool, storage: Storage) -> None:
         with progress_bar("Migrating", None) as advance:
             changed = upgrade(database, advance, seal=not no_seal)
         if changed and not no_seal:
-            judge_the_new(database)
+            judge_if_few(database)
     say(f"The schema is {'now' if changed else 'already'} at revision {REVISION}.")
 
 
 @click.command()
 @options.cluster("By default, every cluster.", default=None)
-@no_judge_option
 @storage_options
-def rebuild(cluster: str | None, no_judge: bool, storage: Storage) -> None:
+def rebuild(cluster: str | None, storage: Storage) -> None:
     """Recreate everything that is derived from the journal.
 
     Questions get the old answers until it ends, and watchers go on recording.
@@ -47,8 +46,7 @@ def rebuild(cluster: str | None, no_judge: bool, storage: Storage) -> None:
             counts = projections.rebuild(database, cluster, advance)
         with database.reading() as connection:
             skipped = {name: each.skipped for name, each in standings(connection).items() if name in chosen}
-        if not no_judge:
-            judge_the_new(database, cluster)
+        judge_if_few(database, cluster)
     for name in chosen:
         say(f"Rebuilt cluster {name} from {counts[name]:,} entries.")
     if not chosen:

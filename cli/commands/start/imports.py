@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from cli import options
-from cli.commands.operate.judge import judge_the_new, no_judge_option
+from cli.commands.operate.judge import judge_if_few
 from cli.options.rules import rules_options
 from cli.output.exit_codes import INTERRUPTED
 from cli.output.progress import progress_bar
@@ -50,12 +50,9 @@ class _Outcome(msgspec.Struct, rename="camel"):
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False))
 @options.cluster("The cluster that the files come from.")
 @options.output
-@no_judge_option
 @rules_options
 @storage_options
-def import_files(
-    files: tuple[str, ...], cluster: str, output: str, no_judge: bool, rules: Rules, storage: Storage
-) -> None:
+def import_files(files: tuple[str, ...], cluster: str, output: str, rules: Rules, storage: Storage) -> None:
     """Read history from files, in any order. Importing one again adds nothing.
 
     \b
@@ -86,8 +83,7 @@ def import_files(
                     break
         else:
             _settle(database, cluster)
-            if not no_judge:
-                judge_the_new(database, cluster)
+            judge_if_few(database, cluster)
     _show(outcomes, output)
     sys.exit(status or int(any(outcome.damaged for outcome in outcomes)))
 

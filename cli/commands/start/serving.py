@@ -16,7 +16,6 @@ from api.app import create_app
 from api.service import Service
 from api.tls import Certificate
 from cli import options
-from cli.commands.operate.judge import no_judge_option
 from cli.options import EXISTING_FILE, Decorator, gathered, inputs, option, together
 from cli.options.ages import retention_option
 from cli.options.rules import rules_options
@@ -127,7 +126,7 @@ _watching_options = together(
         options.kubeconfig,
         retention_option,
         option("--feed", is_flag=True, help="Keep the feed up to date, for servers that can only read."),
-        no_judge_option,
+        options.option("--no-judge", is_flag=True, help="Leave it to `judge` to store verdicts."),
     ),
     rules_options,
 )

@@ -53,6 +53,17 @@ def store_all_verdicts(
             store_verdicts(database, name, progress)
 
 
+def count_unjudged(database: Database, only: str | None, most: int) -> int:
+    """The decisions with no standing verdict, in one cluster or in all. It may stop counting at `most`."""
+    with database.reading() as connection:
+        reader = Reader(connection, Access(), only)
+        return sum(
+            len(moments_of_decisions(reader, cluster, period, most))
+            for cluster in reader.clusters
+            for period in unjudged_periods(standing_stretches(reader, cluster))
+        )
+
+
 def store_verdicts(database: Database, cluster: str, progress: Progress = lambda decisions: None) -> int:
     """Drops those that later evidence bears on, and judges what then has none. Returns how many that was.
 
