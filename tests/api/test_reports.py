@@ -23,7 +23,7 @@ def client(recording):
         ("since=2026-03-02&until=2026-01-01", "runs backward"),
         ("groupBy=clusterQueue,colour", "unknown group 'colour'"),
         ("groupBy=label:'--", "unknown group"),
-        ("groupBy=clusterQueue,", "unknown group ''"),
+        ("groupBy=,", "unknown group ','"),
         ("step=hour&since=2000-01-01", "over 100,000 rows"),
         ("step=hour&since=2026-01-01&until=2100-01-01", "over 100,000 rows"),
         ("step=week", "step"),
