@@ -14,6 +14,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Double,
+    FromClause,
     Index,
     Integer,
     LargeBinary,
@@ -80,6 +81,11 @@ def holds_at(table: Table, moment: datetime, start: str = "started_at") -> Colum
     """A period holds from its start up to, but not at, its end."""
     not_over = table.c.ended_at.is_(None) | (table.c.ended_at > moment)
     return overlaps(table, moment, moment, start) & not_over
+
+
+def has_labels(table: FromClause) -> ColumnElement[bool]:
+    """The index of labels serves only a statement that says this."""
+    return table.c.labels != literal_column("'{}'::jsonb")
 
 
 projections_version = Table("projections_version", metadata, *columns(Integer, "version"))
@@ -291,6 +297,8 @@ evictions = Table(
     Index(None, "victim_uid"),
     Index(None, "at"),
     Index(None, "preemptor_uid"),
+    Index(None, "cluster_queue"),
+    Index(None, "nodes", postgresql_using="gin", postgresql_with={"gin_pending_list_limit": 64}),
     Index("evictions_reason", text("lower(reason)")),
     Index("evictions_preemption_reason", text("lower(preemption_reason)")),
     Index("evictions_of_pods", "at", postgresql_where=text("by <> 'kueue'")),
@@ -316,6 +324,7 @@ revisions = Table(
     *columns(JSONB, "spec", "labels", "annotations", "conditions"),
     Index(None, "uid", "number"),
     Index(None, "kind", "namespace", "name"),
+    Index(None, "started_at"),
     _period_index("revisions"),
 )
 

@@ -1,6 +1,6 @@
-"""Which rows tell again what another Workload of the same job tells, as SQL. Queries and views share these.
+"""How the slices, variants and MultiKueue copies of one job relate, as SQL that queries and views share.
 
-They are worked out when asked, since clusters are written apart, and either side may arrive first.
+It is worked out when asked, since clusters are written apart, and either side may arrive first.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
-    ColumnElement,
     FromClause,
     Select,
     and_,
@@ -25,10 +24,9 @@ from history.kubernetes.messages.eviction import BY_A_VARIANT
 from history.kubernetes.multikueue import BY_THE_MANAGER, ORIGIN, SKEW
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER
-from store.postgres.schema import attempts, charges, evictions, objects, phases, waits, workloads
+from store.postgres.columns import Condition, Expression
+from store.postgres.schema import attempts, charges, evictions, has_labels, objects, phases, waits, workloads
 
-Expression = ColumnElement[Any]
-Condition = ColumnElement[bool]
 # What else must hold of the row that counts in the other's place. It is given an alias of that row's table.
 Scope = Callable[[FromClause], Iterable[Condition]]
 
@@ -56,7 +54,12 @@ def is_beside(own: FromClause, other: FromClause) -> Condition:
 
 def is_copy(own: FromClause) -> Condition:
     """`own` is `objects`, or an alias of it."""
-    return and_(own.c.labels != _EMPTY, own.c.labels.has_key(ORIGIN), own.c.kind == "Workload")
+    return and_(has_labels(own), own.c.labels.has_key(ORIGIN), own.c.kind == "Workload")
+
+
+def is_parent(own: FromClause) -> Condition:
+    """Of variants. `own` is `objects`, or an alias of it."""
+    return and_(has_labels(own), own.c.labels.has_key(PARENT_OF_VARIANTS))
 
 
 def was_copied(original: FromClause, copy: FromClause) -> Condition:
@@ -201,7 +204,7 @@ def cause_with_variants(
     cluster: Expression, uid: Expression, cause: Expression, since: Expression, until: Expression
 ) -> Expression:
     """Kueue says nothing on a pending parent. Each variant has the cause that took it longest in the period,
-    and the one that waiting can help most tells why the job waited."""
+    and the one that waiting can help most tells why the job waited. What Kueue said later is left out."""
     variant, parent, phase = objects.alias(), objects.alias(), phases.alias()
     until = func.coalesce(until, _FAR)
     spent = func.sum(func.least(phase.c.ended_at, until) - func.greatest(phase.c.started_at, since))
@@ -210,7 +213,8 @@ def cause_with_variants(
         select(phase.c.cause)
         .where(_of(parent, cluster, uid), variant.c.owner_uid == uid, is_beside(variant, parent))
         .where(_of(phase, cluster, variant.c.uid, "workload_uid"), phase.c.state == "pending")
-        .where(phase.c.started_at < until, func.coalesce(phase.c.ended_at, _NEVER) > since)
+        .where(func.coalesce(phase.c.explained_at, phase.c.started_at) < until)
+        .where(func.coalesce(phase.c.ended_at, _NEVER) > since)
         .group_by(variant.c.uid, phase.c.cause)
         .order_by(
             place > 1,
@@ -236,9 +240,8 @@ def cause_of(period: Any) -> Expression:
 def _has_parents() -> Condition:
     """Worked out once for a statement, which spares most databases a lookup for each row."""
     some = objects.alias()
-    labelled = some.c.labels != _EMPTY, some.c.labels.has_key(PARENT_OF_VARIANTS)
     # For EXISTS the planner would scan the table, hoping for an early match.
-    return select(func.count()).where(*labelled).correlate(None).scalar_subquery() > 0
+    return select(func.count()).where(is_parent(some)).correlate(None).scalar_subquery() > 0
 
 
 def _mirrored_attempts() -> Select[Any]:

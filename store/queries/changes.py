@@ -2,45 +2,54 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    FromClause,
     Row,
-    Subquery,
+    Select,
     and_,
-    false,
-    literal,
+    exists,
     null,
     or_,
     select,
     tuple_,
-    union_all,
 )
-from sqlalchemy.dialects.postgresql import JSONB
 
 from history.contract.objects.changes import ChangesQuery, ConfigChange, FieldChange
 from history.contract.wire import Page
-from history.kubernetes.kinds import KINDS, SETTINGS
 from history.kubernetes.objects import Ref
 from history.lifecycle.changes import differences
 from history.lifecycle.life import Life
-from store.postgres.schema import revisions, within
-from store.queries.reading.paging import newest_first
-from store.queries.reading.reader import Reader, among
+from store.postgres.schema import overlaps, revisions, within
+from store.queries.reading.paging import encode_cursor, newest_first
+from store.queries.reading.reader import Reader
+from store.queries.reading.references import same_object
+from store.queries.reading.revisions import NAMESPACED_KINDS, right_to_see, visible_revisions
 
-_NAMESPACED = {kind.name for kind in KINDS if kind.namespaced}
 # A change of conditions alone is no edit.
 _EDITED = ("spec", "labels", "annotations")
+_ORDER = ("at", "uid", "number", "cluster")
+_position = attrgetter(*_ORDER)
+_IDENTITY = revisions.c["cluster", "uid", "kind", "namespace", "name"]
 
 
 def list_config_changes(reader: Reader, query: ChangesQuery) -> Page[ConfigChange]:
-    if query.kind and query.kinds[0] not in _NAMESPACED:
-        reader.require(_right_to(query.kinds[0]))
-    changes = _changes(list(_filters(reader, query)))
-    statement = select(changes).where(within(changes.c.at, query.since, query.until))
-    order = changes.c.at, changes.c.uid, changes.c.number, changes.c.cluster
-    rows, cursor = newest_first(reader, statement, query, *order)
+    if query.kind and query.kinds[0] not in NAMESPACED_KINDS:
+        reader.require(right_to_see(query.kinds[0]))
+    filters = list(_filters(reader, query))
+    edits, more = _page(reader, query, _edits(filters), query.since)
+    # Deletions are found by reading every revision that ended, so only in the time that the page can span.
+    since = edits[-1].at if more else query.since
+    deletions, more_deletions = _page(
+        reader, query, _deletions([*filters, overlaps(revisions, since, query.until)]), since
+    )
+    found = sorted([*edits, *deletions], key=_position, reverse=True)
+    rows = found[: query.limit]
+    cursor = encode_cursor(_position(rows[-1])) if more or more_deletions or found[query.limit :] else None
     deleted = _lives(reader, [row for row in rows if row.after_spec is None])
     items = [_describe(row, deleted.get((row.cluster, row.uid))) for row in rows]
     # A file shows a kind only if it has some, so the rarer kinds would always seem unwatched.
@@ -50,66 +59,54 @@ def list_config_changes(reader: Reader, query: ChangesQuery) -> Page[ConfigChang
     return Page(items, cursor, reader.coverage(kinds, query.since, query.until))
 
 
-def _right_to(kind: str) -> str:
-    return "ClusterQueue" if kind == SETTINGS else kind
+def _page(
+    reader: Reader, query: ChangesQuery, changes: Select[Any], since: datetime | None
+) -> tuple[Sequence[Row[Any]], str | None]:
+    own = changes.subquery().c
+    statement = select(*own).where(within(own.at, since, query.until))
+    return newest_first(reader, statement, query, *own[_ORDER])
 
 
 def _filters(reader: Reader, query: ChangesQuery) -> Iterator[ColumnElement[bool]]:
-    allowed = []
-    for kind in query.kinds:
-        if kind in _NAMESPACED:
-            where = reader.visible(revisions, kind, query.namespace)
-        else:
-            clusters = [each for each in reader.clusters if reader.access.everywhere(each, _right_to(kind))]
-            where = among(revisions.c.cluster, clusters)
-        allowed.append(and_(revisions.c.kind == kind, where))
-    yield or_(false(), *allowed)
+    yield or_(*(visible_revisions(reader, kind, query.namespace) for kind in query.kinds))
     if query.name:
         yield revisions.c.name == query.name
     if query.namespace:
         yield revisions.c.namespace == query.namespace
 
 
-def _changes(filters: list[ColumnElement[bool]]) -> Subquery:
-    """A row for the start of each revision that is an edit, and one for the end of an object's last."""
-    other, own = revisions.alias("other"), revisions.c
-    identity = own.cluster, own.uid, own.kind, own.namespace, own.name
+def _follows(later: FromClause, earlier: FromClause) -> ColumnElement[bool]:
+    # Said both ways, so that the index can find either from the other.
+    numbers = later.c.number == earlier.c.number + 1, earlier.c.number == later.c.number - 1
+    return and_(same_object(later, earlier), *numbers)
 
-    def neighbour(offset: int) -> ColumnElement[bool]:
-        return and_(
-            other.c.uid == own.uid, other.c.cluster == own.cluster, other.c.number == own.number + offset
-        )
 
-    edits = (
+def _edits(filters: list[ColumnElement[bool]]) -> Select[Any]:
+    """The start of each revision that is an edit, or an object's first."""
+    own, earlier = revisions.c, revisions.alias()
+    before = (earlier.c[name].label(f"before_{name}") for name in _EDITED)
+    after = (own[name].label(f"after_{name}") for name in _EDITED)
+    return (
         select(
-            *identity,
-            own.number,
+            *_IDENTITY,
             own.started_at.label("at"),
-            *(own.inferred, own.manager, own.actor),
-            *(other.c[name].label(f"before_{name}") for name in _EDITED),
-            *(own[name].label(f"after_{name}") for name in _EDITED),
+            *own["number", "inferred", "manager", "actor"],
+            *before,
+            *after,
         )
-        .outerjoin_from(revisions, other, neighbour(-1))
-        .where(
-            *filters,
-            tuple_(*(own[name] for name in _EDITED)).is_distinct_from(
-                tuple_(*(other.c[name] for name in _EDITED))
-            ),
-        )
+        .outerjoin_from(revisions, earlier, _follows(revisions, earlier))
+        .where(*filters, tuple_(*own[_EDITED]).is_distinct_from(tuple_(*earlier.c[_EDITED])))
     )
-    deletions = (
-        select(
-            *identity,
-            own.number + 1,
-            own.ended_at,
-            *(false(), literal(""), null()),
-            *(own[name] for name in _EDITED),
-            *(null().cast(JSONB) for _ in _EDITED),
-        )
-        .outerjoin_from(revisions, other, neighbour(1))
-        .where(*filters, own.ended_at.is_not(None), other.c.uid.is_(None))
+
+
+def _deletions(filters: list[ColumnElement[bool]]) -> Select[Any]:
+    """The end of each object's last revision."""
+    own, later = revisions.c, revisions.alias()
+    specs = own.spec.label("before_spec"), null().label("after_spec")
+    is_last = ~exists().where(_follows(later, revisions))
+    return select(*_IDENTITY, own.ended_at.label("at"), (own.number + 1).label("number"), *specs).where(
+        *filters, own.ended_at.is_not(None), is_last
     )
-    return union_all(edits, deletions).subquery()
 
 
 def _lives(reader: Reader, rows: Sequence[Row[Any]]) -> dict[tuple[str, str], Life[Any]]:
@@ -124,15 +121,16 @@ def _lives(reader: Reader, rows: Sequence[Row[Any]]) -> dict[tuple[str, str], Li
 
 
 def _describe(row: Row[Any], life: Life[Any] | None) -> ConfigChange:
-    type_, inferred, actor = "edited", row.inferred, row.actor
+    """`life` is that of an object which the row says was deleted."""
     changes: list[FieldChange] = []
-    if row.before_spec is None:
-        type_ = "created"
-    elif row.after_spec is None:
-        type_ = "deleted"
+    if row.after_spec is None:
+        type_, inferred, manager, actor = "deleted", False, None, None
         if life and life.deletion:
             inferred, actor = life.deletion.inferred, life.actor(row.at, verbs=("delete",))
     else:
+        type_ = "created" if row.before_spec is None else "edited"
+        inferred, manager, actor = row.inferred, row.manager or None, row.actor
+    if type_ == "edited":
         changes += differences(row.before_spec, row.after_spec)
         changes += differences(row.before_labels, row.after_labels, "metadata.labels")
         changes += differences(row.before_annotations, row.after_annotations, "metadata.annotations")
@@ -145,7 +143,7 @@ def _describe(row: Row[Any], life: Life[Any] | None) -> ConfigChange:
         name=row.name,
         uid=row.uid,
         changes=changes,
-        manager=row.manager or None,
+        manager=manager,
         actor=actor,
         inferred=inferred,
         before=row.before_spec,

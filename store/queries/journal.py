@@ -16,12 +16,12 @@ from history.errors import UsageError
 from history.journal.observations import Absence, Action, Observation, Presence, Pruning, Span, subject_of
 from history.kubernetes.events import Event
 from history.kubernetes.objects import Config, Owner
+from history.lifecycle.summaries import condition_summaries
 from store.journal import codec
 from store.journal.entries import END, after, heads
 from store.journal.parts import links_of
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
-from store.queries.workloads.listing import condition_summaries
 
 _Positions = dict[str, Annotated[int, Meta(ge=0, le=END)]]
 

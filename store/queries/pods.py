@@ -25,12 +25,12 @@ from history.contract.objects.pods import PodDetail, PodsQuery, PodSummary
 from history.contract.question import ObjectQuery, several
 from history.contract.wire import Page
 from history.kubernetes.objects import Ref
+from history.lifecycle.summaries import condition_summaries
 from store.postgres.schema import during, events, evictions, objects, pods
 from store.queries.lookup.subjects import pods_named
 from store.queries.reading.paging import newest_matching
 from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import find_object, references, same_object
-from store.queries.workloads.listing import condition_summaries
 
 
 def list_pods(reader: Reader, query: PodsQuery) -> Page[PodSummary]:

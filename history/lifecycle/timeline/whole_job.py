@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from history.contract.objects.timelines import Entry
+from history.contract.wire import Coverage
 from history.kubernetes.multikueue import SKEW, is_copy, worker_of
 from history.kubernetes.objects import Workload, by_type
 from history.lifecycle.view import LifeView
@@ -131,3 +132,13 @@ def _workers_without_a_copy(
 def _had_reserved(copy: LifeView, at: datetime) -> bool:
     reserved = any(fact.type == "quota-reserved" and fact.at <= at + SKEW for fact in copy.facts)
     return reserved and (copy.reference.deleted_at or NEVER) > at
+
+
+def without_pod_gaps(coverage: Coverage, manager: str) -> Coverage:
+    """A job that went to workers has no Pod on the `manager`, so none can be missing there."""
+    gaps = [
+        replace(gap, kinds=[kind for kind in gap.kinds if kind != "Pod"]) if gap.cluster == manager else gap
+        for gap in coverage.gaps
+    ]
+    gaps = [gap for gap in gaps if gap.kinds]
+    return replace(coverage, gaps=gaps, complete=coverage.complete or not gaps)

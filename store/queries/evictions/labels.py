@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import ColumnElement, and_, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, and_, exists, func, select
 
 from history.kubernetes.selectors import parse_selector
+from store.postgres.columns import Expression
 from store.postgres.schema import evictions, objects, pods
 from store.queries.reading.as_of import Revised
 from store.queries.reading.reader import Reader, among
@@ -14,7 +15,8 @@ from store.queries.workloads.filters import MANY, bearers_of, meets
 
 def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
     """A Pod goes by its Workload, and with none by its owner."""
-    return and_(*_among_bearers(reader, selector), _matches(reader, selector))
+    job = func.coalesce(pods.c.workload_uid, evictions.c.victim_uid)
+    return and_(*_among_bearers(reader, selector), had_labels(reader, selector, evictions, job))
 
 
 def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool]]:
@@ -32,19 +34,20 @@ def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool
             yield among(evictions.c.victim_uid, uids)
 
 
-def _matches(reader: Reader, selector: str) -> ColumnElement[bool]:
+def had_labels(reader: Reader, selector: str, eviction: FromClause, uid: Expression) -> ColumnElement[bool]:
+    """Whether the object with this UID, or its owner, had them at the time of the eviction."""
     itself, owner = objects.alias(), objects.alias()
     own, owners = Revised(itself), Revised(owner)
     both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid"))
-    source = owners.join(own.join(both, evictions.c.at, evictions.c.at), evictions.c.at, evictions.c.at)
+    source = owners.join(own.join(both, eviction.c.at, eviction.c.at), eviction.c.at, eviction.c.at)
     return (
         exists()
         .select_from(source)
         .where(
-            itself.c.uid == func.coalesce(pods.c.workload_uid, evictions.c.victim_uid),
-            itself.c.cluster == evictions.c.cluster,
+            itself.c.uid == uid,
+            itself.c.cluster == eviction.c.cluster,
             reader.visible(itself, "Workload"),
             *(meets(each, own["labels"], owners["labels"]) for each in parse_selector(selector)),
         )
-        .correlate(evictions, pods)
+        .correlate(eviction, pods)
     )

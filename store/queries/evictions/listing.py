@@ -1,28 +1,24 @@
 """Evictions and preemptions, with their victims and preemptors resolved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, any_, func, literal, or_, select
+from sqlalchemy import ColumnElement, Row, Select, and_, or_, select
 
 from history.contract.decisions.evictions import Eviction, EvictionsQuery
-from history.contract.question import several
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
 from history.times import EPOCH, NEVER
 from history.verdicts.verdict import CONSISTENT, Judgement
-from store.postgres import whole_job
-from store.postgres.schema import evictions, objects, pods, within
-from store.queries.evictions.labels import victim_matches
+from store.postgres.schema import evictions, objects, pods
+from store.queries.evictions.filters import PREEMPTOR_QUEUE, VICTIM_QUEUE, eviction_filters, told_once
 from store.queries.evictions.lost_time import fill_lost_time
 from store.queries.evictions.queue_paths import fill_paths
-from store.queries.jobs.once import has_copies, has_variants
-from store.queries.lookup.subjects import parties
-from store.queries.reading.as_of import edited_priority_at, queue_at
+from store.queries.reading.as_of import edited_priority_at
 from store.queries.reading.paging import newest_first_with_verdict
-from store.queries.reading.reader import LIFE_KINDS, Reader, among, is_reason
+from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, references, same_object, shown
 from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
 from store.queries.verdicts.stored import not_judged_otherwise
@@ -31,38 +27,29 @@ _ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
 # To judge this many takes longer than to see which stored verdicts still stand.
 _MANY = 300
 
-# Both sides as they were then, for where Kueue's message does not say.
-VICTIM_QUEUE = func.coalesce(
-    evictions.c.cluster_queue, queue_at(pods.c.workload_uid, evictions.c.cluster, evictions.c.at)
-)
-PREEMPTOR_QUEUE = func.coalesce(
-    func.split_part(evictions.c.preemptor_path, "/", -1),
-    queue_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at),
-)
-_AS_THEN = (
+_EDITED_PRIORITY = edited_priority_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at)
+_WITH_QUEUES = select(
+    evictions,
+    pods.c.workload_uid,
     VICTIM_QUEUE.label("victim_queue"),
     PREEMPTOR_QUEUE.label("preemptor_queue"),
-    edited_priority_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at).label(
-        "edited_priority"
-    ),
-)
+    _EDITED_PRIORITY.label("edited_priority"),
+).outerjoin_from(evictions, pods, same_object(evictions, pods, "victim_uid"))
 
 
 def select_evictions(
     reader: Reader, *, any_victim: bool = False, namespace: str | None = None
 ) -> Select[Any]:
     """In the form that `describe` takes. Unless `any_victim`, only those whose victim the caller may see."""
-    statement = select(evictions, pods.c.workload_uid, *_AS_THEN).outerjoin_from(
-        evictions, pods, same_object(evictions, pods, "victim_uid")
-    )
     if any_victim:
-        return statement
+        return _WITH_QUEUES
     by_kueue = evictions.c.by == "kueue"
-    visible = or_(
-        and_(by_kueue, reader.visible(evictions, "Workload", namespace)),
-        and_(~by_kueue, reader.visible(evictions, "Pod", namespace)),
+    return _WITH_QUEUES.where(
+        or_(
+            and_(by_kueue, reader.visible(evictions, "Workload", namespace)),
+            and_(~by_kueue, reader.visible(evictions, "Pod", namespace)),
+        )
     )
-    return statement.where(visible)
 
 
 def list_evictions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
@@ -75,25 +62,8 @@ def list_preemptions(reader: Reader, query: EvictionsQuery) -> Page[Eviction]:
     return _page(reader, query, statement.where(evictions.c.preemption))
 
 
-def told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
-    """An eviction that echoes another is left out, if that one is of the same list."""
-
-    def scope(cause: FromClause) -> Iterator[ColumnElement[bool]]:
-        yield reader.visible(cause, "Workload", query.namespace)
-        if query.cluster_queue:
-            yield cause.c.cluster_queue.in_(several(query.cluster_queue))
-        if query.node:
-            yield literal(query.node) == any_(cause.c.nodes)
-        if query.victim:
-            yield among(cause.c.victim_uid, victims)
-
-    if not query.reason and (has_copies(reader) or has_variants(reader)):
-        victims = parties(reader, query.victim) if query.victim else ()
-        yield ~whole_job.is_echo(evictions.c, scope)
-
-
 def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page[Eviction]:
-    statement = statement.where(*_filters(reader, query))
+    statement = statement.where(*eviction_filters(reader, query))
     if query.verdict:
         statement = statement.where(BY_KUEUE_PREEMPTION)
     if query.verdict and query.verdict != CONSISTENT and reader.rows(statement.offset(_MANY).limit(1)):
@@ -109,54 +79,11 @@ def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page
     return Page(describe(reader, rows, judgements), cursor, coverage)
 
 
-def _filters(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[bool]]:
-    if query.namespace:
-        yield evictions.c.namespace == query.namespace
-    if queues := several(query.cluster_queue):
-        # The planner has statistics of the column, and none of the whole expression.
-        unstated = evictions.c.cluster_queue.is_(None) & VICTIM_QUEUE.in_(queues)
-        yield evictions.c.cluster_queue.in_(queues) | unstated
-    if query.preemptor_cluster_queue:
-        yield PREEMPTOR_QUEUE.in_(several(query.preemptor_cluster_queue))
-    if query.node:
-        yield literal(query.node) == any_(evictions.c.nodes)
-    if query.by:
-        yield evictions.c.by == query.by
-    if query.reason:
-        yield is_reason(evictions.c.reason, query.reason) | is_reason(
-            evictions.c.preemption_reason, query.reason
-        )
-    if query.victim:
-        yield among(evictions.c.victim_uid, parties(reader, query.victim))
-    if query.preemptor:
-        yield preempted_by(reader, query.preemptor)
-    if query.label_selector:
-        yield victim_matches(reader, query.label_selector)
-    yield within(evictions.c.at, query.since, query.until)
-
-
-def preempted_by(reader: Reader, text: str) -> ColumnElement[bool]:
-    if uids := parties(reader, text):
-        return among(evictions.c.preemptor_uid, uids)
-    # A preemptor that is not on record is still known to its victims, by UID or by name.
-    namespace, _, name = text.rpartition("/")
-    named = and_(
-        evictions.c.preemptor_name == name,
-        *([evictions.c.preemptor_namespace == namespace] if namespace else []),
-    )
-    unrestricted = [
-        each
-        for each in reader.clusters
-        if all(reader.access.everywhere(each, kind) for kind in ("Workload", "Pod"))
-    ]
-    return and_(among(evictions.c.cluster, unrestricted), or_(evictions.c.preemptor_uid == text, named))
-
-
 def evictions_where(
     reader: Reader, cluster: str, condition: ColumnElement[bool], *, any_victim: bool = False
 ) -> list[Eviction]:
     """All that match, oldest first, without verdicts."""
-    statement = select_evictions(reader, any_victim=True).where(evictions.c.cluster == cluster, condition)
+    statement = _WITH_QUEUES.where(evictions.c.cluster == cluster, condition)
     rows = [
         row
         for row in reader.rows(statement.order_by(evictions.c.at, evictions.c.id))

@@ -1,17 +1,16 @@
 """The queue paths of preemptions by releases of Kueue that did not write them in the message."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
 
+from history.admission.setup.configuration import tree_of
+from history.admission.setup.tree import QuotaTree
 from history.contract.decisions.evictions import Eviction
-from history.kubernetes.specs import parent_of
-from history.lifecycle.revisions import Revision
+from history.contract.wire import Reference
+from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
-
-# By kind and name, oldest first.
-Revisions = dict[tuple[str, str], list[Revision]]
 
 
 def fill_paths(reader: Reader, evictions: Iterable[Eviction]) -> None:
@@ -22,28 +21,20 @@ def fill_paths(reader: Reader, evictions: Iterable[Eviction]) -> None:
             lacking[each.cluster].append(each)
     for cluster, preemptions in lacking.items():
         times = [each.at for each in preemptions]
-        known: Revisions = defaultdict(list)
-        for row in revisions_during(reader, cluster, ("ClusterQueue", "Cohort"), min(times), max(times)):
-            known[row.kind, row.name].append(row)
+        known = revisions_during(reader, cluster, TREE_KINDS, min(times), max(times))
+        edits = sorted(filter(None, (at for each in known for at in (each.started_at, each.ended_at))))
+        # By how many edits came before.
+        trees: dict[int, QuotaTree] = {}
         for each in preemptions:
-            gaps = reader.records[cluster].gaps(["ClusterQueue"], each.at, each.at, reader.now)
-            if each.preemptor and not gaps:
-                each.victim_path = _path(known, each.victim.cluster_queue, each.at)
-                each.preemptor_path = _path(known, each.preemptor.cluster_queue, each.at)
+            if each.preemptor and not reader.records[cluster].gaps(
+                ["ClusterQueue"], each.at, each.at, reader.now
+            ):
+                if (edit := bisect_right(edits, each.at)) not in trees:
+                    trees[edit] = tree_of(row for row in known if row.holds_at(each.at))
+                each.victim_path = _path(trees[edit], each.victim)
+                each.preemptor_path = _path(trees[edit], each.preemptor)
 
 
-def _path(known: Revisions, queue: str | None, at: datetime) -> str | None:
-    parent = _parent(known, "ClusterQueue", queue, at) if queue else None
-    if parent is None:
-        return None
-    cohorts: list[str] = []
-    while parent and parent not in cohorts:
-        cohorts.insert(0, parent)
-        parent = _parent(known, "Cohort", parent, at)
-    return "".join(f"/{name}" for name in (*cohorts, queue))
-
-
-def _parent(known: Revisions, kind: str, name: str, at: datetime) -> str | None:
-    """None if it is not on record, as a cohort that is only named is not."""
-    then = [row for row in known[kind, name] if row.holds_at(at)]
-    return parent_of(then[-1].spec) if then else None
+def _path(tree: QuotaTree, party: Reference) -> str | None:
+    queue = tree.queues.get(party.cluster_queue or "")
+    return queue.path if queue else None

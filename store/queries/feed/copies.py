@@ -14,6 +14,7 @@ from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.objects import KUEUE
 from history.lifecycle.timeline.whole_job import as_an_echo, as_entry_of_a_copy
 from store.postgres import whole_job
+from store.postgres.columns import Condition
 from store.postgres.schema import evictions, workloads
 from store.queries.jobs.once import echoed, has_copies, workloads_within
 from store.queries.reading.reader import Reader, among
@@ -26,7 +27,7 @@ def tell_once(reader: Reader, query: FeedQuery, cluster: str, notices: Sequence[
     if not standing or KUEUE in (query.label_selector or "") or not has_copies(reader):
         return
 
-    def scope(cause: FromClause) -> Iterator[whole_job.Condition]:
+    def scope(cause: FromClause) -> Iterator[Condition]:
         yield reader.visible(cause, "Workload")
         if query.cluster_queue:
             yield cause.c.cluster_queue == query.cluster_queue

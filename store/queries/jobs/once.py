@@ -8,34 +8,30 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import FromClause, Row, Table, any_, exists, literal, literal_column, select, true
+from sqlalchemy import FromClause, Row, Table, any_, exists, literal, select, true
 
 from history.contract.question import several
 from history.contract.reports.report import WorkloadReportQuery
-from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from store.postgres import whole_job
+from store.postgres.columns import Condition
 from store.postgres.schema import attempts, evictions, objects, overlaps, waits, workloads
-from store.postgres.whole_job import Condition, Scope
+from store.postgres.whole_job import Scope
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 
 
 def has_copies(reader: Reader) -> bool:
     """Whether the question spans clusters, with MultiKueue among them."""
-    found = select(objects.c.uid).where(whole_job.is_copy(objects), among(objects.c.cluster, reader.clusters))
-    return len(reader.clusters) > 1 and bool(reader.rows(found.limit(1)))
+    return len(reader.clusters) > 1 and _has_any(reader, whole_job.is_copy(objects))
 
 
 def has_variants(reader: Reader) -> bool:
-    is_parent = (
-        objects.c.labels != literal_column("'{}'::jsonb"),
-        objects.c.labels.has_key(PARENT_OF_VARIANTS),
-    )
-    return bool(
-        reader.rows(
-            select(objects.c.uid).where(*is_parent, among(objects.c.cluster, reader.clusters)).limit(1)
-        )
-    )
+    return _has_any(reader, whole_job.is_parent(objects))
+
+
+def _has_any(reader: Reader, condition: Condition) -> bool:
+    found = select(objects.c.uid).where(condition, among(objects.c.cluster, reader.clusters))
+    return bool(reader.rows(found.limit(1)))
 
 
 def counted_once(

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from msgspec.structs import replace
 from sqlalchemy import ColumnElement, FromClause, Row, and_, select
 
 from history.contract.wire import Coverage
 from history.kubernetes.multikueue import ORIGIN
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
+from history.lifecycle.timeline.whole_job import without_pod_gaps
 from history.times import NEVER
 from store.postgres import bulk, whole_job
 from store.postgres.schema import evictions, objects, workloads
@@ -155,12 +155,4 @@ def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
 
 
 def without_the_managers_pods(coverage: Coverage, job: JobParts) -> Coverage:
-    """A job that went to workers has no Pod on the manager, so none can be missing there."""
-    gaps = [
-        replace(gap, kinds=[kind for kind in gap.kinds if kind != "Pod"])
-        if gap.cluster == job.lead.cluster
-        else gap
-        for gap in coverage.gaps
-    ]
-    gaps = [gap for gap in gaps if gap.kinds]
-    return replace(coverage, gaps=gaps, complete=coverage.complete or not gaps) if job.copies else coverage
+    return without_pod_gaps(coverage, job.lead.cluster) if job.copies else coverage

@@ -13,13 +13,12 @@ from history.contract.objects.workloads import LineQuery, WorkloadsQuery
 from history.contract.question import Query, several
 from history.contract.reports.report import RowsQuery
 from store.postgres.schema import evictions
-from store.queries.evictions.listing import preempted_by
-from store.queries.lookup.names import is_on_record, not_on_record
+from store.queries.evictions.filters import preempted_by
+from store.queries.lookup.names import JOB, is_on_record, not_on_record
 from store.queries.lookup.reasons import check_reasons
 from store.queries.lookup.subjects import parties
 from store.queries.reading.reader import Reader
 
-_JOB = "Workload, job or Pod"
 _QUEUES = "cluster_queue", "preemptor_cluster_queue"
 # By the field of any query.
 _NOUNS = {
@@ -31,10 +30,10 @@ _NOUNS = {
     "flavor": "ResourceFlavor",
     "resource": "resource",
     "node": "Node",
-    **dict.fromkeys(("victim", "preemptor", "workload", "owner_uid", "workload_uid"), _JOB),
+    **dict.fromkeys(("victim", "preemptor", "workload", "owner_uid", "workload_uid"), JOB),
 }
 _NOUNS_BY_QUERY: dict[type[Query], dict[str, str]] = {
-    WorkloadsQuery: {"name": _JOB},
+    WorkloadsQuery: {"name": JOB},
     LineQuery: {"name": "ClusterQueue"},
     PodsQuery: {"name": "Pod"},
     EventsQuery: {"name": "object", "kind": "kind"},
@@ -69,7 +68,7 @@ def _values(query: Query, field: str) -> list[str]:
 def _is_known(reader: Reader, noun: str, name: str) -> bool:
     if noun == "Pod":
         return bool(parties(reader, name))
-    if noun != _JOB:
+    if noun != JOB:
         return is_on_record(reader, noun, name.rpartition("/")[2] if noun == "object" else name)
     return bool(
         parties(reader, name)

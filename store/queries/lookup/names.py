@@ -18,8 +18,9 @@ from sqlalchemy import (
     select,
 )
 
+from history.contract.objects.changes import CONFIG_KINDS
 from history.errors import NotFoundError
-from history.kubernetes.kinds import KINDS, SETTINGS
+from history.kubernetes.kinds import KINDS
 from store.postgres.schema import (
     charges,
     events,
@@ -34,13 +35,14 @@ from store.postgres.schema import (
 from store.queries.reading.hiding import is_foreign
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
+from store.queries.reading.revisions import visible_revisions
 
 # Each gives one column of names. The cheapest come first.
 Sources = Iterator[Select[Any]]
 
-NOT_JOBS = [SETTINGS, *(kind.name for kind in KINDS if kind.shape == "config")]
+JOB = "Workload, job or Pod"
 # These nouns have a name for almost every row, and the others have few.
-_INDEXED = ("Workload, job or Pod", "Pod", "object")
+_INDEXED = (JOB, "Pod", "object")
 _MOST_COMPARED, _NEIGHBOURS, _MOST_READ = 1000, 100, 10_000
 
 
@@ -80,9 +82,7 @@ def _names_of(reader: Reader, noun: str) -> Iterator[ColumnElement[str]]:
 
 
 def _configs(reader: Reader, kind: str, value: ColumnElement[Any] = revisions.c.name) -> Select[Any]:
-    """Of a kind that has no namespace."""
-    clusters = [each for each in reader.clusters if reader.access.everywhere(each, kind)]
-    return select(value.label("name")).where(revisions.c.kind == kind, among(revisions.c.cluster, clusters))
+    return select(value.label("name")).where(visible_revisions(reader, kind))
 
 
 def _in_spec(path: str) -> ColumnElement[str]:
@@ -97,12 +97,6 @@ def _of_workloads(
     return select(column).select_from(joined).where(reader.visible(workloads, "Workload"))
 
 
-def _local_queues(reader: Reader, value: ColumnElement[Any]) -> Select[Any]:
-    return select(value.label("name")).where(
-        revisions.c.kind == "LocalQueue", reader.visible(revisions, "LocalQueue")
-    )
-
-
 def _namespaces(reader: Reader) -> Sources:
     """A namespace that is not the caller's is refused before it is looked for."""
     yield select(revisions.c.name).where(
@@ -114,7 +108,7 @@ def _namespaces(reader: Reader) -> Sources:
 
 def _cluster_queues(reader: Reader) -> Sources:
     yield _configs(reader, "ClusterQueue")
-    yield _local_queues(reader, revisions.c.spec["clusterQueue"].astext)
+    yield _configs(reader, "LocalQueue", revisions.c.spec["clusterQueue"].astext)
     yield _of_workloads(reader, phases.c.cluster_queue, phases)
     # A victim is told the queue of its preemptor.
     for queue in (evictions.c.cluster_queue, func.split_part(evictions.c.preemptor_path, "/", -1)):
@@ -126,7 +120,7 @@ def _cluster_queues(reader: Reader) -> Sources:
 
 
 def _local_queue_names(reader: Reader) -> Sources:
-    yield _local_queues(reader, revisions.c.name)
+    yield _configs(reader, "LocalQueue")
     yield select(workloads.c.local_queue).where(reader.visible(workloads, "Workload"))
     yield _of_workloads(reader, job_revisions.c.local_queue, job_revisions, "uid")
 
@@ -159,15 +153,18 @@ def _nodes(reader: Reader) -> Sources:
     )
 
 
-def _visible_lives(reader: Reader) -> ColumnElement[bool]:
+def visible_jobs(reader: Reader, namespace: str | None = None) -> ColumnElement[bool]:
+    """The Workloads, Pods and owners among `objects` that the caller may see."""
     is_pod = objects.c.kind == "Pod"
-    as_workload = and_(~is_pod, objects.c.kind.not_in(NOT_JOBS), reader.visible(objects, "Workload"))
-    return or_(and_(is_pod, reader.visible(objects, "Pod")), as_workload)
+    as_workload = and_(
+        ~is_pod, objects.c.kind.not_in(CONFIG_KINDS), reader.visible(objects, "Workload", namespace)
+    )
+    return or_(and_(is_pod, reader.visible(objects, "Pod", namespace)), as_workload)
 
 
 def _jobs(reader: Reader) -> Sources:
     for name in (objects.c.name, objects.c.owner_name):
-        yield select(name).where(_visible_lives(reader))
+        yield select(name).where(visible_jobs(reader))
 
 
 def _pods(reader: Reader) -> Sources:
@@ -175,15 +172,7 @@ def _pods(reader: Reader) -> Sources:
 
 
 def _any_config(reader: Reader) -> Sources:
-    for kind in KINDS:
-        if kind.shape == "config" and kind.namespaced:
-            yield select(revisions.c.name).where(
-                revisions.c.kind == kind.name, reader.visible(revisions, kind.name)
-            )
-        elif kind.shape == "config":
-            yield _configs(reader, kind.name)
-    clusters = [each for each in reader.clusters if reader.access.everywhere(each, "ClusterQueue")]
-    yield select(revisions.c.name).where(revisions.c.kind == SETTINGS, among(revisions.c.cluster, clusters))
+    return (_configs(reader, kind) for kind in CONFIG_KINDS)
 
 
 def _any_object(reader: Reader) -> Sources:
@@ -205,7 +194,7 @@ _SOURCES: dict[str, Callable[[Reader], Sources]] = {
     "ResourceFlavor": _flavors,
     "resource": _resources,
     "Node": _nodes,
-    "Workload, job or Pod": _jobs,
+    JOB: _jobs,
     "Pod": _pods,
     "queue, Node or setting": _any_config,
     "object": _any_object,

@@ -12,7 +12,7 @@ from history.contract.objects.lookup import Lookup, LookupQuery
 from history.times import NEVER
 from store.postgres.schema import objects, pods, workloads
 from store.queries.jobs.parts import leads_of
-from store.queries.lookup.names import NOT_JOBS, not_on_record
+from store.queries.lookup.names import JOB, not_on_record, visible_jobs
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import descendants, pods_of, references, same_object
 
@@ -29,8 +29,8 @@ _SHORT_KINDS = {
 _MOST_LISTED = 50
 
 
-class _Thing(NamedTuple):
-    """Sorts by age."""
+class _Match(NamedTuple):
+    """An object that a text names. These sort by age."""
 
     created_at: datetime
     uid: str
@@ -41,14 +41,14 @@ class _Thing(NamedTuple):
 
 
 def look_up(reader: Reader, query: LookupQuery) -> Lookup:
-    things = _things(reader, query.name, query.namespace)
-    things.sort(reverse=True)
+    matches = _matches(reader, query.name, query.namespace)
+    matches.sort(reverse=True)
     if query.at:
-        things = [each for each in things if each.created_at <= query.at] or things
-    by_name: dict[tuple[str, ...], list[_Thing]] = defaultdict(list)
-    for thing in things:
-        by_name[thing.cluster, thing.kind, thing.namespace, thing.name].append(thing)
-    meanings: list[list[_Thing]] = []
+        matches = [each for each in matches if each.created_at <= query.at] or matches
+    by_name: dict[tuple[str, ...], list[_Match]] = defaultdict(list)
+    for match in matches:
+        by_name[match.cluster, match.kind, match.namespace, match.name].append(match)
+    meanings: list[list[_Match]] = []
     for lives in list(by_name.values())[:_MOST_LISTED]:
         subjects = _subjects_of_a_name(reader, query, lives[:_MOST_LISTED])
         # A job and its only Pod can share a name, and so can its sides on several clusters.
@@ -59,14 +59,14 @@ def look_up(reader: Reader, query: LookupQuery) -> Lookup:
     meanings.sort(reverse=True)
     if not meanings:
         where = f"in namespace {query.namespace}" if query.namespace else "in any namespace"
-        raise not_on_record(reader, "Workload, job or Pod", query.name, where)
+        raise not_on_record(reader, JOB, query.name, where)
     wanted = meanings[0] if len(meanings) == 1 else [each[0] for each in meanings]
     known = references(reader, ((each.cluster, each.uid) for each in wanted))
     found = [known[each.cluster, each.uid] for each in wanted]
     return Lookup(found[0], found[1:], []) if len(meanings) == 1 else Lookup(None, [], found)
 
 
-def _subjects_of_a_name(reader: Reader, query: LookupQuery, lives: list[_Thing]) -> list[_Thing]:
+def _subjects_of_a_name(reader: Reader, query: LookupQuery, lives: list[_Match]) -> list[_Match]:
     """The subjects that the lives of one name stand for. The first is the newest, as of `at`."""
     wants_the_pod = lives[0].kind == "Pod" and _names_kind(query.name.rpartition("/")[0], "Pod")
     subjects = (
@@ -80,23 +80,23 @@ def _subjects_of_a_name(reader: Reader, query: LookupQuery, lives: list[_Thing])
 
 def parties(reader: Reader, text: str) -> set[str]:
     """The UIDs that a filter's text stands for: every life of the name, with its Workloads and Pods."""
-    uids = set()
-    for thing in _things(reader, text):
-        subjects = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
-        uids |= {*subjects, *pods_of(reader, thing.cluster, subjects)}
+    matches, uids = _matches(reader, text), set()
+    for cluster in {each.cluster for each in matches}:
+        own = [each.uid for each in matches if each.cluster == cluster]
+        own += [each.uid for each in descendants(reader, cluster, own)]
+        uids |= {*own, *pods_of(reader, cluster, own)}
     return uids
 
 
 def pods_named(reader: Reader, text: str, namespace: str | None) -> set[str]:
     """The UIDs of the Pods that bear the name or, if none does, of what its bearers stand for."""
-    own = {each.uid for each in _things(reader, text, namespace) if each.kind == "Pod"}
+    own = {each.uid for each in _matches(reader, text, namespace) if each.kind == "Pod"}
     return own or parties(reader, text)
 
 
-def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Thing]:
+def _matches(reader: Reader, text: str, namespace: str | None = None) -> list[_Match]:
     """Objects of this name or UID. An owner that is not itself recorded is known through what it owns."""
     prefix, _, name = text.rpartition("/")
-    is_pod = objects.c.kind == "Pod"
     rows = reader.rows(
         select(objects)
         .where(
@@ -105,13 +105,9 @@ def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Th
                 objects.c.owner_name == name,
                 objects.c.uid == text,
                 objects.c.owner_uid == text,
-                of_deployment(name),
+                _of_deployment(name),
             ),
-            or_(
-                and_(is_pod, reader.visible(objects, "Pod", namespace)),
-                and_(~is_pod, reader.visible(objects, "Workload", namespace)),
-            ),
-            objects.c.kind.not_in(NOT_JOBS),
+            visible_jobs(reader, namespace),
         )
         .order_by(objects.c.created_at.desc())
     )
@@ -122,7 +118,7 @@ def _things(reader: Reader, text: str, namespace: str | None = None) -> list[_Th
     return [each for each in found if namespace in (None, each.namespace)]
 
 
-def of_deployment(name: str) -> ColumnElement[bool]:
+def _of_deployment(name: str) -> ColumnElement[bool]:
     """Objects owned by a ReplicaSet that is named as this Deployment names them: with a hash after it."""
     owner = objects.c.owner_name
     # The range is for the index. A full stop is the character after the hyphen.
@@ -131,25 +127,25 @@ def of_deployment(name: str) -> ColumnElement[bool]:
     return and_(in_range, objects.c.owner_kind == "ReplicaSet", is_hash)
 
 
-def _named_in(rows: Sequence[Row[Any]], name: str, uid: str) -> list[_Thing]:
+def _named_in(rows: Sequence[Row[Any]], name: str, uid: str) -> list[_Match]:
     """`rows` are newest first, so an owner takes the time of the oldest thing that it owns."""
-    things: dict[tuple[str, str], _Thing] = {}
+    matches: dict[tuple[str, str], _Match] = {}
     deployed = {(row.cluster, row.namespace) for row in rows if row.owner_kind == "Deployment"}
     for row in rows:
-        owner = _Thing(
+        owner = _Match(
             row.created_at, row.owner_uid, row.cluster, row.owner_kind, row.namespace, row.owner_name
         )
         if owner.name == name or owner.uid == uid:
-            things[row.cluster, owner.uid] = owner
+            matches[row.cluster, owner.uid] = owner
         elif row.name != name and row.uid != uid and (row.cluster, row.namespace) not in deployed:
             # No ReplicaSet is on record to lead to the Deployment, so the ReplicaSet's UID stands for it.
-            things[row.cluster, owner.uid] = owner._replace(kind="Deployment", name=name)
-    things |= {(row.cluster, row.uid): _thing(row) for row in rows if row.name == name or row.uid == uid}
-    return list(things.values())
+            matches[row.cluster, owner.uid] = owner._replace(kind="Deployment", name=name)
+    matches |= {(row.cluster, row.uid): _match(row) for row in rows if row.name == name or row.uid == uid}
+    return list(matches.values())
 
 
-def _thing(row: Any) -> _Thing:
-    return _Thing(row.created_at, row.uid, row.cluster, row.kind, row.namespace, row.name)
+def _match(row: Any) -> _Match:
+    return _Match(row.created_at, row.uid, row.cluster, row.kind, row.namespace, row.name)
 
 
 def _names_kind(text: str, kind: str) -> bool:
@@ -157,19 +153,19 @@ def _names_kind(text: str, kind: str) -> bool:
     return _SHORT_KINDS.get(word, word) in (kind.lower(), kind.lower() + "s")
 
 
-def _subjects(reader: Reader, thing: _Thing, at: datetime | None) -> list[_Thing]:
+def _subjects(reader: Reader, match: _Match, at: datetime | None) -> list[_Match]:
     """Whose timeline tells this object's life: its Workloads if it has any, else its own."""
     in_cluster = select(objects).where(
-        objects.c.cluster == thing.cluster, reader.visible(objects, "Workload", thing.namespace)
+        objects.c.cluster == match.cluster, reader.visible(objects, "Workload", match.namespace)
     )
-    if thing.kind == "Workload":
+    if match.kind == "Workload":
         return [
-            _thing(each)
-            for each in leads_of(reader, reader.rows(in_cluster.where(objects.c.uid == thing.uid)), at)
-        ] or [thing]
-    family = [thing.uid, *(each.uid for each in descendants(reader, thing.cluster, [thing.uid]))]
-    linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == thing.cluster)
-    if thing.kind == "Pod":
+            _match(each)
+            for each in leads_of(reader, reader.rows(in_cluster.where(objects.c.uid == match.uid)), at)
+        ] or [match]
+    family = [match.uid, *(each.uid for each in descendants(reader, match.cluster, [match.uid]))]
+    linked = select(pods.c.workload_uid).where(among(pods.c.uid, family), pods.c.cluster == match.cluster)
+    if match.kind == "Pod":
         # Only a Pod that Kueue queues itself, alone or in a group, shares its Workload's timeline.
         linked = linked.join(workloads, same_object(pods, workloads, "workload_uid")).where(
             workloads.c.pod_group
@@ -178,8 +174,8 @@ def _subjects(reader: Reader, thing: _Thing, at: datetime | None) -> list[_Thing
     rows = reader.rows(in_cluster.where(among(objects.c.uid, uids)))
     # The variants of a concurrent admission are their parent's business.
     if found := [row for row in rows if row.kind == "Workload" and row.owner_kind != "Workload"]:
-        return [_thing(each) for each in leads_of(reader, found, at)]
-    if thing.kind == "Pod" or any(row.uid == thing.uid for row in rows):
-        return [thing]
+        return [_match(each) for each in leads_of(reader, found, at)]
+    if match.kind == "Pod" or any(row.uid == match.uid for row in rows):
+        return [match]
     # A Deployment or CronJob outside Kueue: the nearest thing on record is what it owns.
-    return [_thing(row) for row in rows if row.owner_uid == thing.uid]
+    return [_match(row) for row in rows if row.owner_uid == match.uid]

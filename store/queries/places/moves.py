@@ -23,7 +23,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from history.reports.lost_time import INTERRUPTED
 from history.reports.places.entries import Move
-from store.postgres.columns import Time
+from store.postgres.columns import Expression, Time
 from store.postgres.schema import (
     attempts,
     during,
@@ -35,10 +35,9 @@ from store.postgres.schema import (
     waits,
     workloads,
 )
+from store.queries.reading.as_of import POD_LAST_SURE
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
-
-Expression = ColumnElement[Any]
 
 _DEFAULTS: dict[str, Expression] = {
     "workload_uid": cast(null(), Text),
@@ -48,7 +47,6 @@ _DEFAULTS: dict[str, Expression] = {
     "holding": cast(null(), JSONB),
     "inferred": false(),
 }
-_LAST_SURE = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
 
 
 def _move(what: str | Expression, at: Expression, key: Expression, **fields: Expression) -> Select[Any]:
@@ -88,7 +86,7 @@ def node_moves(
     yield left.where(at.is_not(None), own.state != "disrupted")
     if since and since <= reader.horizon(reader.clusters[0]):
         present = move("present", literal(since, Time), state=literal("here"), since=own.scheduled_at)
-        yield present.where(own.scheduled_at < since, or_(_LAST_SURE.is_(None), since < _LAST_SURE))
+        yield present.where(own.scheduled_at < since, or_(POD_LAST_SURE.is_(None), since < POD_LAST_SURE))
 
 
 def in_queue(reader: Reader, statement: Select[Any], table: Table, queue: str) -> Select[Any]:
@@ -105,7 +103,7 @@ def attempts_in(queue: str, since: datetime | None, until: datetime | None) -> C
     return attempts.c.workload_uid.in_(then)
 
 
-def is_a_variant(table: Table) -> ColumnElement[bool]:
+def _is_a_variant(table: Table) -> ColumnElement[bool]:
     own = phases.alias()
     same = own.c.workload_uid == table.c.workload_uid, own.c.cluster == table.c.cluster
     return exists().where(*same, own.c.variant)
@@ -119,7 +117,7 @@ def queue_moves(
         key = own.workload_uid + " " + cast(own.number if table is attempts else own.started_at, Text)
         statement = in_queue(reader, _move(what, at, key, uid=own.workload_uid, **fields), table, queue)
         if table is attempts:
-            return statement.where(attempts_in(queue, since, until), ~is_a_variant(attempts))
+            return statement.where(attempts_in(queue, since, until), ~_is_a_variant(attempts))
         return statement.where(overlaps(table, since, until), *([~own.variant] if table is phases else []))
 
     wait, attempt, phase = waits.c, attempts.c, phases.c
@@ -157,7 +155,7 @@ def queue_moves(
 
 
 def count_on_node(reader: Reader, node: str, since: datetime | None, until: datetime | None) -> Select[Any]:
-    there = pods_on(reader, node, since, until), shares_time(pods.c.scheduled_at, _LAST_SURE, since, until)
+    there = pods_on(reader, node, since, until), shares_time(pods.c.scheduled_at, POD_LAST_SURE, since, until)
     return select(func.count(func.coalesce(pods.c.workload_uid, pods.c.uid).distinct())).where(*there)
 
 

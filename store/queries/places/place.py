@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, any_, literal, or_, select
+from sqlalchemy import ColumnElement, Select, and_, any_, literal, select
 
 from history.contract.decisions.evictions import EvictionsQuery
 from history.contract.objects.places import PlaceQuery
@@ -12,12 +12,13 @@ from history.errors import UsageError
 from history.lifecycle.revisions import Revision
 from history.lifecycle.timeline.steps import ROUTINE_REASONS
 from store.postgres.schema import attempts, events, evictions, pods, revisions, within, workloads
-from store.queries.evictions.listing import VICTIM_QUEUE, select_evictions, told_once
+from store.queries.evictions.filters import eviction_filters, told_once
+from store.queries.evictions.listing import select_evictions
 from store.queries.lookup.names import is_on_record, not_on_record
 from store.queries.places.moves import attempts_in, in_queue, pods_on
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.reading.revisions import revisions_where
+from store.queries.reading.revisions import revisions_where, visible_revisions
 
 # A Pod's other entries tell the same.
 _ECHOES = (*ROUTINE_REASONS, "Scheduled", "Preempted")
@@ -41,20 +42,17 @@ class Place:
 
     def revisions(self) -> list[Revision]:
         """Its own and, for a ClusterQueue, those of its LocalQueues."""
-        own, whose = revisions.c, []
-        if self.reader.access.everywhere(self.cluster, self.kind):
-            whose.append(and_(own.kind == self.kind, own.namespace == "", own.name == self.name))
+        own, reader = revisions.c, self.reader
+        whose = and_(visible_revisions(reader, self.kind), own.namespace == "", own.name == self.name)
         if not self.is_node:
-            leads_here = own.kind == "LocalQueue", own.spec["clusterQueue"].astext == self.name
-            whose.append(and_(*leads_here, self.reader.visible(revisions, "LocalQueue")))
-        return revisions_where(self.reader, own.cluster == self.cluster, or_(*whose)) if whose else []
+            whose |= visible_revisions(reader, "LocalQueue") & (own.spec["clusterQueue"].astext == self.name)
+        return revisions_where(reader, whose)
 
     def evictions(self) -> Select[Any]:
-        name = literal(self.name)
-        here = name == any_(evictions.c.nodes) if self.is_node else name == VICTIM_QUEUE
         alike = EvictionsQuery(node=self.name) if self.is_node else EvictionsQuery(cluster_queue=self.name)
         then = within(evictions.c.at, self.since, self.until)
-        return select_evictions(self.reader).where(here, then, *told_once(self.reader, alike))
+        here = *eviction_filters(self.reader, alike), *told_once(self.reader, alike)
+        return select_evictions(self.reader).where(*here, then)
 
     def events(self) -> ColumnElement[bool]:
         own = events.c

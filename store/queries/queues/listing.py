@@ -107,12 +107,8 @@ def _list(
         describe(moments(key[0], found[key].at), key[2], found[key].revision) for key in keys[: query.limit]
     ]
     cursor = encode_cursor(keys[query.limit - 1]) if len(keys) > query.limit else None
-    window = (query.since, query.until) if since else (query.at or _last_moment(reader), query.at)
+    window = (query.since, query.until) if since else (query.at or reader.last_horizon, query.at)
     return Page(items, cursor, reader.coverage(_covering(kind), *window, counts_all=kind != "LocalQueue"))
-
-
-def _last_moment(reader: Reader) -> datetime | None:
-    return max(map(reader.horizon, reader.clusters), default=None)
 
 
 def _get(

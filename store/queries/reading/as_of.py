@@ -1,13 +1,14 @@
-"""Workloads and their owners as they were at a moment or in a window, as SQL."""
+"""Workloads, their owners and Pods as they were at a moment or in a window, as SQL."""
 
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, and_, case, func, select
+from sqlalchemy import FromClause, and_, case, func, select
 
-from store.postgres.schema import job_revisions, phases
+from store.postgres.columns import Expression
+from store.postgres.schema import job_revisions, phases, pods
 
-Expression = ColumnElement[Any]
+# Until when a Pod is known to have been there. Null if it still is.
+POD_LAST_SURE = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
 
 
 class Revised:

@@ -79,13 +79,13 @@ class Reader:
             raise NotFoundError(f"no cluster is recorded as {cluster!r}; there are: {', '.join(known)}")
         self.clusters = [name for name in known if cluster in (None, name)]
 
+    def clusters_with(self, *kinds: str) -> list[str]:
+        """Those of the question in which the caller may list these kinds anywhere."""
+        return [each for each in self.clusters if all(self.access.everywhere(each, kind) for kind in kinds)]
+
     def require(self, *kinds: str) -> None:
-        """Narrows the question to clusters where the caller may list these kinds anywhere. Call it first."""
-        allowed = [
-            cluster
-            for cluster in self.clusters
-            if all(self.access.everywhere(cluster, kind) for kind in kinds)
-        ]
+        """Narrows the question to `clusters_with` these kinds. Call it first."""
+        allowed = self.clusters_with(*kinds)
         if self.clusters and not allowed:
             raise ForbiddenError(f"this needs the right to list {', '.join(kinds)} in the whole cluster")
         self.clusters = allowed
@@ -199,6 +199,10 @@ class Reader:
     def horizon(self, cluster: str) -> datetime:
         return self.records[cluster].horizon or EPOCH
 
+    @property
+    def last_horizon(self) -> datetime | None:
+        return max(map(self.horizon, self.clusters), default=None)
+
     def open_until(self, cluster: str, started_at: datetime) -> datetime:
         """How far an interval of a Workload that is still open is counted."""
         watched = self.records[cluster].workloads_until
@@ -221,7 +225,7 @@ class Reader:
         return case(starts, value=table.c.cluster) if starts else literal(EPOCH, Time)
 
     def shown(self, gaps: list[Gap], *, keep_nameless: bool = False) -> list[Gap]:
-        """Without those of namespaces that are not the caller's."""
+        """Leaves out the gaps of other tenants' namespaces or, with `keep_nameless`, only their names."""
         shown = []
         for gap in gaps:
             if not gap.namespace or any(
@@ -253,8 +257,8 @@ class Reader:
     ) -> Coverage:
         """The gaps in these kinds that touch the window. With nothing on record, nothing is complete.
 
-        A namespace's own gaps are told only where it is in the answer, which `counts_all` says that even
-        those are that the caller may not see.
+        The gaps of another tenant's namespace are left out. If the answer `counts_all` namespaces, they are
+        told without its name.
         """
         records = [record for name, record in self.records.items() if cluster in (None, name)]
         namespace = namespace or self.namespace

@@ -1,15 +1,19 @@
-"""Queues, Nodes, volumes and settings as they were, from `revisions`. Callers check the right to see them."""
+"""Queues, Nodes, volumes and settings as they were, from `revisions`."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, and_, select
 
+from history.kubernetes.kinds import KINDS, SETTINGS
 from history.lifecycle.revisions import Revision, newest_of_each_name
 from store.postgres import bulk
+from store.postgres.columns import Condition
 from store.postgres.schema import revisions
-from store.queries.reading.reader import Reader
+from store.queries.reading.reader import Reader, among
+
+NAMESPACED_KINDS = {kind.name for kind in KINDS if kind.namespaced}
 
 _OLDEST_FIRST = select(*revisions.c[Revision.__struct_fields__]).order_by("started_at", "number", "uid")
 # `overlaps`, for statements that are too frequent to be built each time.
@@ -32,7 +36,7 @@ def revisions_at(
     namespace: str | None = None,
     name: str | None = None,
 ) -> list[Revision]:
-    """One revision for each object that existed then, by kind, namespace and name."""
+    """One for each object that existed then, by kind, namespace and name. The caller checks the rights."""
     near = revisions_during(reader, cluster, kinds, moment, moment, namespace=namespace, name=name)
     return newest_of_each_name([each for each in near if each.holds_at(moment)])
 
@@ -47,7 +51,7 @@ def revisions_during(
     namespace: str | None = None,
     name: str | None = None,
 ) -> list[Revision]:
-    """Those that touch the window, oldest first."""
+    """Those that touch the window, oldest first. The caller checks the rights."""
     wanted = {"since": since, "until": until, "namespace": namespace, "name": name}
     rows = bulk.execute(reader.connection, _DURING, cluster=cluster, kinds=list(kinds), **wanted)
     return [Revision(*row) for row in rows]
@@ -57,3 +61,17 @@ def revisions_where(reader: Reader, *conditions: ColumnElement[bool]) -> list[Re
     """Oldest first."""
     rows: Iterable[Any] = reader.rows(_OLDEST_FIRST.where(*conditions))
     return [Revision(*row) for row in rows]
+
+
+def right_to_see(kind: str) -> str:
+    """The kind whose list right opens the revisions of this one."""
+    return "ClusterQueue" if kind == SETTINGS else kind
+
+
+def visible_revisions(reader: Reader, kind: str, namespace: str | None = None) -> Condition:
+    """Those of this kind that the caller may see."""
+    if kind in NAMESPACED_KINDS:
+        return and_(revisions.c.kind == kind, reader.visible(revisions, kind, namespace))
+    return and_(
+        revisions.c.kind == kind, among(revisions.c.cluster, reader.clusters_with(right_to_see(kind)))
+    )

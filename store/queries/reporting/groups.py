@@ -10,11 +10,11 @@ from history.contract.question import several
 from history.contract.reports.report import WorkloadReportQuery
 from history.reports.groups import columns_of
 from history.times import EPOCH, NEVER
-from store.postgres.columns import Time
+from store.postgres.columns import Expression, Time
 from store.postgres.schema import objects, revisions, workloads
 from store.postgres.whole_job import is_beside
 from store.queries.jobs.once import counted_once
-from store.queries.reading.as_of import Expression, Revised
+from store.queries.reading.as_of import Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reporting.frame import Frame

@@ -11,7 +11,8 @@ from history.contract.reports.preemptions import PreemptionReport, PreemptionRep
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
 from store.postgres import whole_job
 from store.postgres.schema import evictions, objects, within
-from store.queries.evictions.listing import PREEMPTOR_QUEUE, describe, select_evictions
+from store.queries.evictions.filters import PREEMPTOR_QUEUE
+from store.queries.evictions.listing import describe, select_evictions
 from store.queries.evictions.lost_time import lost_to_kueue
 from store.queries.jobs.parts import leads_of
 from store.queries.reading.reader import Reader, among

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     CompoundSelect,
+    FromClause,
     Numeric,
     Select,
     SelectBase,
@@ -19,7 +20,6 @@ from sqlalchemy import (
     exists,
     false,
     func,
-    literal_column,
     or_,
     select,
     union,
@@ -30,13 +30,24 @@ from history.contract.objects.workloads import WorkloadsQuery
 from history.contract.question import several
 from history.kubernetes.selectors import Requirement, parse_selector
 from history.times import EPOCH, NEVER, TICK
-from store.postgres.schema import during, job_revisions, objects, phases, pods, shares_time, workloads
-from store.queries.lookup.subjects import of_deployment, parties
-from store.queries.reading.as_of import Expression, Revised
+from store.postgres.columns import Expression
+from store.postgres.schema import (
+    during,
+    has_labels,
+    job_revisions,
+    objects,
+    phases,
+    pods,
+    shares_time,
+    workloads,
+)
+from store.queries.lookup.subjects import parties
+from store.queries.reading.as_of import POD_LAST_SURE, Revised
 from store.queries.reading.reader import Reader, among
-from store.queries.reading.references import descendants, same_object
+from store.queries.reading.references import same_object
 from store.queries.workloads.search import name_contains
 
+# More objects than this are not worth listing to narrow a search.
 MANY = 5000
 
 
@@ -46,7 +57,7 @@ def workload_filters(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
     if query.namespace:
         yield workloads.c.namespace == query.namespace
     if query.name:
-        yield among(workloads.c.uid, _workloads_named(reader, query.name) or parties(reader, query.name))
+        yield among(workloads.c.uid, parties(reader, query.name))
     if query.search:
         yield name_contains(reader, query.search)
     if query.owner_uid:
@@ -68,8 +79,7 @@ def costly_filters(query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
     if query.cluster_queue and (since or until):
         yield _in_queue(several(query.cluster_queue), since, until)
     if query.node:
-        left_at = func.coalesce(pods.c.unknown_since, pods.c.ended_at)
-        there = pods.c.node == query.node, shares_time(pods.c.scheduled_at, left_at, since, until)
+        there = pods.c.node == query.node, shares_time(pods.c.scheduled_at, POD_LAST_SURE, since, until)
         yield exists().where(same_object(pods, workloads, "workload_uid"), *there)
     if query.label_selector or (query.local_queue and (since or until)):
         yield _was_so(query, since, until)
@@ -86,23 +96,25 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
                 among(phases.c.cluster_queue, names),
                 shares_time(phases.c.started_at, phases.c.ended_at, since, until),
             ),
-            _uids_where(workloads, lambda own: among(own.cluster_queue, names)),
+            _uids_where(workloads, lambda own: among(own.c.cluster_queue, names)),
         )
     if query.node:
         yield select(pods.c.workload_uid).where(pods.c.node == query.node)
     if query.local_queue and timed:
         tables = workloads, job_revisions
-        yield union(*(_uids_where(each, lambda own: own.local_queue == query.local_queue) for each in tables))
+        yield union(
+            *(_uids_where(each, lambda own: own.c.local_queue == query.local_queue) for each in tables)
+        )
     requirements = parse_selector(query.label_selector or "")
     if bearers := [bearers_of(each, timed=timed) for each in requirements if not each.negated]:
-        fewest = min(bearers, key=lambda each: count_few(reader, each)) if bearers[1:] else bearers[0]
+        fewest = min(bearers, key=lambda each: _count_up_to_many(reader, each)) if bearers[1:] else bearers[0]
         uids, owned = select(fewest.cte()), objects.alias()
         of_owners = select(owned.c.uid).where(owned.c.owner_uid == any_(func.array(uids.scalar_subquery())))
         yield union_all(uids, of_owners.where(owned.c.kind == "Workload"))
     elif requirements and not timed:
         itself, owner = objects.alias(), objects.alias()
         # All are negations. Most rows can be left out of the join by their own labels.
-        matters = _has_labels(owner.c) & or_(*(owner.c.labels.has_key(each.key) for each in requirements))
+        matters = has_labels(owner) & or_(*(owner.c.labels.has_key(each.key) for each in requirements))
         both = itself.outerjoin(owner, same_object(itself, owner, "owner_uid") & matters)
         met = (
             meets(each, itself.c.labels, other.c.labels) for each in requirements for other in (itself, owner)
@@ -114,31 +126,27 @@ def _window(query: WorkloadsQuery) -> tuple[datetime | None, datetime | None]:
     return (query.at, query.at + TICK) if query.at else (query.since, query.until)
 
 
-def _uids_where(table: Table, condition: Callable[[Any], ColumnElement[bool]]) -> Select[Any]:
+def _uids_where(table: Table, condition: Callable[[FromClause], ColumnElement[bool]]) -> Select[Any]:
     own = table.alias()
-    return select(own.c.uid).where(condition(own.c))
-
-
-def _has_labels(own: Any) -> ColumnElement[bool]:
-    """As the index of labels says it."""
-    has: ColumnElement[bool] = own.labels != literal_column("'{}'::jsonb")
-    return has
+    return select(own.c.uid).where(condition(own))
 
 
 def bearers_of(requirement: Requirement, *, timed: bool) -> CompoundSelect[Any]:
     """The objects that have the label, or if `timed` that ever had it."""
     key, values = requirement.key, requirement.values
 
-    def has_it(own: Any) -> ColumnElement[bool]:
+    def has_it(own: FromClause) -> ColumnElement[bool]:
         ways = (
-            [own.labels.has_key(key)] if values is None else [own.labels.contains({key: v}) for v in values]
+            [own.c.labels.has_key(key)]
+            if values is None
+            else [own.c.labels.contains({key: v}) for v in values]
         )
-        return and_(_has_labels(own), or_(false(), *ways))
+        return and_(has_labels(own), or_(false(), *ways))
 
     return union_all(*(_uids_where(table, has_it) for table in (objects, job_revisions)[: 1 + timed]))
 
 
-def count_few(reader: Reader, rows: CompoundSelect[Any]) -> int:
+def _count_up_to_many(reader: Reader, rows: CompoundSelect[Any]) -> int:
     return reader.connection.scalar(select(func.count()).select_from(rows.limit(MANY).subquery())) or 0
 
 
@@ -182,14 +190,3 @@ def meets(requirement: Requirement, own: Expression, owners: Expression) -> Colu
         number = case((value.regexp_match("^[0-9]{1,63}$"), cast(value, Numeric)), else_=-1)
         met = and_(met, number >= Decimal(numbers.start), number < Decimal(numbers.stop))
     return ~met if requirement.negated else met
-
-
-def _workloads_named(reader: Reader, name: str) -> set[str]:
-    """Those that bear the name, or have it anywhere up their chain of owners."""
-    named = or_(objects.c.name == name, objects.c.owner_name == name, of_deployment(name))
-    rows = reader.rows(select(objects.c.cluster, objects.c.uid, objects.c.kind).where(named))
-    found = {row.uid for row in rows if row.kind == "Workload"}
-    for cluster in reader.clusters:
-        owners = [row.uid for row in rows if row.cluster == cluster and row.kind != "Workload"]
-        found |= {row.uid for row in descendants(reader, cluster, owners) if row.kind == "Workload"}
-    return found

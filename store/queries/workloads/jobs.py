@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Row, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, Row, exists, func, literal, select
 
 from history.contract.objects.workloads import OUTCOMES, WorkloadsQuery
 from history.contract.question import several
 from history.kubernetes.workloads import PARENT_OF_VARIANTS
 from history.times import NEVER, TICK
 from store.postgres import bulk, whole_job
+from store.postgres.columns import Time
 from store.postgres.schema import objects, phases, shares_time, workloads
 from store.queries.jobs.once import has_copies, workloads_within
-from store.queries.reading.reader import Reader
+from store.queries.lookup.subjects import parties
+from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import Key, same_object
 
 _OTHER_SLICES = """
@@ -24,22 +26,21 @@ _OTHER_SLICES = """
     LEFT JOIN attempts a ON (a.workload_uid, a.cluster) = (o.uid, o.cluster) AND a.reserved_at <= %(at)s
     WHERE own.uid = ANY(%(uids)s::text[]) AND o.uid <> own.uid AND o.namespace = own.namespace
     GROUP BY 1, 2, 3"""
-_CAUSES = """
-    SELECT DISTINCT ON (1, 2) o.cluster, o.owner_uid, cause
-    FROM objects o JOIN phases p ON (p.workload_uid, p.cluster) = (o.uid, o.cluster)
-    JOIN objects up ON (up.uid, up.cluster, up.namespace) = (o.owner_uid, o.cluster, o.namespace)
-    WHERE o.owner_uid = ANY(%(uids)s::text[]) AND state = 'pending' AND cause <> 'unevaluated'
-      AND coalesce(explained_at, started_at) <= %(at)s AND (p.ended_at <= %(at)s) IS NOT TRUE
-    ORDER BY 1, 2, cause IN ('exceeds-quota', 'no-flavor'), cause"""
 
 
 def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
     """Conditions on `workloads` and `objects`. A part stays if a filter finds only that."""
     parent = objects.alias()
+    named = parties(reader, query.name) if query.name else None
+
+    def is_named(other: FromClause) -> list[ColumnElement[bool]]:
+        return [] if named is None else [among(other.c.uid, named)]
+
     has_parent = exists().where(
         same_object(objects, parent, "owner_uid"),
         whole_job.is_beside(objects, parent),
         parent.c.kind == "Workload",
+        *is_named(parent),
     )
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
@@ -51,6 +52,7 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
 
     def scope(original: FromClause) -> Iterator[ColumnElement[bool]]:
         yield from within(original)
+        yield from is_named(original)
         # Only a worker may know that the job runs.
         if query.state == "running":
             yield _state_of(original, query) == "running"
@@ -75,8 +77,13 @@ def other_slices(reader: Reader, rows: Sequence[Row[Any]]) -> dict[Key, list[Row
     return found
 
 
-def causes_of_variants(reader: Reader, rows: Sequence[Row[Any]]) -> dict[Key, str]:
-    """Kueue says nothing on a pending parent. The variant that waiting can help most tells why it waits."""
+def causes_of_parents(reader: Reader, rows: Sequence[Row[Any]]) -> dict[Key, str]:
+    """Why those of these Workloads that have variants wait."""
     silent = [row.uid for row in rows if row.cause == "unevaluated" and PARENT_OF_VARIANTS in row.labels]
-    found = bulk.execute(reader.connection, _CAUSES, uids=silent, at=reader.as_of or NEVER) if silent else []
-    return {(each.cluster, each.owner_uid): each.cause for each in found}
+    if not silent:
+        return {}
+    own, at = workloads.c, reader.as_of or NEVER - TICK
+    moment = literal(at, Time), literal(at + TICK, Time)
+    cause = whole_job.cause_with_variants(own.cluster, own.uid, literal("unevaluated"), *moment)
+    found = reader.rows(select(own.cluster, own.uid, cause.label("cause")).where(among(own.uid, silent)))
+    return {(each.cluster, each.uid): each.cause for each in found}

@@ -26,7 +26,7 @@ def list_line(reader: Reader, query: LineQuery) -> Page[WorkloadSummary]:
             holds_at(phases, at),
         )
         own = workloads.c.cluster == cluster, among(workloads.c.uid, set(reader.connection.scalars(waiting)))
-        rows += reader.rows(select_as_of(at).where(reader.visible(workloads, "Workload", None), *own))
+        rows += reader.rows(select_as_of(at).where(reader.visible(workloads, "Workload"), *own))
     prospects = prospects_of(reader, [*references(reader, ((row.cluster, row.uid) for row in rows)).values()])
     places = {key: each.line.position for key, each in prospects.items() if each.line}
     by_order = {}
@@ -37,5 +37,5 @@ def list_line(reader: Reader, query: LineQuery) -> Page[WorkloadSummary]:
     orders = sorted(each for each in by_order if after is None or each > after)
     items = summaries(reader, [by_order[each] for each in orders[: query.limit]], prospects=prospects)
     cursor = encode_cursor(orders[query.limit - 1]) if orders[query.limit :] else None
-    since = query.at or max(map(reader.horizon, reader.clusters), default=None)
+    since = query.at or reader.last_horizon
     return Page(items, cursor, reader.coverage(("Workload",), since, query.at))

@@ -11,15 +11,13 @@ from sqlalchemy import Row, Select, case, func, select
 
 from history.contract.objects.workloads import (
     OUTCOMES,
-    PodSetSummary,
     WorkloadDetail,
     WorkloadsQuery,
     WorkloadSummary,
 )
 from history.contract.question import ObjectQuery
-from history.contract.wire import ConditionSummary, Page, Reference
-from history.kubernetes.objects import Condition, Workload
-from history.kubernetes.quantities import pod_set_requests
+from history.contract.wire import Page, Reference
+from history.lifecycle.summaries import condition_summaries, pod_set_summaries
 from history.times import NEVER, TICK
 from history.why.prospects import Prospects
 from store.postgres import bulk
@@ -31,8 +29,8 @@ from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, find_object, references, same_object
 from store.queries.why.prospects import prospects_of
 from store.queries.workloads.filters import candidates, costly_filters, workload_filters
-from store.queries.workloads.jobs import causes_of_variants, one_for_each_job, other_slices
-from store.queries.workloads.parts import part_of_job, versions_of
+from store.queries.workloads.jobs import causes_of_parents, one_for_each_job, other_slices
+from store.queries.workloads.parts import cause_at, part_of_job, versions_of
 
 _EVICTIONS = """
     SELECT e.cluster, victims.workload_uid AS uid, kind, namespace, min(at) AS first_at, count(*) AS total
@@ -85,9 +83,7 @@ def select_as_of(at: datetime) -> Select[Any]:
     columns = {
         "state": func.coalesce(phases.c.state, own.state),
         "state_since": func.coalesce(phases.c.started_at, own.state_since),
-        "cause": case(
-            (phases.c.explained_at > at, "unevaluated"), else_=func.coalesce(phases.c.cause, own.cause)
-        ),
+        "cause": func.coalesce(cause_at(at), own.cause),
         "outcome": case((own.ended_at <= at, own.outcome)),
         "ended_at": case((own.ended_at <= at, own.ended_at)),
         "attempt_count": made.scalar_subquery(),
@@ -118,7 +114,7 @@ def summaries(
 ) -> list[WorkloadSummary]:
     """With `whole_jobs`, the counts of a slice are those of its job."""
     known = references(reader, ((row.cluster, row.uid) for row in rows))
-    siblings, causes = other_slices(reader, rows), causes_of_variants(reader, rows)
+    siblings, causes = other_slices(reader, rows), causes_of_parents(reader, rows)
     evicted = _eviction_counts(reader, [*rows, *chain(*siblings.values())])
     counted = {(row.cluster, row.uid): [row, *siblings[row.cluster, row.uid] * whole_jobs] for row in rows}
     if prospects is None:
@@ -153,13 +149,6 @@ def _is_lost(row: Row[Any], reference: Reference) -> bool:
     return bool(row.state == "unknown" and reference.resolution == "resolved")
 
 
-def condition_summaries(conditions: list[Condition]) -> list[ConditionSummary]:
-    return [
-        ConditionSummary(each.type, each.status, each.reason, each.message, each.last_transition_time)
-        for each in conditions
-    ]
-
-
 def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
     found = find_object(reader, query.uid, "Workload")
     cluster, uid, job = found.cluster, found.uid, parts_of(reader, found)
@@ -173,7 +162,7 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
         **asdict(summaries(reader, [row])[0]),
         flavors=own.attempts[-1].flavors if own.attempts else [],
         annotations=row.annotations,
-        pod_sets=_pod_sets(state) if state else [],
+        pod_sets=pod_set_summaries(state) if state else [],
         conditions=condition_summaries(state.status.conditions) if state else [],
         attempts=own.attempts,
         phases=own.phases,
@@ -184,19 +173,3 @@ def get_workload(reader: Reader, query: ObjectQuery) -> WorkloadDetail:
             reader.coverage(LIFE_KINDS, row.created_at, row.ended_at, cluster, row.namespace), job
         ),
     )
-
-
-def _pod_sets(workload: Workload) -> list[PodSetSummary]:
-    admission, requests = workload.status.admission, pod_set_requests(workload)
-    assigned = {each.name: each for each in admission.pod_set_assignments} if admission else {}
-    return [
-        PodSetSummary(
-            name=each.name,
-            count=each.count,
-            admitted_count=assigned[each.name].count if each.name in assigned else None,
-            requests=requests[each.name],
-            flavors=assigned[each.name].flavors if each.name in assigned else {},
-            images=[container.image for container in each.template.spec.containers],
-        )
-        for each in workload.spec.pod_sets
-    ]

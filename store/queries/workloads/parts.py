@@ -1,19 +1,26 @@
 """Each Workload of a job, with its attempts and phases."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, case, func, select
 
 from history.contract.objects.workloads import Attempt, JobPart, PhaseSummary
 from history.kubernetes.objects import Ref, Workload
 from history.lifecycle.life import Version
 from history.lifecycle.workload.topology import place_attempts
-from store.postgres.schema import attempts, phases
+from history.times import TICK
+from store.postgres import whole_job
+from store.postgres.columns import Expression
+from store.postgres.schema import attempts, phases, shares_time
 from store.queries.jobs.parts import JobParts
 from store.queries.reading.placements import moves_of
-from store.queries.reading.reader import Reader
-from store.queries.reading.references import references
+from store.queries.reading.reader import Reader, among
+from store.queries.reading.references import Key, references
+
+_CAUSE = whole_job.cause_of(phases.c)
 
 
 def versions_of(reader: Reader, workload: Row[Any]) -> list[Version[Workload]]:
@@ -28,9 +35,8 @@ def part_of_job(
     made = reader.rows(select(attempts).filter_by(**own).order_by(attempts.c.number))
     tried = [_attempt(reader, each) for each in made]
     place_attempts(tried, moves_of(reader, workload.cluster, versions))
-    lived = reader.rows(select(phases).filter_by(**own).order_by(phases.c.started_at))
     reference = references(reader, [key])[key]
-    return JobPart(_role(job, workload), reference, tried, [phase_summary(each) for each in lived])
+    return JobPart(_role(job, workload), reference, tried, phases_of(reader, [workload.uid])[key])
 
 
 def _role(job: JobParts, workload: Row[Any]) -> str:
@@ -49,5 +55,30 @@ def _attempt(reader: Reader, row: Row[Any]) -> Attempt:
     )
 
 
-def phase_summary(row: Row[Any]) -> PhaseSummary:
-    return PhaseSummary(row.state, row.cause or None, row.cluster_queue or None, row.started_at, row.ended_at)
+def phases_of(
+    reader: Reader, uids: Collection[str], since: datetime | None = None, until: datetime | None = None
+) -> dict[Key, list[PhaseSummary]]:
+    """Those that touch the window, oldest first, with nothing in them from after the reader's `as_of`."""
+    own, at = phases.c, reader.as_of
+    cause, ended_at = _CAUSE, own.ended_at.label("ended_at")
+    if at:
+        period = own.started_at, func.least(own.ended_at, at + TICK)
+        cause = whole_job.cause_with_variants(own.cluster, own.workload_uid, cause_at(at), *period)
+        ended_at = case((own.ended_at <= at, own.ended_at)).label("ended_at")
+    statement = select(*own["cluster", "workload_uid", "state", "cluster_queue", "started_at"], ended_at)
+    statement = statement.add_columns(cause.label("cause")).where(
+        among(own.workload_uid, uids), shares_time(own.started_at, own.ended_at, since, until)
+    )
+    found: dict[Key, list[PhaseSummary]] = defaultdict(list)
+    for row in reader.rows(statement.order_by(own.started_at)):
+        found[row.cluster, row.workload_uid].append(
+            PhaseSummary(
+                row.state, row.cause or None, row.cluster_queue or None, row.started_at, row.ended_at
+            )
+        )
+    return found
+
+
+def cause_at(at: datetime) -> Expression:
+    """Of a row of `phases`. Kueue can give its reason some time after the phase began."""
+    return case((phases.c.explained_at > at, "unevaluated"), else_=phases.c.cause)

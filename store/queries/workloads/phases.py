@@ -5,14 +5,14 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from history.contract.objects.workloads import PhaseSummary, WorkloadPhases, WorkloadsQuery
+from history.contract.objects.workloads import WorkloadPhases, WorkloadsQuery
 from history.contract.wire import Page
 from history.times import NEVER, TICK
-from store.postgres.schema import evictions, phases, shares_time, within
+from store.postgres.schema import evictions, within
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import Key, references
 from store.queries.workloads.listing import list_workloads
-from store.queries.workloads.parts import phase_summary
+from store.queries.workloads.parts import phases_of
 
 
 def list_workload_phases(reader: Reader, query: WorkloadsQuery) -> Page[WorkloadPhases]:
@@ -20,13 +20,7 @@ def list_workload_phases(reader: Reader, query: WorkloadsQuery) -> Page[Workload
     keys = [(each.cluster, each.uid) for each in page.items]
     uids = [uid for _, uid in keys]
     until = min(query.until or NEVER, query.at + TICK) if query.at else query.until
-    lived: dict[Key, list[PhaseSummary]] = defaultdict(list)
-    in_window = select(phases).where(
-        among(phases.c.workload_uid, uids),
-        shares_time(phases.c.started_at, phases.c.ended_at, query.since, until),
-    )
-    for row in reader.rows(in_window.order_by(phases.c.started_at)):
-        lived[row.cluster, row.workload_uid].append(_as_of(phase_summary(row), row.explained_at, query.at))
+    lived = phases_of(reader, uids, query.since, until)
     evicted: dict[Key, list[datetime]] = defaultdict(list)
     in_window = select(evictions.c.cluster, evictions.c.victim_uid, evictions.c.at).where(
         among(evictions.c.victim_uid, uids),
@@ -37,11 +31,3 @@ def list_workload_phases(reader: Reader, query: WorkloadsQuery) -> Page[Workload
     known = references(reader, keys)
     items = [WorkloadPhases(known[key], lived[key], evicted[key]) for key in keys]
     return Page(items, page.next_cursor, page.coverage)
-
-
-def _as_of(phase: PhaseSummary, explained_at: datetime | None, at: datetime | None) -> PhaseSummary:
-    if at and phase.ended_at and phase.ended_at > at:
-        phase.ended_at = None
-    if at and explained_at and explained_at > at:
-        phase.cause = "unevaluated"
-    return phase

@@ -18,6 +18,7 @@ from history.contract.reports.usage import USAGE
 from history.contract.reports.waits import WAITS
 from history.errors import NotFoundError
 from history.feed.traces import ends_a_workload
+from history.kubernetes.multikueue import ORIGIN
 from store.queries.catalog import History
 from tests.support.accounts import GPU, totals
 from tests.support.commands import run
@@ -214,6 +215,9 @@ def test_a_filter_or_one_cluster_loses_nothing_to_a_row_that_it_leaves_out(fleet
     )
     assert {each.cluster for each in fleet.items(WORKLOADS, jobs=True, node="west-0")} == {"porto"}
     assert len(fleet.items(WORKLOADS, jobs=True, cluster="oslo", namespace="full")) == 2
+    copy = fleet.workload("plain/train").parts[0].workload
+    assert [each.uid for each in fleet.items(WORKLOADS, jobs=True, name=copy.uid)] == [copy.uid]
+    assert {each.cluster for each in fleet.items(EVICTIONS, label_selector=ORIGIN)} == {"oslo", "porto"}
 
 
 def test_rights_on_the_manager_open_nothing_on_a_worker(fleet):

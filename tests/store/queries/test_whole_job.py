@@ -4,11 +4,12 @@ import pytest
 
 from history.contract.decisions.evictions import EVICTIONS
 from history.contract.objects.timelines import WORKLOAD_TIMELINE, TimelineQuery
-from history.contract.objects.workloads import WORKLOADS
+from history.contract.objects.workloads import WORKLOAD_PHASES, WORKLOADS
 from history.contract.reports.preemptions import PREEMPTION_REPORT
 from history.contract.reports.usage import USAGE
 from history.contract.reports.waits import WAITS
 from history.kubernetes.multikueue import ORIGIN
+from history.times import SECOND
 from store.queries.catalog import History
 from tests.support.accounts import totals
 from tests.support.builders import KUEUE, Scene, moment
@@ -85,6 +86,13 @@ def test_variants_are_one_job(new_history):
         "sweep": 2,
         "keynote": 1,
     }
+    waiting = sweep.phases[-1]
+    for at in (None, waiting.started_at + SECOND):
+        [charted] = recorded.items(WORKLOAD_PHASES, name=sweep.uid, jobs=True, at=at)
+        [listed] = recorded.items(WORKLOADS, name=sweep.uid, jobs=True, at=at)
+        assert charted.phases[-1].cause == listed.cause == waiting.cause == "quota"
+    variant = sweep.parts[0].workload
+    assert [each.uid for each in recorded.items(WORKLOADS, name=variant.uid, jobs=True)] == [variant.uid]
     causes = totals(recorded.ask(WAITS, group_by="cause"), "waiting", "cause")
     assert causes["quota"] == 1
     with recorded.database.reading() as connection:
