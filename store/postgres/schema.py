@@ -325,6 +325,7 @@ revisions = Table(
     Index(None, "uid", "number"),
     Index(None, "kind", "namespace", "name"),
     Index(None, "started_at"),
+    Index(None, "ended_at"),
     _period_index("revisions"),
 )
 

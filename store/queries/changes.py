@@ -24,7 +24,7 @@ from history.contract.wire import Page
 from history.kubernetes.objects import Ref
 from history.lifecycle.changes import differences
 from history.lifecycle.life import Life
-from store.postgres.schema import overlaps, revisions, within
+from store.postgres.schema import revisions, within
 from store.queries.reading.paging import encode_cursor, newest_first
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
@@ -44,9 +44,7 @@ def list_config_changes(reader: Reader, query: ChangesQuery) -> Page[ConfigChang
     edits, more = _page(reader, query, _edits(filters), query.since)
     # Deletions are found by reading every revision that ended, so only in the time that the page can span.
     since = edits[-1].at if more else query.since
-    deletions, more_deletions = _page(
-        reader, query, _deletions([*filters, overlaps(revisions, since, query.until)]), since
-    )
+    deletions, more_deletions = _page(reader, query, _deletions(filters), since)
     found = sorted([*edits, *deletions], key=_position, reverse=True)
     rows = found[: query.limit]
     cursor = encode_cursor(_position(rows[-1])) if more or more_deletions or found[query.limit :] else None
