@@ -30,7 +30,7 @@ _OWNED = """
     WHERE cluster = %(cluster)s AND coalesce(deleted_at, 'infinity') >= since"""
 _WORKLOADS_OF = """SELECT DISTINCT workload_uid FROM pods WHERE uid = ANY(%(uids)s::text[])
                    AND cluster = %(cluster)s AND workload_uid IS NOT NULL"""
-# They share a timeline, or can take Pods from each other.
+# Workloads that share a timeline, or that can take Pods from each other.
 _SIBLINGS = """
     SELECT other.uid FROM objects own, LATERAL (
         SELECT * FROM objects WHERE owner_uid = own.owner_uid

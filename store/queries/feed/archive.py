@@ -14,7 +14,7 @@ from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
 
 # When a life began, and its UID.
-Key = tuple[Instant, str]
+Birth = tuple[Instant, str]
 
 _CANDIDATES = 2000
 # A job's Pods and Events can outlast its Workload, and its owner's precede it.
@@ -23,12 +23,12 @@ _MARGIN = timedelta(days=1)
 
 class Walk(NamedTuple):
     unpublished: list[str]
-    # All that are wanted up to this one have been published.
-    to: Key | None
+    # Every wanted life that began up to this one has been published.
+    to: Birth | None
     done: bool
 
 
-def walk_archive(reader: Reader, query: FeedQuery, cluster: str, start: Key | None) -> Walk:
+def walk_archive(reader: Reader, query: FeedQuery, cluster: str, start: Birth | None) -> Walk:
     """One bounded step, oldest first."""
     both = union_all(*_candidates(reader, query, cluster, start)).subquery()
     found = reader.rows(select(both).order_by(*both.c).limit(_CANDIDATES))
@@ -47,7 +47,7 @@ def wanted_in(reader: Reader, query: FeedQuery, table: Table, kind: str) -> Colu
 
 
 def _candidates(
-    reader: Reader, query: FeedQuery, cluster: str, start: Key | None
+    reader: Reader, query: FeedQuery, cluster: str, start: Birth | None
 ) -> Iterator[Select[Any, Any]]:
     for kind, table in (("Workload", workloads), ("Pod", pods)):
         key = table.c.created_at, table.c.uid

@@ -25,8 +25,8 @@ LIVES_IN_A_BATCH = 200
 _decode = msgspec.json.Decoder(list[Notice]).decode
 
 
-class Feed(NamedTuple):
-    """A row of `feeds`."""
+class FeedState(NamedTuple):
+    """How far a cluster's feed is: its row of `feeds`."""
 
     cluster: str
     journal_seq: int
@@ -39,8 +39,8 @@ class Feed(NamedTuple):
     salt: bytes
 
 
-def feeds(connection: Connection) -> dict[str, Feed]:
-    return {row.cluster: Feed(*row) for row in bulk.execute(connection, "SELECT * FROM feeds")}
+def feeds(connection: Connection) -> dict[str, FeedState]:
+    return {row.cluster: FeedState(*row) for row in bulk.execute(connection, "SELECT * FROM feeds")}
 
 
 def generation(connection: Connection) -> int:

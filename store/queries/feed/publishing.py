@@ -16,8 +16,8 @@ from store.postgres import bulk, tables
 from store.postgres.database import Database
 from store.queries.feed import log
 from store.queries.feed.affected import Affected
-from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
-from store.queries.feed.steps import Lives, lives_among
+from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, FeedState
+from store.queries.feed.steps import LifeSteps, lives_among
 from store.recording.projecting import standings
 
 _ENTRIES = 5000
@@ -50,7 +50,7 @@ class Outcome(Enum):
     # It has taken in the whole journal, but is still comparing old lives after a rebuild.
     RECHECKING = auto()
     BEHIND = auto()
-    # Another process is at it.
+    # Another process is publishing.
     BUSY = auto()
     READ_ONLY = auto()
 
@@ -78,11 +78,11 @@ def publish(
             turn = bulk.execute(connection, _TURN, cluster=cluster)
         except psycopg.errors.SerializationFailure:
             turn = []
-        return _Publisher(connection, Feed(*turn[0])).step(archive, entries) if turn else Outcome.BUSY
+        return _Publisher(connection, FeedState(*turn[0])).step(archive, entries) if turn else Outcome.BUSY
 
 
 class _Publisher:
-    def __init__(self, connection: Connection, feed: Feed) -> None:
+    def __init__(self, connection: Connection, feed: FeedState) -> None:
         self._connection, self._feed, self._cluster = connection, feed, feed.cluster
         self._affected = Affected(connection, feed.cluster)
         self._pruned_before = bulk.execute(connection, _PRUNED_BEFORE, cluster=feed.cluster)[0][0]
@@ -135,7 +135,7 @@ class _Publisher:
             for start in range(0, len(waiting), LIVES_IN_A_BATCH):
                 batch = waiting[start : start + LIVES_IN_A_BATCH]
                 sent = log.sent_about(self._connection, self._cluster, batch)
-                lives = Lives(self._connection, self._cluster, batch)
+                lives = LifeSteps(self._connection, self._cluster, batch)
                 news = {uid: own for uid in batch if (own := self._news(lives, uid, sent.get(uid, [])))}
                 for notice in (each for uid in news.keys() - sent.keys() for each in news[uid]):
                     notice.old = notice.step.at < old_before
@@ -146,7 +146,7 @@ class _Publisher:
     def _archive(self, wanted: Collection[str]) -> None:
         published = log.published_among(self._connection, self._cluster, wanted) if wanted else set()
         if batch := [uid for uid in wanted if uid not in published][:LIVES_IN_A_BATCH]:
-            lives = Lives(self._connection, self._cluster, batch)
+            lives = LifeSteps(self._connection, self._cluster, batch)
             news = {uid: self._news(lives, uid, []) for uid in batch}
             end = log.append(self._connection, self._cluster, self._feed.archive_end, news, lives.born)
             self._feed = self._feed._replace(archive_end=end)
@@ -156,9 +156,9 @@ class _Publisher:
         own = lives_among(self._connection, self._cluster, uids)
         return [*sorted(log.published_among(self._connection, self._cluster, uids) - {*own}), *own]
 
-    def _news(self, lives: Lives, uid: str, sent: list[Notice]) -> list[Notice]:
+    def _news(self, lives: LifeSteps, uid: str, sent: list[Notice]) -> list[Notice]:
         try:
-            steps = lives.steps_of(uid)
+            steps = lives.of_life(uid)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # One life must not hold up all others. The error's own text could quote the object.
             cause = type(error).__name__

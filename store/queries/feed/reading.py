@@ -21,9 +21,9 @@ from history.times import EPOCH, NEVER
 from store.journal.entries import END, earliest_after
 from store.postgres.tables import feed as rows
 from store.queries.feed import log
-from store.queries.feed.archive import Key, walk_archive, wanted_in
+from store.queries.feed.archive import Birth, walk_archive, wanted_in
 from store.queries.feed.copies import tell_once
-from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, Feed
+from store.queries.feed.log import LIVE, LIVES_IN_A_BATCH, FeedState
 from store.queries.reading.paging import decode_cursor, encode_cursor
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import right_kind, shown
@@ -32,12 +32,12 @@ _ROWS = 2 * LIVES_IN_A_BATCH
 _STALLED = timedelta(minutes=5)
 
 
-class _Place(Struct, array_like=True, omit_defaults=True, frozen=True):
+class _Position(Struct, array_like=True, omit_defaults=True, frozen=True):
     position: Annotated[int, Meta(ge=0, le=END)] = 0
     # The reader began at `now`.
     news_only: bool = False
     # In the archive: every life up to this one, of those that the reader wants, has been published.
-    walked_to: Key | None = None
+    walked_to: Birth | None = None
 
 
 @dataclass
@@ -58,11 +58,11 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
         raise UsageError("give after or cursor, not both")
     wanted, feeds, start = Filter(query), log.feeds(reader.connection), query.after or query.cursor
     if start == NOW:
-        places = {name: _Place(feeds[name].live_end, True) for name in reader.clusters if name in feeds}
+        places = {name: _Position(feeds[name].live_end, True) for name in reader.clusters if name in feeds}
     else:
-        places = decode_cursor(start, dict[str, _Place]) if start else {}
+        places = decode_cursor(start, dict[str, _Position]) if start else {}
     stretches = [
-        _Stretch(reader, query, wanted, feeds[name], places.get(name, _Place()))
+        _Stretch(reader, query, wanted, feeds[name], places.get(name, _Position()))
         for name in reader.clusters
         if name in feeds
     ]
@@ -70,11 +70,11 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
     events = []
     for notice in islice(merged, query.limit):
         cluster = notice.step.cluster
-        places[cluster] = _Place(notice.position, places.get(cluster, _Place()).news_only)
+        places[cluster] = _Position(notice.position, places.get(cluster, _Position()).news_only)
         events.append(_event(reader, notice, encode_cursor(places)))
     more = False
     for each in stretches:
-        place = places.get(each.cluster, _Place())
+        place = places.get(each.cluster, _Position())
         taken = not each.notices or place.position == each.notices[-1].position
         places[each.cluster] = each.end if taken else replace(place, walked_to=each.end.walked_to)
         more |= each.more or not taken
@@ -90,7 +90,7 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
     return CloudEvents(events, last if more else None, coverage, last, behind)
 
 
-def need_of(reader: Reader, feed: Feed | None) -> Need:
+def need_of(reader: Reader, feed: FeedState | None) -> Need:
     if feed is None:
         return Need(news=True, stalled=True)
     need = Need(news=feed.journal_seq < reader.standings[feed.cluster].position)
@@ -103,7 +103,9 @@ def need_of(reader: Reader, feed: Feed | None) -> Need:
 class _Stretch:
     """A cluster's next events for a reader, and its place after them. The work is bounded."""
 
-    def __init__(self, reader: Reader, query: FeedQuery, wanted: Filter, feed: Feed, start: _Place) -> None:
+    def __init__(
+        self, reader: Reader, query: FeedQuery, wanted: Filter, feed: FeedState, start: _Position
+    ) -> None:
         self._reader, self._query, self._wanted = reader, query, wanted
         self.cluster, self.end = feed.cluster, start
         self.notices: list[Notice] = []
@@ -154,7 +156,7 @@ class _Stretch:
         """Only once it has every life that this reader wants."""
         walk = walk_archive(self._reader, self._query, self.cluster, self.end.walked_to)
         self.unpublished = walk.unpublished
-        self.end = _Place(LIVE) if walk.done else replace(self.end, walked_to=walk.to)
+        self.end = _Position(LIVE) if walk.done else replace(self.end, walked_to=walk.to)
         return walk.done
 
 

@@ -70,8 +70,8 @@ class _Reader(Reader):
         return self._loader
 
 
-class Lives:
-    """A job has one life in a cluster: under its first slice, or the parent of its variants."""
+class LifeSteps:
+    """Of some lives. A job has one in a cluster: under its first slice, or the parent of its variants."""
 
     def __init__(self, connection: Connection, cluster: str, uids: Collection[str]) -> None:
         self._reader, self._cluster = _Reader(connection, cluster), cluster
@@ -95,7 +95,7 @@ class Lives:
                 for row in bulk.execute(connection, sql, **given):
                     by_uid[row.uid].append(row)
 
-    def steps_of(self, uid: str) -> list[Step]:
+    def of_life(self, uid: str) -> list[Step]:
         row = self._rows.get(uid)
         if row is None or not row.has_own_life:
             return []

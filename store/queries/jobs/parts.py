@@ -33,9 +33,9 @@ class JobParts(NamedTuple):
 
 
 def parts_of(reader: Reader, workload: Row[Any], at: datetime | None = None) -> JobParts:
-    """Any part leads to the same. From here on, the question is about the clusters that they are in."""
+    """Any part of a job gives the same. This turns the reader to the clusters that the parts are in."""
     lead = _original_of(reader, _parent_of(reader, workload))
-    slices = slices_of(reader, lead, at or NEVER) if _elastic_among(reader, [lead]) else []
+    slices = _slices_of(reader, lead, at or NEVER) if _elastic_among(reader, [lead]) else []
     if slices:
         lead = next((each for each in slices if each.stands), slices[0])
     slices = slices or [lead]
@@ -56,7 +56,7 @@ def leads_of(reader: Reader, rows: Sequence[Row[Any]], at: datetime | None = Non
     slices, leads = _elastic_among(reader, rows), []
     for row in rows:
         lead = _original_of(reader, _parent_of(reader, row))
-        siblings = slices_of(reader, lead, at or NEVER) if row.uid in slices else []
+        siblings = _slices_of(reader, lead, at or NEVER) if row.uid in slices else []
         leads.append(next((each for each in siblings if each.stands), lead))
     return leads
 
@@ -113,8 +113,8 @@ def _nearest(copy: Row[Any], originals: list[Row[Any]]) -> Row[Any] | None:
     )
 
 
-def slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[Row[Any]]:
-    """None unless it is one."""
+def _slices_of(reader: Reader, workload: Row[Any], at: datetime = NEVER) -> list[Row[Any]]:
+    """All the slices of its job, or none if it is no slice. The one that stood for the job `stands`."""
     if not workload.owner_uid:
         return []
     stands = (objects.c.created_at <= at) & ~whole_job.is_superseded(objects, workloads, at)
@@ -138,7 +138,7 @@ def in_any_eviction(
 
 
 def echoes_among(reader: Reader, parts: JobParts) -> dict[str, str | None]:
-    """By id, the evictions that only follow from another part's, with its id. None if it stops nothing."""
+    """The id of each eviction that echoes another part's, with that one's id, or None if it stops nothing."""
     uids = [each.uid for each in parts.all]
     if not (parts.variants or parts.copies) or not in_any_eviction(reader, "victim_uid", uids):
         return {}

@@ -18,10 +18,9 @@ from history.verdicts.verdict import Judgement
 from store.queries.reading.reader import Reader, among
 
 T = TypeVar("T")
-
-_SAMPLE, _LARGEST_SAMPLE = 500, 3000
 J = TypeVar("J", bound=Judgement | None)
 
+_SAMPLE, _LARGEST_SAMPLE = 500, 3000
 _LARGEST_BATCH = 5000
 
 
@@ -133,7 +132,7 @@ def newest_first_with_verdict(
     while True:
         candidates, cursor = newest_first(reader, statement, batch, *keys)
         for row, judgement in zip(candidates, judge(candidates), strict=True):
-            if isinstance(judgement, Judgement) and judgement.verdict == verdict:
+            if judgement and judgement.verdict == verdict:
                 if len(rows) == query.limit:
                     return rows, judgements, encode_cursor(rows[-1][-len(keys) :])
                 rows.append(row)

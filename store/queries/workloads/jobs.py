@@ -29,7 +29,7 @@ _OTHER_SLICES = """
 
 
 def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
-    """Conditions on `workloads` and `objects`. A part stays if a filter finds only that."""
+    """Conditions on `workloads` and `objects`. A part stays if its name, queue or node finds no other."""
     parent = objects.alias()
     named = parties(reader, query.name) if query.name else None
 

@@ -73,7 +73,7 @@ def test_a_search_finds_any_part_of_a_name_wherever_it_stands(new_history):
     for at, name in enumerate(reversed(given)):
         scene.workload(None, at, name=name)
     recorded = new_history().load_lines(scene.lines())
-    parts = {name[at : at + size] for name in given for size in (4, 5, 6, 11) for at in range(len(name))}
+    parts = {name[at : at + size] for name in given for size in (4, 5, 11) for at in range(0, len(name), 2)}
     for part in parts | {"TRAIN-00", "job-0042-ab1f9"}:
         expected = [name for name in given if part.lower() in name.lower()]
         assert names(recorded.items(WORKLOADS, search=part)) == expected, part

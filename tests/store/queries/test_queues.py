@@ -127,6 +127,22 @@ def test_changes_have_before_and_after_and_leave_out_conditions(past):
     )
 
 
+def test_a_deletion_is_on_its_page_even_if_the_last_revision_lasted_no_time(new_history):
+    scene = Scene()
+    scene.cluster_queue("brief", 10).edit(20, stopPolicy="Hold").delete(20)
+    scene.cluster_queue("later", 30).edit(40, stopPolicy="Hold")
+    history, cursor, pages = new_history().load_lines(scene.lines()), None, []
+    while cursor or not pages:
+        page = history.ask(CONFIG_CHANGES, limit=2, cursor=cursor)
+        cursor = page.next_cursor
+        pages.append([(each.name, each.type) for each in page.items])
+    assert pages == [
+        [("later", "edited"), ("later", "created")],
+        [("brief", "deleted"), ("brief", "edited")],
+        [("brief", "created")],
+    ]
+
+
 def test_nodes_are_listed_only_when_asked_for(past):
     assert "clock" not in names(past, CONFIG_CHANGES)
     assert names(past, CONFIG_CHANGES, kind="Node") == ["clock"]

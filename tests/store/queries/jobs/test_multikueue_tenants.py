@@ -9,8 +9,7 @@ from history.contract.access import Access
 from history.errors import ForbiddenError, NotFoundError, UsageError
 from store.queries.catalog import ANSWERERS, History
 from tests.support.explaining import as_text
-from tests.support.histories import FLEET, RECORDINGS, Recorded
-from tests.support.postgres import scratch_database
+from tests.support.histories import FLEET, RECORDINGS, _recorded
 from tests.support.sweep import Sweep
 
 SHARED_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Node")
@@ -48,12 +47,10 @@ def sides():
 
 @pytest.fixture(scope="module")
 def database(postgres_url, tmp_path_factory, sides):
-    with scratch_database(postgres_url, prepared=True) as url:
-        recorded = Recorded(url, tmp_path_factory.mktemp("rivals"))
+    with _recorded(postgres_url, tmp_path_factory.mktemp("rivals")) as recorded:
         for cluster, lines in sides.items():
             recorded.load_lines(lines, cluster=cluster)
         yield recorded.database
-        recorded.database.close()
 
 
 def answers(history, sweep):
