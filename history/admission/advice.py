@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from history.admission.assessment import assess, assess_as_guessed
+from history.admission.assessment import assess_as_guessed
 from history.admission.results import Assessment, Held, StoppedQueue
 from history.admission.setup.tree import QuotaNode
 from history.admission.state.snapshot import Snapshot
 from history.admission.state.workloads import WorkloadInfo, info_of
 from history.kubernetes.objects import PodSetRequest, Workload
 from history.kubernetes.quantities import is_bytes
-from history.kubernetes.specs import NEVER_PREEMPT, Slot, entries, from_units, text, to_units
+from history.kubernetes.specs import NEVER_PREEMPT, Slot, Spec, entries, from_units, text, to_units
 
 QuotaField = Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
 
@@ -76,7 +76,7 @@ Change = RaiseQuota | SetPolicy | LiftStop | Reactivate | RaisePriority | AskFor
 
 
 class Advice(NamedTuple):
-    """Changes to make together, and what `assess` says once they are made: it fits, or it preempts."""
+    """Changes to make together, and what the model says once they are made: it fits, or it preempts."""
 
     changes: tuple[Change, ...]
     then: Assessment
@@ -99,39 +99,35 @@ def advise(snapshot: Snapshot, uid: str) -> list[Advice]:
         options: list[Sequence[Change]] = [[]]
     else:
         options = [*trial.limits(), *trial.priorities(), *trial.policies(), *trial.nominal(), *trial.sizes()]
-    confirmed = []
-    for changes in dict.fromkeys((*first, *option) for option in options):
-        then = assess(changed(snapshot, uid, changes), uid)
-        if then.outcome in ("fits", "preempts"):
-            confirmed.append(Advice(changes, then))
-    return confirmed
+    confirmed = filter(trial.helps, dict.fromkeys(map(tuple, options)))
+    return [Advice((*first, *each), trial.after(each)) for each in confirmed]
 
 
 def changed(snapshot: Snapshot, uid: str, changes: Sequence[Change]) -> Snapshot:
     """A view for questions only."""
+    specs: dict[QuotaNode, Spec] = {}
     for change in changes:
         configuration, info = snapshot.configuration, snapshot.workloads[uid]
         if isinstance(change, LiftStop) and change.kind == "LocalQueue":
             lifted = configuration.local_queues[info.local_queue]._replace(stop_policy="None")
             local_queues = {**configuration.local_queues, info.local_queue: lifted}
             snapshot = snapshot.under(configuration._replace(local_queues=local_queues), reread=False)
-        elif isinstance(change, RaiseQuota | SetPolicy | LiftStop):
-            key = (
-                ("ClusterQueue", change.queue)
-                if isinstance(change, SetPolicy)
-                else (change.kind, change.name)
-            )
-            node = snapshot.tree.node(*key)
-            tree = snapshot.tree.with_spec(node, _edited_spec(node, change))
-            snapshot = snapshot.with_quotas(configuration._replace(tree=tree))
+        elif isinstance(change, SetPolicy):
+            node = snapshot.tree.queues[change.queue]
+            specs[node] = _edited_spec(specs.get(node, node.spec), change)
+        elif isinstance(change, RaiseQuota | LiftStop):
+            node = snapshot.tree.node(change.kind, change.name)
+            specs[node] = _edited_spec(specs.get(node, node.spec), change)
         else:
             snapshot = snapshot.copy()
             snapshot.put(_edited_workload(snapshot, info, change))
-    return snapshot
+    if not specs:
+        return snapshot
+    return snapshot.with_quotas(snapshot.configuration._replace(tree=snapshot.tree.with_specs(specs)))
 
 
-def _edited_spec(node: QuotaNode, change: RaiseQuota | SetPolicy | LiftStop) -> dict[str, Any]:
-    spec: dict[str, Any] = deepcopy(dict(node.spec))
+def _edited_spec(before: Spec, change: RaiseQuota | SetPolicy | LiftStop) -> Spec:
+    spec: dict[str, Any] = deepcopy(dict(before))
     if isinstance(change, LiftStop):
         spec["stopPolicy"] = "None"
     elif isinstance(change, SetPolicy):
@@ -193,12 +189,16 @@ class _Trial:
     def __init__(self, snapshot: Snapshot, uid: str, queue: str) -> None:
         self.snapshot, self.info, self.queue = snapshot, snapshot.workloads[uid], snapshot.tree.queues[queue]
         self.resources = {"pods", *(resource for each in self.info.pod_sets for resource in each.quota)}
+        self._tried: dict[frozenset[Change], Assessment] = {}
+
+    def after(self, changes: Sequence[Change]) -> Assessment:
+        if (key := frozenset(changes)) not in self._tried:
+            uid = self.info.uid
+            self._tried[key] = assess_as_guessed(changed(self.snapshot, uid, changes), uid)
+        return self._tried[key]
 
     def helps(self, changes: Sequence[Change], outcomes: Sequence[str] = ("fits", "preempts")) -> bool:
-        return (
-            assess_as_guessed(changed(self.snapshot, self.info.uid, changes), self.info.uid).outcome
-            in outcomes
-        )
+        return self.after(changes).outcome in outcomes
 
     def _slot_sets(self) -> list[list[Slot]]:
         """Each flavor alone, and then all together, for a Workload that needs more than one."""

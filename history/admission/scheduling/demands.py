@@ -41,7 +41,7 @@ def demands_of(
     """With so many Pods in each pod set, or else with all."""
     if info.replaces or info.allowed_flavors:
         return _demands(snapshot, info, queue, counts)
-    memo, key = snapshot.demands, (queue, id(info.pod_sets), counts and tuple(counts))
+    memo, key = snapshot.demands, (queue.original, id(info.pod_sets), counts and tuple(counts))
     if (known := memo.get(key)) is None:
         if len(memo) == _MOST_REMEMBERED:
             memo.clear()

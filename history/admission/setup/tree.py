@@ -41,6 +41,8 @@ class QuotaNode:
         self.shares_by_usage = admission_mode == "UsageBasedAdmissionFairSharing"
         self.fungibility = specs.fungibility_of(spec)
         self.groups = {name: group for group in specs.resource_groups_of(spec) for name in group.resources}
+        # The node that `with_specs` made it from, whose flavors and resources it has.
+        self.original = self
         self.parent: QuotaNode | None = None
         self.children: list[QuotaNode] = []
         self._sides: dict[QuotaNode, list[QuotaNode]] = {}
@@ -160,11 +162,15 @@ class QuotaTree:
         for node in (*self.cohorts.values(), *self.queues.values()):
             node.steps = _Steps(self, node)
 
-    def with_spec(self, node: QuotaNode, spec: Spec) -> "QuotaTree":
-        queues = {name: each.spec for name, each in self.queues.items()}
-        cohorts = {name: each.spec for name, each in self.cohorts.items() if not each.implicit}
-        (queues if node.kind == "ClusterQueue" else cohorts)[node.name] = spec
-        return QuotaTree(queues, cohorts)
+    def with_specs(self, edited: Mapping[QuotaNode, Spec]) -> "QuotaTree":
+        """The edits may change quotas and policies, but not which flavors and resources a queue has."""
+        tree = QuotaTree(
+            {name: edited.get(each, each.spec) for name, each in self.queues.items()},
+            {name: edited.get(each, each.spec) for name, each in self.cohorts.items() if not each.implicit},
+        )
+        for name, each in tree.queues.items():
+            each.original = self.queues[name].original
+        return tree
 
     def node(self, kind: str, name: str) -> QuotaNode:
         return (self.queues if kind == "ClusterQueue" else self.cohorts)[name]

@@ -204,7 +204,8 @@ class Snapshot:
             configuration.settings,
         )
         twin.balance, twin._usages = self.balance.copy(twin.tree), {}
-        twin.generation, twin.demands, twin._obstacles = Generation(), {}, {}
+        twin.generation, twin._obstacles = Generation(), {}
+        twin.demands = self.demands if twin.settings is self.settings else {}
         return twin
 
     def assuming(self, values: Mapping[str, bool]) -> "Snapshot":
