@@ -124,7 +124,7 @@ def add_aftermath(inquiry: Inquiry, eviction: Eviction, interruption: Interrupti
     if preemptor.resolution == "resolved" and preemptor.kind == "Workload":
         attempt = attempt_after(attempts, eviction.at)
         outcome = records.outcome(uid)
-        if not outcome and any(_is_out_of_sight(each.cut(inquiry.at)) for each in records.views([uid])):
+        if not outcome and any(map(_is_out_of_sight, records.views([uid]))):
             outcome = "unknown"
         fate = fate_of_workload(attempt, records.suffered_by([uid]), outcome)
     elif preemptor.resolution == "resolved" and preemptor.kind == "Pod":

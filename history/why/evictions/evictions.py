@@ -14,7 +14,6 @@ from history.kubernetes.messages.eviction import (
     reason_family,
 )
 from history.kubernetes.objects import CheckState, Workload, by_type
-from history.kubernetes.specs import stop_policy_of
 from history.lifecycle.timeline.whole_job import was_dispatched
 from history.times import SECOND, format_duration
 from history.why.evictions.aftermath import interruption_of, work_lost
@@ -25,14 +24,14 @@ from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
 from history.why.parts.sides import in_cluster
+from history.why.parts.stops import RESTART, stopped_by
 from history.why.parts.words import between, listed
 
 # The others are in the answer's list of evictions.
-MOST_EXPLAINED = 3
-
+_MOST_EXPLAINED = 3
+# Kueue takes several writes, up to this far apart, to evict for a deactivation or a check.
 _SAME_STEP = timedelta(seconds=5)
 _REACTIVATE = "set the Workload's spec.active to true"
-_RESTART = "It can be admitted once the queue's stopPolicy is set to None."
 _MOVED = "Nothing is needed: it starts again where it was moved to."
 _ON_MANAGER = "Ask why on the manager cluster."
 # By the condition's reason: the cause's kind, why, and what to do.
@@ -47,8 +46,8 @@ _EVICTIONS = {
         "an admission check said Retry",
         "Kueue tries again after a Retry.",
     ),
-    "ClusterQueueStopped": ("cluster-queue-stopped", "its ClusterQueue was stopped", _RESTART),
-    "LocalQueueStopped": ("local-queue-stopped", "its LocalQueue was stopped", _RESTART),
+    "ClusterQueueStopped": ("cluster-queue-stopped", "its ClusterQueue was stopped", RESTART),
+    "LocalQueueStopped": ("local-queue-stopped", "its LocalQueue was stopped", RESTART),
     "NodeFailures": (
         "node-failures",
         "a node failed and the topology had no replacement",
@@ -74,7 +73,7 @@ def explain_evictions(inquiry: Inquiry, queued: Queued, state: str, *, pods_know
     interruptions = {each.id: _interruption(queued, each, pods_known=pods_known) for each in queued.evictions}
     deactivated = queued.view.last("deactivated") if state == "deactivated" else None
     chapters = []
-    for eviction in reversed(queued.evictions[-MOST_EXPLAINED:]):
+    for eviction in reversed(queued.evictions[-_MOST_EXPLAINED:]):
         current = eviction is queued.evictions[-1] and state == "evicted"
         if deactivated and _is_deactivation(eviction) and eviction.at >= deactivated.at - _SAME_STEP:
             current, deactivated = True, None
@@ -197,15 +196,8 @@ def _was_recovering(queued: Queued, eviction: Eviction) -> bool:
 
 
 def _stopped(inquiry: Inquiry, kind: str, name: str, namespace: str, at: datetime) -> Phrase:
-    queue = inquiry.setting(kind, name, at, namespace)
-    edit = (
-        inquiry.last_edit(queue, stop_policy_of) if queue and stop_policy_of(queue.spec) != "None" else None
-    )
-    return (
-        [f"{kind} {name} was stopped", [" by ", Name(edit.actor)] if edit and edit.actor else ""]
-        if name
-        else ""
-    )
+    by = stopped_by(inquiry, inquiry.revision(kind, name, at, namespace))
+    return [f"{kind} {name} was stopped", by] if name else ""
 
 
 def _check(queued: Queued, state: str, at: datetime) -> CheckState | None:

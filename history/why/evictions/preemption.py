@@ -21,12 +21,18 @@ def ask_who(preemptor: Reference | None) -> str:
     return "Ask an administrator who preempted it." if preemptor and preemptor.resolution == "hidden" else ""
 
 
+def priorities(eviction: Eviction) -> str:
+    """As in " (10 against 1)", if both are known."""
+    high, low = eviction.preemptor and eviction.preemptor.priority, eviction.victim.priority
+    return f" ({high} against {low})" if high is not None and low is not None else ""
+
+
 def explain_preemption(
     inquiry: Inquiry, eviction: Eviction, when: When, interruption: Interruption, where: str
 ) -> Diagnosis:
     preemptor, reason = eviction.preemptor, eviction.preemption_reason or ""
     theirs = preemptor.cluster_queue if preemptor else None
-    queue = inquiry.setting("ClusterQueue", theirs or "", eviction.at)
+    queue = inquiry.revision("ClusterQueue", theirs or "", eviction.at)
     policy = policy_of(queue.spec) if queue else None
     illegal = ", though by the record Kueue's rules did not allow that" * (eviction.verdict == "violation")
     aftermath = add_aftermath(inquiry, eviction, interruption)
@@ -37,10 +43,7 @@ def explain_preemption(
         _STAY_WITHIN * reason.startswith("InCohort"),
         "Checkpoint often, so that a preemption costs little.",
         ask_who(preemptor),
-        details=[
-            work_lost(interruption),
-            others_displaced(interruption),
-        ],
+        details=[work_lost(interruption), others_displaced(interruption)],
         evidence=[
             _party("Preemptor", preemptor, eviction.preemptor_path),
             _party("Victim", eviction.victim, eviction.victim_path),
@@ -63,10 +66,10 @@ def _grounds(eviction: Eviction) -> str:
     )
     ours = f"ClusterQueue {victim.cluster_queue}" if victim.cluster_queue else "its queue"
     high, low = preemptor.priority if preemptor else None, victim.priority
-    ranks = f" ({high} against {low})" if high is not None and low is not None else ""
+    ranks = priorities(eviction)
     match eviction.preemption_reason:
         case "InClusterQueue" if high is not None and low is not None and high <= low:
-            return f", in the same {ours}, though not of a higher priority{ranks}"
+            return f", also in {ours}, though not of a higher priority{ranks}"
         case "InClusterQueue":
             return f", which had a higher priority{ranks} in {ours}" if ranks else f", within {ours}"
         case "InCohortReclamation":
@@ -74,9 +77,8 @@ def _grounds(eviction: Eviction) -> str:
             if side and preemptor and side == preemptor.cluster_queue:
                 return f": {theirs} took back quota that {ours} had borrowed"
             # The quota may be a cohort's, which the preemptor's queue only borrows in its turn.
-            return f": Kueue took back quota that {ours} had borrowed" + f", for use in Cohort {side}" * bool(
-                side
-            )
+            for_whom = f", for use in Cohort {side}" if side else ""
+            return f": Kueue took back quota that {ours} had borrowed{for_whom}"
         case "InCohortReclaimWhileBorrowing":
             return f": {ours} was borrowing, and {theirs} may preempt lower priorities{ranks} to borrow too"
         case "InCohortFairSharing":

@@ -37,15 +37,15 @@ def find_loop(
     return []
 
 
-def explain_loop(inquiry: Inquiry, queued: Queued, *, ended: bool) -> Chapter | None:
+def explain_loop(inquiry: Inquiry, queued: Queued, *, ended: bool) -> list[Chapter]:
     uid, records = queued.view.reference.uid or "", inquiry.records
     if len(queued.links) < _LEAST_ROUNDS or len(ring := find_loop(uid, records.suffered_by)) < 2:
-        return None
+        return []
     known = records.references(each for each, _ in ring[:-1])
     rivals = [known[each] for each, _ in ring[:-1] if each in known]
     # A longer ring goes through preemptions that only the others' tenants may know of.
     if len(rivals) < len(ring) - 1 or (len(ring) > 2 and any(each.resolution == "hidden" for each in rivals)):
-        return None
+        return []
     own = [each for each in queued.links if each.preemptor == ring[0][0]]
     goes_on = not ended and own[-1] is queued.links[-1] and not any(records.outcome(each) for each in known)
     when = When("running", goes_on, own[-1].at, own[0].at, None if goes_on else own[-1].at)
@@ -64,7 +64,7 @@ def explain_loop(inquiry: Inquiry, queued: Queued, *, ended: bool) -> Chapter | 
         "administrator."
     )
     diagnosis = when.diagnose("preemption-loop", clause, advice * goes_on, blocked_by=rivals[0])
-    return Chapter.of(diagnosis, sequel=[", and ", clause] if goes_on else "")
+    return [Chapter.of(diagnosis, sequel=[", and ", clause] if goes_on else "")]
 
 
 def explain_repetition(queued: Queued, interruptions: list[Interruption], *, ended: bool) -> Chapter | None:

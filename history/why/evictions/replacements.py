@@ -17,21 +17,18 @@ def unhealthy_nodes(view: LifeView, until: datetime) -> list[str]:
     return [node.name for node in next(filter(None, marked), [])]
 
 
-def explain_replacement(view: LifeView, *, ended: bool) -> Chapter | None:
+def explain_replacement(view: LifeView, *, ended: bool) -> list[Chapter]:
     """The latest node that Kueue is replacing, or has replaced without an eviction."""
     versions = view.versions
-    if (
-        versions
-        and not ended
-        and (nodes := [each.name for each in versions[-1].state.status.unhealthy_nodes])
-    ):
+    nodes = [node.name for each in versions[-1:] for node in each.state.status.unhealthy_nodes]
+    if nodes and not ended:
         clause = f"its node {listed(nodes)} has failed, and Kueue is looking for a replacement"
         advice = "If the topology has no other node for it, Kueue will evict it."
         when = When("running", True, versions[-1].observed_at)
-        return Chapter.of(when.diagnose("node-replacement", clause, advice, node=nodes[0]))
+        return [Chapter.of(when.diagnose("node-replacement", clause, advice, node=nodes[0]))]
     replaced = [each for each in moves_in(versions) if each.reason == REPLACED]
     if not replaced:
-        return None
+        return []
     move = replaced[-1]
     how = f"which Kueue replaced with {listed(move.replacements)} without evicting it"
     diagnosis = When("running", False, move.version.observed_at).diagnose(
@@ -40,4 +37,4 @@ def explain_replacement(view: LifeView, *, ended: bool) -> Chapter | None:
         "Tell an administrator of the node.",
         node=move.failed[0],
     )
-    return Chapter.of(diagnosis, sort="interruption", gist=[IT, " lost a node"])
+    return [Chapter.of(diagnosis, sort="interruption", gist=[IT, " lost a node"])]

@@ -22,6 +22,8 @@ class Diagnosis:
     advice: list[str]
     # Beside the point while another cause of its chapter stands, so its advice is not put forward.
     minor: bool = False
+    # A lack of quota or room that ends when others finish.
+    curable: bool = False
 
     def worded(self) -> Cause:
         return replace(self.cause, summary=as_text(self.clause, *self.details), advice=" ".join(self.advice))
@@ -74,9 +76,9 @@ class Chapter:
     diagnoses: list[Diagnosis]
     details: list[Phrase] = field(default_factory=list)
     sort: Literal["wait", "interruption", "setback", "other"] = "other"
-    # How it goes on from the subject's state, if it opens the summary and the usual way would mislead.
+    # What follows the subject's status if this opens the summary, where the usual link would mislead.
     sequel: Phrase = ""
-    # A few words for it, if it is what matters most but something else came first.
+    # As in "it was preempted": opens the summary if this matters most, but something else came first.
     gist: Phrase = ""
     # Why a Pod has no node, for a sentence that has already said that it has none.
     bare: Phrase = ""

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from history.contract.decisions.why import SummaryPart
 from history.contract.wire import Reference
+from history.why.parts.words import series
 
 
 class Pronoun(Enum):
@@ -26,27 +27,14 @@ IT = Pronoun.IT
 Phrase: TypeAlias = "str | Name | Reference | Pronoun | Sequence[Phrase]"
 
 
-def series(items: Sequence[Phrase], total: int = 0, most: int = 3, last: str = " and ") -> Phrase:
-    """As in "a, b and 4 more". `total` counts items that the caller has already left out."""
-    shown = list(items[:most])
-    if (rest := max(total, len(items)) - len(shown)) > 0:
-        shown.append(f"{rest:,} more")
-    return [
-        ["" if index == 0 else last if index == len(shown) - 1 else ", ", each]
-        for index, each in enumerate(shown)
-    ]
-
-
 def parties(references: Sequence[Reference], total: int = 0, most: int = 3) -> Phrase:
     """Those that the caller may not see are only counted."""
     named = [each for each in references if each.resolution != "hidden"]
     total = max(total, len(references))
     if named or total < 2:
         return series(named or references, total, most)
-    return (
-        f"{total:,} {'Pods' if references and references[0].kind == 'Pod' else 'workloads'} in "
-        "other namespaces"
-    )
+    noun = "Pods" if references and references[0].kind == "Pod" else "workloads"
+    return f"{total:,} {noun} in other namespaces"
 
 
 def write(sentences: Iterable[Phrase], subject: Reference | None = None) -> list[SummaryPart]:

@@ -44,7 +44,7 @@ class Pods(NamedTuple):
 
 
 class EvictionLink(NamedTuple):
-    """Who stopped whom. The UIDs are not hidden, so only their references may be told."""
+    """Who stopped whom. The UIDs may be other tenants', so an answer must name them by their references."""
 
     victim: str
     preemptor: str | None
@@ -124,7 +124,7 @@ class Records(Viewer, Protocol):
     def counted_until(self, started_at: datetime) -> datetime:
         """How far a wait that goes on is counted: up to the moment, unless the watch had stopped."""
 
-    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None: ...
+    def revision(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None: ...
 
     def revisions_before(self, revision: Revision) -> Sequence[Revision]:
         """The latest few, oldest first."""
@@ -171,10 +171,10 @@ class Inquiry:
             text = text[:_LONGEST_QUOTE] + " ..."
         return f'{lead}"{text}"' if text else ""
 
-    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
+    def revision(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
         """None also if the caller may not list its kind."""
         allowed = name and self.records.may_list(kind, namespace)
-        return self.records.setting(kind, name, moment, namespace) if allowed else None
+        return self.records.revision(kind, name, moment, namespace) if allowed else None
 
     def last_edit(self, revision: Revision, value: Callable[[Spec], object]) -> Revision | None:
         """The revision in which this part of the spec became what it is in this one, if that is known."""

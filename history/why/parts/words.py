@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from history.kubernetes.quantities import format_quantity, is_bytes
 from history.times import format_duration
+
+T = TypeVar("T")
 
 
 def is_gpu(resource: str) -> bool:
@@ -31,12 +34,19 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def listed(items: Sequence[str], total: int = 0, most: int = 3, last: str = " and ") -> str:
-    """As in "a, b and 4 more". `total` counts items that the caller has already left out."""
-    shown = list(items[:most])
+def series(items: Sequence[T], total: int = 0, most: int = 3, last: str = " and ") -> list[T | str]:
+    """The pieces of "a, b and 4 more". `total` counts items that the caller has already left out."""
+    shown: list[T | str] = list(items[:most])
     if (rest := max(total, len(items)) - len(shown)) > 0:
         shown.append(f"{rest:,} more")
-    return last.join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+    pieces = shown[:1]
+    for index, each in enumerate(shown[1:], 2):
+        pieces += last if index == len(shown) else ", ", each
+    return pieces
+
+
+def listed(items: Sequence[str], most: int = 3, last: str = " and ") -> str:
+    return "".join(series(items, most=most, last=last))
 
 
 def between(start: datetime, end: datetime) -> str:

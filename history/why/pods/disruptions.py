@@ -16,7 +16,7 @@ from history.lifecycle.revisions import Revision
 from history.lifecycle.view import LifeView
 from history.times import SECOND
 from history.why.evictions.aftermath import add_aftermath, work_lost
-from history.why.evictions.preemption import ask_who
+from history.why.evictions.preemption import ask_who, priorities
 from history.why.parts.diagnoses import Chapter, Diagnosis, When
 from history.why.parts.phrases import IT, Name, Phrase, as_text
 from history.why.parts.records import Inquiry
@@ -49,12 +49,8 @@ def explain_disruption(
 
 class _Disruption:
     def __init__(self, inquiry: Inquiry, eviction: Eviction, view: LifeView, who: Phrase) -> None:
-        self.inquiry, self.eviction, self.who, self.when = (
-            inquiry,
-            eviction,
-            who,
-            When("running", False, eviction.at),
-        )
+        self.inquiry, self.eviction, self.who = inquiry, eviction, who
+        self.when = When("running", False, eviction.at)
         pod: Pod | None = view.asked(eviction.at)
         self.spec = pod.spec if pod else PodSpec()
         self.node = "".join(eviction.nodes[:1])
@@ -73,7 +69,7 @@ class _Disruption:
 
     def _node(self) -> Revision | None:
         """Its own change can be observed a moment after the Pod's."""
-        return self.inquiry.setting("Node", self.node, min(self.eviction.at + SECOND, self.inquiry.at))
+        return self.inquiry.revision("Node", self.node, min(self.eviction.at + SECOND, self.inquiry.at))
 
     def diagnose(self) -> Diagnosis:
         eviction, who, where, when = self.eviction, self.who, self.where, self.when
@@ -111,8 +107,6 @@ class _Disruption:
 
     def _preempted(self) -> Diagnosis:
         eviction, preemptor = self.eviction, self.eviction.preemptor
-        high, low = preemptor.priority if preemptor else None, eviction.victim.priority
-        ranks = f" ({high} against {low})" if high is not None and low is not None else ""
         by = "the scheduler, not Kueue," if eviction.by == "scheduler" else "the kubelet"
         return self.when.diagnose(
             "scheduler-preemption",
@@ -121,7 +115,7 @@ class _Disruption:
                 self.who,
                 f" on {self.where} for ",
                 preemptor or "",
-                f", which had a higher Pod priority{ranks}",
+                f", which had a higher Pod priority{priorities(eviction)}",
             ],
             "Give the Pod a higher PriorityClass. Kueue's quota and WorkloadPriorityClass do not count here.",
             ask_who(preemptor),
@@ -137,10 +131,8 @@ class _Disruption:
             if each.effect == "NoExecute" and not any(map(each.tolerated_by, lasting))
         ]
         names = list(map(str, taints))
-        kind, why = (
-            "taint-eviction",
-            f"when {self.where} got " + (f"the taint {listed(names)}" if names else "a NoExecute taint"),
-        )
+        taint = f"the taint {listed(names)}" if names else "a NoExecute taint"
+        kind, why = "taint-eviction", f"when {self.where} got {taint}"
         if taints and all(each.key in _LOST for each in taints):
             kind, why = "lost-node", f"because {self.where} had stopped responding"
         return self.when.diagnose(

@@ -1,7 +1,10 @@
 """What held or stopped a job's Pods. Of thousands, only the few that tell the story are read."""
 
 from datetime import datetime, timedelta
+from functools import cached_property
 
+from history.contract.decisions.why import Waited
+from history.journal.spans import merge
 from history.lifecycle.view import LifeView
 from history.times import Period
 from history.why.parts.diagnoses import Chapter
@@ -30,6 +33,7 @@ class PodInquiry:
         self.unplaced = sorted(unplaced, key=lambda each: each.unschedulable_at is None)
         self.starting = [each for each in self.live if each.scheduled_at and not each.running_at]
         self.failed = sorted((each for each in self.spans if each.ending == "failed"), key=self._end)
+        # The slowest first.
         self.slow_to_place = sorted(self.spans, key=lambda each: each.created_at - self._placed(each))
         self.slow_to_start = sorted(
             (each for each in self.spans if each.scheduled_at),
@@ -56,7 +60,7 @@ class PodInquiry:
         return IT if self.alone else ["Pod ", Name(view.reference.name or "", view.reference)]
 
     def holdups(self, *, wanted: bool, running: bool) -> list[Chapter]:
-        """What holds Pods now, if they are `wanted`, and otherwise what held one longest."""
+        """What holds Pods now, if the job wants them running, and otherwise what held one longest."""
         chapters = [each for each in (self._placing(wanted), self._starting(wanted)) if each]
         stuck = self.unplaced[:1] or self.starting[:1]
         if wanted and stuck and stuck[0] in self.read and not any(each.current for each in chapters):
@@ -118,14 +122,16 @@ class PodInquiry:
             chapters.append(explain_failure(self.inquiry, view, fact, self._who(view), max(others, 0)))
         return sorted(chapters, key=lambda each: each.began_at)
 
-    def unschedulable(self) -> list[Period]:
+    @cached_property
+    def refused(self) -> list[Period]:
         """When the scheduler was refusing any of them."""
-        periods: list[Period] = []
-        for start, end in sorted(
+        periods = (
             (each.unschedulable_at, self._placed(each)) for each in self.spans if each.unschedulable_at
-        ):
-            if periods and start <= periods[-1][1]:
-                periods[-1] = periods[-1][0], max(end, periods[-1][1])
-            elif start < end:
-                periods.append((start, end))
-        return periods
+        )
+        return merge(((start, end) for start, end in periods if start < end), timedelta.resolution)
+
+    def waited_unschedulable(self) -> list[Waited]:
+        return [
+            Waited("scheduling", "unschedulable", (end - start).total_seconds())
+            for start, end in self.refused
+        ]

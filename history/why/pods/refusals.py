@@ -18,14 +18,7 @@ from history.why.pods.volumes import LATE_BINDING, ClaimedVolume, volumes_of
 
 # These rule out nodes that the Pod was never meant for.
 _NOT_MEANT_FOR = ("node-affinity", "taint", "cordoned")
-_ABOUT_CLAIMS = (
-    "no-volume",
-    "unbound-claim",
-    "missing-claim",
-    "deleted-claim",
-    "lost-volume",
-    "volume-binding",
-)
+_ABOUT_CLAIMS = {"no-volume", *OF_THE_POD} - {"no-nodes"}
 
 
 class RuledOut(NamedTuple):

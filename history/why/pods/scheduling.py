@@ -114,7 +114,7 @@ def _relief(inquiry: Inquiry, view: LifeView, when: When) -> str:
         return ""
     got = f"it got node {scheduled.node}"
     placed: Pod = view.asked(min(scheduled.order + SECOND, inquiry.at))
-    before, after = (inquiry.setting("Node", scheduled.node, each) for each in (when.at, scheduled.order))
+    before, after = (inquiry.revision("Node", scheduled.node, each) for each in (when.at, scheduled.order))
     added = [each for each in placed.spec.tolerations if each not in refused.spec.tolerations]
     if after:
         taints = nodes.untolerated(after, refused.spec)

@@ -35,13 +35,13 @@ def volumes_of(inquiry: Inquiry, when: When, pod: Pod) -> list[ClaimedVolume]:
 
 
 def _volume(inquiry: Inquiry, when: When, name: str, namespace: str) -> ClaimedVolume:
-    claim = inquiry.setting("PersistentVolumeClaim", name, when.at, namespace)
+    claim = inquiry.revision("PersistentVolumeClaim", name, when.at, namespace)
     if not claim:
         return ClaimedVolume(name, None, f"It uses the claim {name}.", [])
     volume_name, class_name = text(claim.spec, "volumeName"), text(claim.spec, "storageClassName")
     # Where a volume lies is said in the labels of Nodes.
-    volume = inquiry.setting("PersistentVolume", volume_name, when.at)
-    storage = inquiry.setting("StorageClass", class_name, when.at)
+    volume = inquiry.revision("PersistentVolume", volume_name, when.at)
+    storage = inquiry.revision("StorageClass", class_name, when.at)
     terms = nodes.volume_terms(volume) if volume else []
     mode = text(storage.spec, "volumeBindingMode", default="Immediate") if storage else ""
     evidence = f"Claim {name} {when.be} " + (f"bound to volume {volume_name}" if volume_name else "not bound")

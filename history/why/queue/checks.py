@@ -24,7 +24,7 @@ def explain_reservation(inquiry: Inquiry, view: LifeView, when: When) -> Diagnos
     waiting = [each for each in checks if each.state != "Ready"]
     if not waiting and (second := _second_pass(inquiry, view, when, state)):
         return second
-    if len(waiting) == 1 and _controller(inquiry, when, waiting) == multikueue.CONTROLLER:
+    if len(waiting) == 1 and _is_multikueue(inquiry, when, waiting[0].name):
         clause = (
             f"no MultiKueue worker cluster {when.have} admitted it, so admission check {waiting[0].name} "
             f"{when.have} not passed"
@@ -70,17 +70,16 @@ def _states(inquiry: Inquiry, when: When, checks: list[CheckState]) -> list[str]
     ]
 
 
-def _controller(inquiry: Inquiry, when: When, checks: list[CheckState]) -> str:
-    check = inquiry.records.setting("AdmissionCheck", checks[0].name, when.at) if checks else None
-    return text(check.spec, "controllerName") if check else ""
+def _is_multikueue(inquiry: Inquiry, when: When, name: str) -> bool:
+    """Whoever may see the Workload can tell this from its status, so it needs no right."""
+    check = inquiry.records.revision("AdmissionCheck", name, when.at)
+    return check is not None and text(check.spec, "controllerName") == multikueue.CONTROLLER
 
 
 def _up_to_its_controller(inquiry: Inquiry, when: When, checks: list[CheckState]) -> str:
-    controller = _controller(inquiry, when, checks)
-    return (
-        f"That is up to the check's controller{f', {controller}' * bool(controller)}: read its log "
-        "if this lasts."
-    )
+    check = inquiry.revision("AdmissionCheck", checks[0].name, when.at) if checks else None
+    name = text(check.spec, "controllerName") if check else ""
+    return f"That is up to the check's controller{f', {name}' * bool(name)}: read its log if this lasts."
 
 
 def _second_pass(inquiry: Inquiry, view: LifeView, when: When, state: Workload | None) -> Diagnosis | None:

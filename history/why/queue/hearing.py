@@ -32,16 +32,11 @@ _LAG = timedelta(seconds=2)
 
 class Hearing:
     def __init__(self, inquiry: Inquiry, view: LifeView, phase: Phase, when: When) -> None:
-        self.inquiry, self.records, self.view, self.phase, self.when = (
-            inquiry,
-            inquiry.records,
-            view,
-            phase,
-            when,
-        )
+        self.inquiry, self.records = inquiry, inquiry.records
+        self.view, self.phase, self.when = view, phase, when
         self.uid, self.namespace = view.reference.uid or "", view.reference.namespace or ""
         self.workload: Workload | None = view.asked(when.at)
-        self.said = last_word(view, when)
+        self.said = _last_word(view, when)
         self.message = original(self.said.message) if self.said else ""
         self.told_cause = wait_cause(self.said.reason, self.said.message) if self.said else None
         self.told = parse_obstacles(self.message)
@@ -84,11 +79,12 @@ class Hearing:
 
     @cached_property
     def agrees(self) -> bool:
+        """Whether the model, at this moment, gives what Kueue's message says."""
         return _would_say(self.snapshot, self.uid, self.told)
 
     @cached_property
     def trusts_model(self) -> bool:
-        """Against Kueue's word, only if the model gave the same at the time: then the word is merely old."""
+        """If they differ, only when the model agreed at the time of the message, which is then merely old."""
         if not self.on_record or self.agrees or not self.said:
             return self.on_record
         at = min(self.said.order, self.inquiry.at)
@@ -102,7 +98,7 @@ class Hearing:
         return bool(self.said and self.inquiry.at < self.said.order + _LAG)
 
 
-def last_word(view: LifeView, when: When) -> Fact | None:
+def _last_word(view: LifeView, when: When) -> Fact | None:
     """Kueue's latest message since the Workload last entered the queue that says anything."""
     for fact in reversed(view.facts):
         if fact.at > when.at:
@@ -134,11 +130,9 @@ def _would_say(snapshot: Snapshot, uid: str, told: Sequence[Obstacle]) -> bool:
 
 
 def _differs(told: Obstacle, found: results.Obstacle) -> bool:
-    same_slot = isinstance(found, results.Shortfall) and (told.flavor, told.resource) == (
-        found.flavor,
-        found.resource,
-    )
-    return same_slot and not _same(told, found)
+    if not isinstance(found, results.Shortfall):
+        return False
+    return (told.flavor, told.resource) == (found.flavor, found.resource) and not _same(told, found)
 
 
 def bears_out(obstacles: Sequence[results.Obstacle], told: Sequence[Obstacle]) -> bool:

@@ -4,15 +4,13 @@ from history.admission import results
 from history.kubernetes.messages.pending import parse_queue_trouble
 from history.kubernetes.objects import KUEUE, Workload, by_type
 from history.kubernetes.quantities import format_quantity
-from history.kubernetes.specs import selects_no_namespace, stop_policy_of
+from history.kubernetes.specs import selects_no_namespace
 from history.lifecycle.view import LifeView
 from history.why.parts.diagnoses import Diagnosis, When
-from history.why.parts.phrases import Name, Phrase
+from history.why.parts.stops import RESTART, stopped_by
 from history.why.parts.words import amount, between
 from history.why.queue.checks import failed_checks
 from history.why.queue.hearing import Hearing
-
-RESTART = "It can be admitted once the queue's stopPolicy is set to None."
 
 _COMPLAINTS = ("Inadmissible", "Misconfigured")
 
@@ -107,9 +105,8 @@ def _missing(hearing: Hearing, kind: str, name: str) -> Diagnosis:
 
 def _stopped(hearing: Hearing, stop: results.StoppedQueue) -> Diagnosis:
     when, inquiry = hearing.when, hearing.inquiry
-    queue = inquiry.setting(stop.kind, stop.name, when.at, hearing.namespace * (stop.kind == "LocalQueue"))
-    edit = inquiry.last_edit(queue, stop_policy_of) if queue else None
-    by: Phrase = [" by ", Name(edit.actor)] if edit and edit.actor else ""
+    queue = inquiry.revision(stop.kind, stop.name, when.at, hearing.namespace * (stop.kind == "LocalQueue"))
+    by = stopped_by(inquiry, queue)
     evidence = [f"Its stopPolicy {when.be} {stop.policy}."] if queue else []
     return when.diagnose(
         "stopped-queue", [f"{stop.kind} {stop.name} {when.be} stopped", by], RESTART, evidence=evidence

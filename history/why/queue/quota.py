@@ -12,8 +12,8 @@ from history.contract.decisions.why import Holder, QuotaFigures
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, from_units
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.phrases import IT, Phrase, series
-from history.why.parts.words import amount, counted, listed, resource_name
+from history.why.parts.phrases import IT, Phrase
+from history.why.parts.words import amount, counted, listed, resource_name, series
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
 
@@ -43,15 +43,10 @@ def _as_things_stand(hearing: Hearing) -> Iterator[results.Shortfall]:
 
 
 def _distance(lack: _Lack) -> float:
+    """Up to 1 for the share of the request that is short, and above 1 for one that can never fit."""
     if isinstance(lack, results.Shortfall):
         return min(1.0, lack.short / lack.request) if lack.request > 0 else 1.0
     return 2 - lack.capacity / lack.request
-
-
-def _what_waiting_does(lack: _Lack) -> str:
-    if isinstance(lack, results.Shortfall):
-        return "Such a shortage ends when others finish."
-    return "Waiting does not cure this."
 
 
 def besides(hearing: Hearing, lacks: list[Diagnosis]) -> list[Phrase]:
@@ -81,18 +76,20 @@ class _Shortage:
         return format_quantity(self.resource, value)
 
     def diagnose(self) -> Diagnosis:
+        found = self._in_full() if self.hearing.sees_queues else self._for_a_tenant()
+        found.curable = isinstance(self.lack, results.Shortfall)
+        found.advice = [
+            "Such a shortage ends when others finish." if found.curable else "Waiting does not cure this."
+        ]
+        return found
+
+    def _in_full(self) -> Diagnosis:
         lack, when = self.lack, self.when
-        if not self.hearing.sees_queues:
-            return self._for_a_tenant()
         where = f"ClusterQueue {self.queue.name}"
         if sum(resource == self.resource for _, resource in self.queue.quotas) > 1:
             where = f"flavor {lack.flavor} of {where}"
-        asks = (
-            when.tense("asks", "asked")
-            + " for"
-            + " at least" * self._may_shrink
-            + " another" * bool(self.replaced)
-        )
+        asks = when.tense("asks for", "asked for") + " at least" * self._may_shrink
+        asks += " another" * bool(self.replaced)
         if isinstance(lack, results.OverCapacity):
             can, never = when.tense("can", "could"), self.hearing.assessment.can_ever_fit is False
             diagnosis = when.diagnose(
@@ -121,7 +118,6 @@ class _Shortage:
                 holders=holders,
                 holder_count=count,
             )
-        diagnosis.advice = [_what_waiting_does(lack)]
         cause = diagnosis.cause
         cause.resource, cause.flavor, cause.requested = self.resource, lack.flavor, lack.request
         cause.available, cause.quota = self.free, self._figures
@@ -145,7 +141,6 @@ class _Shortage:
             )
             clause = f"ClusterQueue {self.queue.name} {what} {resource_name(self.resource)}"
             diagnosis = when.diagnose(kind, clause, resource=self.resource)
-        diagnosis.advice = [_what_waiting_does(lack)]
         if kind == "quota":
             holders, count = self._holders()
             diagnosis.cause.holders, diagnosis.cause.holder_count = holders, count

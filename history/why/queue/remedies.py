@@ -8,8 +8,8 @@ from history.admission.state.snapshot import place_of
 from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.quantities import format_quantity
 from history.why.parts.diagnoses import Chapter
-from history.why.parts.phrases import Phrase, as_text, parties, series
-from history.why.parts.words import listed
+from history.why.parts.phrases import Phrase, as_text, parties
+from history.why.parts.words import listed, series
 from history.why.queue.hearing import Hearing
 
 # Causes about which the model can be asked what would help.
@@ -30,10 +30,8 @@ def add_remedies(hearing: Hearing, chapter: Chapter) -> None:
         return
     if assessment.outcome not in ("not-now", "never") or assessment.unrecorded:
         return
-    if (
-        not when.current
-        and sum(not each.reservation for each in hearing.snapshot.workloads.values()) > _CROWD
-    ):
+    pending = sum(not each.reservation for each in hearing.snapshot.workloads.values())
+    if not when.current and pending > _CROWD:
         first.advice.append(
             "For the changes that would have admitted it, ask with --at and a moment of that wait."
         )
@@ -57,25 +55,19 @@ def add_remedies(hearing: Hearing, chapter: Chapter) -> None:
         )
     if when.current and assessment.can_ever_fit is not None:
         sentences[:0] = filter(None, [_what_waiting_does(hearing)])
-    # For a lack that waiting cures, the first sentence has said all that the cause itself had to advise.
-    cured = first.cause.kind in ("quota", "exceeds-quota") or (
-        first.cause.kind == "topology" and assessment.can_ever_fit
-    )
-    first.advice = (sentences + first.advice * (not cured)) or first.advice
+    # The own advice of these causes only says whether waiting helps.
+    is_said = first.curable or first.cause.kind == "exceeds-quota"
+    first.advice = (sentences + first.advice * (not is_said)) or first.advice
 
 
 def _what_waiting_does(hearing: Hearing) -> str:
     if not hearing.assessment.can_ever_fit:
         return "Waiting will not help."
-    if not hearing.obstacles(results.BehindHead):
+    if not (behind := hearing.obstacles(results.BehindHead)):
         return "Wait: it fits once others have finished."
     place = place_of(hearing.snapshot, hearing.uid)
-    strict = any(each.reason == "strict-fifo" for each in hearing.obstacles(results.BehindHead))
-    if (
-        not strict
-        or not place
-        or all(can_ever_fit(hearing.snapshot, uid) for uid in place.ahead[:_MOST_TRIED])
-    ):
+    must_go_first = place.ahead if place and any(each.reason == "strict-fifo" for each in behind) else []
+    if all(can_ever_fit(hearing.snapshot, uid) for uid in must_go_first[:_MOST_TRIED]):
         return "Wait for its turn."
     return (
         "Waiting may not help: one of those ahead of it cannot fit, and must go first." * hearing.sees_queues
@@ -127,26 +119,17 @@ def _edit(hearing: Hearing, change: Change) -> Edit:
         case advice.AskForFewerPods():
             return Edit(*own, "count", change.before, change.after, pod_set=change.pod_set)
         case advice.AskForLess():
-            return Edit(
-                *own,
-                "requests",
-                change.before,
-                change.after,
-                resource=change.resource,
-                pod_set=change.pod_set,
-            )
+            where = {"resource": change.resource, "pod_set": change.pod_set}
+            return Edit(*own, "requests", change.before, change.after, **where)
 
 
 def _sentence(hearing: Hearing, option: Advice) -> str:
     """As in "ClusterQueue ranking: raise lendingLimit of nvidia.com/gpu in h100 from 4 to 6"."""
     by_object: dict[str, list[str]] = {}
+    reference = hearing.view.reference
+    is_variant = reference.owner and reference.owner.kind == "Workload"
+    owner = reference.root_owner if is_variant else reference.owner
     for edit in (_edit(hearing, each) for each in option.changes):
-        reference = hearing.view.reference
-        owner = (
-            reference.root_owner
-            if reference.owner and reference.owner.kind == "Workload"
-            else reference.owner
-        )
         # A job's size is set on the job, and Kueue copies it.
         target = owner if owner and edit.pod_set else edit
         by_object.setdefault(f"{target.kind} {target.name}", []).append(_step(hearing, edit))

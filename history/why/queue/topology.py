@@ -5,8 +5,8 @@ from history.admission.results import Domain
 from history.contract.wire import Reference
 from history.kubernetes.domains import HOSTNAME
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.phrases import Phrase, as_text, parties, series
-from history.why.parts.words import counted, listed
+from history.why.parts.phrases import Phrase, as_text, parties
+from history.why.parts.words import counted, listed, series
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
 
@@ -15,7 +15,16 @@ _MOST_PINS = 5
 
 
 def no_room(hearing: Hearing) -> list[Diagnosis]:
-    return [_diagnose(hearing, each) for each in hearing.obstacles(results.NoRoom)]
+    found = []
+    for lack in hearing.obstacles(results.NoRoom):
+        diagnosis = _diagnose(hearing, lack)
+        diagnosis.curable = bool(_large_enough(lack))
+        found.append(diagnosis)
+    return found
+
+
+def _large_enough(lack: results.NoRoom) -> list[Domain]:
+    return [each for each in lack.domains if each.room_when_empty >= lack.count]
 
 
 def _diagnose(hearing: Hearing, lack: results.NoRoom) -> Diagnosis:
@@ -32,14 +41,16 @@ def _diagnose(hearing: Hearing, lack: results.NoRoom) -> Diagnosis:
         if noun
         else f"the nodes {when.tense('have', 'had')} no room for {pods}"
     )
-    large = [each for each in lack.domains if each.room_when_empty >= lack.count]
+    large = _large_enough(lack)
     if not large:
         most = max((each.room_when_empty for each in lack.domains), default=0)
         hold = f"the largest {noun}" if noun else "together they"
+        where = f"on the nodes that there {when.tense('are', 'were')}"
+        if hearing.assessment.can_ever_fit is not False:
+            where = f"on the nodes of flavor {lack.flavor}"
         return when.diagnose(
             "topology",
-            f"it {when.tense('can', 'could')} never fit on the nodes that there "
-            f"{when.tense('are', 'were')}: {clause}",
+            f"it {when.tense('can', 'could')} never fit {where}: {clause}",
             f"Otherwise it needs more nodes in flavor {lack.flavor}.",
             details=[f"even with no other workload, {hold} would hold {most:,}"],
             flavor=lack.flavor,

@@ -14,6 +14,7 @@ from history.why.queue.hearing import Hearing
 # Ten times the grace period that Pods have by default.
 _OVERDUE = timedelta(minutes=5)
 _MOST_NAMED = 10
+_ASK_AN_ADMINISTRATOR = "Ask an administrator what holds the other workload."
 
 
 def not_its_turn(hearing: Hearing) -> list[Diagnosis]:
@@ -79,7 +80,7 @@ def _diagnose(hearing: Hearing, obstacle: results.Obstacle) -> Diagnosis | None:
 
 def _ask_of(other: Reference) -> str:
     if other.resolution == "hidden":
-        return "Ask an administrator what holds the other workload."
+        return _ASK_AN_ADMINISTRATOR
     return f"See what holds the other, with `kueue-history why {other.label}`."
 
 
@@ -119,7 +120,7 @@ def _kept_out(hearing: Hearing, kept: results.KeptFor) -> Diagnosis:
             f"the quota that it needs {when.be} being kept for a workload that "
             f"{when.tense('goes', 'went')} first"
         )
-        return when.diagnose("kept-for-head", clause, "Ask an administrator what holds the other workload.")
+        return when.diagnose("kept-for-head", clause, _ASK_AN_ADMINISTRATOR)
     what = listed([amount(name, value) for each in kept.amounts.values() for name, value in each.items()])
     role = {"blocked": "the blocked head", "preempting": "the preempting head", "admitted": "the head"}
     verb = "giving the free quota to" if kept.reason == "admitted" else "keeping the free quota for"
@@ -176,8 +177,7 @@ def victims_stopping(hearing: Hearing) -> Diagnosis | None:
     if overdue:
         advice = [
             "A victim keeps its quota until its job has stopped, and this one has not: look for "
-            "Pods stuck in "
-            "Terminating, or a job controller that is down.",
+            "Pods stuck in Terminating, or a job controller that is down.",
             *map(_ask_of, victims[:1]),
         ]
     return when.diagnose(

@@ -3,10 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from history.admission import results
 from history.contract.decisions.evictions import Eviction
+from history.contract.decisions.why import Waited
 from history.contract.wire import Reference
 from history.kubernetes.specs import Quota, Spec, quotas_of
 from history.lifecycle.workload.rows import Phase, Wait
@@ -18,14 +20,14 @@ from history.why.parts.words import amount, between, ordinal
 from history.why.prospects import Prospects, prospects_in
 from history.why.queue.checks import explain_reservation
 from history.why.queue.hearing import Hearing
+from history.why.queue.pending import explain_pending
 from history.why.queue.remedies import add_remedies
-from history.why.queue.spell import explain_spell
 from history.why.queue.turn import is_lasting
 from history.why.queue.workers import explain_at_the_workers
 
-MOST_AHEAD = 100
+MOST_WAITS = 2
 
-_MOST_WAITS = 2
+_MOST_AHEAD = 100
 # Kueue can take a moment to get round to a Workload.
 _WORTH_A_WORD = timedelta(seconds=5)
 # Causes that Kueue goes back and forth between while a Workload waits for others to finish.
@@ -57,14 +59,16 @@ def open_wait(inquiry: Inquiry, queued: Queued) -> OpenWait | None:
         chapter, hearing = _explain(inquiry, queued, phase, When("admission", True, at, phase.started_at))
         if hearing:
             add_remedies(hearing, chapter)
-            prospects = prospects_in(hearing.snapshot, inquiry.records, [uid], MOST_AHEAD).get(uid, prospects)
+            prospects = prospects_in(hearing.snapshot, inquiry.records, [uid], _MOST_AHEAD).get(
+                uid, prospects
+            )
     before = []
     other = [each for each in phases[:-1] if _family(each.cause) not in (_family(phase.cause), "")]
-    for spell in _longest(other, at)[:1] if chapter else ():
-        earlier = _past_spell(inquiry, queued, spell)[0]
-        if chapter and earlier.cause.kind not in (chapter.cause.kind, "backoff", "unevaluated"):
-            before.append(earlier)
     if chapter:
+        for each in _longest(other, at)[:1]:
+            earlier = _past_phase(inquiry, queued, each)[0]
+            if earlier.cause.kind not in (chapter.cause.kind, "backoff", "unevaluated"):
+                before.append(earlier)
         throughout = sum((_length(each, at) for each in other), timedelta()) <= max(SECOND, length / 10)
         unexplained = chapter.cause.kind == "unevaluated"
         throughout &= not (hearing and _is_passing(hearing, chapter))
@@ -87,8 +91,8 @@ def _status(inquiry: Inquiry, queued: Queued, wait: Wait, until: datetime) -> Ph
     return f" has waited at least {length}" if until - wait.started_at >= SECOND else " is waiting"
 
 
-def past_waits(inquiry: Inquiry, queued: Queued, *, advise: bool) -> list[Chapter]:
-    """The longest few, the longest first. `advise` asks what would have ended that one."""
+def past_waits(inquiry: Inquiry, queued: Queued, *, advise: bool, most: int = MOST_WAITS) -> list[Chapter]:
+    """The longest first. `advise` asks what would have ended that one. Each costs a snapshot or more."""
     over = [each for each in queued.waits if each.ended_at and _length(each, NEVER) >= SECOND]
     over.sort(key=lambda each: -_length(each, NEVER))
     told = (
@@ -97,26 +101,26 @@ def past_waits(inquiry: Inquiry, queued: Queued, *, advise: bool) -> list[Chapte
             queued,
             each,
             advise=advise and index == 0,
-            longest=index == 0 and len(over) > _MOST_WAITS,
+            longest=index == 0 and len(over) > MOST_WAITS,
         )
-        for index, each in enumerate(over[:_MOST_WAITS])
+        for index, each in enumerate(over[:MOST_WAITS])
     )
-    return [each for each in told if each]
+    return list(islice(filter(None, told), most))
 
 
 def _past_wait(
     inquiry: Inquiry, queued: Queued, wait: Wait, *, advise: bool, longest: bool
 ) -> Chapter | None:
-    length, spells = _length(wait, NEVER), _longest(_phases_of(queued, wait), NEVER)
-    if not spells:
+    length, phases = _length(wait, NEVER), _longest(_phases_of(queued, wait), NEVER)
+    if not phases:
         return None
-    main, hearing = _past_spell(inquiry, queued, spells[0])
+    main, hearing = _past_phase(inquiry, queued, phases[0])
     if main.cause.kind in ("unevaluated", "dispatch") and length < _WORTH_A_WORD:
         return None
     if hearing and advise:
         add_remedies(hearing, main)
-    others = [each for each in spells if _family(each.cause) != _family(spells[0].cause)]
-    second = _past_spell(inquiry, queued, others[0])[0] if others else None
+    others = [each for each in phases if _family(each.cause) != _family(phases[0].cause)]
+    second = _past_phase(inquiry, queued, others[0])[0] if others else None
     parts = [main, second] if second and second.cause.kind != main.cause.kind else [main]
     diagnoses = [each for part in parts for each in part.diagnoses]
     again = any(each.admitted_at and each.admitted_at <= wait.started_at for each in queued.attempts)
@@ -131,7 +135,7 @@ def _past_wait(
         return chapter
     if again and main.cause.kind == "backoff":
         return chapter if wait.outcome == "admitted" else None
-    share = _length(spells[0], NEVER) / length
+    share = _length(phases[0], NEVER) / length
     if len(parts) > 1 and share < 2 / 3:
         first, last = sorted(parts, key=lambda each: each.began_at)
         chapter.clause = [lead, ", at first because ", first.clause]
@@ -139,7 +143,7 @@ def _past_wait(
     elif main.cause.kind == "unevaluated":
         chapter.clause = [lead, ", and ", main.clause]
     elif (
-        share < 1 / 2 or (hearing and _is_passing(hearing, main)) or not _stands_for_its_spell(inquiry, main)
+        share < 1 / 2 or (hearing and _is_passing(hearing, main)) or not _stands_for_its_phase(inquiry, main)
     ):
         chapter.clause, chapter.details = [lead, ", and at one point ", main.clause], list(main.details)
     elif preemptor := _held_by_its_preemptor(before, main):
@@ -152,8 +156,8 @@ def _past_wait(
     return chapter
 
 
-def _held_by_its_preemptor(before: list[Eviction], spell: Chapter) -> Reference | None:
-    cause, preemptor = spell.cause, before[-1].preemptor if before else None
+def _held_by_its_preemptor(before: list[Eviction], chapter: Chapter) -> Reference | None:
+    cause, preemptor = chapter.cause, before[-1].preemptor if before else None
     if cause.kind != "quota" or cause.holder_count != 1 or not preemptor or not preemptor.uid:
         return None
     return next((each.workload for each in cause.holders if each.workload.uid == preemptor.uid), None)
@@ -181,10 +185,10 @@ def _explain(inquiry: Inquiry, queued: Queued, phase: Phase, when: When) -> tupl
         hearings = [Hearing(inquiry, each, phase, when) for each in variants]
         hearings = [each for each in hearings if each.workload and each.workload.spec.active]
         hearing = min(hearings, key=lambda each: each.assessment.can_ever_fit is False, default=hearing)
-    return explain_spell(hearing), hearing
+    return explain_pending(hearing), hearing
 
 
-def _past_spell(inquiry: Inquiry, queued: Queued, phase: Phase) -> tuple[Chapter, Hearing | None]:
+def _past_phase(inquiry: Inquiry, queued: Queued, phase: Phase) -> tuple[Chapter, Hearing | None]:
     """As of its middle, unless quota was just changing hands then, which tells nothing of the wait."""
     start, end = phase.started_at, phase.ended_at or inquiry.at
     for part in (1 / 2, 1 / 3, 3 / 4):
@@ -196,6 +200,7 @@ def _past_spell(inquiry: Inquiry, queued: Queued, phase: Phase) -> tuple[Chapter
 
 
 def _is_passing(hearing: Hearing, chapter: Chapter) -> bool:
+    """Whether the cause is one that Kueue's next cycle would have ended."""
     if chapter.cause.kind == "unevaluated":
         return hearing.assessment.outcome in ("fits", "preempts")
     return chapter.cause.kind in ("in-line", "kept-for-head") and not is_lasting(hearing)
@@ -211,8 +216,8 @@ def _length(interval: Phase | Wait, at: datetime) -> timedelta:
 
 def _longest(phases: list[Phase], at: datetime) -> list[Phase]:
     """Those with a cause of their own, the longest first."""
-    spells = [each for each in phases if each.state != "evicted" and _length(each, at) >= SECOND / 2]
-    return sorted(spells, key=lambda each: -_length(each, at))
+    own = [each for each in phases if each.state != "evicted" and _length(each, at) >= SECOND / 2]
+    return sorted(own, key=lambda each: -_length(each, at))
 
 
 def _phases_of(queued: Queued, wait: Wait) -> list[Phase]:
@@ -223,9 +228,9 @@ def _phases_of(queued: Queued, wait: Wait) -> list[Phase]:
     return queued.phases[first:last]
 
 
-def _stands_for_its_spell(inquiry: Inquiry, spell: Chapter) -> bool:
+def _stands_for_its_phase(inquiry: Inquiry, chapter: Chapter) -> bool:
     """Whether those in its way at one moment were so throughout. Quota changes hands near each end."""
-    cause = spell.cause
+    cause = chapter.cause
     uids = [each.workload.uid for each in cause.holders if each.workload.uid]
     if cause.kind != "quota" or not uids or not cause.since or not cause.until:
         return True
@@ -237,9 +242,9 @@ def _stands_for_its_spell(inquiry: Inquiry, spell: Chapter) -> bool:
     )
 
 
-def _quota_raised(inquiry: Inquiry, spell: Chapter) -> Phrase:
+def _quota_raised(inquiry: Inquiry, chapter: Chapter) -> Phrase:
     """What ended a wait that waiting could not have ended."""
-    cause = spell.cause
+    cause = chapter.cause
     if cause.kind != "exceeds-quota" or not cause.quota or not cause.resource or not cause.until:
         return ""
     slot = cause.flavor or "", cause.resource
@@ -247,7 +252,7 @@ def _quota_raised(inquiry: Inquiry, spell: Chapter) -> Phrase:
     def nominal(spec: Spec) -> float:
         return quotas_of(spec).get(slot, Quota()).nominal
 
-    queue = inquiry.setting("ClusterQueue", cause.quota.cluster_queue, min(cause.until + SECOND, inquiry.at))
+    queue = inquiry.revision("ClusterQueue", cause.quota.cluster_queue, min(cause.until + SECOND, inquiry.at))
     edit = inquiry.last_edit(queue, nominal) if queue else None
     if not edit or edit.inferred or nominal(edit.spec) <= cause.quota.nominal:
         return ""
@@ -264,12 +269,12 @@ def wait_by_hearsay(inquiry: Inquiry, queued: Queued) -> list[Chapter]:
     hearing = Hearing(
         inquiry, queued.view, Phase("pending", "", "", said[-1]), When("admission", False, said[-1])
     )
-    return [explain_spell(hearing)] if hearing.said else []
+    return [explain_pending(hearing)] if hearing.said else []
 
 
-def admission_spells(inquiry: Inquiry, queued: Queued) -> Iterator[tuple[str, str, float]]:
-    """They add up to its waits."""
+def waited_for_admission(inquiry: Inquiry, queued: Queued) -> Iterator[Waited]:
+    """For each phase. They add up to its waits."""
     for wait in queued.waits:
         until = wait.ended_at or inquiry.records.counted_until(wait.started_at)
         for each in _phases_of(queued, wait):
-            yield "admission", each.cause or each.state, _length(each, until).total_seconds()
+            yield Waited("admission", each.cause or each.state, _length(each, until).total_seconds())

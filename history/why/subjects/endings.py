@@ -1,10 +1,14 @@
-"""How a Workload ended, or went out of sight, and what became of its quota on the way."""
+"""How a Workload ended, and what became of its quota on the way."""
+
+from collections.abc import Sequence
 
 from history.kubernetes.objects import Owner, by_type
 from history.kubernetes.quantities import format_quantity
 from history.lifecycle.facts import Fact
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts.reading import outcome_of
+from history.lifecycle.workload.rows import Charge
+from history.times import NEVER
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
@@ -68,15 +72,22 @@ def _in_its_jobs_words(owner: LifeView | None) -> tuple[str, str]:
 
 
 def given_back(queued: Queued) -> Phrase:
-    since = queued.attempts[-1].reserved_at if queued.attempts else queued.view.until
-    held: dict[str, list[float]] = {}
-    for each in queued.charges:
-        if each.started_at >= since:
-            held.setdefault(each.resource, []).append(each.amount)
-    shrunk = any(each.state.status.reclaimable_pods for each in queued.view.versions)
-    for resource in sorted(held, key=lambda each: (not is_gpu(each), each)) if shrunk else ():
-        first, last = held[resource][0], held[resource][-1]
-        if last < first:
+    if not queued.attempts or not any(each.state.status.reclaimable_pods for each in queued.view.versions):
+        return ""
+    return quota_shrunk(
+        [each for each in queued.charges if each.started_at >= queued.attempts[-1].reserved_at]
+    )
+
+
+def quota_shrunk(charges: Sequence[Charge]) -> Phrase:
+    """`charges` are those of one attempt, oldest first. A resource is counted over all its flavors."""
+    for resource in sorted({each.resource for each in charges}, key=lambda each: (not is_gpu(each), each)):
+        own = [each for each in charges if each.resource == resource]
+        first, last = (
+            sum(each.amount for each in own if each.started_at <= at < (each.ended_at or NEVER))
+            for at in (own[0].started_at, own[-1].started_at)
+        )
+        if 0 < last < first:
             less = f"from {amount(resource, first)} down to {format_quantity(resource, last)}"
             return [IT, f" gave quota back as its Pods finished, {less}"]
     return ""

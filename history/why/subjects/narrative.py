@@ -57,9 +57,7 @@ class Narrative:
 
     def _past(self) -> list[Chapter]:
         chapters = [each for each in self.earlier if each.clause]
-        # A backoff says nothing by itself of what went wrong.
-        enough = any(each.cause.kind != "backoff" for each in self.leading)
-        return chapters[: _MOST_BEFORE if enough else _MOST_ALONE]
+        return chapters[: _MOST_BEFORE if say_enough(self.leading) else _MOST_ALONE]
 
     def _told(self, past: list[Chapter], *, opens: bool) -> list[Phrase]:
         if not past:
@@ -103,14 +101,19 @@ def _lead(before: Chapter, chapter: Chapter) -> str:
     return "then " if (before.sort, chapter.sort) == ("interruption", "wait") else "later, "
 
 
+def say_enough(leading: Sequence[Chapter]) -> bool:
+    """Then the past is told in brief. A backoff says nothing by itself of what went wrong."""
+    return any(each.cause.kind != "backoff" for each in leading)
+
+
 def without(chapters: Iterable[Chapter], others: Sequence[Chapter]) -> list[Chapter]:
     return [each for each in chapters if each not in others]
 
 
-def waited(spells: Iterable[tuple[str, str, float]]) -> list[Waited]:
-    """Adds up (stage, cause, seconds)."""
+def by_cause(times: Iterable[Waited]) -> list[Waited]:
+    """Added up, the longest first."""
     totals: dict[tuple[str, str], float] = defaultdict(float)
-    for stage, cause, seconds in spells:
-        totals[stage, cause] += seconds
+    for each in times:
+        totals[each.stage, each.cause] += each.seconds
     rows = [Waited(*key, round(seconds, 3)) for key, seconds in totals.items() if seconds >= 0.001]
     return sorted(rows, key=lambda each: (-each.seconds, each.cause))

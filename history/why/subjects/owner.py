@@ -9,7 +9,7 @@ from history.why.parts.phrases import Phrase
 from history.why.parts.records import Inquiry, Pods
 from history.why.pods.pods import PodInquiry
 from history.why.pods.startup import explain_creation
-from history.why.subjects.narrative import Narrative, waited, without
+from history.why.subjects.narrative import Narrative, by_cause, without
 
 
 def explain_owner(inquiry: Inquiry, view: LifeView, pods: Pods) -> Narrative:
@@ -34,13 +34,10 @@ def explain_owner(inquiry: Inquiry, view: LifeView, pods: Pods) -> Narrative:
         stuck = not running or any(each.cause.stage == "scheduling" for each in leading)
         stage, state = "scheduling" if stuck else "running", "running" if running else "pending"
         status = f" {'is running, but has' if running else 'has'} no Workload on record"
-    spells = (
-        ("scheduling", "unschedulable", (end - start).total_seconds())
-        for start, end in of_pods.unschedulable()
-    )
+    waited = by_cause(of_pods.waited_unschedulable())
     earlier = without(mishaps + holdups, leading)
     opening: Phrase = [f"{reference.kind} ", reference, status]
-    return Narrative(stage, state, opening, leading, earlier, link=": ", waited=waited(spells))
+    return Narrative(stage, state, opening, leading, earlier, link=": ", waited=waited)
 
 
 def _no_workload(inquiry: Inquiry, view: LifeView, job: Owner | None, *, current: bool) -> Diagnosis:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from history.contract.decisions.why import Waited
 from history.kubernetes.objects import KUEUE, Pod
 from history.lifecycle.view import LifeView
 from history.times import NEVER
@@ -11,8 +12,8 @@ from history.why.parts.phrases import Phrase
 from history.why.parts.records import Inquiry, Pods, PodSpan, Queued
 from history.why.parts.words import between
 from history.why.pods.pods import PodInquiry
-from history.why.queue.waits import admission_spells, open_wait, past_waits
-from history.why.subjects.narrative import Narrative, waited, without
+from history.why.queue.waits import open_wait, past_waits, waited_for_admission
+from history.why.subjects.narrative import Narrative, by_cause, without
 from history.why.subjects.workload import UNEVENTFUL, pods_are_known
 
 _ADMISSION_GATE = KUEUE + "admission"
@@ -41,17 +42,17 @@ def explain_pod(inquiry: Inquiry, view: LifeView, pods: Pods, queued: Queued | N
     else:
         holdups = of_pods.holdups(wanted=state not in (*_FINAL, "unknown"), running=False)
     stops = of_pods.mishaps() + (_evictions_in_its_life(inquiry, queued, span) if queued else [])
-    spells = list(_spells(inquiry, span))
+    waited = list(_waited_for_a_node(inquiry, span))
     if queued and gated:
         before = [
             each for each in queued.waits if each.started_at < (span.scheduled_at or span.ended_at or NEVER)
         ]
         holdups += past_waits(inquiry, queued._replace(waits=before), advise=False)
-        admission = list(admission_spells(inquiry, queued._replace(waits=before)))
-        spells = admission + [each for each in spells if each[1] != "unscheduled"]
+        admission = list(waited_for_admission(inquiry, queued._replace(waits=before)))
+        waited = admission + [each for each in waited if each.cause != "unscheduled"]
     leading = stops if state in _FINAL else [each for each in holdups + stops if each.current]
     earlier = without(stops + holdups, leading)
-    narrative = Narrative("scheduling", state, "", leading, earlier, waited=waited(spells))
+    narrative = Narrative("scheduling", state, "", leading, earlier, waited=by_cause(waited))
     status: Phrase
     if state == "unknown":
         narrative.stage, narrative.link_to_past = "unknown", "; before that, "
@@ -104,10 +105,10 @@ def _evictions_in_its_life(inquiry: Inquiry, queued: Queued, span: PodSpan) -> l
     return chapters
 
 
-def _spells(inquiry: Inquiry, span: PodSpan) -> Iterator[tuple[str, str, float]]:
+def _waited_for_a_node(inquiry: Inquiry, span: PodSpan) -> Iterator[Waited]:
     end = span.ended_at or inquiry.at
     placed = span.scheduled_at or end
     refused = min(span.unschedulable_at or placed, placed)
-    yield "scheduling", "unscheduled", (refused - span.created_at).total_seconds()
-    yield "scheduling", "unschedulable", (placed - refused).total_seconds()
-    yield "scheduling", "starting", ((span.running_at or end) - placed).total_seconds()
+    yield Waited("scheduling", "unscheduled", (refused - span.created_at).total_seconds())
+    yield Waited("scheduling", "unschedulable", (placed - refused).total_seconds())
+    yield Waited("scheduling", "starting", ((span.running_at or end) - placed).total_seconds())

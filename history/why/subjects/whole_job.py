@@ -12,11 +12,13 @@ from history.why.parts.diagnoses import Chapter
 from history.why.parts.records import Echo, Part
 from history.why.parts.sides import in_cluster, on_worker
 from history.why.parts.words import between, counted
-from history.why.subjects.narrative import Narrative, waited
+from history.why.subjects.narrative import Narrative, by_cause
 from history.why.subjects.workload import UNEVENTFUL, explain_workload
 
 # Of the earlier slices, and of the copies that were admitted, each.
 _MOST_TOLD = 3
+# A worker's record may end this much before the manager's without a word being said.
+_TRAILING = 30 * SECOND
 
 
 def explain_job(
@@ -26,7 +28,7 @@ def explain_job(
     copies: Sequence[Part],
     echoes: Mapping[str, str | None],
 ) -> Narrative:
-    """`echoes` has by id the evictions that only follow from another, with that one's id."""
+    """`echoes` maps the id of each eviction that only follows from another to the id of its cause."""
     others = [*variants, *copies]
     slices = [
         _joined(each, others, copies, echoes, grows=index > 0)
@@ -54,7 +56,7 @@ def explain_job(
     for copy in copies:
         if (
             copy.queued.view.last("finished", "deleted") is None
-            and lead.inquiry.at - copy.inquiry.at > 30 * SECOND
+            and lead.inquiry.at - copy.inquiry.at > _TRAILING
         ):
             span = between(copy.inquiry.at, lead.inquiry.at)
             lead.inquiry.note_unknown(
@@ -119,11 +121,8 @@ def _add_worker(
         narrative.earlier += [on_worker(each, copy.cluster) for each in past]
         narrative.link_to_past = "; earlier, "
     _add_waited(narrative, there, "scheduling")
-    goes_on = narrative.state in ("admitted", "running") and there.state not in (
-        "finished",
-        "deleted",
-        "unknown",
-    )
+    is_over = there.state in ("finished", "deleted", "unknown")
+    goes_on = narrative.state in ("admitted", "running") and not is_over
     if not is_last or not (goes_on or narrative.state == there.state == "finished"):
         return
     leading = there.leading if goes_on else news(there.leading)
@@ -169,5 +168,4 @@ def _size(part: Part, *, as_admitted: bool = False) -> int:
 
 
 def _add_waited(narrative: Narrative, other: Narrative, *stages: str) -> None:
-    spells = [*narrative.waited, *(each for each in other.waited if each.stage in stages)]
-    narrative.waited = waited((each.stage, each.cause, each.seconds) for each in spells)
+    narrative.waited = by_cause([*narrative.waited, *(each for each in other.waited if each.stage in stages)])

@@ -1,13 +1,14 @@
 """A Workload's explanation: where it stands, what holds it, and what held or stopped it before."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 
+from history.contract.decisions.why import Waited
+from history.journal import spans
 from history.kubernetes.multikueue import worker_of
 from history.kubernetes.objects import Workload
 from history.lifecycle.timeline.whole_job import was_dispatched
 from history.lifecycle.workload.facts.reading import outcome_of
-from history.times import SECOND, Period
+from history.times import SECOND
 from history.why.evictions.evictions import explain_evictions
 from history.why.evictions.repetition import AGAIN_AND_AGAIN, explain_loop
 from history.why.evictions.replacements import explain_replacement
@@ -19,15 +20,17 @@ from history.why.pods.pods import PodInquiry
 from history.why.pods.startup import explain_creation
 from history.why.queue.checks import failed_checks
 from history.why.queue.holds import missing_pods
-from history.why.queue.waits import admission_spells, open_wait, past_waits, wait_by_hearsay
+from history.why.queue.waits import MOST_WAITS, open_wait, past_waits, wait_by_hearsay, waited_for_admission
 from history.why.subjects import endings
-from history.why.subjects.narrative import Narrative, waited, without
+from history.why.subjects.narrative import Narrative, by_cause, say_enough, without
 
 UNEVENTFUL = "nothing on record held it up or stopped it"
 
+_STATUS = {"evicted": " is being stopped", "deactivated": " is deactivated", "on-hold": " is on hold"}
+
 
 def pods_are_known(inquiry: Inquiry, queued: Queued) -> bool:
-    """If not, that none ran is not known."""
+    """Whether having no Pod on record shows that none ran."""
     since = queued.attempts[-1].reserved_at if queued.attempts else inquiry.at
     return not was_dispatched(queued.view) and inquiry.records.watched("Pod", since)
 
@@ -56,13 +59,12 @@ class _WorkloadInquiry:
         inquiry, queued, ended = self.inquiry, self.queued, self.end is not None
         evictions = explain_evictions(inquiry, queued, self.state, pods_known=self.pods_known)
         holdups, mishaps = self._holdups(), self.of_pods.mishaps()
-        loop = list(filter(None, [explain_loop(inquiry, queued, ended=ended)]))
-        replaced = list(
-            filter(None, [explain_replacement(self.view, ended=ended or self.state == "unknown")])
-        )
+        loop = explain_loop(inquiry, queued, ended=ended)
+        replaced = explain_replacement(self.view, ended=ended or self.state == "unknown")
         leading = self._leading([*loop, *self._now(), *evictions, *replaced, *holdups, *mishaps], mishaps)
         stops = without([*loop, *evictions], leading)
-        tally, abridged = self._tally(leading)
+        tally, stop_count = self._tally(leading)
+        abridged = stop_count >= AGAIN_AND_AGAIN
         earlier = self._earlier(
             leading, stops, without([*replaced, *mishaps], leading), holdups, abridged=abridged
         )
@@ -71,10 +73,16 @@ class _WorkloadInquiry:
         status = self._status(stage, leading)
         narrative = Narrative(stage, state, [self.view.reference, status], leading, earlier, predicate=status)
         narrative.tally, narrative.abridged = tally, abridged and not _gave_up(leading)
-        narrative.waited = waited(self._spells(self.of_pods.unschedulable()))
+        narrative.waited = by_cause(
+            [
+                *waited_for_admission(inquiry, queued),
+                *self.of_pods.waited_unschedulable(),
+                *self._waited_starting(),
+            ]
+        )
         if self.wait:
             narrative.wait_seconds, narrative.prospects = self.wait.seconds, self.wait.prospects
-        self._set_links(narrative)
+        self._join_up(narrative)
         return narrative
 
     def _earlier(
@@ -90,10 +98,11 @@ class _WorkloadInquiry:
         setbacks = [each for each in stops if each.sort == "setback"]
         stops = without(stops, setbacks)
         if self.phase:
-            waits = past_waits(self.inquiry, self.queued, advise=not (leading or stops or mishaps))
+            most = 1 if abridged or say_enough(leading) else MOST_WAITS
+            waits = past_waits(self.inquiry, self.queued, advise=not (leading or stops or mishaps), most=most)
         else:
             waits = wait_by_hearsay(self.inquiry, self.queued)
-        untold = [*stops[1:], *waits[1:]] if abridged else []
+        untold = stops[1:] if abridged else []
         if any(each.cause.kind == "preemption-loop" for each in leading):
             untold = stops + waits
         elif _gave_up(leading):
@@ -146,8 +155,8 @@ class _WorkloadInquiry:
             return self._no_pods()
         return current
 
-    def _tally(self, leading: list[Chapter]) -> tuple[Phrase, bool]:
-        """Counts the times that it was stopped after admission, if there were several."""
+    def _tally(self, leading: list[Chapter]) -> tuple[Phrase, int]:
+        """How often it was stopped after admission: in words if more than once, and as a number."""
         attempts = self.queued.attempts
         links = [
             each
@@ -156,9 +165,7 @@ class _WorkloadInquiry:
         ]
         links = links[: len(links) - any(each.cause.interruption for each in leading if each.current)]
         verb = "preempted" if all(each.preemption for each in links) else "evicted"
-        return [IT, f" was {verb} {times(len(links))}"] if len(links) > 1 else "", len(
-            links
-        ) >= AGAIN_AND_AGAIN
+        return [IT, f" was {verb} {times(len(links))}"] if len(links) > 1 else "", len(links)
 
     def _stage(self, leading: list[Chapter]) -> str:
         if self.end:
@@ -179,10 +186,8 @@ class _WorkloadInquiry:
             return endings.how_it_ended(self.end)
         if self.wait:
             return self.wait.status
-        if self.state in ("evicted", "deactivated", "on-hold"):
-            return {"evicted": " is being stopped", "deactivated": " is deactivated"}.get(
-                self.state, " is on hold"
-            )
+        if self.state in _STATUS:
+            return _STATUS[self.state]
         if self.state == "unknown" or not attempt or not self.phase:
             return self._out_of_sight()
         if self.state == "running":
@@ -208,7 +213,8 @@ class _WorkloadInquiry:
             "state is not known"
         )
 
-    def _set_links(self, narrative: Narrative) -> None:
+    def _join_up(self, narrative: Narrative) -> None:
+        """Chooses the words between its status and its causes, and the closing sentence."""
         outcome = outcome_of(self.end) if self.end else None
         if self.state in ("admitted", "running"):
             narrative.link = ", but "
@@ -246,24 +252,15 @@ class _WorkloadInquiry:
             clause, advice = "it has no Pod, and no job to create one", "Create its Pods, or delete it."
         return [Chapter.of(when.diagnose("no-pods", clause, advice))]
 
-    def _spells(self, unschedulable: list[Period]) -> Iterator[tuple[str, str, float]]:
-        at = self.inquiry.at
-        yield from admission_spells(self.inquiry, self.queued)
-        for start, end in unschedulable:
-            yield "scheduling", "unschedulable", (end - start).total_seconds()
-        # Between two Pods, or after the last, a job is no longer starting.
-        admissions = (
-            {each.admitted_at for each in self.queued.attempts} if self.pods_known and self.sees_pods else ()
-        )
-        refusals = iter(unschedulable)
-        refusal = next(refusals, None)
-        for phase in self.queued.phases:
-            if phase.state == "admitted" and phase.started_at in admissions:
-                start, end = phase.started_at, phase.ended_at or at
-                starting = end - start
-                while refusal and refusal[0] < end:
-                    starting -= max(timedelta(), min(end, refusal[1]) - max(start, refusal[0]))
-                    if refusal[1] > end:
-                        break
-                    refusal = next(refusals, None)
-                yield "scheduling", "starting", starting.total_seconds()
+    def _waited_starting(self) -> list[Waited]:
+        """From each admission to its first running Pod, less the time that the scheduler refused one."""
+        if not self.pods_known or not self.sees_pods:
+            return []
+        admissions = {each.admitted_at for each in self.queued.attempts}
+        admitted = [
+            (each.started_at, each.ended_at or self.inquiry.at)
+            for each in self.queued.phases
+            if each.state == "admitted" and each.started_at in admissions
+        ]
+        starting = spans.without(admitted, self.of_pods.refused)
+        return [Waited("scheduling", "starting", (end - start).total_seconds()) for start, end in starting]

@@ -46,20 +46,23 @@ def pod_why(reader: Reader, query: WhyQuery) -> Explanation:
 
 
 def owner_why(reader: Reader, query: WhyQuery) -> Explanation:
-    """If the job had a Workload by then, that is what is explained."""
+    """If the job had Workloads by then, the latest is explained. A Deployment's belong to its Pods."""
     owner = find_object(reader, query.uid, None)
-    own = reader.rows(
-        select(objects).where(
-            objects.c.owner_uid == owner.uid, objects.c.cluster == owner.cluster, objects.c.kind == "Workload"
-        )
-    )
-    made = [each for each in own if each.created_at <= (query.at or NEVER)]
-    if made:
-        return _of_its_job(reader, query, max(made, key=lambda each: each.created_at))
-    return _Gathering(reader, query, owner).explain()
+    made = [
+        (each.created_at, each.uid)
+        for each in descendants(reader, owner.cluster, [owner.uid])
+        if (each.kind, each.namespace) == ("Workload", owner.namespace)
+        and each.created_at <= (query.at or NEVER)
+    ]
+    if not made:
+        return _Gathering(reader, query, owner).explain()
+    [latest] = reader.rows(select(objects).filter_by(uid=max(made)[1], cluster=owner.cluster))
+    return _of_its_job(reader, query, latest)
 
 
 class _Gathering:
+    """Reads one object's side of the answer, and collects the evictions that it meets on the way."""
+
     def __init__(self, reader: Reader, query: WhyQuery, subject: Row[Any]) -> None:
         self.reader, self.subject, self.cluster, self.asked_at = reader, subject, subject.cluster, query.at
         self.at = min(query.at or NEVER, max(reader.horizon(self.cluster), subject.created_at))

@@ -86,7 +86,7 @@ class StoredRecords(StoredViewer):
     def counted_until(self, started_at: datetime) -> datetime:
         return min(self.at, self.reader.open_until(self.cluster, started_at))
 
-    def setting(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
+    def revision(self, kind: str, name: str, moment: datetime, namespace: str = "") -> Revision | None:
         rows = revisions_at(self.reader, self.cluster, [kind], moment, namespace=namespace, name=name)
         return rows[0] if rows else None
 

@@ -6,11 +6,13 @@ from history.admission.results import NoRoom, OverCapacity, Shortfall
 from history.contract.decisions.evictions import Eviction
 from history.contract.wire import Reference
 from history.kubernetes.messages.pending import parse_obstacles
-from history.lifecycle.workload.rows import Attempt, Phase
+from history.lifecycle.workload.rows import Attempt, Charge, Phase
 from history.why.evictions.aftermath import Fate, attempt_after, fate_of_workload, fellow_victims
 from history.why.evictions.repetition import find_loop
+from history.why.parts.phrases import as_text
 from history.why.parts.records import EvictionLink, as_it_stood
 from history.why.queue.hearing import bears_out
+from history.why.subjects.endings import quota_shrunk
 from tests.support.builders import moment
 
 
@@ -96,3 +98,18 @@ def test_a_phase_has_no_end_and_no_cause_before_they_came():
     phase = Phase("pending", "quota", "main", moment(0), moment(9), moment(1))
     assert as_it_stood(phase, moment(0.5)) == Phase("pending", "unevaluated", "main", moment(0))
     assert as_it_stood(phase, moment(9)) == phase
+
+
+@pytest.mark.parametrize(
+    ("charges", "told"),
+    [
+        ([("a", 8, 0, 5), ("b", 1, 0, 9), ("a", 4, 5, 9)], "from 9 CPUs down to 5"),
+        ([("a", 8, 0, 9), ("b", 1, 0, 9)], ""),
+    ],
+)
+def test_quota_that_was_given_back_is_counted_over_all_flavors(charges, told):
+    rows = [
+        Charge("main", flavor, "cpu", cpu, moment(start), moment(end), None, None)
+        for flavor, cpu, start, end in charges
+    ]
+    assert as_text(quota_shrunk(rows)).partition(", ")[2].rstrip(".") == told

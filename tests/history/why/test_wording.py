@@ -47,7 +47,7 @@ def test_others_workloads_are_only_counted():
 @pytest.mark.parametrize(
     ("number", "word"), [(1, "first"), (4, "4th"), (12, "12th"), (22, "22nd"), (1001, "1,001st")]
 )
-def test_ordinals(number, word):
+def test_ordinals_are_words_up_to_the_third(number, word):
     assert ordinal(number) == word
 
 

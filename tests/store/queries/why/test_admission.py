@@ -6,7 +6,7 @@ import pytest
 
 from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.messages.pending import wait_cause
-from tests.support.builders import NO_QUOTA, Scene
+from tests.support.builders import KUEUE, NO_QUOTA, Scene
 from tests.support.explaining import holders, kinds, why
 
 LEAD = "couldn't assign flavors to pod set main: "
@@ -153,6 +153,29 @@ def test_a_resource_that_can_never_fit_outweighs_one_that_kueue_names(scene, rec
     answer = why(record(), "next")
     assert "can never fit: it asks for 2 GPUs" in answer.summary
     assert answer.can_ever_fit is False
+
+
+def test_racks_that_are_too_small_do_not_outweigh_a_flavor_that_will_come_free(scene, record):
+    scene.thing("Topology", "racks", 0, {"levels": [{"nodeLabel": "rack"}]}, namespace="")
+    scene.written[-1][1]["object"]["apiVersion"] = f"{KUEUE}v1beta2"
+    scene.thing(
+        "ResourceFlavor", "racked", spec={"topologyName": "racks", "nodeLabels": {"pool": "a"}}, namespace=""
+    )
+    scene.thing(
+        "ResourceFlavor", "roomy", spec={"topologyName": "racks", "nodeLabels": {"pool": "b"}}, namespace=""
+    )
+    for pool, cpu in (("a", "1"), ("b", "8")):
+        node = scene.node(pool, 0, {"cpu": cpu, "pods": "9"}, labels={"pool": pool, "rack": pool})
+        node.set(0, "Ready", True).write(0)
+    scene.cluster_queue(resourceGroups=[group("cpu", racked=9, roomy=4)])
+    job(scene, "holder", cpu=3).admit(1, flavor="roomy")
+    job(scene, "next", 2, cpu=2)
+    answer = why(record(), "next")
+    assert [(each.kind, each.flavor) for each in answer.causes] == [
+        ("quota", "roomy"),
+        ("topology", "racked"),
+    ]
+    assert "never fit on the nodes of flavor racked" in answer.causes[1].summary
 
 
 def test_a_job_that_may_start_smaller_is_measured_at_its_smallest(scene, record):

@@ -86,6 +86,13 @@ def test_a_tenant_learns_no_taint_or_room_of_a_node(stories):
     assert any("may not see Nodes" in each for each in answer.unknowns)
 
 
+def test_a_tenant_is_not_told_which_controller_runs_a_check(stories):
+    at = during(stories, "checked/retried", "quota-reserved")
+    in_full, own = (why(stories, "checked/retried", at, access) for access in (None, Tenant("checked")))
+    assert in_full.advice[0].startswith("That is up to the check's controller, ")
+    assert own.advice == ["That is up to the check's controller: read its log if this lasts."]
+
+
 def test_a_quoted_message_is_edited_before_it_stands_in_a_sentence(new_history):
     scene = Scene()
     scene.workload(scene.job("secret", namespace="rival"))

@@ -284,6 +284,13 @@ def test_a_job_with_no_workload_says_why_it_has_none(scene, record):
     assert why(recorded, recorded.find("queued").owner).subject.kind == "Workload"
 
 
+def test_a_deployment_is_explained_by_the_workload_of_its_pod(scene, record):
+    server = scene.job("server", kind="Deployment", labels={f"{KUEUE}queue-name": "main"})
+    pod = scene.pod("server-1-a", owner=scene.job("server-1", kind="ReplicaSet", owner=server))
+    workload = scene.workload(pod).admit(1)
+    assert why(record(), server).subject.uid == workload.uid
+
+
 def test_a_job_whose_last_pod_has_just_ended_is_not_said_to_be_stuck(scene, record):
     job, workload = admitted(scene)
     scene.pod("train-0", 2, owner=job).schedule(2).run(3).exit(30)

@@ -263,7 +263,7 @@ def test_lost_named_a_missing_queue_and_then_exceeded_the_quota_of_that_time(sto
     assert [each.cause for each in early.waited if each.seconds > 1] == ["missing-queue"]
 
 
-def test_shapes(stories):
+def test_a_partial_admission_a_shrinking_job_and_a_lack_of_memory_are_each_told(stories):
     assert "admitted 4 of its 6 Pods" in why(stories, "shapes/partial").summary
     assert "gave quota back" in why(stories, "shapes/shrinking").summary
     [killed] = why(stories, "shapes/out-of-memory").causes

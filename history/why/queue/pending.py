@@ -12,7 +12,7 @@ from history.why.queue.hearing import Hearing
 _LACKS = ("quota", "exceeds-quota", "no-flavor", "topology", "preemption")
 
 
-def explain_spell(hearing: Hearing) -> Chapter:
+def explain_pending(hearing: Hearing) -> Chapter:
     """For a Workload that holds no quota."""
     chapter = _explain(hearing)
     chapter.cause.message = chapter.cause.message or hearing.message or None
@@ -44,14 +44,13 @@ def _explain(hearing: Hearing) -> Chapter:
 
 
 def _lacks(hearing: Hearing) -> list[Diagnosis]:
-    """The flavor that it is nearest to fitting comes first."""
+    """First comes what decides whether waiting helps, in the flavor that it is nearest to fitting."""
     # If only those ahead of it are in its way, it lacks nothing as things stand.
     if not hearing.on_record or hearing.obstacles(results.TakenByThoseAhead):
         return []
     found = [*topology.no_room(hearing), *quota.shortages(hearing), *flavors.unsuited(hearing)]
-    if hearing.assessment.can_ever_fit is False:
-        # Waiting would cure the others.
-        found.sort(key=lambda each: each.cause.kind == "quota")
+    if (can_ever_fit := hearing.assessment.can_ever_fit) is not None:
+        found.sort(key=lambda each: each.curable != can_ever_fit)
     return found
 
 
