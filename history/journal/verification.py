@@ -75,9 +75,9 @@ def verification_of(
 
 def name_checkpoints(checkpoints: list[CheckpointSummary]) -> str:
     """Daily ones are too many to name."""
-    names = [f"{in_utc(each.taken_at)} at entry {each.seq:,}" for each in checkpoints]
+    names = [f"{format_utc(each.taken_at)} at entry {each.seq:,}" for each in checkpoints]
     return ", ".join(names if len(names) <= 3 else [names[0], f"{len(names) - 2} more", names[-1]])
 
 
-def in_utc(moment: datetime) -> str:
+def format_utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

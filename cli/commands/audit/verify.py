@@ -23,7 +23,7 @@ from history.contract.tabular import items_to_csv
 from history.errors import HistoryError, NotFoundError, UsageError
 from history.journal.chain import ChainCheck, Head
 from history.journal.checkpoints import Anchor, SignatureError, read_checkpoints
-from history.journal.verification import in_utc, name_checkpoints, verification_of, verify_export
+from history.journal.verification import format_utc, name_checkpoints, verification_of, verify_export
 from ingest.files.decoding import decoded_lines
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ def _anchoring(result: ClusterVerification) -> list[str]:
     if beyond:
         lines.append(f"Beyond its end, and so not checked: {name_checkpoints(beyond)}.")
         lines.append(
-            f"It says that it was made at {in_utc(result.exported_at)}. If it was made after a checkpoint "
+            f"It says that it was made at {format_utc(result.exported_at)}. If it was made after a checkpoint "
             "beyond its end, it was cut short."
             if result.exported_at
             else "It does not say when it was made. If that was after a checkpoint beyond its end, "
