@@ -176,8 +176,8 @@ def _anchoring(result: ClusterVerification) -> list[str]:
     if beyond:
         lines.append(f"Beyond its end, and so not checked: {name_checkpoints(beyond)}.")
         lines.append(
-            f"It says that it was made at {format_utc(result.exported_at)}. If it was made after a checkpoint "
-            "beyond its end, it was cut short."
+            f"It says that it was made at {format_utc(result.exported_at)}. If it was made after a "
+            "checkpoint beyond its end, it was cut short."
             if result.exported_at
             else "It does not say when it was made. If that was after a checkpoint beyond its end, "
             "it was cut short."
