@@ -50,6 +50,10 @@ def is_misdated(observed_at: datetime, now: datetime) -> bool:
     return observed_at - now > _MOST_AHEAD
 
 
+def from_seconds(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 def end_of_second(moment: datetime) -> datetime:
     return moment.replace(microsecond=999_999)
 

@@ -1,6 +1,6 @@
 """What a replay takes from the record: when each Workload came, what it asked for and how long it needed.
 
-Times are seconds since the epoch. One that has not come is infinite.
+Times are seconds since the epoch. The time of what has not happened is infinite.
 """
 
 from collections import defaultdict
@@ -16,18 +16,19 @@ from history.kubernetes.messages.eviction import PREEMPTED
 from history.kubernetes.specs import Slot, to_units
 
 FINISHED = ("succeeded", "failed", "finished", "replaced")
-# In these states a Workload is not pending. With these causes it is, but is in no line.
-STATES_AWAY = ("deactivated", "on-hold", "unknown")
+# In these states a Workload is not pending.
+STATES_OF_A_PAUSE = ("deactivated", "on-hold", "unknown")
+# With these causes it is pending, but in no line.
 CAUSES_OF_A_PAUSE = ("backoff", "admission-check", "gated")
-# These follow from the queues' specs, so a replay makes its own.
+# Evictions that follow from the queues' specs, so a replay makes its own.
 _FROM_SPECS = (PREEMPTED, "ClusterQueueStopped", "LocalQueueStopped")
 _FAILURES_TO_START = ("PodsReadyTimeout", "AdmissionCheck")
 
-# Kueue evicts Pods by deleting them, and nothing makes them again if they have no owner.
+# A Workload of Pods that have no owner. Kueue evicts Pods by deleting them, and nothing makes these again.
 Plain = Literal["pod", "group"] | None
 
 
-class Attempt(NamedTuple):
+class RecordedAttempt(NamedTuple):
     queue: str
     reserved_at: float
     # When its first Pod ran or, with none on record, when it was admitted.
@@ -38,7 +39,7 @@ class Attempt(NamedTuple):
     ended_at: float
 
 
-class Absence(NamedTuple):
+class Pause(NamedTuple):
     """A phase in which no quota would have helped."""
 
     state: str
@@ -46,7 +47,7 @@ class Absence(NamedTuple):
     ended_at: float
 
 
-class Charge(NamedTuple):
+class RecordedCharge(NamedTuple):
     flavor: str
     resource: str
     amount: float
@@ -54,7 +55,7 @@ class Charge(NamedTuple):
     ended_at: float
 
 
-class Recorded(Struct, gc=False):
+class RecordedWorkload(Struct, gc=False):
     """One Workload's rows."""
 
     uid: str
@@ -64,10 +65,10 @@ class Recorded(Struct, gc=False):
     outcome: str | None
     # What it asked for, from each moment on.
     requests: list[tuple[float, WorkloadInfo]] = []
-    attempts: list[Attempt] = []
-    absences: list[Absence] = []
+    attempts: list[RecordedAttempt] = []
+    pauses: list[Pause] = []
     # Only if it held quota at the window's start, or if its charge changed during an attempt.
-    charges: list[Charge] = []
+    charges: list[RecordedCharge] = []
     placement: Placement = {}
     plain: Plain = None
 
@@ -90,26 +91,26 @@ class Arrival(Struct, gc=False):
     withdrawn_at: float
     ends_finished: bool
     edits: list[tuple[float, WorkloadInfo]]
-    absences: list[Absence]
+    pauses: list[Pause]
     # Attempts that something other than a preemption ended.
-    interruptions: list[Attempt]
+    interruptions: list[RecordedAttempt]
     # Up to then, its Pods or its admission checks never got ready.
     stuck_until: float
     # After so much running time, the part of each resource that it still holds.
     shrinks: list[tuple[float, dict[str, float]]]
-    # Unless the record shows that somebody made its Pods again.
+    # None too if the record shows that somebody made its Pods again.
     plain: Plain = None
     # At the window's start: what it holds, and when it lets go if it has been evicted.
     holding: Reservation | None = None
     released_at: float = inf
 
 
-def arrival_of(recorded: Recorded, since: float, horizon: float) -> Arrival:
+def arrival_of(recorded: RecordedWorkload, since: float, horizon: float) -> Arrival:
     """Running times are taken from all that is known up to `horizon`, even past the window's end."""
-    absences, ended_at, outcome = recorded.absences, recorded.ended_at, recorded.outcome
-    if absences and absences[-1].state == "unknown" and absences[-1].ended_at >= ended_at:
+    pauses, ended_at, outcome = recorded.pauses, recorded.ended_at, recorded.outcome
+    if pauses and pauses[-1].state == "unknown" and pauses[-1].ended_at >= ended_at:
         # It was lost in a gap, and nothing is counted of it from then on.
-        absences, ended_at, outcome = absences[:-1], absences[-1].started_at, None
+        pauses, ended_at, outcome = pauses[:-1], pauses[-1].started_at, None
     # An attempt that was over by the window's start tells only how long the job can run.
     attempts = [each for each in recorded.attempts if each.ended_at > since]
     has_pods = any(each.ran for each in recorded.attempts)
@@ -140,7 +141,7 @@ def arrival_of(recorded: Recorded, since: float, horizon: float) -> Arrival:
         withdrawn_at=inf if completed else min(ended_at, horizon),
         ends_finished=outcome in FINISHED,
         edits=[each for each in recorded.requests[1:] if each[0] > since],
-        absences=[each for each in absences if each.ended_at > since],
+        pauses=[each for each in pauses if each.ended_at > since],
         interruptions=[
             each for each in attempts if since <= each.evicted_at < inf and each.reason not in _FROM_SPECS
         ],
@@ -153,7 +154,7 @@ def arrival_of(recorded: Recorded, since: float, horizon: float) -> Arrival:
     return arrival
 
 
-def _hold(arrival: Arrival, attempt: Attempt, recorded: Recorded, since: float) -> None:
+def _hold(arrival: Arrival, attempt: RecordedAttempt, recorded: RecordedWorkload, since: float) -> None:
     """It held quota as the window began, unless it was deactivated or lost."""
     if usage := _held(recorded.charges, since):
         evicted = attempt.evicted_at < since
@@ -164,25 +165,25 @@ def _hold(arrival: Arrival, attempt: Attempt, recorded: Recorded, since: float) 
         arrival.at, arrival.released_at = attempt.reserved_at, attempt.ended_at if evicted else inf
 
 
-def _failed_to_start(attempt: Attempt) -> bool:
+def _failed_to_start(attempt: RecordedAttempt) -> bool:
     return attempt.reason in _FAILURES_TO_START and not attempt.ran
 
 
-def _stuck_until(attempt: Attempt) -> float:
+def _stuck_until(attempt: RecordedAttempt) -> float:
     never_admitted = attempt.started_at == attempt.ended_at == attempt.evicted_at == inf
     return attempt.evicted_at if never_admitted or _failed_to_start(attempt) else -inf
 
 
-def _timed(attempt: Attempt) -> bool:
+def _timed(attempt: RecordedAttempt) -> bool:
     """Whether it shows how long the Workload takes to start. One that was evicted first does not."""
     return attempt.ran or (attempt.evicted_at == inf and min(attempt.started_at, attempt.ended_at) < inf)
 
 
-def _running_time(attempt: Attempt, until: float) -> float:
+def _running_time(attempt: RecordedAttempt, until: float) -> float:
     return max(0.0, min(attempt.evicted_at, attempt.ended_at, until) - attempt.started_at)
 
 
-def _held(charges: Sequence[Charge], moment: float) -> dict[Slot, int]:
+def _held(charges: Sequence[RecordedCharge], moment: float) -> dict[Slot, int]:
     return {
         (each.flavor, each.resource): to_units(each.resource, each.amount)
         for each in charges
@@ -190,7 +191,9 @@ def _held(charges: Sequence[Charge], moment: float) -> dict[Slot, int]:
     }
 
 
-def _shrinks(attempt: Attempt, charges: Sequence[Charge]) -> list[tuple[float, dict[str, float]]]:
+def _shrinks(
+    attempt: RecordedAttempt, charges: Sequence[RecordedCharge]
+) -> list[tuple[float, dict[str, float]]]:
     amounts: dict[float, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for each in charges:
         if attempt.reserved_at <= each.started_at < attempt.ended_at:

@@ -24,7 +24,7 @@ from history.replay.tally import Curve, Curves, Figure
 # A figure, and its resource if it has one.
 Name = tuple[Figure, str]
 
-# Standard deviations. A real cluster is one more run, on either side.
+# Standard deviations of a single run, not of their mean: a real cluster is just one more run.
 _SPREADS = 2.5
 # With one run, its errors in so many parts of the window stand in for the spread. A backlog carries an
 # error from one part into the next, which only the coarser cuts show.
@@ -101,7 +101,7 @@ def _margin(name: Name, curves: _Curves, misfit: float) -> float:
     error = max(abs(replayed - recorded), misfit * min(replayed, proposed))
     margin = float(np.hypot(error, _SPREADS * spread))
     if name[0] in _COUNTS:
-        # A count is clear above this just when it is above the margin itself.
+        # Counts are whole, so rounding down does not change which differences are clear.
         return int(margin + 1e-9)
     least = max(_LEAST_SECONDS if name[0] == "pendingSeconds" else 0, _LEAST_PART * min(replayed, proposed))
     return ceil(max(margin, least) * 1000) / 1000

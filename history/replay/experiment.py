@@ -18,7 +18,7 @@ _STEPS = 60
 _MOST_RUNS, _FEWEST_RUNS, _WORKLOADS_IN_ALL_RUNS = 15, 7, 14_000
 
 
-class Result(NamedTuple):
+class RunResult(NamedTuple):
     curves: Curves
     loops: set[str]
 
@@ -40,7 +40,7 @@ class Experiment:
         never_ran = sum(not each.ever_ran for each in unknown)
         return Counts(len(self.arrivals), never_ran, len(unknown) - never_ran)
 
-    def run(self, setups: Sweep, number: int, advance: Callable[[int], None] = lambda _: None) -> Result:
+    def run(self, setups: Sweep, number: int, advance: Callable[[int], None] = lambda _: None) -> RunResult:
         run = Run(setups.restarted(), Timings(self._samples, number), self._pace, float(self.edges[0]))
         tally = run.play(self.arrivals, float(self.edges[-1]), advance)
-        return Result(tally.curves(self.edges), tally.loops)
+        return RunResult(tally.curves(self.edges), tally.loops)

@@ -1,7 +1,7 @@
 """One run of a replay: jobs arrive, run and stop, and after each such moment the model decides."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from heapq import heappop, heappush
 from math import ceil, inf
 from typing import Any
@@ -13,14 +13,15 @@ from history.admission.scheduling.loop import LiveSnapshot
 from history.admission.setup import settings as switches
 from history.admission.setup.tree import QuotaNode
 from history.admission.state.workloads import Reservation, WorkloadInfo, sends_to_the_back
-from history.replay.arrivals import Absence, Arrival, Attempt
+from history.replay.arrivals import Arrival, Pause, RecordedAttempt
 from history.replay.tally import Tally
 from history.replay.timings import Pace, Timings
+from history.times import from_seconds
 
 # With no time to stop, two queues could preempt each other for ever.
 _QUICKEST_STOP = 0.05
-# Even so they may go on for a month. A job that is preempted so often in a row, each time within so many
-# seconds, takes twice as long to stop each further time.
+# Even so they may go on for a month. Once a job has been preempted this often in a row, each time within
+# so many seconds of getting quota, each further stop takes twice as long as the last.
 _LONGEST_STREAK, _SOON = 100, 60
 _PROGRESS_STEP = 200
 
@@ -36,9 +37,9 @@ class _Job:
         self.pending_since: float | None = None
         # While it stops for a preemption.
         self.preempted_at: float | None = None
-        self.absence: Absence | None = None
+        self.pause: Pause | None = None
         self.attempts = self.evictions = 0
-        # Raised when it gives up its quota, which cancels the timers of that attempt.
+        # Counts its releases of quota. A timer that was set in an earlier turn does nothing.
         self.turn = 0
         self.is_over = False
         self.running_at = inf
@@ -53,7 +54,7 @@ class Run:
         """`setups` has the queues, settings and Nodes of each moment, and no Workloads."""
         self.tally = Tally()
         self._setups, self._timings, self._pace, self._now = setups, timings, pace, since
-        self._setup = setups.advance(_moment(since))
+        self._setup = setups.advance(from_seconds(since))
         self.snapshot = LiveSnapshot(self._setup.configuration, self._setup.at)
         self._jobs: dict[str, _Job] = {}
         # By namespace and name.
@@ -119,9 +120,9 @@ class Run:
             self._at(at, self._edit, job, info)
         for attempt in arrival.interruptions:
             self._at(attempt.evicted_at, self._interrupt, job, attempt)
-        for absence in arrival.absences:
-            self._at(absence.started_at, self._go_away, job, absence)
-            self._at(absence.ended_at, self._come_back, job, absence)
+        for pause in arrival.pauses:
+            self._at(pause.started_at, self._pause, job, pause)
+            self._at(pause.ended_at, self._resume, job, pause)
         if arrival.holding:
             self.snapshot.put(replace(job.info, reservation=arrival.holding))
             self._start(job, arrival.at)
@@ -158,15 +159,15 @@ class Run:
             self._take_out(job)
             self._enqueue(job)
 
-    def _go_away(self, job: _Job, absence: Absence) -> None:
-        job.absence = absence
-        if not job.is_over and (not job.sizes or absence.state in ("deactivated", "on-hold")):
+    def _pause(self, job: _Job, pause: Pause) -> None:
+        job.pause = pause
+        if not job.is_over and (not job.sizes or pause.state in ("deactivated", "on-hold")):
             self._take_out(job)
             self._enqueue(job)
 
-    def _come_back(self, job: _Job, absence: Absence) -> None:
-        if job.absence is absence:
-            job.absence = None
+    def _resume(self, job: _Job, pause: Pause) -> None:
+        if job.pause is pause:
+            job.pause = None
             if not job.is_over and not job.sizes:
                 self._take_out(job)
                 self._enqueue(job)
@@ -174,9 +175,9 @@ class Run:
     # Waiting.
 
     def _enqueue(self, job: _Job) -> None:
-        if not job.absence or job.absence.state == "pending":
+        if not job.pause or job.pause.state == "pending":
             job.queue, job.pending_since = self._queue_of(job), self._now
-        if not job.absence:
+        if not job.pause:
             self.snapshot.put(job.info)
 
     def _queue_of(self, job: _Job) -> str:
@@ -288,10 +289,10 @@ class Run:
             self._leave(job)
         elif turn == job.turn:
             if self.snapshot.settings.on(switches.AWAITS_REPLACEMENTS):
-                job.absence = Absence("pending", self._now, inf)
+                job.pause = Pause("pending", self._now, inf)
             self._requeue(job, turn)
 
-    def _interrupt(self, job: _Job, attempt: Attempt) -> None:
+    def _interrupt(self, job: _Job, attempt: RecordedAttempt) -> None:
         if job.sizes and self.snapshot.evict(job.info.uid):
             self._at(attempt.ended_at, self._requeue, job, job.turn)
             if sends_to_the_back(attempt.reason, self.snapshot.settings.on):
@@ -316,7 +317,3 @@ class Run:
                     job.queue, job.pending_since = self._queue_of(job), self._now
                 self._drain(job)
         self.snapshot.follow(self._setup)
-
-
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

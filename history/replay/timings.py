@@ -11,21 +11,20 @@ from hashlib import blake2b
 from itertools import count, pairwise
 from math import inf
 from statistics import median
-from struct import unpack
 from typing import NamedTuple
 
-from history.replay.arrivals import Arrival, Recorded
+from history.replay.arrivals import Arrival, RecordedWorkload
 
 # With fewer finished jobs than this, a queue's are pooled with all others.
 _FEWEST_SAMPLES = 5
 # The most by which a run changes the time to start or to stop, and the running time.
 _DELAY_SHAKE, _RUN_SHAKE = 0.5, 0.02
-
-
 # Kueue waits this long before it tries a line again, so that one try serves several releases.
 _BATCHING = 1.0
-# Longer than Kueue takes over a Workload that fits, and than it takes from one cycle to the next.
-_WAITED, _BURST = 3.0, 0.25
+# Longer than Kueue takes to admit a Workload that fits.
+_WAITED = 3.0
+# Longer than it takes from one cycle to the next.
+_BURST = 0.25
 
 
 class Pace(NamedTuple):
@@ -43,7 +42,7 @@ class Stopwatch:
         # Of Workloads that had been waiting.
         self._reservations: list[float] = []
 
-    def add(self, recorded: Recorded) -> None:
+    def add(self, recorded: RecordedWorkload) -> None:
         queued_at = recorded.created_at
         for attempt in recorded.attempts:
             if attempt.reserved_at - queued_at > _WAITED:
@@ -124,6 +123,6 @@ class Timings:
     def _luck(self, arrival: Arrival, what: str) -> float:
         """Between 0 and 1."""
         text = f"{self._pair} {arrival.info.uid} {what}"
-        [number] = unpack(">I", blake2b(text.encode(errors="replace"), digest_size=4).digest())
-        luck: float = (number + 0.5) / 2**32
+        number = int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=4).digest())
+        luck = (number + 0.5) / 2**32
         return 1 - luck if self._is_mirror else luck

@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Row, any_, literal, select
 from history.contract.decisions.admissions import Admission, AdmissionsQuery
 from history.contract.question import several
 from history.contract.wire import Page
-from history.times import EPOCH, NEVER
-from history.verdicts.admissions import ALLOWED_FLAVOR, RULES
-from history.verdicts.verdict import CONSISTENT, Judgement
+from history.verdicts.admissions.checks import ALLOWED_FLAVOR, RULES
+from history.verdicts.circumstances import VERDICT_KINDS
+from history.verdicts.verdict import Judgement
 from store.postgres.schema import attempts, objects, within
 from store.queries.lookup.subjects import parties
 from store.queries.reading.as_of import edited_priority_at
@@ -20,12 +20,9 @@ from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references, same_object
 from store.queries.verdicts.admissions import AttemptRow
 from store.queries.verdicts.decisions import HOLDS_ITS_OWN
-from store.queries.verdicts.past import VERDICT_KINDS
 from store.queries.verdicts.stored import judgements_of_admissions, not_judged_otherwise
 
 _ORDER = attempts.c.reserved_at, attempts.c.workload_uid, attempts.c.number, attempts.c.cluster
-# To judge this many takes longer than to see which stored verdicts still stand.
-_MANY = 500
 
 
 def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
@@ -35,11 +32,7 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
         .join_from(attempts, objects, same_object(attempts, objects, "workload_uid"))
         .where(reader.visible(objects, "Workload", query.namespace), HOLDS_ITS_OWN, *_filters(reader, query))
     )
-    if query.verdict and query.verdict != CONSISTENT and reader.rows(statement.offset(_MANY).limit(1)):
-        period = query.since or EPOCH, query.until or NEVER
-        statement = statement.where(
-            not_judged_otherwise(reader, attempts.c.reserved_at, query.verdict, period, preemption=False)
-        )
+    statement = not_judged_otherwise(reader, statement, attempts.c.reserved_at, query)
 
     def judge(rows: Sequence[Row[Any]]) -> list[Judgement]:
         wanted = [AttemptRow._make(row[: len(AttemptRow._fields)]) for row in rows]
@@ -65,7 +58,7 @@ def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
                 flavors=row.flavors,
                 inferred=row.inferred,
                 verdict=judgement.verdict,
-                checks=judgement.checks(in_full=in_full, rules=RULES, of_flavors=of_flavors),
+                checks=judgement.shown(RULES, in_full=in_full, of_flavors=of_flavors),
             )
         )
     return Page(items, cursor, reader.coverage(VERDICT_KINDS, query.since, query.until))

@@ -8,7 +8,7 @@ import msgspec
 from history.admission.record.sweep import Sweep
 from history.kubernetes.objects import Workload
 from history.lifecycle.revisions import Revision
-from history.replay.arrivals import Attempt, Recorded, arrival_of
+from history.replay.arrivals import RecordedAttempt, RecordedWorkload, arrival_of
 from history.replay.experiment import Experiment
 from history.replay.requests import Requests
 from history.replay.timings import Pace
@@ -73,7 +73,7 @@ class Month:
         ended_at, outcome = (ORIGIN + end[0], end[1]) if end else (attempts[-1].ended_at, "succeeded")
         attempts = [each._replace(queue=queue) for each in attempts]
         self.jobs.append(
-            (state, Recorded(uid, queue, ORIGIN + at, ended_at, outcome, attempts=attempts, **rows))
+            (state, RecordedWorkload(uid, queue, ORIGIN + at, ended_at, outcome, attempts=attempts, **rows))
         )
         return self.jobs[-1][1]
 
@@ -96,7 +96,7 @@ class Month:
 def ran(reserved, ended, start=0, evicted=inf, reason=""):
     """With a `start` of None, no Pod ran."""
     started_at = ORIGIN + reserved + (start or 0)
-    return Attempt(
+    return RecordedAttempt(
         "", ORIGIN + reserved, started_at, start is not None, ORIGIN + evicted, reason, ORIGIN + ended
     )
 

@@ -15,17 +15,18 @@ FORMS = "QUEUE[:FLAVOR]:RESOURCE[:LIMIT]=AMOUNT or QUEUE:POLICY=VALUE"
 
 _AMOUNTS = ("nominalQuota", "borrowingLimit", "lendingLimit")
 _WEIGHT, _THRESHOLD = "fairSharing.weight", "preemption.borrowWithinCohort.maxPriorityThreshold"
-_PARENT = "cohortName"
-_PATHS = (*CHOICES, _WEIGHT, _THRESHOLD, _PARENT)
+PARENT = "cohortName"
+_PATHS = (*CHOICES, _WEIGHT, _THRESHOLD, PARENT)
 # Each by its whole path, by its last name and by what people call it.
 _FIELDS = {
     **{name.lower(): path for path in (*_AMOUNTS, *_PATHS) for name in (path, path.rpartition(".")[2])},
     **dict.fromkeys(
         ("borrowwithincohort", "borrowwithincohort.policy"), "preemption.borrowWithinCohort.policy"
     ),
-    **dict.fromkeys(("cohort", "parent", "parentname"), _PARENT),
+    **dict.fromkeys(("cohort", "parent", "parentname"), PARENT),
     **dict.fromkeys(("quota", "nominal"), "nominalQuota"),
 }
+# Too vague to stand for borrowWithinCohort.policy.
 del _FIELDS["policy"]
 _KINDS = {"clusterqueue": "ClusterQueue", "cq": "ClusterQueue", "cohort": "Cohort"}
 
@@ -39,6 +40,10 @@ class Edit(NamedTuple):
     # For an amount: its flavor and its resource, as far as they were given.
     where: tuple[str, ...]
     value: str
+
+    @property
+    def removes(self) -> bool:
+        return self.value.lower() == "none"
 
     def refusal(self, problem: object) -> UsageError:
         return UsageError(f"set: {self.typed}: {problem}")
@@ -71,9 +76,9 @@ def edited(kind: str, spec: Spec, edit: Edit) -> Spec | None:
         if quota is not None:
             _put(quota, edit.field, _amount(quota.get(edit.field), edit))
         return None if quota is None else result
-    if edit.field == _PARENT:
+    if edit.field == PARENT:
         field = parent_field(spec) or ("cohortName" if kind == "ClusterQueue" else "parentName")
-        _put(result, field, None if edit.value.lower() == "none" else edit.value)
+        _put(result, field, None if edit.removes else edit.value)
         return result
     if kind == "Cohort" and edit.field != _WEIGHT:
         raise edit.refusal("only a ClusterQueue has that")
@@ -118,7 +123,7 @@ def not_found(edit: Edit, spec: Spec) -> UsageError:
 
 def _amount(before: Any, edit: Edit) -> str | None:
     """With a sign, it is added to what was there at each moment."""
-    if edit.value.lower() == "none" and edit.field != "nominalQuota":
+    if edit.removes and edit.field != "nominalQuota":
         return None
     if not is_quantity(edit.value):
         raise edit.refusal(f"{edit.value!r} is not a quantity such as 8, +8, 500m or 64Gi")
@@ -132,9 +137,9 @@ def _amount(before: Any, edit: Edit) -> str | None:
 
 def _setting(edit: Edit) -> str | int | None:
     if edit.field == _THRESHOLD:
-        if edit.value.lower() != "none" and not re.fullmatch(r"-?[0-9]{1,9}", edit.value):
+        if not edit.removes and not re.fullmatch(r"-?[0-9]{1,9}", edit.value):
             raise edit.refusal("give a priority, or none")
-        return None if edit.value.lower() == "none" else int(edit.value)
+        return None if edit.removes else int(edit.value)
     for choice in CHOICES[edit.field]:
         if choice.lower() == edit.value.lower():
             return choice

@@ -73,7 +73,8 @@ def read_manifests(content: str, source: str) -> list[Manifest]:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = ". It has no-break spaces, as if copied from a web page" if "\xa0" in content else ""
         raise UsageError(f"{source}: {line}not valid YAML: {error.problem}{hint}") from None
-    except (yaml.YAMLError, ValueError):
+    # PyYAML raises the last three for a value that does not suit its tag.
+    except (yaml.YAMLError, ValueError, TypeError, LookupError):
         raise UsageError(f"{source}: not valid YAML or JSON") from None
     except (RecursionError, OverflowError):
         raise UsageError(f"{source}: it is nested too deeply, or has too many values") from None

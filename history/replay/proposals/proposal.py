@@ -11,7 +11,7 @@ from history.errors import NotFoundError, UsageError
 from history.kubernetes import specs
 from history.kubernetes.specs import Spec, entries, section, text
 from history.lifecycle.revisions import Revision, stretches
-from history.replay.proposals.edits import Edit, edited, not_found, read_edits
+from history.replay.proposals.edits import PARENT, Edit, edited, not_found, read_edits
 from history.replay.proposals.manifests import Manifest, read_manifests
 from history.replay.proposals.schema import SPECS
 from history.replay.proposals.validation import Fault, faults_of_meaning, parent_field
@@ -33,7 +33,7 @@ class Proposal:
         self._edits = read_edits(edits or "")
         if manifests is not None and not self._manifests:
             sources = ", ".join(dict.fromkeys(each.source for each in self._all)) or "apply"
-            raise UsageError(f"{sources}: there is no {', '.join(SPECS)} in it".replace(", Res", " or Res"))
+            raise UsageError(f"{sources}: there is no ClusterQueue, Cohort or ResourceFlavor in it")
 
     @property
     def parts(self) -> list[str]:
@@ -66,8 +66,8 @@ class Proposal:
                 if key in newest:
                     revisions += _throughout([newest[key]], newest[key].spec)
                     named.add(key)
-        for edit in (each for each in self._edits if each.field == "cohortName"):
-            for fault in _unknown_names("Cohort", {"cohortName": edit.value}, known | {("Cohort", "none")}):
+        for edit in (each for each in self._edits if each.field == PARENT and not each.removes):
+            for fault in _unknown_names("Cohort", {PARENT: edit.value}, known):
                 raise edit.refusal(fault.problem)
         revisions.sort(key=lambda each: each.started_at)
         self._refuse_cycles(revisions, since, until)
@@ -103,7 +103,7 @@ class Proposal:
                 if manifest := self._manifests.get(("Cohort", cohort.name)):
                     raise manifest.refusal([fault])
                 for edit in self._edits:
-                    if (edit.name, edit.field) == (cohort.name, "cohortName"):
+                    if (edit.name, edit.field) == (cohort.name, PARENT):
                         raise edit.refusal(fault.problem)
 
 
@@ -179,7 +179,7 @@ def _references(kind: str, spec: Spec) -> Iterator[tuple[str, str, str]]:
 def _unknown_names(kind: str, spec: Spec, known: set[tuple[str, str]]) -> Iterator[Fault]:
     for wanted, name, path in _references(kind, spec):
         if (wanted, name) not in known:
-            names = _some(sorted(name for each, name in known if each == wanted and name != "none"))
+            names = _some(sorted(name for each, name in known if each == wanted))
             yield Fault(path, f"no {wanted} {name!r} is on record or in the proposal; there are: {names}")
 
 

@@ -22,7 +22,7 @@ CHOICES = {
     "admissionScope.admissionMode": ("UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"),
 }
 ONLY_IN_V1BETA1 = ("Borrow", "Preempt")
-# By kind and version, the fields that only other versions have. Those for the parent come first.
+# By kind and version, the fields that only other versions have.
 LACKING: dict[str, dict[str, tuple[str, ...]]] = {
     "ClusterQueue": {
         "v1beta1": ("cohortName", "concurrentAdmissionPolicy"),

@@ -15,6 +15,8 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9]
 _WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _MOST_IN_ALL_GROUPS, _MOST_PAIRS = 256, 512
 _SMALLEST_WEIGHT = 1e-9
+# What a field is called in the versions that lack it.
+_RENAMED = {"cohort": "cohortName", "cohortName": "cohort", "parent": "parentName", "parentName": "parent"}
 
 
 class Fault(NamedTuple):
@@ -51,25 +53,18 @@ def faults_of_form(kind: str, version: str, spec: Spec) -> Iterator[Fault]:
         return
     for name in LACKING[kind][version]:
         if name in spec:
-            right = {
-                "cohort": "cohortName",
-                "cohortName": "cohort",
-                "parent": "parentName",
-                "parentName": "parent",
-            }
-            yield Fault(
-                name, f"{version} has no such field" + (f"; it is {right[name]}" if name in right else "")
-            )
+            hint = f"; it is {_RENAMED[name]}" if name in _RENAMED else ""
+            yield Fault(name, f"{version} has no such field{hint}")
     checks = "admissionChecksStrategy.admissionChecks"
-    if version == "v1beta2" and "admissionChecksStrategy" in spec and not value_at(spec, checks):
+    if version == "v1beta2" and "admissionChecksStrategy" in spec and not _value_at(spec, checks):
         yield Fault(checks, "it needs at least one")
     for path, choices in CHOICES.items():
         allowed = [each for each in choices if version == "v1beta1" or each not in ONLY_IN_V1BETA1]
-        if (value := value_at(spec, path)) is not None and value not in allowed:
+        if (value := _value_at(spec, path)) is not None and value not in allowed:
             yield Fault(path, f"{value!r} is not one of {', '.join(allowed)}")
 
 
-def value_at(spec: Spec, path: str) -> Any:
+def _value_at(spec: Spec, path: str) -> Any:
     *sections, name = path.split(".")
     for each in sections:
         spec = section(spec, each)
@@ -83,7 +78,7 @@ def faults_of_meaning(kind: str, spec: Spec) -> Iterator[Fault]:
         return
     if (parent := specs.parent_of(spec)) and not is_name(parent):
         yield Fault(parent_field(spec), f"{parent!r} is not a valid name")
-    if (weight := value_at(spec, "fairSharing.weight")) is not None:
+    if (weight := _value_at(spec, "fairSharing.weight")) is not None:
         yield from _in_quantity("fairSharing.weight", weight)
         if is_quantity(weight) and 0 < parse_quantity(weight) <= _SMALLEST_WEIGHT:
             yield Fault("fairSharing.weight", "it must be 0, or more than 1n")
@@ -153,7 +148,7 @@ def _in_policies(spec: Spec) -> Iterator[Fault]:
     if policy.borrow_within_cohort != NEVER_PREEMPT and policy.reclaim_within_cohort == NEVER_PREEMPT:
         yield Fault("preemption.borrowWithinCohort.policy", "it must be Never while reclaimWithinCohort is")
     goes_on = fungibility.past_borrowing and fungibility.past_preemption
-    if value_at(spec, "flavorFungibility.preference") and not goes_on:
+    if _value_at(spec, "flavorFungibility.preference") and not goes_on:
         yield Fault(
             "flavorFungibility.preference", "it needs TryNextFlavor for whenCanBorrow and whenCanPreempt"
         )

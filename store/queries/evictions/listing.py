@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Row, Select, and_, or_, select
 from history.contract.decisions.evictions import Eviction, EvictionsQuery
 from history.contract.wire import JobOwner, Page, Reference
 from history.kubernetes.messages.eviction import scheduler_preemptor_kind
-from history.times import EPOCH, NEVER
-from history.verdicts.verdict import CONSISTENT, Judgement
+from history.verdicts.preemptions.checks import RULES
+from history.verdicts.verdict import Judgement
 from store.postgres.schema import evictions, objects, pods
 from store.queries.evictions.filters import PREEMPTOR_QUEUE, VICTIM_QUEUE, eviction_filters, told_once
 from store.queries.evictions.lost_time import fill_lost_time
@@ -20,12 +20,10 @@ from store.queries.reading.as_of import edited_priority_at
 from store.queries.reading.paging import newest_first_with_verdict
 from store.queries.reading.reader import LIFE_KINDS, Reader
 from store.queries.reading.references import Key, references, same_object, shown
-from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, judgements_of
+from store.queries.verdicts.preemptions import BY_KUEUE_PREEMPTION, judgements_of
 from store.queries.verdicts.stored import not_judged_otherwise
 
 _ORDER = evictions.c.at, evictions.c.id, evictions.c.cluster
-# To judge this many takes longer than to see which stored verdicts still stand.
-_MANY = 300
 
 _EDITED_PRIORITY = edited_priority_at(evictions.c.preemptor_uid, evictions.c.cluster, evictions.c.at)
 _WITH_QUEUES = select(
@@ -66,11 +64,7 @@ def _page(reader: Reader, query: EvictionsQuery, statement: Select[Any]) -> Page
     statement = statement.where(*eviction_filters(reader, query))
     if query.verdict:
         statement = statement.where(BY_KUEUE_PREEMPTION)
-    if query.verdict and query.verdict != CONSISTENT and reader.rows(statement.offset(_MANY).limit(1)):
-        period = query.since or EPOCH, query.until or NEVER
-        statement = statement.where(
-            not_judged_otherwise(reader, evictions.c.at, query.verdict, period, preemption=True)
-        )
+    statement = not_judged_otherwise(reader, statement, evictions.c.at, query)
     judge = partial(judgements_of, reader)
     rows, judgements, cursor = newest_first_with_verdict(
         reader, statement, query, query.verdict, judge, *_ORDER
@@ -132,7 +126,7 @@ def describe(
         if judgement:
             eviction.verdict = judgement.verdict
             in_full = reader.access.everywhere(eviction.cluster, "ClusterQueue")
-            eviction.checks = judgement.checks(in_full=in_full)
+            eviction.checks = judgement.shown(RULES, in_full=in_full)
     return described
 
 

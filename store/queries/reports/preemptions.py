@@ -9,6 +9,7 @@ from history.contract.decisions.evictions import Eviction
 from history.contract.question import several
 from history.contract.reports.preemptions import PreemptionReport, PreemptionReportQuery
 from history.reports.preemptions import FIGURES, Preemption, PreemptionSummary, preemption_cells
+from history.verdicts.circumstances import VERDICT_KINDS
 from store.postgres import whole_job
 from store.postgres.schema import evictions, objects, within
 from store.queries.evictions.filters import PREEMPTOR_QUEUE
@@ -18,13 +19,8 @@ from store.queries.jobs.parts import leads_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reporting.frame import Frame
-from store.queries.verdicts.cases import CaseRow
-from store.queries.verdicts.judging import (
-    BY_KUEUE_PREEMPTION,
-    Brief,
-    judgements_of,
-)
-from store.queries.verdicts.past import VERDICT_KINDS
+from store.queries.verdicts.preemption_evidence import CaseRow
+from store.queries.verdicts.preemptions import BY_KUEUE_PREEMPTION, Brief, judgements_of
 from store.queries.verdicts.stored import briefs_of
 
 

@@ -10,19 +10,20 @@ from typing import NamedTuple, TypeVar
 from history.admission.record.decisions import Change, Recent, changes_of
 from history.admission.record.sweep import Step
 from history.admission.state.snapshot import Snapshot
-from history.verdicts.admissions import judge_admission
-from history.verdicts.case import LAG, LEAD, Watched
-from history.verdicts.reserved import Reserved
+from history.times import TICK, from_seconds
+from history.verdicts.admissions.case import AdmissionCase
+from history.verdicts.admissions.checks import judge_admission
+from history.verdicts.circumstances import LAG, LEAD, Watched
 from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement, unjudged
 from store.queries.reading.reader import Reader
 from store.queries.snapshots import Sweeps
-from store.queries.verdicts.cases import moment
 from store.queries.verdicts.past import Past
 
 T = TypeVar("T", Change, Step)
 
-_LAG, _LEAD, _INSTANT = timedelta(seconds=LAG), timedelta(seconds=LEAD), timedelta(microseconds=1)
+_LAG, _LEAD = timedelta(seconds=LAG), timedelta(seconds=LEAD)
 # Reservations further apart than this are loaded apart, and what ran between them is not loaded.
+# The longer one is for those `in_a_row`.
 _PAUSE, _LONG_PAUSE = timedelta(minutes=10), timedelta(hours=2)
 
 
@@ -45,7 +46,7 @@ def judge_admissions(
         sorted(row for row in rows if not row.inferred), _LONG_PAUSE if in_a_row else _PAUSE
     ):
         sweeps = sweeps if sweeps and in_a_row else Sweeps(reader, batch[0].cluster)
-        judged |= _Evidence(reader, sweeps, batch, batch[0].reserved_at - 2 * _LAG).judge_all()
+        judged |= _Batch(reader, sweeps, batch, batch[0].reserved_at - 2 * _LAG).judge_all()
     untimed = unjudged("The reservation was not seen as it happened, so the state before it is not known.")
     return [judged.get(row, untimed) for row in rows]
 
@@ -59,7 +60,9 @@ def _batches(rows: list[AttemptRow], pause: timedelta) -> list[list[AttemptRow]]
     return batches
 
 
-class _Evidence:
+class _Batch:
+    """Reservations of one cluster, in order, that are judged on one sweep."""
+
     def __init__(self, reader: Reader, sweeps: Sweeps, rows: list[AttemptRow], since: datetime) -> None:
         cluster, until = rows[0].cluster, rows[-1].reserved_at + _LAG
         self._reader, self._sweeps, self._rows = reader, sweeps, rows
@@ -84,7 +87,7 @@ class _Evidence:
         matched = sorted(self._matched(), key=lambda each: each[1].at)
         sweep, recent = self._sweep.restarted(), Recent(self._sweep.restarted())
         judged = {
-            row: self._judge(write, write.at - _LAG, [sweep.advance(write.at - _INSTANT)], whole=False)
+            row: self._judge(write, write.at - _LAG, [sweep.advance(write.at - TICK)], whole=False)
             for row, write in matched
         }
         for row, write in matched:
@@ -96,8 +99,8 @@ class _Evidence:
         accused = [(row, write) for row, write in matched if judged[row].verdict == VIOLATION]
         decisions = [(write.at.timestamp(), _born(write).timestamp()) for _, write in accused]
         for (row, write), oldest in zip(accused, self._past.oldest_snapshots(decisions), strict=True):
-            if (since := moment(oldest)) < write.at - _LAG - _INSTANT:
-                longer = _Evidence(self._reader, self._sweeps, [row], since)
+            if (since := from_seconds(oldest)) < write.at - _LAG - TICK:
+                longer = _Batch(self._reader, self._sweeps, [row], since)
                 judged[row] = longer._judge(
                     write, since, Recent(longer._sweep).between(since, write.at + _LEAD)
                 )
@@ -112,7 +115,7 @@ class _Evidence:
         at = write.at
         window = since.timestamp(), at.timestamp()
         before = [each for each in states if each.at < at]
-        case = Reserved(
+        case = AdmissionCase(
             at,
             write.after,
             self._sweeps.readings.info(write.after, before[-1]) if before else None,

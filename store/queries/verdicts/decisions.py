@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Select, Text, cast, func, select, union_all
 
-from history.kubernetes.objects import KUEUE
-from history.times import Period
+from history.kubernetes.workloads import PARENT_OF_VARIANTS
+from history.times import TICK, Period
 from history.verdicts.verdict import Judgement
 from store.postgres.schema import attempts, evictions, holds_at, objects, phases, within
 from store.queries.reading.reader import Reader
 from store.queries.reading.references import same_object
 from store.queries.verdicts.admissions import AttemptRow, judge_admissions
-from store.queries.verdicts.cases import CaseRow
-from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION, Brief, in_brief, judge_preemptions
+from store.queries.verdicts.preemption_evidence import CaseRow
+from store.queries.verdicts.preemptions import BY_KUEUE_PREEMPTION, Brief, in_brief, judge_preemptions
 
 # Under concurrent admission, a parent only mirrors the reservation of one of its variants.
-HOLDS_ITS_OWN = ~objects.c.labels.contains({KUEUE + "concurrent-admission-parent": "true"}) | (
+HOLDS_ITS_OWN = ~objects.c.labels.contains({PARENT_OF_VARIANTS: "true"}) | (
     objects.c.owner_kind == "Workload"
 )
 # As in the view reporting.verdicts.
@@ -73,7 +73,7 @@ def _preemptions(
 
 
 def moments_of_decisions(reader: Reader, cluster: str, period: Period, most: int | None) -> list[datetime]:
-    """The first ones, in order."""
+    """In order, up to `most` of them."""
     both = union_all(
         _admissions(cluster, period, attempts.c.reserved_at.label("at")).order_by("at").limit(most),
         _preemptions(cluster, period, evictions.c.at).order_by("at").limit(most),
@@ -84,14 +84,14 @@ def moments_of_decisions(reader: Reader, cluster: str, period: Period, most: int
 def first_stretches(reader: Reader, cluster: str, period: Period) -> list[Period]:
     """The start of the period, to be judged in one sweep.
 
-    That begins by reading every Workload that is alive, so it goes on for at least as many decisions.
+    A sweep begins by reading every Workload that is alive, so it pays to judge at least as many decisions.
     """
     alive = select(func.count()).where(phases.c.cluster == cluster, holds_at(phases, period[0]))
     most = _AT_A_TIME * max(_STRETCHES, (reader.connection.scalar(alive) or 0) // _AT_A_TIME)
     moments = moments_of_decisions(reader, cluster, period, most + 1)
     edges = [period[0]]
     for first, following in pairwise(moments[::_AT_A_TIME]):
-        edges.append(max(following, first + datetime.resolution))
+        edges.append(max(following, first + TICK))
     if len(moments) <= most:
         edges.append(period[1])
     return list(pairwise(sorted(set(edges))))

@@ -55,7 +55,7 @@ _TURNS = f"""
 
 
 def of_projections(reader: Reader, cluster: str, stretches: Sequence[Period]) -> list[int]:
-    """They are in order. It takes one pass over the projections for each run of adjoining ones."""
+    """The stretches are in order. It takes one pass over the projections for each run of adjoining ones."""
     return [each for run in _runs(stretches) for each in _of_run(reader, cluster, run)]
 
 
@@ -85,6 +85,11 @@ def of_coverage(record: ClusterCoverage, stretches: Sequence[Period]) -> list[in
     watched = {
         **{kind: record.spans(kind) for kind in sorted({*record.watched, *record.imported})},
         **{f"some {kind}": merge(own) for kind, own in sorted(record.filtered.items())},
+        **{
+            f"no {kind} in {name}": merge([*holes.own, *holes.fringes])
+            for kind in sorted(record.namespaces)
+            for name, holes in sorted(record.holes(kind).items())
+        },
         "pruned": [(EPOCH, record.pruned_before or EPOCH)],
     }
     found = []

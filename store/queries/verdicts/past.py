@@ -12,22 +12,19 @@ from history.admission.setup.settings import BLOCK_ADMISSION, read_settings
 from history.journal.spans import merge
 from history.kubernetes.kinds import SETTINGS
 from history.lifecycle.revisions import Revision, stretches
-from history.times import EPOCH, Period
-from history.verdicts.case import LAG, LEAD, Setup, Watched
+from history.times import EPOCH, Period, from_seconds
+from history.verdicts.circumstances import LAG, LEAD, VERDICT_KINDS, Setup, Watched
 from store.journal import codec
 from store.journal.entries import first_observed
 from store.postgres import bulk
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
-from store.queries.verdicts.cases import moment
 
-# A gap in these leaves no verdict.
-VERDICT_KINDS = ("Workload", "ClusterQueue")
 # A running watcher reports how far a quiet stream has got only now and then.
 _REPORTING_DELAY = 30.0
 
-# The Workload that blocks a cycle says so, until the cycle goes on and admits it. Or it leaves.
+# Under blockAdmission, the Workload at which a cycle halts waits for `pods-ready` until the cycle goes on.
 _BLOCKS = """
     SELECT place - 1 AS place, date_part('epoch', min(p.started_at)) AS since
     FROM unnest(%(ats)s::float8[], %(births)s::float8[]) WITH ORDINALITY AS e (at, born, place)
@@ -70,7 +67,7 @@ class Past:
     def __init__(
         self, reader: Reader, cluster: str, first: float, last: float, readings: Readings | None = None
     ) -> None:
-        since, until = moment(first - 1), moment(last + LEAD + 1)
+        since, until = from_seconds(first - 1), from_seconds(last + LEAD + 1)
         self._reader, self._cluster = reader, cluster
         revisions = revisions_during(reader, cluster, (*TREE_KINDS, SETTINGS), since, until)
         self._stretches = list(stretches(revisions, since, until))
@@ -95,7 +92,7 @@ class Past:
         }
         self._flowing = record.flowing
         self._filtered = _Periods(merge(record.filtered["Workload"]))
-        # Usually each kind was watched either for the whole time of the batch or not at all.
+        # Two short cuts for `watched`. Usually each kind was watched for the whole batch or not at all,
         self._whole = frozenset(
             kind for kind, spans in self._spans.items() if spans.cover(first, last + LEAD)
         )
@@ -104,7 +101,7 @@ class Past:
         }
         uniform = self._whole.issuperset(VERDICT_KINDS) and not self._partly
         unfiltered = not self._filtered.touch(first, last + LEAD)
-        # Or else they were all watched at the same times.
+        # or else all kinds were watched at the same times.
         kinds = frozenset(kind for kind in self._spans if record.spans(kind))
         alike = kinds.issuperset(VERDICT_KINDS) and all(
             record.spans(kind) == record.spans("Workload") for kind in kinds

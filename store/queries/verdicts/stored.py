@@ -9,23 +9,27 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ARRAY, Column, ColumnElement, any_, false, func, literal, or_, select
+from sqlalchemy import ARRAY, Column, Select, any_, false, func, literal, or_, select
 
+from history.contract.decisions.admissions import AdmissionsQuery
+from history.contract.decisions.evictions import EvictionsQuery
 from history.times import EPOCH, NEVER, TICK, Period
-from history.verdicts.verdict import VIOLATION, Judgement
+from history.verdicts.verdict import CONSISTENT, VIOLATION, Judgement
 from store.journal.entries import earliest_after
 from store.postgres.columns import Time
-from store.postgres.schema import judged, verdicts, within
+from store.postgres.schema import evictions, judged, verdicts, within
 from store.queries.reading.reader import Reader
 from store.queries.verdicts.admissions import AttemptRow, judge_admissions
-from store.queries.verdicts.cases import CaseRow
 from store.queries.verdicts.decisions import Decided, Verdict, attempt_key, judge_period, moments_of_decisions
 from store.queries.verdicts.fingerprints import REACH, of_coverage, of_projections
-from store.queries.verdicts.judging import Brief, in_brief, judge_preemptions
+from store.queries.verdicts.preemption_evidence import CaseRow
+from store.queries.verdicts.preemptions import Brief, in_brief, judge_preemptions
 
+# To judge this many takes longer than to see which stored verdicts still stand.
+_MANY_ADMISSIONS, _MANY_PREEMPTIONS = 500, 300
 # Up to so many moments are looked up one by one.
 _RARE = 2000
 # Fewer preemptions of a stretch are judged sooner than its fingerprint is taken.
@@ -72,11 +76,12 @@ def stored_stretches(reader: Reader, cluster: str, period: Period) -> list[Stret
 
 
 def standing_stretches(reader: Reader, cluster: str, period: Period = (EPOCH, NEVER)) -> list[Stretch]:
-    """Of those, the ones whose verdicts still stand."""
+    """The `stored_stretches` whose verdicts still stand."""
     return _standing(reader, cluster, stored_stretches(reader, cluster, period))
 
 
 def _standing(reader: Reader, cluster: str, stored: list[Stretch]) -> list[Stretch]:
+    # Those that the journal has moved on from.
     passed = [each for each in stored if each.position != reader.standings[cluster].head_seq]
     # Only a running watcher changes anything without an entry: it takes coverage further.
     covered = stored if reader.streams else passed
@@ -139,18 +144,22 @@ def encode_details(decided: Decided) -> dict[str, bytes]:
 
 
 def not_judged_otherwise(
-    reader: Reader, at: Column[datetime], verdict: str, period: Period, *, preemption: bool
-) -> ColumnElement[bool]:
-    """A search for a rare verdict passes over those that have another one stored, if that still stands."""
-    ways = []
+    reader: Reader, listed: Select[Any], at: Column[datetime], query: AdmissionsQuery | EvictionsQuery
+) -> Select[Any]:
+    """A search for a rare verdict passes over decisions with another one stored, if that still stands."""
+    preemption = at.table is evictions
+    many = _MANY_PREEMPTIONS if preemption else _MANY_ADMISSIONS
+    if query.verdict in (None, CONSISTENT) or not reader.rows(listed.offset(many).limit(1)):
+        return listed
+    ways, period = [], (query.since or EPOCH, query.until or NEVER)
     for cluster in reader.clusters:
-        alike = select(verdicts.c.at).filter_by(cluster=cluster, preemption=preemption, verdict=verdict)
+        alike = select(verdicts.c.at).filter_by(cluster=cluster, preemption=preemption, verdict=query.verdict)
         alike = alike.where(within(verdicts.c.at, *period))
         few = list(reader.connection.scalars(alike.limit(_RARE + 1)))
         stored = at.in_(alike) if len(few) > _RARE else at == any_(literal(few, ARRAY(Time)))
         unjudged = unjudged_periods(standing_stretches(reader, cluster, period), period)
         ways.append((at.table.c.cluster == cluster) & or_(stored, *(within(at, *each) for each in unjudged)))
-    return or_(false(), *ways)
+    return listed.where(or_(false(), *ways))
 
 
 def unjudged_periods(standing: Sequence[Stretch], period: Period = (EPOCH, NEVER)) -> Iterator[Period]:

@@ -1,7 +1,6 @@
 """Loads a window, has it replayed, and puts the answer together."""
 
 import time
-from datetime import datetime
 from functools import partial
 
 from sqlalchemy import select
@@ -19,7 +18,7 @@ from history.replay.proposals.proposal import Proposal
 from history.replay.proposals.schema import SPECS
 from history.replay.timings import Stopwatch
 from history.reports.window import recorded_window
-from history.times import TICK, Period
+from history.times import TICK, Period, from_seconds
 from store.queries.effort import EFFORT, carry_out
 from store.queries.reading.reader import Reader
 from store.queries.reading.revisions import revisions_during
@@ -28,7 +27,7 @@ from store.queries.snapshots import Sweeps
 from store.queries.what_if.recorded import recorded_curves
 from store.queries.what_if.workloads import WorkloadLoader
 
-# Of the whole effort.
+# The part of the progress bar that loading takes.
 _LOADING = 0.25
 
 
@@ -127,7 +126,7 @@ def _experiment(
     configuration = setups.restarted().advance(until - TICK).configuration
     arrivals, stopwatch = [], Stopwatch()
     for each in loader.load(configuration, lambda done: progress.advance(_LOADING * done / len(loader))):
-        counted_until = reader.open_until(cluster, datetime.fromtimestamp(each.created_at, since.tzinfo))
+        counted_until = reader.open_until(cluster, from_seconds(each.created_at))
         arrivals.append(arrival_of(each, since.timestamp(), counted_until.timestamp()))
         stopwatch.add(each)
     return Experiment(arrivals, since, until, stopwatch.pace)

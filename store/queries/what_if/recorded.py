@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Double, and_, literal, select
+from sqlalchemy import Column, ColumnElement, Double, and_, literal, select
 
 from history.kubernetes.specs import from_units
 from history.replay.arrivals import FINISHED
@@ -17,7 +17,7 @@ from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
 from store.queries.reporting.accounts import charges_during
 from store.queries.reporting.packing import packed, unpack
-from store.queries.verdicts.judging import BY_KUEUE_PREEMPTION
+from store.queries.verdicts.preemptions import BY_KUEUE_PREEMPTION
 
 _ONE = literal(1.0, Double)
 _MICROS = 1e6
@@ -54,16 +54,16 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
         within(workloads.c.ended_at, since, until),
         ~is_variant,
     )
-    figure: Figure
-    for figure, queues, amounts, condition in (
-        ("preemptions", evictions.c.cluster_queue, packed(evictions.c.at, amount=_ONE), preempted),
-        ("finished", workloads.c.cluster_queue, packed(workloads.c.ended_at, amount=_ONE), finished),
-    ):
-        rows = reader.rows(select(queues, amounts).where(condition).group_by(queues))
-        for row in rows:
-            [moments], values = unpack([row[-1]], 1)
-            order = np.lexsort((values, moments))
-            found[row[0], figure, ""] = count_curve(edges, moments[order] / _MICROS, values[order])
+    counted: tuple[tuple[Figure, Column[datetime], ColumnElement[bool]], ...] = (
+        ("preemptions", evictions.c.at, preempted),
+        ("finished", workloads.c.ended_at, finished),
+    )
+    for figure, at, condition in counted:
+        queues = at.table.c.cluster_queue
+        rows = reader.rows(select(queues, packed(at, amount=_ONE)).where(condition).group_by(queues))
+        for queue, string in rows:
+            [moments], _ = unpack([string], 1)
+            found[queue, figure, ""] = count_curve(edges, moments / _MICROS)
     return found | _lost(reader, preempted, edges)
 
 

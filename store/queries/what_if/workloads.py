@@ -9,7 +9,14 @@ from history.admission.setup.configuration import Configuration
 from history.admission.state.topology import placement_of
 from history.kubernetes.objects import Workload
 from history.lifecycle.life import Life
-from history.replay.arrivals import CAUSES_OF_A_PAUSE, STATES_AWAY, Absence, Attempt, Charge, Recorded
+from history.replay.arrivals import (
+    CAUSES_OF_A_PAUSE,
+    STATES_OF_A_PAUSE,
+    Pause,
+    RecordedAttempt,
+    RecordedCharge,
+    RecordedWorkload,
+)
 from history.replay.requests import Requests, whole_state
 from store.journal import codec
 from store.journal.states import texts_about
@@ -48,7 +55,7 @@ _ATTEMPTS = f"""
            ) ELSE reason END AS reason,
            {_seconds("ended_at")} AS ended
     FROM {_OWN.format("attempts")} a WHERE cluster = %(cluster)s ORDER BY number"""
-_ABSENCES = f"""
+_PAUSES = f"""
     SELECT workload_uid, state, {_seconds("started_at")} AS started, {_seconds("ended_at")} AS ended
     FROM phases WHERE cluster = %(cluster)s AND started_at < %(until)s
       AND tstzrange(started_at, ended_at, '[)') && tstzrange(%(since)s, %(until)s)
@@ -83,35 +90,37 @@ class WorkloadLoader:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def load(self, configuration: Configuration, advance: Callable[[int], None]) -> Iterator[Recorded]:
+    def load(
+        self, configuration: Configuration, advance: Callable[[int], None]
+    ) -> Iterator[RecordedWorkload]:
         """In order of creation. One that is known only from Events is left out."""
         connection, requests = self._reader.connection, Requests(configuration)
-        absences: dict[str, list[Absence]] = {}
-        kinds = {"states": STATES_AWAY, "causes": CAUSES_OF_A_PAUSE}
-        for uid, *absence in bulk.execute(connection, _ABSENCES, **self._window, **kinds):
-            absences.setdefault(uid, []).append(Absence(*absence))
+        pauses: dict[str, list[Pause]] = {}
+        kinds = {"states": STATES_OF_A_PAUSE, "causes": CAUSES_OF_A_PAUSE}
+        for uid, *pause in bulk.execute(connection, _PAUSES, **self._window, **kinds):
+            pauses.setdefault(uid, []).append(Pause(*pause))
         with_charges = {uid for (uid,) in bulk.execute(connection, _WITH_CHARGES, **self._window)}
         plain = dict(bulk.execute(connection, _PLAIN, **self._window))
         has_topology = any(each.topology for each in configuration.flavors.values())
         for first in range(0, len(self._rows), _AT_A_TIME):
             rows = self._rows[first : first + _AT_A_TIME]
-            found = {row.uid: Recorded(*row[:-1]) for row in rows}
+            found = {row.uid: RecordedWorkload(*row[:-1]) for row in rows}
             for uid in plain.keys() & found.keys():
                 found[uid].plain = plain[uid]
-            for uid in absences.keys() & found.keys():
-                found[uid].absences = absences[uid]
+            for uid in pauses.keys() & found.keys():
+                found[uid].pauses = pauses[uid]
             for uid, *attempt in bulk.execute(connection, _ATTEMPTS, cluster=self._cluster, uids=found):
-                found[uid].attempts.append(Attempt(*attempt))
+                found[uid].attempts.append(RecordedAttempt(*attempt))
             charged = with_charges.intersection(found)
             for uid, *charge in bulk.execute(connection, _CHARGES, cluster=self._cluster, uids=charged):
-                found[uid].charges.append(Charge(*charge))
+                found[uid].charges.append(RecordedCharge(*charge))
             in_full = {row.uid for row in rows if row.edited} | (charged if has_topology else set())
             self._read_lives([found[uid] for uid in sorted(in_full)], requests)
             self._read_last_states([each for uid, each in found.items() if uid not in in_full], requests)
             yield from (each for each in found.values() if each.requests)
             advance(len(rows))
 
-    def _read_last_states(self, workloads: list[Recorded], requests: Requests) -> None:
+    def _read_last_states(self, workloads: list[RecordedWorkload], requests: Requests) -> None:
         """Of one that was never edited, any state tells what it asked for. So only about one is decoded."""
         by_key = {codec.subject_key(self._cluster, each.uid): each for each in workloads}
         texts = texts_about(self._reader.connection, by_key)
@@ -120,7 +129,7 @@ class WorkloadLoader:
             if state := whole_state(state for state in seen if isinstance(state, Workload)):
                 each.requests = [(-inf, requests.of(state))]
 
-    def _read_lives(self, workloads: list[Recorded], requests: Requests) -> None:
+    def _read_lives(self, workloads: list[RecordedWorkload], requests: Requests) -> None:
         loader = self._reader.loader(self._cluster)
         loader.fetch(each.uid for each in workloads)
         for each in workloads:

@@ -28,7 +28,7 @@ from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
 from store.queries.reading.revisions import revisions_at, revisions_where
 from store.queries.snapshots import Sweeps
-from store.queries.verdicts.judging import judgements_of
+from store.queries.verdicts.preemptions import judgements_of
 
 T = TypeVar("T", bound=Struct)
 

@@ -172,7 +172,7 @@ def test_what_kueue_would_refuse_is_named_by_file_and_field(old, new, message):
         (["text"], "something other than manifests"),
     ],
 )
-def test_other_refusals(objects, message):
+def test_what_is_wrong_between_objects_or_with_their_kinds_is_refused(objects, message):
     found = refusal(json.dumps(objects))
     assert found.startswith("plan.yaml: ")
     assert message in found
@@ -184,6 +184,8 @@ def test_other_refusals(objects, message):
         (QUEUE + "        nominalQuota: 9\n", "line 16: not valid YAML: nominalQuota is given twice"),
         ("a: [", "line 1: not valid YAML"),
         ("a: !!python/name:os.system", "line 1: not valid YAML"),
+        ("a: !!set [b]", "not valid YAML"),
+        ("a: !!bool maybe", "not valid YAML"),
         ("&a [*a]", "it is nested too deeply"),
         (
             "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
@@ -191,7 +193,7 @@ def test_other_refusals(objects, message):
         ),
         ("#" * 2**21, "it is longer than 1 MiB"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_bad_text_is_refused(text, message):
     with pytest.raises(UsageError, match=f"^plan.yaml: {message}"):
@@ -254,6 +256,11 @@ def test_set_changes_a_policy_after_the_manifests_and_gives_a_cohort_its_object(
 )
 def test_a_bad_edit_is_refused(edit, message):
     assert message in refusal(edits=edit)
+
+
+@pytest.mark.parametrize("none", ["none", "None"])
+def test_set_takes_a_queue_out_of_its_cohort(none):
+    assert "cohortName" not in spec_of(applied(edits=f"main:cohort={none}"))
 
 
 def test_a_flavor_with_a_topology_keeps_its_labels():

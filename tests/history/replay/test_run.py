@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from history.admission.scheduling.loop import LiveSnapshot
-from history.replay.arrivals import Absence, Charge
+from history.replay.arrivals import Pause, RecordedCharge
 from history.replay.proposals.proposal import Proposal
 from history.replay.timings import Stopwatch
 from tests.support.arrivals import ORIGIN, Month, manifest, queue_spec, ran, random_month
@@ -61,7 +61,7 @@ def test_plain_pods_do_not_come_back_unless_somebody_made_them_again(plain, agai
 
 def test_it_starts_from_what_was_held_and_pending():
     month = Month().queue()
-    month.job(0, ran(0, 100), charges=[Charge("a", "cpu", 4, ORIGIN, ORIGIN + 100)])
+    month.job(0, ran(0, 100), charges=[RecordedCharge("a", "cpu", 4, ORIGIN, ORIGIN + 100)])
     month.job(10, ran(100, 130))
     assert month.replay(since=60) == {PENDING: 40, FINISHED: 2, USED: 4 * 70}
     # Kueue evicts nobody for a lower quota.
@@ -98,21 +98,24 @@ def test_a_job_that_failed_while_pending_finishes_when_it_did():
 
 def test_an_outside_eviction_and_its_backoff_happen_when_they_did():
     month = Month().queue()
-    backoff = Absence("pending", ORIGIN + 300, ORIGIN + 360)
-    month.job(0, ran(0, 300, None, evicted=299, reason="PodsReadyTimeout"), ran(360, 370), absences=[backoff])
+    backoff = Pause("pending", ORIGIN + 300, ORIGIN + 360)
+    month.job(0, ran(0, 300, None, evicted=299, reason="PodsReadyTimeout"), ran(360, 370), pauses=[backoff])
     assert month.replay() == {PENDING: 60, FINISHED: 1, USED: 4 * 310}
 
 
 def test_a_deactivated_job_neither_holds_quota_nor_is_pending():
     month = Month().queue()
-    away = Absence("deactivated", ORIGIN + 10, ORIGIN + 50)
-    month.job(0, ran(0, 12, evicted=10, reason="Deactivated"), ran(50, 80), absences=[away])
+    away = Pause("deactivated", ORIGIN + 10, ORIGIN + 50)
+    month.job(0, ran(0, 12, evicted=10, reason="Deactivated"), ran(50, 80), pauses=[away])
     assert month.replay() == {FINISHED: 1, USED: 4 * 40}
 
 
 def test_quota_is_given_back_as_pods_finish():
     month = Month().queue()
-    held = [Charge("a", "cpu", 4, ORIGIN, ORIGIN + 30), Charge("a", "cpu", 1, ORIGIN + 30, ORIGIN + 100)]
+    held = [
+        RecordedCharge("a", "cpu", 4, ORIGIN, ORIGIN + 30),
+        RecordedCharge("a", "cpu", 1, ORIGIN + 30, ORIGIN + 100),
+    ]
     month.job(0, ran(0, 100), charges=held)
     month.job(0, ran(30, 40), cpu=3)
     assert month.replay() == {PENDING: 30, FINISHED: 2, USED: 4 * 30 + 70 + 3 * 10}

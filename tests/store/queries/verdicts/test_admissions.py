@@ -7,7 +7,6 @@ import pytest
 from history.contract.decisions.admissions import ADMISSIONS, AdmissionsQuery
 from history.errors import NotFoundError
 from history.kubernetes.rules import Rules
-from store.queries import admissions
 from store.queries.catalog import History
 from store.queries.verdicts import stored
 from store.queries.verdicts.storing import store_verdicts
@@ -255,7 +254,7 @@ def test_a_search_passes_over_stored_verdicts_only_while_they_stand(new_history,
     recorded, judged = new_history().load_lines(finished(scene)), []
     store_verdicts(recorded.database, "default")
     judge = stored.judge_admissions
-    monkeypatch.setattr(admissions, "_MANY", 0)
+    monkeypatch.setattr(stored, "_MANY_ADMISSIONS", 0)
     monkeypatch.setattr(
         stored, "judge_admissions", lambda reader, rows: judged.extend(rows) or judge(reader, rows)
     )

@@ -5,29 +5,27 @@ rule is broken even by the bounds that favour Kueue most. Anything between is un
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from math import inf
 
 from history.admission.scheduling.preemption import has_advantage, not_borrowing, share_allows, strategies_of
 from history.admission.setup import settings as switches
 from history.admission.setup.tree import QuotaNode
 from history.admission.state.balance import Balance
-from history.kubernetes.quantities import format_quantity, total_requests
-from history.kubernetes.specs import NEVER_PREEMPT, Slot, from_units, to_units
+from history.contract.decisions.evictions import Check
+from history.kubernetes.quantities import total_requests
+from history.kubernetes.specs import NEVER_PREEMPT, Slot, to_units
 from history.kubernetes.workloads import is_elastic
-from history.verdicts.case import FAILED, LEAD, PASSED, UNDETERMINED, Bounds, Case, Finding, Setup, Watched
-from history.verdicts.holdings import Holdings, Slots, balance_of
+from history.verdicts.circumstances import LEAD, Setup, Watched
+from history.verdicts.preemptions.case import Bounds, PreemptionCase
+from history.verdicts.preemptions.holdings import Holdings, Slots, balance_of
+from history.verdicts.verdict import FAILED, PASSED, UNDETERMINED, amount_text
 
 BORROWING = "victim-borrowing"
 WITHIN_QUOTA = "preemptor-within-quota"
 FAIR_SHARE = "fair-share"
 
-_UNSEEN = "Kueue decides on a cache, which can hold admissions that are not written yet."
-
-
-@lru_cache(maxsize=1024)
-def amount_text(slot: Slot, units: int) -> str:
-    return format_quantity(slot[1], from_units(slot[1], units))
+_UNWRITTEN = "Kueue decides on a cache, which can hold admissions that are not written yet."
 
 
 def _share_text(share: float) -> str:
@@ -35,11 +33,14 @@ def _share_text(share: float) -> str:
 
 
 class Contest:
-    """The two sides of a preemption: the children of the lowest cohort that holds both queues."""
+    """`ours` is the preemptor's queue, and `theirs` the victim's.
+
+    A queue's side is the child of their lowest common cohort that holds it.
+    """
 
     def __init__(
         self,
-        case: Case,
+        case: PreemptionCase,
         setup: Setup,
         watched: Watched,
         holdings: Holdings,
@@ -82,7 +83,7 @@ class Contest:
     def _views(self, slots: Slots) -> Iterator[tuple[str, Balance, Balance]]:
         """When, the balance for the victim's side, and that for the preemptor's. The likeliest come first."""
         at, tree, bounds = self.case.at, self.tree, self.case.bounds
-        # Reading the extremes moves the balance.
+        # `_then` is the balance of `holdings`, which moves on when the extremes are read.
         unmoved = slots is self._contested and not self._extremes
         then = self._then if unmoved else self.holdings.before(tree, at, slots)
         yield "then", then, then
@@ -114,7 +115,7 @@ class Contest:
     def _borrowed_in(self, balance: Balance) -> list[Slot]:
         return [slot for slot in self.slots if balance.borrows(self.theirs, (slot,))]
 
-    def check_borrowing(self) -> Finding:
+    def check_borrowing(self) -> Check:
         queue = self.theirs
         for when, balance, _ in self._views(self._contested):
             if not (shield := not_borrowing(balance, queue, self.ours, self.slots)):
@@ -126,9 +127,9 @@ class Contest:
                 )
                 cohorts = queue.side_towards(self.ours)[1:]
                 above = "".join(f" Cohort {each.name} was borrowing too." for each in cohorts)
-                return Finding(BORROWING, PASSED, evidence + above)
+                return Check(BORROWING, PASSED, evidence + above)
         if not self.case.held:
-            return Finding(BORROWING, UNDETERMINED, "What the victim held is not on record.")
+            return Check(BORROWING, UNDETERMINED, "What the victim held is not on record.")
         if bounds := self._sure_bounds():
             every_slot = {*queue.root.slots, *(slot for _, slot in bounds.held)}
             node = not_borrowing(self._most(bounds), queue, self.ours, every_slot)
@@ -138,14 +139,14 @@ class Contest:
                     f"{node.kind} {node.name} was within its quota of every resource, "
                     "even counting all that it held or had waiting around then."
                 )
-                return Finding(BORROWING, FAILED, evidence)
+                return Check(BORROWING, FAILED, evidence)
         who = "ClusterQueue" if shield is queue else "A cohort above ClusterQueue"
-        return Finding(BORROWING, UNDETERMINED, f"{who} {queue.name} was not seen to borrow. {_UNSEEN}")
+        return Check(BORROWING, UNDETERMINED, f"{who} {queue.name} was not seen to borrow. {_UNWRITTEN}")
 
-    def check_within_quota(self) -> Finding:
+    def check_within_quota(self) -> Check:
         """To reclaim, the preemptor must fit the quota of its queue, or of a cohort up to its side."""
         if not self.case.request:
-            return Finding(WITHIN_QUOTA, UNDETERMINED, "The preemptor's request is not on record.")
+            return Check(WITHIN_QUOTA, UNDETERMINED, "The preemptor's request is not on record.")
         # Which flavor it tried is not known, but it wanted one that the victim's queue borrowed.
         for when, theirs, ours in self._views(self._contested if self._borrowed_then else (*self.slots,)):
             for slot in self._borrowed(theirs) or self.slots:
@@ -157,19 +158,19 @@ class Contest:
                         f"With the preemptor, {node.kind} {node.name} would hold {amount_text(slot, used)} "
                         f"{slot[1]} of flavor {slot[0]} {when}, within its {amount_text(slot, quota)}."
                     )
-                    return Finding(WITHIN_QUOTA, PASSED, evidence)
+                    return Check(WITHIN_QUOTA, PASSED, evidence)
         name = self.ours.name
         if self._surely_above_quota():
             evidence = (
                 f"With the preemptor, ClusterQueue {name} would be above its quota of everything "
                 "that the victim's queue can have borrowed, so it had nothing to reclaim."
             )
-            return Finding(WITHIN_QUOTA, FAILED, evidence)
+            return Check(WITHIN_QUOTA, FAILED, evidence)
         evidence = (
             f"The preemptor was not seen to fit the quota of ClusterQueue {name}. "
             "Kueue may have counted on other victims, a smaller size or another flavor."
         )
-        return Finding(WITHIN_QUOTA, UNDETERMINED, evidence)
+        return Check(WITHIN_QUOTA, UNDETERMINED, evidence)
 
     def _surely_above_quota(self) -> bool:
         bounds, nested = self._sure_bounds(), len(self.ours.side_towards(self.theirs)) > 1
@@ -206,14 +207,14 @@ class Contest:
         )
         return to_units(resource, self.case.request.get(resource, 0.0)) - room
 
-    def check_fair_share(self) -> Finding:
+    def check_fair_share(self) -> Check:
         """With the preemptor, its side's share must be below that of the victim's side."""
         if self.settings.recorded.get(switches.FAIR_SHARING) is False:
             evidence = "Kueue's recorded settings have fair sharing off. It may have been running older ones."
-            return Finding(FAIR_SHARE, UNDETERMINED, evidence)
+            return Check(FAIR_SHARE, UNDETERMINED, evidence)
         if not self.case.request or not self.slots:
             evidence = "What the preemptor asked for, or what the victim held of it, is not on record."
-            return Finding(FAIR_SHARE, UNDETERMINED, evidence)
+            return Check(FAIR_SHARE, UNDETERMINED, evidence)
         our_side, their_side = (
             self.ours.side_towards(self.theirs)[-1],
             self.theirs.side_towards(self.ours)[-1],
@@ -235,11 +236,11 @@ class Contest:
                 share_allows(each, preemptor, initial, final)
                 for each in reversed(strategies_of(self.settings))
             ):
-                return Finding(FAIR_SHARE, PASSED, evidence)
+                return Check(FAIR_SHARE, PASSED, evidence)
             seen = seen or evidence
         if self._surely_unfair(our_side, their_side):
-            return Finding(FAIR_SHARE, FAILED, f"{seen} No state around then puts them the other way round.")
-        return Finding(FAIR_SHARE, UNDETERMINED, f"{seen} {_UNSEEN}")
+            return Check(FAIR_SHARE, FAILED, f"{seen} No state around then puts them the other way round.")
+        return Check(FAIR_SHARE, UNDETERMINED, f"{seen} {_UNWRITTEN}")
 
     def _surely_unfair(self, our_side: QuotaNode, their_side: QuotaNode) -> bool:
         bounds = self._sure_bounds()
@@ -248,10 +249,7 @@ class Contest:
         # Before 0.11, Kueue compared the two ClusterQueues even in a tree of cohorts.
         if max(len(self.ours.lineage), len(self.theirs.lineage)) > 2 and not self.case.queues_stated:
             return False
-        least = {
-            slot: self.tree.total_units(our_side, slot) + self._least_borrowed(resource, bounds)
-            for resource, slot in {slot[1]: slot for slot in self.ours.quotas}.items()
-        }
+        least = {resource: self._least_borrowed(resource, bounds) for _, resource in self.ours.quotas}
         # Before 0.13.5, Kueue rounded the ratio down, and then the share.
         rounding = 1 + (1 / our_side.weight if our_side.weight > 0 else 0)
-        return self.tree.share(our_side, least) - rounding > self._most(bounds).share(their_side)
+        return self.tree.rank(our_side, least)[0] - rounding > self._most(bounds).share(their_side)

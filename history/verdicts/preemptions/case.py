@@ -5,30 +5,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from history.admission.setup.settings import KueueSettings
-from history.admission.setup.tree import QuotaTree
 from history.kubernetes.messages.eviction import PREEMPTED
 from history.kubernetes.objects import Workload, by_type
 from history.kubernetes.quantities import Amounts
 from history.kubernetes.specs import Slot
 from history.lifecycle.life import Version
+from history.verdicts.circumstances import LEAD
 
-# Kueue decides on a cache. It is taken to be at most this far behind the API server,
-LAG = 10.0
-# and at most this far ahead of the eviction's timestamp, which is in whole seconds on Kueue's clock.
-LEAD = 2.0
-
-PASSED, FAILED, UNDETERMINED = "passed", "failed", "undetermined"
-
-# By ClusterQueue and slot.
-Units = dict[tuple[str, Slot], int]
-
-
-# A report holds these by the ten thousand and they form no cycles, so the collector need not visit them.
-class Finding(Struct, frozen=True, gc=False):
-    name: str
-    result: str
-    evidence: str
+# Usage, by ClusterQueue and slot.
+Usage = dict[tuple[str, Slot], int]
 
 
 class Party(Struct, gc=False):
@@ -50,17 +35,17 @@ class Bounds(NamedTuple):
     """Usage as Kueue may have seen it."""
 
     # All that was held at any time around then.
-    held: Units
+    held: Usage
     # What was held all that time.
-    steady: Units
+    steady: Usage
     # What evicted Workloads still held just after it.
-    leaving: Units
+    leaving: Usage
     # Requests of waiting Workloads, by ClusterQueue and resource. Kueue charges an admission before it
     # writes it, and the write can fail.
     waiting: dict[tuple[str, str], int]
 
 
-class Case(Struct, gc=False):
+class PreemptionCase(Struct, gc=False):
     at: float
     # The oldest moment whose state Kueue may have decided on.
     since: float
@@ -105,23 +90,3 @@ def _states_between(versions: Sequence[Version[Workload]], since: float, until: 
     ]
     earlier = [state for at, state in seen if at < since]
     return earlier[-1:] + [state for at, state in seen if since <= at <= until]
-
-
-class Setup(NamedTuple):
-    """One state of the queues and of Kueue's settings."""
-
-    tree: QuotaTree
-    settings: KueueSettings
-    # ClusterQueues and Cohorts, by kind and name, that were first seen later and may have differed then.
-    unseen: frozenset[tuple[str, str]] = frozenset()
-
-
-class Watched(NamedTuple):
-    """What the record covers."""
-
-    # Workloads and ClusterQueues at the moment of the eviction.
-    then: bool
-    # The kinds that were watched for all the time that Kueue's cache may reflect.
-    throughout: frozenset[str]
-    # No namespace is known to be left out.
-    all_namespaces: bool

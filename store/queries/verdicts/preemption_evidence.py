@@ -1,7 +1,7 @@
 """Gathers the evidence on a batch of one cluster's preemptions, with a fixed number of queries."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from math import fsum
 from typing import Any, NamedTuple
@@ -12,8 +12,10 @@ from history.kubernetes.objects import Workload
 from history.kubernetes.quantities import Amounts
 from history.kubernetes.specs import Slot, to_units
 from history.lifecycle.life import Life
-from history.verdicts.case import LAG, LEAD, Bounds, Case, Party
-from history.verdicts.holdings import Charges
+from history.times import from_seconds
+from history.verdicts.circumstances import LAG, LEAD
+from history.verdicts.preemptions.case import Bounds, Party, PreemptionCase
+from history.verdicts.preemptions.holdings import Charges
 from store.journal.entries import plan_by_key
 from store.postgres import bulk
 from store.queries.reading.reader import Reader
@@ -114,7 +116,7 @@ _WAITING = f"""
 
 
 class CaseRow(NamedTuple):
-    """What the audit needs of a row of `evictions`. SQLAlchemy's own rows are slow to read by name."""
+    """What a verdict needs of a row of `evictions`. SQLAlchemy's own rows are slow to read by name."""
 
     cluster: str
     id: str
@@ -132,7 +134,7 @@ class CaseRow(NamedTuple):
     preemptor_priority: int | None
 
 
-class Evidence:
+class PreemptionEvidence:
     def __init__(self, reader: Reader, cluster: str) -> None:
         self.reader, self.cluster = reader, cluster
 
@@ -140,7 +142,7 @@ class Evidence:
         shared = {"cluster": self.cluster, "lag": LAG, "lead": LEAD}
         return bulk.execute(self.reader.connection, sql, **shared, **parameters)
 
-    def read_cases(self, rows: Sequence[CaseRow]) -> tuple[list[Case], list[Amounts]]:
+    def read_cases(self, rows: Sequence[CaseRow]) -> tuple[list[PreemptionCase], list[Amounts]]:
         """For each row its case, and the resource-seconds of the attempt that was interrupted."""
         keys = {"ats": [row.at for row in rows], "victims": [row.victim_uid for row in rows]}
         # Kueue states both priorities or neither.
@@ -173,14 +175,16 @@ class Evidence:
         many = len(moments) > _MOST_WINDOWS
         periods = [(min(moments), max(moments))] if many else [(each, each) for each in moments]
         # The extra second keeps rounding from dropping a charge at the very edge.
-        ranges = (f"[{moment(start - LEAD - 1)},{moment(end + LEAD + 1)}]" for start, end in periods)
+        ranges = (
+            f"[{from_seconds(start - LEAD - 1)},{from_seconds(end + LEAD + 1)}]" for start, end in periods
+        )
         rows = self._rows(_CHARGES, windows=f"{{{','.join(ranges)}}}")
         return {
             (row.cluster_queue, (row.flavor, row.resource)): (row.starts, row.ends, row.amounts)
             for row in rows
         }
 
-    def add_bounds(self, cases: Sequence[Case]) -> None:
+    def add_bounds(self, cases: Sequence[PreemptionCase]) -> None:
         if not cases:
             return
         windows = {"ats": [case.at for case in cases], "sinces": [case.since for case in cases]}
@@ -198,7 +202,7 @@ class Evidence:
         for case, each in zip(cases, bounds, strict=True):
             case.bounds = each
 
-    def add_states(self, cases: Sequence[tuple[CaseRow, Case]]) -> None:
+    def add_states(self, cases: Sequence[tuple[CaseRow, PreemptionCase]]) -> None:
         for start in range(0, len(cases), _CASES_AT_A_TIME):
             chunk = cases[start : start + _CASES_AT_A_TIME]
             uids = {uid for row, _ in chunk for uid in (row.victim_uid, row.preemptor_uid) if uid}
@@ -209,11 +213,7 @@ class Evidence:
                 case.recall(versions[row.victim_uid], versions.get(row.preemptor_uid or "", []))
 
 
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
-def _case(row: CaseRow, found: Any) -> Case:
+def _case(row: CaseRow, found: Any) -> PreemptionCase:
     queue: str | None
     if row.preemptor_path:
         queue = row.preemptor_path.rpartition("/")[2]
@@ -235,7 +235,7 @@ def _case(row: CaseRow, found: Any) -> Case:
         found.preemptor_created_at,
         bool(found.ever_evicted),
     )
-    return Case(
+    return PreemptionCase(
         at=found.at,
         since=found.at - LAG,
         timed=row.not_before is None,

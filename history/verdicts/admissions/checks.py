@@ -1,4 +1,4 @@
-"""The verdict on a reservation of quota. As for preemptions, every doubt favours Kueue."""
+"""The checks of a reservation's quota and flavors, and the verdict that they give with that of its turn."""
 
 from collections.abc import Iterator
 from math import inf
@@ -8,13 +8,23 @@ from history.admission.setup.tree import QuotaNode
 from history.admission.state.balance import Balance
 from history.admission.state.snapshot import Snapshot
 from history.admission.state.workloads import WorkloadInfo
+from history.contract.decisions.evictions import Check
 from history.kubernetes.objects import Admission
 from history.kubernetes.specs import Slot, to_units
-from history.verdicts.borrowing import amount_text
-from history.verdicts.case import FAILED, PASSED, UNDETERMINED, Finding
-from history.verdicts.reserved import Reserved
-from history.verdicts.turn import IN_TURN, Turn
-from history.verdicts.verdict import CONSISTENT, RECORD, VIOLATION, Judgement, unjudged
+from history.verdicts.admissions.case import AdmissionCase
+from history.verdicts.admissions.turn import IN_TURN, Turn
+from history.verdicts.circumstances import NOT_WATCHED
+from history.verdicts.verdict import (
+    FAILED,
+    PASSED,
+    RECORD,
+    UNDETERMINED,
+    Judgement,
+    amount_text,
+    doubted,
+    unjudged,
+    verdict_of,
+)
 
 WITHIN_QUOTA, ALLOWED_FLAVOR = "within-quota", "allowed-flavor"
 
@@ -34,11 +44,9 @@ _UNSUITABLE = {
 }
 
 
-def judge_admission(case: Reserved) -> Judgement:
+def judge_admission(case: AdmissionCase) -> Judgement:
     if not case.watched.then or not case.before:
-        return unjudged(
-            "Workloads and ClusterQueues were not being watched then, so their state is not known."
-        )
+        return unjudged(NOT_WATCHED)
     last, admission, info = case.before[-1], case.workload.status.admission, case.info
     if not (admission and info and info.reservation):
         return unjudged("The record does not show what it was given.")
@@ -46,25 +54,15 @@ def judge_admission(case: Reserved) -> Judgement:
         return unjudged("Its ClusterQueue is not on record for that time.")
     if any((queue.kind, queue.name) in each.unseen for each in case.setups):
         return unjudged("Its ClusterQueue was first seen later, and may have been edited in between.")
-    findings = [
-        _unless_missed(case, _check_quota(case, info, queue)),
-        _unless_missed(case, Turn(case, queue).check(), "LocalQueue"),
-        _unless_missed(case, *_check_flavors(case, info, admission)),
+    checks = [
+        doubted(_check_quota(case, info, queue), case.watched.doubt()),
+        doubted(Turn(case, queue).check(), case.watched.doubt(["LocalQueue"])),
+        _check_flavors(case, info, admission),
     ]
-    results = {each.result for each in findings}
-    verdict = VIOLATION if FAILED in results else UNDETERMINED if UNDETERMINED in results else CONSISTENT
-    return Judgement(verdict, findings)
+    return Judgement(verdict_of(checks), checks)
 
 
-def _unless_missed(case: Reserved, finding: Finding, *kinds: str) -> Finding:
-    missed = [kind for kind in ("Workload", "ClusterQueue", *kinds) if kind not in case.watched.throughout]
-    if finding.result != FAILED or not missed:
-        return finding
-    doubt = f"But a change to a {' or '.join(missed)} just before or after may have been missed."
-    return Finding(finding.name, UNDETERMINED, f"{finding.evidence} {doubt}")
-
-
-def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Finding:
+def _check_quota(case: AdmissionCase, info: WorkloadInfo, queue: QuotaNode) -> Check:
     """Kueue charges its own admissions at once, so its cache can only overstate what others hold."""
     last, usage = case.before[-1], info.reservation.usage if info.reservation else {}
     # What fits beside all that is held needs no look at who was leaving.
@@ -85,7 +83,7 @@ def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Findin
             return _fitted(case, queue)
     short = [slot for slot, units in usage.items() if units > others.available_units(queue, slot)]
     if not short:
-        return Finding(WITHIN_QUOTA, UNDETERMINED, f"ClusterQueue {queue.name} was being edited then.")
+        return Check(WITHIN_QUOTA, UNDETERMINED, f"ClusterQueue {queue.name} was being edited then.")
     evidence = " ".join(
         f"It took {amount_text(slot, usage[slot])} {slot[1]} of flavor {slot[0]}, of which ClusterQueue "
         f"{queue.name} had {amount_text(slot, others.available_units(queue, slot))} available."
@@ -93,18 +91,18 @@ def _check_quota(case: Reserved, info: WorkloadInfo, queue: QuotaNode) -> Findin
     )
     known = "Cohort" in case.watched.throughout and not any(each.unseen for each in case.setups)
     if known or any(_is_above_its_own_limit(others, queue, slot, usage[slot]) for slot in short):
-        return Finding(WITHIN_QUOTA, FAILED, evidence)
-    return Finding(
+        return Check(WITHIN_QUOTA, FAILED, evidence)
+    return Check(
         WITHIN_QUOTA, UNDETERMINED, f"{evidence} But its cohort may have had quota that is not on record."
     )
 
 
-def _fitted(case: Reserved, queue: QuotaNode) -> Finding:
+def _fitted(case: AdmissionCase, queue: QuotaNode) -> Check:
     if case.watched.all_namespaces:
         evidence = f"It fitted the quota that ClusterQueue {queue.name} had or could borrow."
-        return Finding(WITHIN_QUOTA, PASSED, evidence)
+        return Check(WITHIN_QUOTA, PASSED, evidence)
     evidence = "It fitted beside the Workloads on record, but some namespaces were not recorded."
-    return Finding(WITHIN_QUOTA, UNDETERMINED, evidence)
+    return Check(WITHIN_QUOTA, UNDETERMINED, evidence)
 
 
 def _is_above_its_own_limit(others: Balance, queue: QuotaNode, slot: Slot, units: int) -> bool:
@@ -115,23 +113,24 @@ def _is_above_its_own_limit(others: Balance, queue: QuotaNode, slot: Slot, units
     return others.used_units(queue, slot) + units > most
 
 
-def _check_flavors(case: Reserved, info: WorkloadInfo, admission: Admission) -> tuple[Finding, str]:
-    """With the kind that a failure rests on."""
+def _check_flavors(case: AdmissionCase, info: WorkloadInfo, admission: Admission) -> Check:
     last = case.before[-1]
     names = sorted({name for each in admission.pod_set_assignments for name in each.flavors.values()})
     configurations = {id(each.configuration): each for each in (last, *case.before, *case.after)}
     faults = [next(_flavor_faults(each, info, admission), None) for each in configurations.values()]
     if faults[0] and all(faults):
-        return Finding(ALLOWED_FLAVOR, FAILED, faults[0][0]), faults[0][1]
+        evidence, kind = faults[0]
+        return doubted(Check(ALLOWED_FLAVOR, FAILED, evidence), case.watched.doubt([kind]))
     if missing := [name for name in names if name not in last.configuration.flavors]:
-        return Finding(ALLOWED_FLAVOR, UNDETERMINED, f"ResourceFlavor {missing[0]} is not on record."), ""
+        return Check(ALLOWED_FLAVOR, UNDETERMINED, f"ResourceFlavor {missing[0]} is not on record.")
     evidence = (
         f"Its queue offered {', '.join(names)}, and its Pods suit that." if names else "It needs no flavor."
     )
-    return Finding(ALLOWED_FLAVOR, PASSED, evidence), ""
+    return Check(ALLOWED_FLAVOR, PASSED, evidence)
 
 
 def _flavor_faults(snapshot: Snapshot, info: WorkloadInfo, admission: Admission) -> Iterator[tuple[str, str]]:
+    """Each with the kind of object that it rests on."""
     pod_sets = {each.name: each for each in info.pod_sets}
     if not (queue := snapshot.queue_of(info)):
         yield f"ClusterQueue {admission.cluster_queue} did not exist.", "ClusterQueue"

@@ -16,9 +16,11 @@ from history.admission.setup.tree import QuotaNode
 from history.admission.state.lines import group_of
 from history.admission.state.snapshot import Snapshot
 from history.admission.state.workloads import WorkloadInfo
+from history.contract.decisions.evictions import Check
 from history.kubernetes.objects import by_type
-from history.verdicts.case import FAILED, LEAD, PASSED, UNDETERMINED, Finding
-from history.verdicts.reserved import Reserved
+from history.verdicts.admissions.case import AdmissionCase
+from history.verdicts.circumstances import LEAD
+from history.verdicts.verdict import FAILED, PASSED, UNDETERMINED
 
 IN_TURN = "in-turn"
 
@@ -61,10 +63,10 @@ def _surely_goes(snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode) -> bo
 
 
 class Turn:
-    def __init__(self, case: Reserved, queue: QuotaNode) -> None:
+    def __init__(self, case: AdmissionCase, queue: QuotaNode) -> None:
         self.case, self.queue, self.uid = case, queue.name, case.workload.metadata.uid
         self.strategy = queue.queueing_strategy
-        # The last first.
+        # The states in which the Workload was pending in this queue, the last first.
         self.waiting = [each for each in reversed(case.before) if self._pending(each, self.uid)]
 
     def _pending(self, snapshot: Snapshot, uid: str) -> WorkloadInfo | None:
@@ -72,12 +74,12 @@ class Turn:
         queue = snapshot.queue_of(info) if info and not info.reservation else None
         return info if queue and queue.name == self.queue else None
 
-    def check(self) -> Finding:
+    def check(self) -> Check:
         if not self.waiting:
-            return Finding(IN_TURN, UNDETERMINED, "It was not seen waiting in that ClusterQueue.")
+            return Check(IN_TURN, UNDETERMINED, "It was not seen waiting in that ClusterQueue.")
         last, stops = self.waiting[0], map(self._stop, (*self.waiting, *self.case.after))
         if (stop := next(stops)) and all(stops):
-            return Finding(IN_TURN, FAILED, f"{stop.kind} {stop.name} had stopPolicy: {stop.policy}.")
+            return Check(IN_TURN, FAILED, f"{stop.kind} {stop.name} had stopPolicy: {stop.policy}.")
         suspects = last.in_order(last.tree.queues[self.queue], list(self._passed_over(last)))
         own, rule = last.workloads[self.uid].priority, f"ClusterQueue {self.queue} was {self.strategy}"
         if self.case.whole and (wronged := next(filter(self._surely_passed_over, suspects), None)):
@@ -85,7 +87,7 @@ class Turn:
             if self.strategy != "StrictFIFO":
                 fitted = nominate(last, wronged, last.tree.queues[self.queue]).mode == Mode.FIT
                 ahead += ", and fitted" if fitted else ", and could have preempted"
-            return Finding(IN_TURN, FAILED, f"{rule}. {ahead}.")
+            return Check(IN_TURN, FAILED, f"{rule}. {ahead}.")
         # Under BestEffortFIFO, one that could not start a moment ago may still be set aside.
         lately = self.case.before[self._in_force(self.case.at.timestamp() - _SETTLING) :]
         states = self.waiting if self.strategy == "StrictFIFO" else lately[::-1]
@@ -93,18 +95,18 @@ class Turn:
             evidence = (
                 f"{rule}, and another Workload seems to have been ahead. Kueue may not have had it in line."
             )
-            return Finding(IN_TURN, UNDETERMINED, evidence)
+            return Check(IN_TURN, UNDETERMINED, evidence)
         if not self.case.watched.all_namespaces:
-            return Finding(
+            return Check(
                 IN_TURN, UNDETERMINED, "A Workload of a namespace that was not recorded may have been ahead."
             )
         nobody = (
             "nobody was ahead of it" if self.strategy == "StrictFIFO" else "nobody ahead of it could start"
         )
-        return Finding(IN_TURN, PASSED, f"{rule}, and {nobody} then or just before.")
+        return Check(IN_TURN, PASSED, f"{rule}, and {nobody} then or just before.")
 
     def _in_force(self, moment: float) -> int:
-        """The place of the state of that moment, or else of the first."""
+        """The index in `before` of the state of that moment, or else 0."""
         return max(bisect_right(self.case.before, moment, key=lambda each: each.at.timestamp()) - 1, 0)
 
     def _stop(self, snapshot: Snapshot) -> StoppedQueue | None:
@@ -131,7 +133,7 @@ class Turn:
         return order(other) < order(own) and (not tied or snapshot.settings.on(TIES_BY_UID))
 
     def _has_claim(self, snapshot: Snapshot, uid: str, can_start: _Test = _can_start) -> bool:
-        """It is in line, ahead of this one if that is there yet, and under BestEffortFIFO it can start."""
+        """`uid` is in line, not behind the admitted Workload, and under BestEffortFIFO it can start."""
         info, own = self._pending(snapshot, uid), self._pending(snapshot, self.uid)
         queue = snapshot.tree.queues.get(self.queue)
         if not (info and queue) or snapshot.why_not_in_line(info):
@@ -168,7 +170,7 @@ class Turn:
         return self._has_claim_from(start, info.uid, fits)
 
     def _has_claim_from(self, start: int, uid: str, can_start: _Test) -> bool:
-        """In every state from that one on, whatever the switches that are not on record."""
+        """In every state from index `start` on, whatever the switches that are not on record."""
         states = self.case.before[start:][::-1]
         return all(self._has_claim(each, uid, can_start) for each in states) and all(
             claim
@@ -197,7 +199,7 @@ class Turn:
 
     @cached_property
     def _last_wake_up(self) -> int:
-        """The state from which Kueue tried the line anew, having set this one aside. Else the first."""
+        """The index of the state that woke the line after Kueue had refused the admitted Workload. Else 0."""
         before, start = self.case.before, 0
         runs = [0] + [
             place
@@ -220,7 +222,7 @@ class Turn:
         return memo[IN_TURN, queue.root] if queue else []
 
     def _is_set_aside(self, quiet: Sequence[Snapshot], until: datetime) -> bool:
-        """Kueue had refused it some time before the quiet ended, and it has not been touched since."""
+        """Kueue had refused the admitted Workload well before the quiet ended, and it is unedited."""
         settled = [each for each in quiet if (until - each.at).total_seconds() >= _SETTLING][-1]
         info, own = self._pending(settled, self.uid), self.waiting[0].workloads[self.uid]
         if not info or info.lost_race or group_of(info) != group_of(own) or info.held:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, and_
 
 from history.kubernetes.quantities import Amounts
-from history.verdicts.holdings import Holdings
-from history.verdicts.verdict import VIOLATION, Judgement, judge
+from history.verdicts.preemptions.checks import judge_preemption
+from history.verdicts.preemptions.holdings import Holdings
+from history.verdicts.verdict import VIOLATION, Judgement
 from store.postgres.schema import evictions
 from store.queries.reading.reader import Reader
-from store.queries.verdicts.cases import CaseRow, Evidence
 from store.queries.verdicts.past import Past
+from store.queries.verdicts.preemption_evidence import CaseRow, PreemptionEvidence
 
 BY_KUEUE_PREEMPTION = and_(evictions.c.preemption, evictions.c.by == "kueue")
 
@@ -57,7 +58,7 @@ def judge_preemptions(reader: Reader, rows: Sequence[CaseRow]) -> list[Judged]:
 
 
 def _judge_in(reader: Reader, cluster: str, rows: Sequence[CaseRow]) -> list[Judged]:
-    evidence = Evidence(reader, cluster)
+    evidence = PreemptionEvidence(reader, cluster)
     cases, interrupted = evidence.read_cases(rows)
     across_queues = [case.at for case in cases if case.victim.queue != case.preemptor.queue]
     holdings = Holdings(lambda: evidence.read_charges(across_queues))
@@ -68,7 +69,7 @@ def _judge_in(reader: Reader, cluster: str, rows: Sequence[CaseRow]) -> list[Jud
             for n in places:
                 case = cases[n]
                 watched = past.watched(case.since, case.at, (rows[n].namespace, rows[n].preemptor_namespace))
-                judgements[n] = judge(case, past.setups(case.since, case.at), watched, holdings)
+                judgements[n] = judge_preemption(case, past.setups(case.since, case.at), watched, holdings)
             places = [n for n in places if judgements[n].wants_bounds or judgements[n].wants_states]
             evidence.add_bounds([cases[n] for n in places if judgements[n].wants_bounds])
             evidence.add_states([(rows[n], cases[n]) for n in places if judgements[n].wants_states])

@@ -9,8 +9,10 @@ from history.admission.scheduling.preemption import TIMESTAMP_BUFFER, may_borrow
 from history.admission.setup.settings import PRIORITY_BOOST, KueueSettings
 from history.admission.setup.tree import QuotaNode
 from history.admission.state.workloads import priority_of, queue_time_of
+from history.contract.decisions.evictions import Check
 from history.kubernetes.specs import NEVER_PREEMPT
-from history.verdicts.case import FAILED, PASSED, UNDETERMINED, Case, Finding, Party
+from history.verdicts.preemptions.case import Party, PreemptionCase
+from history.verdicts.verdict import FAILED, PASSED, UNDETERMINED
 
 WITHIN_QUEUE = "within-cluster-queue"
 RECLAIM = "reclaim-within-cohort"
@@ -51,40 +53,42 @@ def _priorities(party: Party) -> _Priorities:
     return _Priorities(sorted(recorded), stated)
 
 
-def _compare(name: str, rule: str, case: Case, allows: Callable[[int, int], bool]) -> Finding:
+def _compare(name: str, rule: str, case: PreemptionCase, allows: Callable[[int, int], bool]) -> Check:
     """`allows` takes the victim's priority and the preemptor's."""
     victim, preemptor = _priorities(case.victim), _priorities(case.preemptor)
     if not (victim.recorded and preemptor.recorded):
         whose = "preemptor" if victim.recorded else "victim"
-        return Finding(name, UNDETERMINED, f"{rule} The {whose}'s priority is not on record.")
+        return Check(name, UNDETERMINED, f"{rule} The {whose}'s priority is not on record.")
     evidence = f"{rule} The victim's priority was {victim}, and the preemptor's {preemptor}."
     lowest, highest = victim.recorded[0], preemptor.recorded[-1]
     if not allows(lowest, highest):
         # Kueue's word alone, or a last known priority, is not enough to accuse it.
         sure = case.victim.states and case.preemptor.states
-        return Finding(name, FAILED if sure else UNDETERMINED, evidence)
+        return Check(name, FAILED if sure else UNDETERMINED, evidence)
     by_event = allows(
         lowest if victim.disputed is None else victim.disputed,
         highest if preemptor.disputed is None else preemptor.disputed,
     )
-    return Finding(name, PASSED if by_event else UNDETERMINED, evidence)
+    return Check(name, PASSED if by_event else UNDETERMINED, evidence)
 
 
-def _by_policy(name: str, rule: str, policy: str, case: Case, allows: Callable[[int, int], bool]) -> Finding:
+def _by_policy(
+    name: str, rule: str, policy: str, case: PreemptionCase, allows: Callable[[int, int], bool]
+) -> Check:
     if policy == NEVER_PREEMPT:
-        return Finding(name, FAILED, f"{rule}, which allows no such preemption.")
+        return Check(name, FAILED, f"{rule}, which allows no such preemption.")
     if policy == "Any" and name == RECLAIM:
-        return Finding(name, PASSED, f"{rule}, so priorities do not matter.")
+        return Check(name, PASSED, f"{rule}, so priorities do not matter.")
     if policy == "LowerPriority":
         return _compare(name, f"{rule}.", case, allows)
-    return Finding(name, UNDETERMINED, f"{rule}, a policy that this release does not know.")
+    return Check(name, UNDETERMINED, f"{rule}, a policy that this release does not know.")
 
 
 def _allows(policy: str, settings: KueueSettings, newer_by: float = 0.0) -> Callable[[int, int], bool]:
     return lambda victim, preemptor: policy_allows(policy, victim, preemptor, newer_by, settings)
 
 
-def check_within_queue(case: Case, queue: QuotaNode, settings: KueueSettings) -> Finding:
+def check_within_queue(case: PreemptionCase, queue: QuotaNode, settings: KueueSettings) -> Check:
     policy = queue.policy.within_cluster_queue
     rule = f"ClusterQueue {queue.name} had withinClusterQueue: {policy}"
     if policy != "LowerOrNewerEqualPriority":
@@ -96,10 +100,10 @@ def check_within_queue(case: Case, queue: QuotaNode, settings: KueueSettings) ->
     result, evidence = _newer(case, policy, settings)
     if result == FAILED and if_older.result != FAILED:
         result = UNDETERMINED
-    return Finding(WITHIN_QUEUE, result, f"{if_newer.evidence} {evidence}")
+    return Check(WITHIN_QUEUE, result, f"{if_newer.evidence} {evidence}")
 
 
-def _newer(case: Case, policy: str, settings: KueueSettings) -> tuple[str, str]:
+def _newer(case: PreemptionCase, policy: str, settings: KueueSettings) -> tuple[str, str]:
     """Among equals, the victim must have entered the queue after the preemptor."""
     victims, preemptors = list(_queue_times(case.victim)), list(_queue_times(case.preemptor))
     if not (victims and preemptors) or (case.preemptor.ever_evicted and case.preemptor.states is None):
@@ -122,13 +126,13 @@ def _queue_times(party: Party) -> Iterator[float]:
     yield from (queue_time_of(state, on) for state in party.states or () for on in _EITHER_WAY)
 
 
-def check_reclaim(case: Case, queue: QuotaNode, settings: KueueSettings) -> Finding:
+def check_reclaim(case: PreemptionCase, queue: QuotaNode, settings: KueueSettings) -> Check:
     policy = queue.policy.reclaim_within_cohort
     rule = f"ClusterQueue {queue.name} had reclaimWithinCohort: {policy}"
     return _by_policy(RECLAIM, rule, policy, case, _allows(policy, settings))
 
 
-def check_borrow(case: Case, queue: QuotaNode) -> Finding:
+def check_borrow(case: PreemptionCase, queue: QuotaNode) -> Check:
     policy, threshold = queue.policy.borrow_within_cohort, queue.policy.max_priority_threshold
     rule = f"ClusterQueue {queue.name} had borrowWithinCohort: {policy}"
     if policy == "LowerPriority" and threshold is not None:

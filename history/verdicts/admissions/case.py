@@ -9,15 +9,15 @@ from history.admission.state.snapshot import Snapshot
 from history.admission.state.workloads import WorkloadInfo
 from history.journal.observations import version_of
 from history.kubernetes.objects import Workload
-from history.verdicts.case import Setup, Watched
+from history.verdicts.circumstances import Setup, Watched
 
 
-class Reserved(NamedTuple):
+class AdmissionCase(NamedTuple):
     at: datetime
     workload: Workload
     # As the model reads that write, in the last state before it.
     info: WorkloadInfo | None
-    # Oldest first: the states before the write, and some after it. Only the last before it is needed.
+    # Oldest first: the states before the write, and some after it.
     before: Sequence[Snapshot]
     after: Sequence[Snapshot]
     # Workloads whose reservations were written just after, and so may have been decided before.
@@ -26,7 +26,7 @@ class Reserved(NamedTuple):
     next_steps: Sequence[Step]
     setups: Sequence[Setup]
     watched: Watched
-    # Otherwise it has only the last state before, which can acquit but not convict.
+    # If not, `before` has only the last state, which can acquit but not convict.
     whole: bool
 
     def overtaken(self) -> set[str]:
