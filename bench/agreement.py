@@ -9,10 +9,11 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from history.admission.assessment import assess_as_guessed
-from history.admission.record.decisions import Change, Recent, changes_of, with_unwritten
+from history.admission.record.decisions import ConditionWrite, Recent, with_unwritten, writes_of
 from history.admission.record.sweep import Sweep
 from history.admission.results import Shortfall
-from history.admission.scheduling.flavors import Assignment, Mode, nominate, resumptions
+from history.admission.scheduling.assignment import Assignment, Mode
+from history.admission.scheduling.nomination import nominate, resumptions
 from history.admission.state.lines import group_of
 from history.admission.state.snapshot import Snapshot
 from history.kubernetes.messages.eviction import parse_preemption
@@ -50,7 +51,7 @@ class Replay:
 
     def __init__(self, sweep: Sweep, lag: timedelta) -> None:
         self.sweep, self.lag, self.recent = sweep.restarted(), lag, Recent(sweep.restarted())
-        self.answers = list(changes_of(sweep.steps, "QuotaReserved"))
+        self.answers = list(writes_of(sweep.updates, "QuotaReserved"))
         self._reservations = [each for each in self.answers if each.condition.holds]
 
     def states(self, at: datetime, uid: str) -> list[Snapshot]:
@@ -104,9 +105,9 @@ def preemptions(replay: Replay) -> Iterator[Trial]:
         fresh = (_name(each.state) for each in holders if each.reservation and not each.reservation.evicted)
         return frozenset(fresh) or None
 
-    decisions: list[tuple[str, list[Change]]] = []
-    latest: dict[str, list[Change]] = {}
-    for change in sorted([*changes_of(replay.sweep.steps, "Evicted"), *replay.answers], key=itemgetter(0)):
+    decisions: list[tuple[str, list[ConditionWrite]]] = []
+    latest: dict[str, list[ConditionWrite]] = {}
+    for change in sorted([*writes_of(replay.sweep.updates, "Evicted"), *replay.answers], key=itemgetter(0)):
         if change.condition.type != "Evicted":
             latest.pop(change.after.metadata.uid, None)
         elif change.condition.holds and (told := parse_preemption(change.condition.message)):

@@ -19,7 +19,9 @@ from history.admission.results import (
     SetAsideWith,
     TakenByThoseAhead,
 )
-from history.admission.scheduling.flavors import Assignment, Mode, nominate, searches
+from history.admission.scheduling.assignment import Assignment, Mode
+from history.admission.scheduling.nomination import nominate
+from history.admission.scheduling.placement import searches
 from history.admission.scheduling.scheduler import Entry, decide, reserve
 from history.admission.setup import settings as switches
 from history.admission.setup.tree import QuotaNode
@@ -104,9 +106,7 @@ def assess_as_guessed(snapshot: Snapshot, uid: str) -> Assessment:
     obstacles += (_with_domains(snapshot, info, assignment, each) for each in assignment.obstacles)
     grants = tuple(assignment.grants) if assignment.mode != Mode.NO_FIT else ()
     victims = tuple(assignment.victims)
-    return Assessment(
-        outcome, queue.name, tuple(obstacles), grants, assignment.borrowing > 0, victims, ever, unrecorded
-    )
+    return Assessment(outcome, queue.name, tuple(obstacles), grants, victims, ever, unrecorded)
 
 
 def can_ever_fit(snapshot: Snapshot, uid: str) -> bool | None:

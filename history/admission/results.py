@@ -173,7 +173,9 @@ class PreemptionGated(Obstacle, frozen=True):
     gates: tuple[str, ...]
 
 
-class Victim(NamedTuple):
+class Target(NamedTuple):
+    """A Workload that the model would make a victim."""
+
     uid: str
     queue: str
     # As in the Preempted condition.
@@ -189,7 +191,7 @@ class Grant(NamedTuple):
     flavors: dict[str, str]
 
 
-class Place(NamedTuple):
+class PlaceInLine(NamedTuple):
     """`position` counts from 1."""
 
     position: int
@@ -207,8 +209,7 @@ class Assessment(Struct, frozen=True):
     obstacles: tuple[Obstacle, ...] = ()
     # Where it fits or would fit, by quota and topology alone, and whom it would preempt for that.
     grants: tuple[Grant, ...] = ()
-    borrows: bool = False
-    victims: tuple[Victim, ...] = ()
+    victims: tuple[Target, ...] = ()
     # With nothing else running, under these quotas, flavors and Nodes.
     can_ever_fit: bool | None = None
     # Kinds that bear on it and are not wholly on record.

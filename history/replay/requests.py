@@ -6,15 +6,15 @@ from itertools import groupby
 import msgspec
 from msgspec.structs import replace
 
-from history.admission.record.sweep import Step
+from history.admission.record.sweep import Update
 from history.admission.setup.configuration import Configuration
-from history.admission.state.workloads import BOOST, WorkloadInfo, info_of
-from history.kubernetes.objects import KUEUE, Metadata, Workload, WorkloadSpec, WorkloadStatus
+from history.admission.state.sizes import pod_sets_key
+from history.admission.state.workloads import BOOST, REPLACES, WorkloadInfo, info_of
+from history.kubernetes.objects import Metadata, Workload, WorkloadSpec, WorkloadStatus
 from history.kubernetes.workloads import is_elastic
 from history.times import EPOCH
 
 _encode = msgspec.msgpack.Encoder().encode
-_REPLACES = KUEUE + "workload-slice-replacement-for"
 
 
 def whole_state(newest_first: Iterable[Workload]) -> Workload | None:
@@ -45,9 +45,9 @@ class Requests:
         created = metadata.creation_timestamp
         return replace(known, uid=metadata.uid, queued_at=created.timestamp() if created else 0.0)
 
-    def over_time(self, steps: Sequence[Step]) -> list[tuple[float, WorkloadInfo]]:
+    def over_time(self, updates: Sequence[Update]) -> list[tuple[float, WorkloadInfo]]:
         """For a Workload that was edited."""
-        states = [(each.at, each.state) for each in steps if each.state]
+        states = [(each.at, each.state) for each in updates if each.state]
         stretches = (list(same) for _, same in groupby(states, key=lambda each: _asked(each[1])))
         return [
             (stretch[0][0].timestamp(), self.of(state))
@@ -77,9 +77,5 @@ class Requests:
 
 def _asked(state: Workload) -> object:
     metadata, spec = state.metadata, state.spec
-    pod_sets = [
-        (each.name, each.count, each.min_count, each.template.spec, each.topology_request)
-        for each in spec.pod_sets
-    ]
-    marks = metadata.annotations.get(BOOST), metadata.annotations.get(_REPLACES)
-    return metadata.namespace, spec.queue_name, spec.priority, marks, pod_sets
+    marks = metadata.annotations.get(BOOST), metadata.annotations.get(REPLACES)
+    return metadata.namespace, spec.queue_name, spec.priority, marks, pod_sets_key(state)

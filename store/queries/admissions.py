@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, any_, literal, select
+from sqlalchemy import ColumnElement, Row, Select, any_, literal, select
 
 from history.contract.decisions.admissions import Admission, AdmissionsQuery
 from history.contract.question import several
@@ -27,7 +27,7 @@ _ORDER = attempts.c.reserved_at, attempts.c.workload_uid, attempts.c.number, att
 
 def list_admissions(reader: Reader, query: AdmissionsQuery) -> Page[Admission]:
     priority = edited_priority_at(attempts.c.workload_uid, attempts.c.cluster, attempts.c.reserved_at)
-    statement = (
+    statement: Select[Any] = (
         select(*attempts.c[AttemptRow._fields], attempts.c.flavors, priority.label("edited_priority"))
         .join_from(attempts, objects, same_object(attempts, objects, "workload_uid"))
         .where(reader.visible(objects, "Workload", query.namespace), HOLDS_ITS_OWN, *_filters(reader, query))

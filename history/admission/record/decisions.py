@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.admission.record.sweep import Step, Sweep
+from history.admission.record.sweep import Sweep, Update
 from history.admission.state.snapshot import Snapshot
 from history.kubernetes.objects import Condition, Workload
 
 
-class Change(NamedTuple):
+class ConditionWrite(NamedTuple):
     """A write that set a condition of a Workload anew."""
 
     at: datetime
@@ -19,9 +19,9 @@ class Change(NamedTuple):
     after: Workload
 
 
-def changes_of(steps: Sequence[Step], type_: str) -> Iterator[Change]:
+def writes_of(updates: Sequence[Update], type_: str) -> Iterator[ConditionWrite]:
     last: dict[str, tuple[Workload | None, object]] = {}
-    for at, uid, state in steps:
+    for at, uid, state in updates:
         before, earlier = last.get(uid, (None, None))
         condition = wording = None
         for each in state.status.conditions if state else ():
@@ -29,7 +29,7 @@ def changes_of(steps: Sequence[Step], type_: str) -> Iterator[Change]:
                 condition, wording = each, (each.status, each.message, each.last_transition_time)
         last[uid] = state, wording
         if state and condition and wording != earlier:
-            yield Change(at, condition, before, state)
+            yield ConditionWrite(at, condition, before, state)
 
 
 class Recent:
@@ -40,7 +40,7 @@ class Recent:
         self._kept: deque[Snapshot] = deque()
 
     def between(self, since: datetime, until: datetime) -> list[Snapshot]:
-        """The one in force at `since`, and each later one before `until`. Neither may go back."""
+        """The snapshot of `since`, and each later one before `until`. Neither time may go back."""
         skipped = None
         while self._moments and self._moments[0] <= since:
             skipped = self._moments.popleft()
@@ -53,8 +53,10 @@ class Recent:
         return list(self._kept)
 
 
-def with_unwritten(snapshot: Snapshot, reservations: Iterable[Change], but: str) -> Iterator[Snapshot]:
-    """Kueue charges a reservation before it writes it. Adds these one by one, but for one Workload's."""
+def with_unwritten(
+    snapshot: Snapshot, reservations: Iterable[ConditionWrite], but: str
+) -> Iterator[Snapshot]:
+    """Kueue charges a reservation before it writes it. Adds these one by one, except that of `but`."""
     for change in reservations:
         info = snapshot.workloads.get(change.after.metadata.uid)
         if info and not info.reservation and info.uid != but:
@@ -67,7 +69,7 @@ def states_behind(
     sweep: Sweep, uid: str, since: datetime, at: datetime, until: datetime
 ) -> Iterator[Snapshot]:
     """Each use of quota that Kueue's word of `at` on a Workload can rest on, the likeliest first."""
-    written = [each for each in changes_of(sweep.steps, "QuotaReserved") if each.condition.holds]
+    written = [each for each in writes_of(sweep.updates, "QuotaReserved") if each.condition.holds]
 
     def with_those_written_later(snapshot: Snapshot) -> Iterator[Snapshot]:
         yield snapshot

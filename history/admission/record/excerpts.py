@@ -48,11 +48,11 @@ class Excerpts:
         # No Event bears on a sweep.
         self._entries = [each for each in entries if each.find(_EVENT, 0, 100) < 0]
         self._versions = _in_order(self._entries)
-        # Versions that were found to need no earlier one.
+        # The indexes for which `_sticking_from` found no earlier version.
         self._unstuck: set[int] = set()
 
     def around(self, since: datetime, until: datetime) -> list[bytes]:
-        """From `since` to `until`, their life has the same steps as the whole one."""
+        """From `since` to `until`, these entries give the same updates as all of them."""
         versions = self._versions
         if not versions:
             return self._entries
@@ -61,7 +61,7 @@ class Excerpts:
             for each in (since, until)
         )
         first = self._sticking_from(max(first - 1, 0))
-        # One that was found later tells of the time before it, and the very first of its making.
+        # A version from a list tells of the time before it, and so does the very first.
         if last < len(versions) and (last == 0 or not _is_watched(versions[last][0])):
             last += 1
         if not all(_is_watched(outline) for outline, _ in versions[first + 1 : last]):
@@ -69,7 +69,7 @@ class Excerpts:
         return [entry for _, entry in versions[first:last]]
 
     def _sticking_from(self, index: int) -> int:
-        """That version, or an earlier one that shows when it had begun to preempt."""
+        """The index, or that of an earlier version which shows that the Workload had begun to preempt."""
         for earlier in range(index, -1, -1):
             if earlier in self._unstuck:
                 break

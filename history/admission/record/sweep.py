@@ -23,7 +23,7 @@ from history.lifecycle.revisions import Revision, newest_of_each_name
 
 
 class BoundPod(NamedTuple):
-    """One that Kueue did not place by topology."""
+    """A Pod on a Node, which Kueue did not place there by topology."""
 
     uid: str
     node: str
@@ -32,7 +32,7 @@ class BoundPod(NamedTuple):
     ended_at: datetime | None
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
     """A Workload's state from `at` on. None once it is deleted."""
 
     at: datetime
@@ -40,8 +40,17 @@ class Step(NamedTuple):
     state: Workload | None
 
 
-def steps_of(life: Life[Workload]) -> list[Step]:
-    steps: list[Step] = []
+class _Edge(NamedTuple):
+    """The start or the end of a revision, or of a Pod's time on its Node."""
+
+    starts: bool
+    # Tells it from all the others.
+    key: int
+    what: Revision | BoundPod
+
+
+def updates_of(life: Life[Workload]) -> list[Update]:
+    updates: list[Update] = []
     previous = None
     for version in life.versions:
         state, at = version.state, version.observed_at
@@ -49,25 +58,26 @@ def steps_of(life: Life[Workload]) -> list[Step]:
             return []
         uid = state.metadata.uid
         if version.undeleted:
-            steps.append(Step(max(version.undeleted.at, steps[-1].at), uid, None))
+            updates.append(Update(max(version.undeleted.at, updates[-1].at), uid, None))
         if not version.watched and not version.restored:
             # It was found later, so its conditions' times are all that tells what it was in between.
-            since = steps[-1].at if steps else life.created_at
+            since = updates[-1].at if updates else life.created_at
             stamps = [each.last_transition_time for each in state.status.conditions]
             moments = {each for each in stamps if each and since < each < at} | (
-                {since} if not steps else set()
+                {since} if not updates else set()
             )
-            steps += (Step(each, uid, _rewound(state, previous, each)) for each in sorted(moments))
-        elif not steps:
+            updates += (Update(each, uid, _rewound(state, previous, each)) for each in sorted(moments))
+        elif not updates:
             at = min(at, life.created_at)
-        steps.append(Step(max(at, steps[-1].at) if steps else at, uid, state))
+        updates.append(Update(max(at, updates[-1].at) if updates else at, uid, state))
         previous = state
-    if steps and life.deletion:
-        steps.append(Step(max(life.deletion.at, steps[-1].at), steps[-1].uid, None))
-    return steps
+    if updates and life.deletion:
+        updates.append(Update(max(life.deletion.at, updates[-1].at), updates[-1].uid, None))
+    return updates
 
 
 def _rewound(state: Workload, previous: Workload | None, moment: datetime) -> Workload:
+    """With only the conditions that it had reached by then."""
     status = previous.status if previous else WorkloadStatus()
     reached = by_type(
         [each for each in state.status.conditions if (each.last_transition_time or moment) <= moment]
@@ -92,18 +102,20 @@ class Sweep:
         unrecorded: Callable[[datetime], frozenset[str]] = lambda _: frozenset(),
         readings: Readings | None = None,
     ) -> None:
-        self.steps = sorted((step for life in workloads for step in steps_of(life)), key=itemgetter(0))
+        self.updates = sorted(
+            (update for life in workloads for update in updates_of(life)), key=itemgetter(0)
+        )
         self._unrecorded, self._readings = unrecorded, readings or Readings()
         self._snapshot: Snapshot | None = None
         self._in_force: dict[int, Revision] = {}
         queues = list(queues)
         states = chain(
-            (each.state for each in self.steps), (each.state for life in queues for each in life.versions)
+            (each.state for each in self.updates), (each.state for life in queues for each in life.versions)
         )
         self._api_version = next((each.api_version for each in states if each), "")
         self._shares_reported = False
-        changes: list[tuple[datetime, Step | Config | tuple[bool, int, Revision | BoundPod]]] = [
-            (step.at, step) for step in self.steps
+        changes: list[tuple[datetime, Update | Config | _Edge]] = [
+            (update.at, update) for update in self.updates
         ]
         changes += [
             (version.observed_at if index else life.created_at, version.state)
@@ -112,9 +124,9 @@ class Sweep:
         ]
         periods: list[Revision | BoundPod] = [*revisions, *pods]
         for index, each in enumerate(periods):
-            changes.append((each.started_at, (True, index, each)))
+            changes.append((each.started_at, _Edge(True, index, each)))
             if each.ended_at:
-                changes.append((each.ended_at, (False, index, each)))
+                changes.append((each.ended_at, _Edge(False, index, each)))
         self._changes = sorted(changes, key=itemgetter(0))
         self._times = [at for at, _ in self._changes]
         self._done = 0
@@ -136,9 +148,10 @@ class Sweep:
         nodes: set[str] = set()
         pods: list[tuple[BoundPod, bool]] = []
         edited = False
+        # 1. Gather what changed. Only the last state of each Workload counts.
         start, self._done = self._done, bisect_right(self._times, moment, self._done)
         for _, change in self._changes[start : self._done]:
-            if isinstance(change, Step):
+            if isinstance(change, Update):
                 states[change.uid] = change.state
                 begins = change.state and is_preempting(change.state)
                 if begins or change.state is None or change.state.status.admission:
@@ -149,14 +162,18 @@ class Sweep:
                 samples.append(change)
                 if change.kind == "ClusterQueue" and self._shares_reported != bool(change.fair_sharing):
                     self._shares_reported, edited = bool(change.fair_sharing), True
-            elif isinstance(change[2], BoundPod):
-                pods.append((change[2], change[0]))
+            elif isinstance(change.what, BoundPod):
+                pods.append((change.what, change.starts))
             else:
-                starts, index, revision = change[0], change[1], change[2]
-                self._in_force.pop(index, None)
-                self._in_force.update({index: revision} if starts else {})
-                nodes.update([revision.name] if revision.kind == "Node" else [])
-                edited |= revision.kind != "Node"
+                if change.starts:
+                    self._in_force[change.key] = change.what
+                else:
+                    self._in_force.pop(change.key, None)
+                if change.what.kind == "Node":
+                    nodes.add(change.what.name)
+                else:
+                    edited = True
+        # 2. Apply it: the configuration first, since Workloads are read under it.
         snapshot = self._snapshot = self._configured(moment, edited)
         for uid, state in states.items():
             if state and not is_finished(state):
@@ -168,15 +185,18 @@ class Sweep:
         for each in samples:
             if usage := each.fair_sharing and each.fair_sharing.admission_fair_sharing_status:
                 snapshot.sample((each.metadata.namespace, each.metadata.name), usage)
+        if nodes or pods:
+            self._update_nodes(snapshot, nodes, pods)
+        return snapshot
+
+    def _update_nodes(self, snapshot: Snapshot, nodes: set[str], pods: list[tuple[BoundPod, bool]]) -> None:
+        snapshot.generation = Generation()
         for pod, bound in pods:
             snapshot.nodes.put_pod(pod.node, pod.uid, pod.requests if bound else None)
-        if nodes or pods:
-            snapshot.generation = Generation()
         if nodes:
             current = {each.name: each for each in self._revisions() if each.kind == "Node"}
             for name in sorted(nodes):
                 snapshot.nodes.put(name, node_of(current[name]) if name in current else None)
-        return snapshot
 
     def _revisions(self) -> list[Revision]:
         return newest_of_each_name(self._in_force.values())

@@ -7,7 +7,7 @@ from history.admission.results import Uncovered, Unsuitable
 from history.admission.setup import settings as switches
 from history.admission.setup.configuration import Configuration, Flavor
 from history.admission.setup.tree import QuotaNode
-from history.admission.state.sizes import PodSetRequest
+from history.admission.state.sizes import PodSetSize
 from history.admission.state.snapshot import Snapshot
 from history.admission.state.topology import asks_for_topology, levels_named
 from history.admission.state.workloads import WorkloadInfo
@@ -55,14 +55,14 @@ def _demands(
     snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, counts: Sequence[int] | None
 ) -> list[Demand]:
     counts = counts or [each.pods for each in info.pod_sets]
-    groups: dict[str | int, list[tuple[PodSetRequest, int]]] = {}
+    groups: dict[str | int, list[tuple[PodSetSize, int]]] = {}
     for index, (pod_set, pods) in enumerate(zip(info.pod_sets, counts, strict=True)):
         groups.setdefault(text(pod_set.topology, "podSetGroupName") or index, []).append((pod_set, pods))
     return [_demand(snapshot, info, queue, members) for members in groups.values()]
 
 
 def _demand(
-    snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, members: list[tuple[PodSetRequest, int]]
+    snapshot: Snapshot, info: WorkloadInfo, queue: QuotaNode, members: list[tuple[PodSetSize, int]]
 ) -> Demand:
     pod_sets = [pod_set for pod_set, _ in members]
     demand = Demand(pod_sets[0].name, [], [], [])
@@ -93,13 +93,13 @@ def _demand(
     return demand
 
 
-def _requests(queue: QuotaNode, pod_set: PodSetRequest, pods: int) -> dict[str, int]:
+def _requests(queue: QuotaNode, pod_set: PodSetSize, pods: int) -> dict[str, int]:
     requests = {resource: units * pods for resource, units in pod_set.quota.items()}
     return requests | {"pods": pods} if "pods" in queue.groups else requests
 
 
 def _take_over(
-    replaced: WorkloadInfo, queue: QuotaNode, pod_sets: list[PodSetRequest], requests: dict[str, int]
+    replaced: WorkloadInfo, queue: QuotaNode, pod_sets: list[PodSetSize], requests: dict[str, int]
 ) -> str:
     """A slice needs only what it adds to the one that it replaces. Returns the flavor to keep."""
     names = {each.name for each in pod_sets}
@@ -117,7 +117,7 @@ def _take_over(
 
 
 def unsuitable(
-    configuration: Configuration, queue: QuotaNode, pod_set: PodSetRequest, name: str, group: ResourceGroup
+    configuration: Configuration, queue: QuotaNode, pod_set: PodSetSize, name: str, group: ResourceGroup
 ) -> Unsuitable | None:
     """Whatever the quota. A flavor that is not on record suits: Kueue stops a queue that lacks one."""
     if not (flavor := configuration.flavors.get(name)):
@@ -139,7 +139,7 @@ def unsuitable(
 
 
 def _lacks_label(
-    configuration: Configuration, pod_set: PodSetRequest, name: str, group: ResourceGroup
+    configuration: Configuration, pod_set: PodSetSize, name: str, group: ResourceGroup
 ) -> Unsuitable | None:
     """Older releases test a flavor on every key that any flavor of its group sets."""
     flavors = configuration.flavors
@@ -150,7 +150,7 @@ def _lacks_label(
     return None if configuration.settings.on(switches.OWN_LABELS_ONLY) else fault
 
 
-def _against_labels(pod_set: PodSetRequest, flavor: Flavor, keys: Collection[str]) -> Unsuitable | None:
+def _against_labels(pod_set: PodSetSize, flavor: Flavor, keys: Collection[str]) -> Unsuitable | None:
     broken = [
         [rule.key for rule in term if rule.key in keys and not rule.holds_for(flavor.labels)]
         for term in (pod_terms(pod_set.spec) if keys else ())

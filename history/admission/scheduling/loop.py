@@ -7,7 +7,8 @@ from math import inf
 
 from msgspec.structs import replace
 
-from history.admission.scheduling.flavors import Assignment, fits_outright, nominate
+from history.admission.scheduling.assignment import Assignment
+from history.admission.scheduling.nomination import fits_outright, nominate
 from history.admission.scheduling.reach import Reach
 from history.admission.scheduling.scheduler import Entry, carry_out, decide
 from history.admission.setup import settings as switches
@@ -42,7 +43,7 @@ class LiveSnapshot(Snapshot):
     def settle(self, now: float, cycle_seconds: float = 0) -> Iterator[Entry]:
         """Carries out cycles until one changes nothing. Yields each entry that reserved quota or evicted.
 
-        Those take no time, but each refusal that a woken line must get past takes `cycle_seconds`.
+        Such cycles take no time, but each refusal that a woken line must get past takes `cycle_seconds`.
         """
         if self.due_at <= now:
             self._stirred.update((queue.root, None) for queue in self._due)
@@ -78,7 +79,7 @@ class LiveSnapshot(Snapshot):
         return due_at <= now
 
     def _hopeful_head(self, queue: QuotaNode, waiting: Line) -> WorkloadInfo | None:
-        """Sets aside at once those that Kueue would refuse one cycle after another."""
+        """The first Workload that may get quota. It sets aside at once all whom Kueue would refuse."""
         if self.why_inactive(queue):
             return None
         if queue.queueing_strategy == "StrictFIFO":
@@ -155,7 +156,7 @@ class LiveSnapshot(Snapshot):
         self._stirred[queue.root] = None
 
     def be_ready(self, uid: str) -> None:
-        """Its Pods are, which may lift a block on admissions everywhere."""
+        """Its Pods are ready, which may lift a block on admissions everywhere."""
         self.not_ready.discard(uid)
         self._stirred.update(dict.fromkeys(self.tree.roots))
 
@@ -166,7 +167,7 @@ class LiveSnapshot(Snapshot):
         return any(each and each.stop_policy == "HoldAndDrain" for each in queues)
 
     def follow(self, other: Snapshot) -> None:
-        """Takes on its Nodes and its samples."""
+        """Takes on the Nodes and the samples of `other`."""
         self.nodes, self.unrecorded, self.generation = other.nodes, other.unrecorded, Generation()
         for local_queue, usage in other.samples.items():
             if self.samples.get(local_queue) is not usage:

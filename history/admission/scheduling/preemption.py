@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING, Victim
+from history.admission.results import FAIR_SHARING, IN_QUEUE, RECLAMATION, WHILE_BORROWING, Target
 from history.admission.setup import settings as switches
 from history.admission.setup.settings import KueueSettings
 from history.admission.setup.tree import QuotaNode, Units
@@ -79,7 +79,7 @@ def find_victims(
     usage: Units,
     contested: Collection[Slot],
     has_room: Callable[[Collection[str]], bool] | None = None,
-) -> list[Victim]:
+) -> list[Target]:
     """Empty if no set suffices. `has_room` tests the topology with these Workloads gone."""
     # Many pending Workloads differ only in size, and so have the same candidates.
     by_age = queue.policy.within_cluster_queue == "LowerOrNewerEqualPriority"
@@ -91,12 +91,12 @@ def find_victims(
         candidates = memo[key] = sorted(_candidates(snapshot, info, queue, contested))
     if not candidates:
         return []
-    search = _Search(snapshot, info, queue, usage, contested, has_room)
+    search = _VictimSearch(snapshot, info, queue, usage, contested, has_room)
     if any(each.queue is not queue for each in candidates) and snapshot.settings.on(switches.FAIR_SHARING):
         found = search.fair(candidates)
     else:
         found = search.classical(candidates)
-    return [Victim(each.uid, each.queue.name, reason) for each, reason in search.removed] if found else []
+    return [Target(each.uid, each.queue.name, reason) for each, reason in search.removed] if found else []
 
 
 def _candidates(
@@ -124,7 +124,7 @@ def _candidates(
                 yield _Candidate(order, each.uid, queue, each.priority, held.usage)
 
 
-class _Search:
+class _VictimSearch:
     """Removes candidates from a copy of the balance until the preemptor fits."""
 
     def __init__(

@@ -7,7 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from history.admission.results import NoRoom
-from history.admission.scheduling.flavors import NO_FIT, Assignment, nominate, place, searches
+from history.admission.scheduling.assignment import NO_FIT, Assignment
+from history.admission.scheduling.nomination import nominate
+from history.admission.scheduling.placement import place, searches
 from history.admission.setup import settings as switches
 from history.admission.setup.tree import QuotaNode, Units
 from history.admission.state.balance import Balance

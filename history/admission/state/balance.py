@@ -1,15 +1,14 @@
 """What each ClusterQueue and cohort of a tree holds, and Kueue's arithmetic of what it may still get."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from math import inf
 from typing import Literal, NamedTuple
 
 from history.admission.setup.tree import QuotaNode, QuotaTree, Step, Units
 from history.kubernetes.specs import Slot, from_units, to_units
 
-# By (ClusterQueue, flavor, resource).
-Usage = Mapping[tuple[str, str, str], float]
+# See `QuotaTree.rank`.
 Rank = tuple[float, float]
 
 
@@ -23,20 +22,15 @@ class Limit(NamedTuple):
 class Balance:
     """A tree with what each ClusterQueue holds. Usage of a queue that is not in the tree is ignored."""
 
-    def __init__(self, tree: QuotaTree, usage: Usage | None = None) -> None:
+    def __init__(self, tree: QuotaTree) -> None:
         self.tree = tree
         self._used: dict[Step, int] = defaultdict(int)
-        for (queue, flavor, resource), amount in usage.items() if usage else ():
-            self.add(queue, (flavor, resource), amount)
 
     def add(self, queue: str, slot: Slot, amount: float) -> None:
         """Charges a ClusterQueue, or with a negative amount releases."""
         if node := self.tree.queues.get(queue):
             units = to_units(slot[1], abs(amount))
-            self.add_units(node, slot, units if amount > 0 else -units)
-
-    def add_units(self, queue: QuotaNode, slot: Slot, units: int) -> None:
-        self.charge(queue, {slot: units})
+            self.charge(node, {slot: units}, 1 if amount > 0 else -1)
 
     def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
         used, steps = self._used, queue.steps
@@ -60,7 +54,7 @@ class Balance:
         return twin
 
     def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
-        """In any of these."""
+        """In any of the slots."""
         for slot in slots:
             step = node.steps[slot][0]
             if self._used[step] > step.total:

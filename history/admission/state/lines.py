@@ -33,7 +33,10 @@ def group_of(info: WorkloadInfo) -> Hashable:
 
 
 class Line:
-    """Each group is on one shelf. Only cycles that are carried out set any aside: no record shows that."""
+    """Each group is on one shelf: `awake`, `refused` or one of `needy`.
+
+    The record does not show whom Kueue has set aside, so all are awake until cycles are carried out.
+    """
 
     def __init__(self) -> None:
         self.groups: dict[Hashable, list[tuple[float, str]]] = {}
@@ -96,12 +99,12 @@ class Line:
         return self._shelves[group_of(info)] is self.awake
 
     def needy_ahead(self, info: WorkloadInfo) -> int:
-        """In groups."""
+        """How many needy groups are ahead of it."""
         place = line_order(info.priority, info.queued_at, info.uid)
         return sum([bisect_left(shelf, place) for shelf in self.needy.values()])
 
     def move(self, info: WorkloadInfo, shelf: Shelf) -> None:
-        """With its twins."""
+        """Its whole group moves."""
         key, self._still = group_of(info), None
         self._unshelve(key, info.priority)
         self._shelve(key, info.priority, shelf)

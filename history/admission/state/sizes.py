@@ -25,7 +25,7 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 _encode_quickly = msgspec.json.Encoder().encode
 
 
-class PodSetRequest(NamedTuple):
+class PodSetSize(NamedTuple):
     name: str
     # Less those that are reclaimable.
     pods: int
@@ -38,7 +38,7 @@ class PodSetRequest(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    pod_sets: tuple[PodSetRequest, ...]
+    pod_sets: tuple[PodSetSize, ...]
     shape: bytes
     out_of_range: OutOfRange | None
     # Under its admission, if it has one.
@@ -55,13 +55,18 @@ def is_stated(workload: Workload, conditions: Conditions) -> bool:
     return bool(workload.status.resource_requests) and not is_stale
 
 
-def size_key(workload: Workload, stated: bool) -> bytes:
-    """All that `sizes_of` reads. Most states of a Workload agree in it, and so do many Workloads."""
-    status = workload.status
-    pod_sets = [
+def pod_sets_key(workload: Workload) -> object:
+    """All that the model reads of its pod sets."""
+    return [
         (each.name, each.count, each.min_count, each.template.spec, each.topology_request)
         for each in workload.spec.pod_sets
     ]
+
+
+def size_key(workload: Workload, stated: bool) -> bytes:
+    """All that `sizes_of` reads. Most states of a Workload agree in it, and so do many Workloads."""
+    status = workload.status
+    pod_sets = pod_sets_key(workload)
     totals = status.admission or (stated and status.resource_requests)
     return _encode_quickly(
         (workload.metadata.namespace, pod_sets, totals, status.reclaimable_pods, mirrors_a_variant(workload))
@@ -93,7 +98,7 @@ def _request(
     pod_set: PodSet,
     stated: dict[str, tuple[Amounts, int | None]],
     configuration: Configuration,
-) -> PodSetRequest:
+) -> PodSetSize:
     spec, limits = pod_set.template.spec, configuration.limits.get(workload.metadata.namespace)
     reclaimable = sum(each.count for each in workload.status.reclaimable_pods if each.name == pod_set.name)
     pods = max(0, pod_set.count - reclaimable)
@@ -111,7 +116,7 @@ def _request(
     quota.pop("pods", None)
     least = pods if pod_set.min_count is None else max(0, min(pods, pod_set.min_count))
     room = {resource: units for resource, units in _units(amounts).items() if units > 0} | {"pods": 1}
-    return PodSetRequest(pod_set.name, pods, least, quota, room, spec, pod_set.topology_request)
+    return PodSetSize(pod_set.name, pods, least, quota, room, spec, pod_set.topology_request)
 
 
 def _units(amounts: Amounts) -> dict[str, int]:
@@ -134,11 +139,12 @@ def _transformed(amounts: Amounts, settings: KueueSettings) -> Amounts:
     return result
 
 
-def _shape(request: PodSetRequest) -> object:
+def _shape(request: PodSetSize) -> object:
     spec = request.spec
     ports = [each.ports for each in (*spec.init_containers, *spec.containers)]
     where = spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints
-    return request[:5], request.topology, ports, where, spec.runtime_class_name, spec.resource_claims
+    sizes = request.name, request.pods, request.min_pods, request.quota, request.room
+    return sizes, request.topology, ports, where, spec.runtime_class_name, spec.resource_claims
 
 
 def _out_of_range(workload: Workload, limits: Limits | None) -> Iterator[OutOfRange]:

@@ -14,7 +14,7 @@ from history.admission.results import (
     MissingQueue,
     NamespaceMismatch,
     Obstacle,
-    Place,
+    PlaceInLine,
     StoppedQueue,
 )
 from history.admission.setup import settings as switches
@@ -343,11 +343,11 @@ def line(snapshot: Snapshot, queue: str) -> list[str]:
     return [each.uid for each in snapshot.waiting_in(node)] if node else []
 
 
-def place_of(snapshot: Snapshot, uid: str) -> Place | None:
+def place_of(snapshot: Snapshot, uid: str) -> PlaceInLine | None:
     """None if it is in no line. For many Workloads, call `line` once instead."""
     queue = snapshot.queue_of(snapshot.workloads[uid]) if uid in snapshot.workloads else None
     uids = line(snapshot, queue.name) if queue else []
     if uid not in uids:
         return None
     index = uids.index(uid)
-    return Place(index + 1, len(uids), uids[:index])
+    return PlaceInLine(index + 1, len(uids), uids[:index])

@@ -129,7 +129,7 @@ def add_room(total: Room, room: Room, times: int) -> None:
         total[resource] = total.get(resource, 0) + units * times
 
 
-class Search:
+class TopologySearch:
     """For one pod set in one flavor. `room` is what one Pod takes."""
 
     def __init__(self, nodes: Nodes, flavor: Flavor, spec: PodSpec, request: Spec, room: Room) -> None:

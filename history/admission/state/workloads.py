@@ -9,17 +9,18 @@ from history.admission.results import WHILE_BORROWING, Held, OutOfRange
 from history.admission.setup import settings as switches
 from history.admission.setup.configuration import Configuration, LocalQueueKey
 from history.admission.setup.settings import KueueSettings
-from history.admission.state.sizes import PodSetRequest, Sizes, is_stated, size_key, sizes_of
+from history.admission.state.sizes import PodSetSize, Sizes, is_stated, size_key, sizes_of
 from history.admission.state.topology import Placement
 from history.kubernetes.objects import KUEUE, Conditions, Workload, by_type
 from history.kubernetes.specs import Slot
 from history.kubernetes.workloads import mirrors_a_variant
 
 BOOST = KUEUE + "priority-boost"
+REPLACES = KUEUE + "workload-slice-replacement-for"
 REQUEUING_REASONS = ("AdmissionCheck", "PodsReadyTimeout")
 
 _SKIPPED = ("Workload no longer fits after", "Workload has overlapping preemption targets")
-# Kueue requeues these by itself as soon as the cause is gone.
+# Reasons of `Requeued: False`. Kueue requeues such a Workload by itself as soon as the cause is gone.
 _LIFTED_WITH_CAUSE = ("ClusterQueueStopped", "LocalQueueStopped", "Deactivated", "InactiveWorkload")
 
 
@@ -42,7 +43,7 @@ class WorkloadInfo(Struct, gc=False):
     priority: int
     # The timestamp by which it is ordered.
     queued_at: float
-    pod_sets: tuple[PodSetRequest, ...]
+    pod_sets: tuple[PodSetSize, ...]
     # Equal for Workloads that the scheduler cannot tell apart, but for their priority.
     shape: bytes
     state: Workload
@@ -93,7 +94,7 @@ def info_of(
         sizes = known[key] = sizes_of(workload, stated, configuration)
     reservation = _reservation(workload, conditions, sizes)
     allowed = metadata.annotations.get(KUEUE + "workload-allowed-resource-flavors")
-    replaced = metadata.annotations.get(KUEUE + "workload-slice-replacement-for", "")
+    replaced = metadata.annotations.get(REPLACES, "")
     read: list[str] = []
 
     def on(switch: str) -> bool:
@@ -127,7 +128,7 @@ def priority_of(workload: Workload, on: Callable[[str], bool]) -> int:
 
 
 def sends_to_the_back(eviction: str, on: Callable[[str], bool]) -> bool:
-    """By the reason of the eviction."""
+    """Whether an eviction of this reason costs a Workload its place in line."""
     return eviction in REQUEUING_REASONS and (
         eviction == "AdmissionCheck" or not on(switches.REQUEUE_BY_CREATION)
     )

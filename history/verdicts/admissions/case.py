@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from history.admission.record.sweep import Step
+from history.admission.record.sweep import Update
 from history.admission.state.snapshot import Snapshot
 from history.admission.state.workloads import WorkloadInfo
 from history.journal.observations import version_of
@@ -23,7 +23,7 @@ class AdmissionCase(NamedTuple):
     # Workloads whose reservations were written just after, and so may have been decided before.
     following: frozenset[str]
     # The changes to Workloads that were seen just after.
-    next_steps: Sequence[Step]
+    next_updates: Sequence[Update]
     setups: Sequence[Setup]
     watched: Watched
     # If not, `before` has only the last state, which can acquit but not convict.
@@ -32,4 +32,4 @@ class AdmissionCase(NamedTuple):
     def overtaken(self) -> set[str]:
         """Workloads with a change that was seen just after, but was made before."""
         version = version_of(self.workload)
-        return {uid for _, uid, state in self.next_steps if state and version_of(state) < version}
+        return {uid for _, uid, state in self.next_updates if state and version_of(state) < version}

@@ -9,7 +9,8 @@ from itertools import pairwise
 from history.admission.assessment import either, unrecorded_for
 from history.admission.record.sweep import is_preempting
 from history.admission.results import IN_QUEUE, RECLAMATION, StoppedQueue
-from history.admission.scheduling.flavors import Assignment, Mode, nominate, resumptions
+from history.admission.scheduling.assignment import Assignment, Mode
+from history.admission.scheduling.nomination import nominate, resumptions
 from history.admission.scheduling.reach import Reach, held_by_priority
 from history.admission.setup.settings import TIES_BY_UID
 from history.admission.setup.tree import QuotaNode

@@ -28,7 +28,7 @@ def balance_of(tree: QuotaTree, units: Mapping[Key, int]) -> Balance:
     balance = Balance(tree)
     for (queue, slot), amount in units.items():
         if amount and (node := tree.queues.get(queue)):
-            balance.add_units(node, slot, amount)
+            balance.charge(node, {slot: amount})
     return balance
 
 
@@ -92,7 +92,7 @@ class Holdings:
                 changes[queue] = changes.get(queue, 0) + units
             for queue, units in changes.items():
                 if units and (node := tree.queues.get(queue)):
-                    balance.add_units(node, slot, units if start < end else -units)
+                    balance.charge(node, {slot: units if start < end else -units})
             taken[slot] = end
         return balance
 

@@ -11,7 +11,7 @@ from history.admission.advice import AskForFewerPods, changed
 from history.admission.assessment import assess, assess_as_guessed, either
 from history.admission.record.decisions import states_behind
 from history.admission.results import Assessment
-from history.admission.scheduling.flavors import nominate
+from history.admission.scheduling.nomination import nominate
 from history.admission.state.snapshot import Snapshot
 from history.contract.wire import Reference
 from history.kubernetes.messages.eviction import original

@@ -3,7 +3,7 @@
 from history.admission import advice, results
 from history.admission.advice import Advice, Change, advise, changed
 from history.admission.assessment import can_ever_fit
-from history.admission.scheduling.flavors import nominate
+from history.admission.scheduling.nomination import nominate
 from history.admission.state.snapshot import place_of
 from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.quantities import format_quantity

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from history.admission.record.decisions import Change, Recent, changes_of
-from history.admission.record.sweep import Step
+from history.admission.record.decisions import ConditionWrite, Recent, writes_of
+from history.admission.record.sweep import Update
 from history.admission.state.snapshot import Snapshot
 from history.times import TICK, from_seconds
 from history.verdicts.admissions.case import AdmissionCase
@@ -19,7 +19,7 @@ from store.queries.reading.reader import Reader
 from store.queries.snapshots import Sweeps
 from store.queries.verdicts.past import Past
 
-T = TypeVar("T", Change, Step)
+T = TypeVar("T", ConditionWrite, Update)
 
 _LAG, _LEAD = timedelta(seconds=LAG), timedelta(seconds=LEAD)
 # Reservations further apart than this are loaded apart, and what ran between them is not loaded.
@@ -69,10 +69,10 @@ class _Batch:
         self._sweep = sweeps.of(since, until + _LEAD, {row.cluster_queue for row in rows})
         self._past = Past(reader, cluster, since.timestamp(), until.timestamp(), sweeps.readings)
         self._writes = [
-            each for each in changes_of(self._sweep.steps, "QuotaReserved") if each.condition.holds
+            each for each in writes_of(self._sweep.updates, "QuotaReserved") if each.condition.holds
         ]
 
-    def _matched(self) -> Iterator[tuple[AttemptRow, Change]]:
+    def _matched(self) -> Iterator[tuple[AttemptRow, ConditionWrite]]:
         """Each row with the write that made it, if that was seen promptly."""
         by_uid = defaultdict(list)
         for write in self._writes:
@@ -106,11 +106,11 @@ class _Batch:
                 )
         return judged
 
-    def _watched(self, write: Change, since: datetime) -> Watched:
+    def _watched(self, write: ConditionWrite, since: datetime) -> Watched:
         return self._past.watched(since.timestamp(), write.at.timestamp(), [write.after.metadata.namespace])
 
     def _judge(
-        self, write: Change, since: datetime, states: Sequence[Snapshot], *, whole: bool = True
+        self, write: ConditionWrite, since: datetime, states: Sequence[Snapshot], *, whole: bool = True
     ) -> Judgement:
         at = write.at
         window = since.timestamp(), at.timestamp()
@@ -122,7 +122,7 @@ class _Batch:
             before,
             [each for each in states if each.at >= at],
             frozenset(each.after.metadata.uid for each in _soon(self._writes, at)),
-            _soon(self._sweep.steps, at),
+            _soon(self._sweep.updates, at),
             list(self._past.setups(*window)),
             self._watched(write, since),
             whole,
@@ -135,5 +135,5 @@ def _soon(in_order: Sequence[T], at: datetime) -> Sequence[T]:
     return in_order[bisect_left(in_order, at, key=time) : bisect_right(in_order, at + _LEAD, key=time)]
 
 
-def _born(write: Change) -> datetime:
+def _born(write: ConditionWrite) -> datetime:
     return write.after.metadata.creation_timestamp or write.at

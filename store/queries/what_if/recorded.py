@@ -60,8 +60,8 @@ def recorded_curves(reader: Reader, cluster: str, since: datetime, until: dateti
     )
     for figure, at, condition in counted:
         queues = at.table.c.cluster_queue
-        rows = reader.rows(select(queues, packed(at, amount=_ONE)).where(condition).group_by(queues))
-        for queue, string in rows:
+        statement = select(queues, packed(at, amount=_ONE)).where(condition).group_by(queues)
+        for queue, string in reader.connection.execute(statement):
             [moments], _ = unpack([string], 1)
             found[queue, figure, ""] = count_curve(edges, moments / _MICROS)
     return found | _lost(reader, preempted, edges)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from math import inf
 
-from history.admission.record.sweep import steps_of
+from history.admission.record.sweep import updates_of
 from history.admission.setup.configuration import Configuration
 from history.admission.state.topology import placement_of
 from history.kubernetes.objects import Workload
@@ -134,6 +134,6 @@ class WorkloadLoader:
         loader.fetch(each.uid for each in workloads)
         for each in workloads:
             life: Life[Workload] = Life(loader.about(each.uid))
-            each.requests = requests.over_time(steps_of(life))
+            each.requests = requests.over_time(updates_of(life))
             if (then := life.as_of(self._since)) and then.state.status.admission:
                 each.placement = placement_of(then.state.status.admission)

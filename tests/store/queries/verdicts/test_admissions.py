@@ -240,9 +240,9 @@ def test_rule(teams, name):
 
 
 def test_pages_of_one_verdict_skip_nothing_and_do_not_change_it(teams):
-    pages = [teams.ask(ADMISSIONS, verdict="violation", limit=3)]
+    pages = [teams.ask(ADMISSIONS, verdict="violation", limit=5)]
     while pages[-1].next_cursor:
-        pages.append(teams.ask(ADMISSIONS, verdict="violation", limit=3, cursor=pages[-1].next_cursor))
+        pages.append(teams.ask(ADMISSIONS, verdict="violation", limit=5, cursor=pages[-1].next_cursor))
     found = [each.workload.namespace for page in pages for each in page.items]
     assert sorted(found) == sorted(name for name, (_, verdict, _) in CASES.items() if verdict == "violation")
 

@@ -26,9 +26,9 @@ def test_shared_sizes_and_kept_snapshots_are_as_if_made_anew(recording):
         reader = Reader(connection, Access(), None)
         sweep = sweep_of(reader, "default", EPOCH, reader.horizon("default"))
     kept = []
-    for step in sweep.steps:
-        snapshot = sweep.advance(step.at)
-        if info := snapshot.workloads.get(step.uid):
+    for update in sweep.updates:
+        snapshot = sweep.advance(update.at)
+        if info := snapshot.workloads.get(update.uid):
             assert info == info_of(info.state, snapshot.configuration, snapshot.at)
         kept.append((snapshot.still(), contents(snapshot)))
     assert len(kept) > 100

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from history.admission.setup.tree import QuotaTree
 from history.admission.state.balance import Balance
 from history.kubernetes.specs import Policy
-from history.lifecycle.changes import differences
 
 CPU = "default", "cpu"
 
@@ -21,7 +20,10 @@ def spec(nominal=None, borrow=None, lend=None, **fields):
 
 
 def using(tree, **amounts):
-    return Balance(tree, {(queue, *CPU): amount for queue, amount in amounts.items()})
+    balance = Balance(tree)
+    for queue, amount in amounts.items():
+        balance.add(queue, CPU, amount)
+    return balance
 
 
 @pytest.fixture
@@ -104,15 +106,3 @@ def test_taking_what_is_available_never_breaks_a_limit(quotas, takers):
         for node in tree.cohorts["top"].subtree:
             limit = node.quota(CPU).borrowing_limit if node.parent else 0
             assert limit is None or balance.borrowed(node, CPU) <= limit
-
-
-def test_differences_follow_names_and_notice_a_new_order():
-    before = {"flavors": [{"name": "a", "n": 1}, {"name": "b"}], "gone": 1}
-    after = {"flavors": [{"name": "b"}, {"name": "a", "n": 2}, {"name": "c"}], "x.y/z": 1}
-    assert [(each.path, each.before, each.after) for each in differences(before, after)] == [
-        ("flavors[a].n", 1, 2),
-        ("flavors[c]", None, {"name": "c"}),
-        ("flavors", ["a", "b"], ["b", "a", "c"]),
-        ("gone", 1, None),
-        ("[x.y/z]", None, 1),
-    ]

@@ -24,7 +24,7 @@ def order(cluster, *workloads):
     return line(cluster.snapshot(), "main") == [each.uid for each in workloads]
 
 
-def test_priority_then_age_then_uid():
+def test_a_line_goes_by_priority_then_age_then_uid():
     cluster = Cluster()
     cluster.queue()
     old, high = cluster.pending(), cluster.pending(priority=5)
@@ -169,10 +169,7 @@ def test_a_workload_that_was_found_later_waited_until_its_reservation():
     cluster.queue()
     workload = cluster.pending().admit(50).finish(70)
     sweep = sweep_of(cluster.listed(100))
-    states = [dict(sweep.advance(moment(at)).workloads) for at in (30, 60, 80)]
-    assert [workload.uid in each and bool(each[workload.uid].reservation) for each in states] == [
-        False,
-        True,
-        False,
-    ]
-    assert [workload.uid in each for each in states] == [True, True, False]
+    waiting, holding, finished = (dict(sweep.advance(moment(at)).workloads) for at in (30, 60, 80))
+    assert waiting[workload.uid].reservation is None
+    assert holding[workload.uid].reservation
+    assert not finished

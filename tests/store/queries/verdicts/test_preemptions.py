@@ -342,10 +342,11 @@ def test_a_verdict_does_not_depend_on_what_else_is_on_the_page(contests):
 @pytest.mark.parametrize("verdict", ["consistent", "violation", "undetermined"])
 def test_the_filter_fills_each_page_and_skips_nothing(contests, verdict):
     wanted = [each for each in contests.items(EVICTIONS) if each.verdict == verdict]
-    pages = [contests.ask(EVICTIONS, verdict=verdict, limit=3)]
+    pages = [contests.ask(EVICTIONS, verdict=verdict, limit=7)]
     while pages[-1].next_cursor:
-        pages.append(contests.ask(EVICTIONS, verdict=verdict, limit=3, cursor=pages[-1].next_cursor))
-    assert [page.items for page in pages] == [wanted[start : start + 3] for start in range(0, len(wanted), 3)]
+        pages.append(contests.ask(EVICTIONS, verdict=verdict, limit=7, cursor=pages[-1].next_cursor))
+    assert [page.items for page in pages] == [wanted[start : start + 7] for start in range(0, len(wanted), 7)]
+    assert len(pages) > 1
 
 
 def test_evidence_gives_the_figures(contests):

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from history.admission.scheduling import loop
-from history.admission.scheduling.flavors import nominate
 from history.admission.scheduling.loop import LiveSnapshot
+from history.admission.scheduling.nomination import nominate
 from history.admission.scheduling.reach import Reach
 from tests.support.arrivals import Month, ran, random_month
 
