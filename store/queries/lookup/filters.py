@@ -15,7 +15,6 @@ from history.contract.reports.report import RowsQuery
 from store.postgres.schema import evictions
 from store.queries.evictions.filters import preempted_by
 from store.queries.lookup.names import JOB, is_on_record, not_on_record
-from store.queries.lookup.reasons import check_reasons
 from store.queries.lookup.subjects import parties
 from store.queries.reading.reader import Reader
 
@@ -48,9 +47,6 @@ def check_names(reader: Reader, query: Query, answer: object) -> None:
         for noun, name in _names_in(query):
             if not _is_known(reader, noun, name):
                 raise not_on_record(reader, noun, name)
-    reasons = several(getattr(query, "reason", None))
-    if reasons and (rows == [] or reasons[1:]):
-        check_reasons(reader, reasons)
 
 
 def _names_in(query: Query) -> Iterator[tuple[str, str]]:

@@ -57,6 +57,7 @@ def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotF
         for sample in _samples(names, bare, indexed=noun in _INDEXED):
             name_in = sample.subquery().c[0]
             alike = func.abs(func.length(name_in) - len(bare)) <= max(3, len(bare) // 2)
+            alike |= name_in.iendswith(f"/{bare}", autoescape=True)
             known.update(reader.connection.scalars(select(name_in).where(alike).distinct()))
     by_lower_case = {each.lower(): each for each in sorted(known - {"", name})}
     near = [by_lower_case[each] for each in get_close_matches(bare.lower(), by_lower_case, n=10)]
@@ -64,6 +65,9 @@ def not_on_record(reader: Reader, noun: str, name: str, where: str = "") -> NotF
         near = [
             each for each in near if not all(is_foreign(reader, cluster, each) for cluster in reader.clusters)
         ]
+    if noun == "resource":
+        # By its spelling, `gpu` is more like `cpu` than like `nvidia.com/gpu`.
+        near = [each for each in sorted(known) if each.lower().endswith(f"/{name.lower()}")] or near
     similar = f"; similar: {', '.join(near[:3])}" if near else ""
     return NotFoundError(f"no {noun} named {name!r} is on record {where}".rstrip() + similar)
 

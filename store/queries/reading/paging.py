@@ -35,7 +35,7 @@ def decode_cursor(cursor: str, shape: type[T]) -> T:
             return msgspec.json.decode(text, type=shape)
     except ValueError:
         pass
-    raise UsageError("cursor: not one that this route gave; pass nextCursor as it came")
+    raise UsageError("cursor: not one that this route gave; pass the cursor of the last answer as it came")
 
 
 def cut_to_page(report: Report | Starvation, query: RowsQuery) -> None:

@@ -7,6 +7,7 @@ from history.contract.decisions.evictions import EVICTIONS
 from history.contract.objects.events import EVENTS
 from history.contract.objects.pods import PODS
 from history.contract.objects.workloads import WORKLOADS
+from history.contract.reports.usage import USAGE
 from history.errors import NotFoundError
 from tests.support.builders import Scene
 
@@ -82,20 +83,11 @@ def test_a_pod_is_found_by_the_reason_of_a_crash_that_it_survived(new_history):
     assert [each.name for each in history.items(PODS, reason="OOMKilled")] == ["leaky"]
 
 
-@pytest.mark.parametrize(
-    ("question", "typed", "meant"),
-    [
-        (EVICTIONS, "preemted", "Preempted"),
-        (EVICTIONS, "Deactivated,InCohortReclaimation", "InCohortReclamation"),
-        (EVENTS, "FailedSchedule", "FailedScheduling"),
-        (PODS, "OOMKiled", "oomkilled"),
-    ],
-)
-def test_a_misspelt_reason_is_refused(stories, question, typed, meant):
-    with pytest.raises(NotFoundError, match=f"similar: {meant}"):
-        stories.items(question, reason=typed)
+def test_a_resource_without_its_domain_is_pointed_to_its_whole_name(stories):
+    with pytest.raises(NotFoundError, match=r"similar: nvidia\.com/gpu$"):
+        stories.ask(USAGE, resource="GPU")
 
 
 def test_a_reason_that_has_not_come_up_gives_an_empty_list(stories):
-    assert not stories.items(EVENTS, reason="FailedAttachVolume,SuccessfulRescale")
+    assert not stories.items(EVENTS, reason="FailedAttachVolume,NodeHasDiskPressure")
     assert not stories.items(EVICTIONS, reason="FailedScheduling")
