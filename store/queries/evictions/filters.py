@@ -22,6 +22,7 @@ from store.queries.jobs.once import has_copies, has_variants
 from store.queries.lookup.subjects import parties
 from store.queries.reading.as_of import queue_at
 from store.queries.reading.reader import Reader, among, is_reason
+from store.queries.workloads.filters import required_by
 
 # Both sides as they were then, for where Kueue's message does not say.
 VICTIM_QUEUE = func.coalesce(
@@ -75,8 +76,8 @@ def told_once(reader: Reader, query: EvictionsQuery) -> Iterator[ColumnElement[b
             yield _on_node(cause, query.node)
         if query.victim:
             yield among(cause.c.victim_uid, victims)
-        if query.label_selector:
-            yield had_labels(reader, query.label_selector, cause, cause.c.victim_uid)
+        if required := required_by(query.label_selector):
+            yield had_labels(reader, required, cause, cause.c.victim_uid)
 
     if not query.reason and (has_copies(reader) or has_variants(reader)):
         victims = parties(reader, query.victim) if query.victim else ()

@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 from sqlalchemy import ColumnElement, FromClause, and_, exists, func, select
 
-from history.kubernetes.selectors import parse_selector
+from history.kubernetes.selectors import Requirement, parse_selector
 from store.postgres.columns import Expression
 from store.postgres.schema import evictions, objects, pods
 from store.queries.reading.as_of import Revised
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import same_object
-from store.queries.workloads.filters import MANY, bearers_of, meets
+from store.queries.workloads.filters import MANY, bearers_of, meets, required_by
 
 
 def victim_matches(reader: Reader, selector: str) -> ColumnElement[bool]:
     """A Pod goes by its Workload, and with none by its owner."""
     job = func.coalesce(pods.c.workload_uid, evictions.c.victim_uid)
-    return and_(*_among_bearers(reader, selector), had_labels(reader, selector, evictions, job))
+    return and_(
+        *_among_bearers(reader, selector), had_labels(reader, parse_selector(selector), evictions, job)
+    )
 
 
 def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool]]:
     """Where few objects ever had a label that it asks for, only their evictions need be looked at."""
-    for requirement in parse_selector(selector):
-        if requirement.negated:
-            continue
+    for requirement in required_by(selector):
         bearers = reader.connection.scalars(bearers_of(requirement, timed=True).limit(MANY)).all()
         if len(bearers) < MANY:
             uids = set(bearers)
@@ -34,7 +34,9 @@ def _among_bearers(reader: Reader, selector: str) -> Iterator[ColumnElement[bool
             yield among(evictions.c.victim_uid, uids)
 
 
-def had_labels(reader: Reader, selector: str, eviction: FromClause, uid: Expression) -> ColumnElement[bool]:
+def had_labels(
+    reader: Reader, requirements: list[Requirement], eviction: FromClause, uid: Expression
+) -> ColumnElement[bool]:
     """Whether the object with this UID, or its owner, had them at the time of the eviction."""
     itself, owner = objects.alias(), objects.alias()
     own, owners = Revised(itself), Revised(owner)
@@ -47,7 +49,7 @@ def had_labels(reader: Reader, selector: str, eviction: FromClause, uid: Express
             itself.c.uid == uid,
             itself.c.cluster == eviction.c.cluster,
             reader.visible(itself, "Workload"),
-            *(meets(each, own["labels"], owners["labels"]) for each in parse_selector(selector)),
+            *(meets(each, own["labels"], owners["labels"]) for each in requirements),
         )
         .correlate(eviction, pods)
     )

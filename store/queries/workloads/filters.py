@@ -82,7 +82,7 @@ def costly_filters(query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
         there = pods.c.node == query.node, shares_time(pods.c.scheduled_at, POD_LAST_SURE, since, until)
         yield exists().where(same_object(pods, workloads, "workload_uid"), *there)
     if query.label_selector or (query.local_queue and (since or until)):
-        yield _was_so(query, since, until)
+        yield _was_so(query, workloads, parse_selector(query.label_selector or ""), query.local_queue)
 
 
 def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
@@ -120,6 +120,21 @@ def candidates(reader: Reader, query: WorkloadsQuery) -> Iterator[SelectBase]:
             meets(each, itself.c.labels, other.c.labels) for each in requirements for other in (itself, owner)
         )
         yield select(itself.c.uid).select_from(both).where(itself.c.kind == "Workload", *met)
+
+
+def also_picked(reader: Reader, query: WorkloadsQuery, other: FromClause) -> Iterator[ColumnElement[bool]]:
+    """Whether the filters on names and labels pick another row of `objects` too."""
+    if query.name:
+        yield among(other.c.uid, parties(reader, query.name))
+    if query.search:
+        yield other.c.name.icontains(query.search, autoescape=True)
+    if required := required_by(query.label_selector):
+        yield _was_so(query, other, required, None)
+
+
+def required_by(selector: str | None) -> list[Requirement]:
+    """Without the negations. A copy or a variant can lack its job's labels, and so meet those by chance."""
+    return [each for each in parse_selector(selector or "") if not each.negated]
 
 
 def _window(query: WorkloadsQuery) -> tuple[datetime | None, datetime | None]:
@@ -162,22 +177,21 @@ def _in_queue(names: list[str], since: datetime | None, until: datetime | None) 
     return func.coalesce(in_any, last)
 
 
-def _was_so(query: WorkloadsQuery, since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
+def _was_so(
+    query: WorkloadsQuery, workload: FromClause, requirements: list[Requirement], local_queue: str | None
+) -> ColumnElement[bool]:
     """Whether it had that LocalQueue and those labels at one same moment: with no time given, at its last."""
+    since, until = _window(query)
     itself, owner = objects.alias(), objects.alias()
-    own, owners = Revised(itself, workloads), Revised(owner)
+    own, owners = Revised(itself, workload), Revised(owner)
     first = (since or EPOCH) if since or until else NEVER - TICK
     last = (until or NEVER) - TICK
     source = own.join(itself.outerjoin(owner, same_object(itself, owner, "owner_uid")), first, last)
     source = owners.join(source, func.greatest(own.start, first), func.least(own.end - TICK, last))
-    conditions = [
-        meets(each, own["labels"], owners["labels"]) for each in parse_selector(query.label_selector or "")
-    ]
-    if query.local_queue:
-        conditions.append(own["local_queue"] == query.local_queue)
-    return (
-        exists().select_from(source).where(same_object(itself, workloads), *conditions).correlate(workloads)
-    )
+    conditions = [meets(each, own["labels"], owners["labels"]) for each in requirements]
+    if local_queue:
+        conditions.append(own["local_queue"] == local_queue)
+    return exists().select_from(source).where(same_object(itself, workload), *conditions).correlate(workload)
 
 
 def meets(requirement: Requirement, own: Expression, owners: Expression) -> ColumnElement[bool]:

@@ -14,9 +14,9 @@ from store.postgres import bulk, whole_job
 from store.postgres.columns import Time
 from store.postgres.schema import objects, phases, shares_time, workloads
 from store.queries.jobs.once import has_copies, workloads_within
-from store.queries.lookup.subjects import parties
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import Key, same_object
+from store.queries.workloads.filters import also_picked
 
 _OTHER_SLICES = """
     SELECT own.uid AS of_uid, o.cluster, o.uid, count(a.number) AS attempt_count,
@@ -29,18 +29,13 @@ _OTHER_SLICES = """
 
 
 def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnElement[bool]]:
-    """Conditions on `workloads` and `objects`. A part stays if its name, queue or node finds no other."""
+    """Conditions on `workloads` and `objects`. A part stays if a filter finds only that part."""
     parent = objects.alias()
-    named = parties(reader, query.name) if query.name else None
-
-    def is_named(other: FromClause) -> list[ColumnElement[bool]]:
-        return [] if named is None else [among(other.c.uid, named)]
-
     has_parent = exists().where(
         same_object(objects, parent, "owner_uid"),
         whole_job.is_beside(objects, parent),
         parent.c.kind == "Workload",
-        *is_named(parent),
+        *also_picked(reader, query, parent),
     )
     yield objects.c.owner_kind.is_distinct_from("Workload") | ~has_parent.correlate_except(parent)
     # A slice can be running while the next one waits.
@@ -52,7 +47,7 @@ def one_for_each_job(reader: Reader, query: WorkloadsQuery) -> Iterator[ColumnEl
 
     def scope(original: FromClause) -> Iterator[ColumnElement[bool]]:
         yield from within(original)
-        yield from is_named(original)
+        yield from also_picked(reader, query, original)
         # Only a worker may know that the job runs.
         if query.state == "running":
             yield _state_of(original, query) == "running"

@@ -19,6 +19,7 @@ from history.contract.reports.waits import WAITS
 from history.errors import NotFoundError
 from history.feed.traces import ends_a_workload
 from history.kubernetes.multikueue import ORIGIN
+from history.kubernetes.objects import KUEUE
 from store.queries.catalog import History
 from tests.support.accounts import GPU, totals
 from tests.support.commands import run
@@ -217,7 +218,12 @@ def test_a_filter_or_one_cluster_loses_nothing_to_a_row_that_it_leaves_out(fleet
     assert len(fleet.items(WORKLOADS, jobs=True, cluster="oslo", namespace="full")) == 2
     copy = fleet.workload("plain/train").parts[0].workload
     assert [each.uid for each in fleet.items(WORKLOADS, jobs=True, name=copy.uid)] == [copy.uid]
-    assert {each.cluster for each in fleet.items(EVICTIONS, label_selector=ORIGIN)} == {"oslo", "porto"}
+    for question, more in ((EVICTIONS, {}), (WORKLOADS, {"jobs": True})):
+        found = fleet.items(question, label_selector=ORIGIN, **more)
+        assert {each.cluster for each in found} == {"oslo", "porto"}
+    queued = fleet.items(WORKLOADS, jobs=True, namespace="plain", label_selector=f"{KUEUE}queue-name")
+    assert [each.cluster for each in queued] == ["hub"]
+    assert not fleet.items(WORKLOADS, jobs=True, namespace="plain", label_selector=f"!{KUEUE}queue-name")
 
 
 def test_rights_on_the_manager_open_nothing_on_a_worker(fleet):
