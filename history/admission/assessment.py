@@ -57,18 +57,17 @@ def assess(snapshot: Snapshot, uid: str) -> Assessment:
     """For a Workload that holds no quota. Anything else is `unknown`."""
     (guesses, likeliest), *others = either(snapshot, lambda view: assess_as_guessed(view, uid))
     assumed: dict[str, bool] = {}
-    alternatives = {_essence(likeliest): likeliest}
+    seen = {_essence(likeliest)}
     for values, each in others:
-        if alternatives.setdefault(_essence(each), each) is each:
+        if (essence := _essence(each)) not in seen:
+            seen.add(essence)
             assumed |= {
                 switch: value for switch, value in guesses.items() if values.get(switch, value) != value
             }
     agreed = all(each.can_ever_fit == likeliest.can_ever_fit for _, each in others)
     # Kueue's own figure for the request shows that nothing was left out of it.
     ever = likeliest.can_ever_fit if agreed or snapshot.workloads[uid].stated else None
-    return replace(
-        likeliest, can_ever_fit=ever, assumed=assumed, alternatives=tuple(alternatives.values())[1:]
-    )
+    return replace(likeliest, can_ever_fit=ever, assumed=assumed)
 
 
 def _essence(assessment: Assessment) -> Hashable:
@@ -91,7 +90,7 @@ def assess_as_guessed(snapshot: Snapshot, uid: str) -> Assessment:
             if isinstance(each, MissingQueue) and each.kind in snapshot.unrecorded
         )
         return Assessment("unknown" if unseen else "not-now", None, tuple(obstacles), unrecorded=unseen)
-    obstacles += filter(None, [snapshot.why_inactive(queue)])
+    obstacles += filter(None, [snapshot.configuration.why_inactive(queue)])
     # 2. Does it fit, by itself or by preempting?
     assignment = nominate(snapshot, info, queue)
     # 3. Is it its turn, in its queue and then among the heads of its cohort tree?
@@ -225,7 +224,7 @@ def _kept_out(snapshot: Snapshot, entry: Entry) -> list[Obstacle]:
 
 def _head(snapshot: Snapshot, queue: QuotaNode) -> Iterator[Entry]:
     """A StrictFIFO head is in every cycle. In other queues, those that are refused are soon set aside."""
-    for info in () if snapshot.why_inactive(queue) else snapshot.fronts(queue):
+    for info in () if snapshot.configuration.why_inactive(queue) else snapshot.fronts(queue):
         assignment = nominate(snapshot, info, queue)
         if assignment.can_go or queue.queueing_strategy == "StrictFIFO":
             yield Entry(info, queue, assignment)

@@ -216,5 +216,3 @@ class Assessment(Struct, frozen=True):
     unrecorded: tuple[str, ...] = ()
     # Switches that are not on record and would change the outcome, the grants or the victims, as guessed.
     assumed: dict[str, bool] = {}
-    # What the other values of those switches give.
-    alternatives: tuple["Assessment", ...] = ()

@@ -80,7 +80,7 @@ class LiveSnapshot(Snapshot):
 
     def _hopeful_head(self, queue: QuotaNode, waiting: Line) -> WorkloadInfo | None:
         """The first Workload that may get quota. It sets aside at once all whom Kueue would refuse."""
-        if self.why_inactive(queue):
+        if self.configuration.why_inactive(queue):
             return None
         if queue.queueing_strategy == "StrictFIFO":
             return self.head(queue)

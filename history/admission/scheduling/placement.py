@@ -10,9 +10,9 @@ from history.admission.scheduling.assignment import (
     Assignment,
 )
 from history.admission.setup.configuration import Flavor
-from history.admission.state.snapshot import Snapshot, rooms_of
+from history.admission.state.snapshot import Snapshot
 from history.admission.state.topology import Placement, Taken, TopologySearch
-from history.admission.state.workloads import WorkloadInfo
+from history.admission.state.workloads import WorkloadInfo, rooms_of
 
 
 def searches(

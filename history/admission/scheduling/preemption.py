@@ -108,7 +108,9 @@ def _candidates(
         policy = ours.policy.within_cluster_queue if own else ours.policy.reclaim_within_cohort
         if policy == NEVER_PREEMPT:
             continue
-        if not own and (not snapshot.balance.borrows(queue, contested) or snapshot.why_inactive(queue)):
+        if not own and (
+            not snapshot.balance.borrows(queue, contested) or snapshot.configuration.why_inactive(queue)
+        ):
             continue
         usages = snapshot.usages(queue) if own else {}
         for each in snapshot.holders[queue.name].values():

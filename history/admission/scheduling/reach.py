@@ -99,7 +99,7 @@ class Reach:
 
     def _work_out(self, slot: Slot, available: int) -> tuple[float, float]:
         queue, balance, on = self._queue, self._snapshot.balance, self._snapshot.settings.on
-        policy, own = queue.policy, queue.steps[slot][0]
+        policy, own = queue.policy, queue.tiers[slot][0]
         rooms = balance.rooms(queue, slot)
         # In its own quota or that of a cohort below the root, it can claim back what others have borrowed.
         entitled = rooms[0] if len(rooms) < 3 else max(rooms[:-1])

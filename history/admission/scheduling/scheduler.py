@@ -13,9 +13,9 @@ from history.admission.scheduling.placement import place, searches
 from history.admission.setup import settings as switches
 from history.admission.setup.tree import QuotaNode, Units
 from history.admission.state.balance import Balance
-from history.admission.state.snapshot import Snapshot, rooms_of
+from history.admission.state.snapshot import Snapshot
 from history.admission.state.topology import Leaf, Room
-from history.admission.state.workloads import Reservation, WorkloadInfo
+from history.admission.state.workloads import Reservation, WorkloadInfo, rooms_of
 from history.kubernetes.specs import to_units
 
 Decision = Literal[
@@ -116,7 +116,7 @@ def reserve(snapshot: Snapshot, entry: Entry) -> None:
 def heads(snapshot: Snapshot) -> Iterator[tuple[QuotaNode, WorkloadInfo]]:
     for name in snapshot.lines:
         queue = snapshot.tree.queues.get(name)
-        if queue and (head := snapshot.head(queue)) and not snapshot.why_inactive(queue):
+        if queue and (head := snapshot.head(queue)) and not snapshot.configuration.why_inactive(queue):
             yield queue, head
 
 

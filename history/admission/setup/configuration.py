@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from history.admission.results import InactiveQueue, MissingQueue, NamespaceMismatch, Obstacle, StoppedQueue
 from history.admission.setup.settings import KueueSettings, read_settings
 from history.admission.setup.tree import QuotaNode, QuotaTree
 from history.kubernetes import specs
@@ -82,6 +83,28 @@ class Configuration(NamedTuple):
             if any(rule.key not in labels for rule in rules):
                 return None
         return all(rule.holds_for(labels) for rule in rules)
+
+    def why_closed(self, key: LocalQueueKey) -> list[Obstacle]:
+        """What keeps every Workload of a LocalQueue out of line."""
+        found: list[Obstacle] = []
+        namespace, name = key
+        if not (local_queue := self.local_queues.get(key)):
+            return [MissingQueue("LocalQueue", name)]
+        if local_queue.stop_policy != "None":
+            found.append(StoppedQueue("LocalQueue", name, local_queue.stop_policy))
+        if not (queue := self.tree.queues.get(local_queue.cluster_queue)):
+            return [*found, MissingQueue("ClusterQueue", local_queue.cluster_queue)]
+        if self.accepts_namespace(queue, namespace) is False:
+            found.append(NamespaceMismatch(queue.name))
+        return found
+
+    def why_inactive(self, queue: QuotaNode) -> Obstacle | None:
+        """An inactive ClusterQueue keeps its line, but has no head and gives up no victims."""
+        if queue.stop_policy != "None":
+            return StoppedQueue("ClusterQueue", queue.name, queue.stop_policy)
+        if condition := self.inactive.get(queue.name):
+            return InactiveQueue(queue.name, *condition)
+        return InactiveQueue(queue.name, "CohortCycle", "") if queue.root.in_cycle else None
 
     def has_only_topologies(self, queue: QuotaNode) -> bool:
         """Then every Workload in it is placed by topology, whether or not it asks for that."""

@@ -23,7 +23,7 @@ _NO_QUOTA = Quota()
 class QuotaNode:
     """A ClusterQueue or a cohort. Nodes compare by identity, and do not change once their tree is built."""
 
-    steps: "_Steps"
+    tiers: "_Tiers"
 
     def __init__(self, kind: str, name: str, spec: Spec | None) -> None:
         self.kind, self.name = kind, name
@@ -105,7 +105,7 @@ class QuotaNode:
         return self.quotas.get(slot, _NO_QUOTA)
 
 
-class Step(Struct, eq=False, gc=False):
+class Tier(Struct, eq=False, gc=False):
     """One node's quota of one flavor and resource. Usage is kept by these, as they are quick to look up."""
 
     node: QuotaNode
@@ -117,23 +117,23 @@ class Step(Struct, eq=False, gc=False):
     capacity: int
 
 
-class _Steps(dict[Slot, list[Step]]):
+class _Tiers(dict[Slot, list[Tier]]):
     """For each flavor and resource, the quotas from a node up to its root."""
 
     def __init__(self, tree: "QuotaTree", node: QuotaNode) -> None:
         self._tree, self._node = tree, node
 
-    def __missing__(self, slot: Slot) -> list[Step]:
+    def __missing__(self, slot: Slot) -> list[Tier]:
         tree, node = self._tree, self._node
         limit = node.quota(slot).borrowing_limit
         total, kept = tree.total_units(node, slot), tree.kept_units(node, slot)
-        if above := node.parent.steps[slot] if node.parent else []:
+        if above := node.parent.tiers[slot] if node.parent else []:
             ceiling = inf if limit is None else total + to_units(slot[1], limit)
-            own = Step(node, total, kept, ceiling, int(min(ceiling, kept + above[0].capacity)))
+            own = Tier(node, total, kept, ceiling, int(min(ceiling, kept + above[0].capacity)))
         else:
-            own = Step(node, total, kept, total, total)
-        steps = self[slot] = [own, *above]
-        return steps
+            own = Tier(node, total, kept, total, total)
+        tiers = self[slot] = [own, *above]
+        return tiers
 
 
 class QuotaTree:
@@ -160,7 +160,7 @@ class QuotaTree:
                 self._add_up(node)
         self._lendable: dict[QuotaNode, dict[str, int]] = {}
         for node in (*self.cohorts.values(), *self.queues.values()):
-            node.steps = _Steps(self, node)
+            node.tiers = _Tiers(self, node)
 
     def with_specs(self, edited: Mapping[QuotaNode, Spec]) -> "QuotaTree":
         """The edits may change quotas and policies, but not which flavors and resources a queue has."""
@@ -208,7 +208,7 @@ class QuotaTree:
         return from_units(slot[1], self.capacity_units(node, slot))
 
     def capacity_units(self, node: QuotaNode, slot: Slot) -> int:
-        return max(0, node.steps[slot][0].capacity)
+        return max(0, node.tiers[slot][0].capacity)
 
     def total_units(self, node: QuotaNode, slot: Slot) -> int:
         return self._totals.get((node, slot), 0)
@@ -216,18 +216,11 @@ class QuotaTree:
     def kept_units(self, node: QuotaNode, slot: Slot) -> int:
         return self._kept.get((node, slot), 0)
 
-    def share(self, node: QuotaNode, used_units: Mapping[Slot, int]) -> float:
-        """Its ratio, by weight."""
-        borrowed: dict[str, int] = {}
-        for slot, used in used_units.items():
-            if (above := used - self._totals.get((node, slot), 0)) > 0:
-                borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
-        return self.rank(node, borrowed)[0]
-
     def rank(self, node: QuotaNode, borrowed: Mapping[str, int]) -> tuple[float, float]:
-        """Its share, and what decides between two infinite shares: the ratio.
+        """Its share, and then its ratio, which decides between two infinite shares.
 
-        That is the thousandths of what its parent can lend that it borrows, in its dominant resource.
+        The ratio is what it borrows of its dominant resource, in thousandths of what its parent can lend.
+        The share is the ratio divided by its weight.
         """
         if node.parent is None or not borrowed:
             return 0.0, 0.0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from math import inf
 from typing import Literal, NamedTuple
 
-from history.admission.setup.tree import QuotaNode, QuotaTree, Step, Units
+from history.admission.setup.tree import QuotaNode, QuotaTree, Tier, Units
 from history.kubernetes.specs import Slot, from_units, to_units
 
 # See `QuotaTree.rank`.
@@ -24,7 +24,7 @@ class Balance:
 
     def __init__(self, tree: QuotaTree) -> None:
         self.tree = tree
-        self._used: dict[Step, int] = defaultdict(int)
+        self._used: dict[Tier, int] = defaultdict(int)
 
     def add(self, queue: str, slot: Slot, amount: float) -> None:
         """Charges a ClusterQueue, or with a negative amount releases."""
@@ -33,13 +33,13 @@ class Balance:
             self.charge(node, {slot: units}, 1 if amount > 0 else -1)
 
     def charge(self, queue: QuotaNode, usage: Units, sign: int = 1) -> None:
-        used, steps = self._used, queue.steps
+        used, tiers = self._used, queue.tiers
         for slot, units in usage.items():
             units *= sign
-            for step in steps[slot]:
-                before = used[step]
-                used[step] = after = before + units
-                if kept := step.kept:
+            for tier in tiers[slot]:
+                before = used[tier]
+                used[tier] = after = before + units
+                if kept := tier.kept:
                     units = (after if after > kept else kept) - (before if before > kept else kept)
 
     def copy(self, tree: QuotaTree | None = None) -> "Balance":
@@ -49,15 +49,15 @@ class Balance:
             twin._used = self._used.copy()
             return twin
         for name in self.tree.queues.keys() & twin.tree.queues.keys():
-            steps = self.tree.queues[name].steps
-            twin.charge(twin.tree.queues[name], {slot: self._used[own[0]] for slot, own in steps.items()})
+            tiers = self.tree.queues[name].tiers
+            twin.charge(twin.tree.queues[name], {slot: self._used[own[0]] for slot, own in tiers.items()})
         return twin
 
     def borrows(self, node: QuotaNode, slots: Iterable[Slot]) -> bool:
         """In any of the slots."""
         for slot in slots:
-            step = node.steps[slot][0]
-            if self._used[step] > step.total:
+            tier = node.tiers[slot][0]
+            if self._used[tier] > tier.total:
                 return True
         return False
 
@@ -69,12 +69,12 @@ class Balance:
 
     def lowest_fit(self, queue: QuotaNode, slot: Slot, units: int) -> QuotaNode | None:
         """The queue, or else the lowest cohort above it, whose quota has room for the request."""
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            if used + units <= step.total:
-                return step.node
-            if step.kept > used:
-                units = max(0, units - step.kept + used)
+        for tier in queue.tiers[slot]:
+            used = self._used[tier]
+            if used + units <= tier.total:
+                return tier.node
+            if tier.kept > used:
+                units = max(0, units - tier.kept + used)
         return None
 
     def borrowing(self, queue: QuotaNode, slot: Slot, units: int) -> int:
@@ -84,26 +84,26 @@ class Balance:
     def rooms(self, queue: QuotaNode, slot: Slot) -> list[int]:
         """From the queue up to the root, the largest request that each one's quota has room for."""
         rooms, kept_below = [], 0
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            rooms.append(step.total - used + kept_below)
-            if step.kept > used:
-                kept_below += step.kept - used
+        for tier in queue.tiers[slot]:
+            used = self._used[tier]
+            rooms.append(tier.total - used + kept_below)
+            if tier.kept > used:
+                kept_below += tier.kept - used
         return rooms
 
     def usage_with(self, queue: QuotaNode, slot: Slot, units: int) -> Iterator[tuple[QuotaNode, int]]:
         """From the queue up to the root, what each would use with the request."""
-        for step in queue.steps[slot]:
-            used = self._used[step]
-            yield step.node, used + units
-            if step.kept > used:
-                units = max(0, units - step.kept + used)
+        for tier in queue.tiers[slot]:
+            used = self._used[tier]
+            yield tier.node, used + units
+            if tier.kept > used:
+                units = max(0, units - tier.kept + used)
 
     def available_units(self, node: QuotaNode, slot: Slot) -> int:
         return max(0, self.headroom(node, slot))
 
     def used_units(self, node: QuotaNode, slot: Slot) -> int:
-        return self._used[node.steps[slot][0]]
+        return self._used[node.tiers[slot][0]]
 
     def used(self, node: QuotaNode, slot: Slot) -> float:
         """For a cohort this is not the plain sum: it leaves out use of what its children keep back."""
@@ -128,11 +128,11 @@ class Balance:
     def binding_limit(self, node: QuotaNode, slot: Slot) -> Limit:
         """The lowest borrowing limit that leaves no more than the cohort above it has."""
         limiting = node.root
-        for step in node.steps[slot]:
-            if step.ceiling < inf and (parent := step.node.parent):
-                allowed = step.ceiling - max(step.kept, self._used[step])
+        for tier in node.tiers[slot]:
+            if tier.ceiling < inf and (parent := tier.node.parent):
+                allowed = tier.ceiling - max(tier.kept, self._used[tier])
                 if allowed <= self.headroom(parent, slot):
-                    limiting = step.node
+                    limiting = tier.node
                     break
         return Limit("borrowing-limit" if limiting.parent else "quota", limiting)
 
@@ -144,12 +144,12 @@ class Balance:
     def headroom(self, node: QuotaNode, slot: Slot) -> int:
         """`available`, in units: the least that any level has left, with what those below keep unused."""
         least, kept_below, used = inf, 0, self._used
-        for step in node.steps[slot]:
-            held = used[step]
-            if (left := step.ceiling - held + kept_below) < least:
+        for tier in node.tiers[slot]:
+            held = used[tier]
+            if (left := tier.ceiling - held + kept_below) < least:
                 least = left
-            if step.kept > held:
-                kept_below += step.kept - held
+            if tier.kept > held:
+                kept_below += tier.kept - held
         # The root's ceiling is a whole number.
         return least  # type: ignore[return-value]
 
@@ -161,8 +161,8 @@ class Balance:
         """Orders nodes by share. Two infinite shares compare by their ratios."""
         borrowed: dict[str, int] = {}
         used = self._used
-        for slot, steps in node.steps.items():
-            if (above := used[own := steps[0]] - own.total) > 0:
+        for slot, tiers in node.tiers.items():
+            if (above := used[own := tiers[0]] - own.total) > 0:
                 borrowed[slot[1]] = borrowed.get(slot[1], 0) + above
         return self.tree.rank(node, borrowed)
 
@@ -171,12 +171,12 @@ class Balance:
         used, before = self._used, {}
         for slot, units in usage.items():
             units *= sign
-            for step in queue.steps[slot]:
-                held = used[step]
-                if step.node is node:
-                    before[step], used[step] = held, held + units
+            for tier in queue.tiers[slot]:
+                held = used[tier]
+                if tier.node is node:
+                    before[tier], used[tier] = held, held + units
                     break
-                if kept := step.kept:
+                if kept := tier.kept:
                     units = max(held + units, kept) - max(held, kept)
         rank = self.rank(node)
         used.update(before)

@@ -1,36 +1,37 @@
 """The queues, reservations, pending Workloads and Nodes of a moment, and the line of each queue."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from datetime import datetime
-from math import inf
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from history.admission.results import (
-    InactiveQueue,
-    MissingQueue,
-    NamespaceMismatch,
     Obstacle,
     PlaceInLine,
-    StoppedQueue,
 )
 from history.admission.setup import settings as switches
 from history.admission.setup.configuration import Configuration, LocalQueueKey
 from history.admission.setup.tree import QuotaNode
 from history.admission.state.balance import Balance
 from history.admission.state.lines import Line, group_of, line_order
-from history.admission.state.topology import Leaf, Nodes, Room, add_room
-from history.admission.state.workloads import WorkloadInfo, info_of, is_finished, priority_of, queue_time_of
+from history.admission.state.topology import Leaf, Nodes, Room
+from history.admission.state.usages import weighted_usages
+from history.admission.state.workloads import (
+    WorkloadInfo,
+    info_of,
+    is_finished,
+    priority_of,
+    queue_time_of,
+    rooms_of,
+)
 from history.kubernetes.objects import Usage, Workload
-from history.kubernetes.quantities import parse_quantities
-from history.kubernetes.specs import from_units
 
 Order = tuple[float, bool, tuple[int, float, str]]
 
-# `why_not_in_line` and `why_inactive`, as stored causes of a wait. With any other, a Workload is in line.
+# `why_not_in_line` and `Configuration.why_inactive`, as stored causes of a wait.
 CAUSES_OUT_OF_LINE = ("backoff", "admission-check", "gated", "missing-queue", "stopped-queue")
 
 
@@ -63,6 +64,7 @@ class Snapshot:
         self.generation = Generation()
         # The memo of `demands_of`, which holds as long as the flavors and settings do.
         self.demands: dict[Hashable, Any] = {}
+        # By UID, the ClusterQueue in whose line it is.
         self._in_line: dict[str, str] = {}
         self._usages: dict[str, dict[LocalQueueKey, float]] = {}
         self._obstacles: dict[LocalQueueKey, list[Obstacle]] = {}
@@ -171,14 +173,8 @@ class Snapshot:
         memo = self.generation.memo
         if "still" not in memo:
             holders = defaultdict(dict, {name: each.copy() for name, each in self.holders.items()})
-            memo["still"] = (
-                holders,
-                self.balance.copy(),
-                self.nodes.copy(),
-                {**self.taken},
-                {**self.samples},
-                {},
-            )
+            taken, samples = self.taken.copy(), self.samples.copy()
+            memo["still"] = holders, self.balance.copy(), self.nodes.copy(), taken, samples, {}
         twin.holders, twin.balance, twin.nodes, twin.taken, twin.samples, twin._usages = memo["still"]
         twin.not_ready = self.not_ready.copy()
         return twin
@@ -198,11 +194,8 @@ class Snapshot:
     def with_quotas(self, configuration: Configuration) -> "Snapshot":
         """A view for questions only, where no more has changed than quotas, policies or settings."""
         twin = copy(self)
-        twin.configuration, twin.tree, twin.settings = (
-            configuration,
-            configuration.tree,
-            configuration.settings,
-        )
+        twin.configuration = configuration
+        twin.tree, twin.settings = configuration.tree, configuration.settings
         twin.balance, twin._usages = self.balance.copy(twin.tree), {}
         twin.generation, twin._obstacles = Generation(), {}
         twin.demands = self.demands if twin.settings is self.settings else {}
@@ -232,29 +225,8 @@ class Snapshot:
 
     def why_not_in_line(self, info: WorkloadInfo) -> list[Obstacle]:
         if (found := self._obstacles.get(info.local_queue)) is None:
-            found = self._obstacles[info.local_queue] = self._why_closed(info.local_queue)
+            found = self._obstacles[info.local_queue] = self.configuration.why_closed(info.local_queue)
         return [info.held, *found] if info.held else [*found]
-
-    def _why_closed(self, key: LocalQueueKey) -> list[Obstacle]:
-        found: list[Obstacle] = []
-        namespace, name = key
-        if not (local_queue := self.configuration.local_queues.get(key)):
-            return [MissingQueue("LocalQueue", name)]
-        if local_queue.stop_policy != "None":
-            found.append(StoppedQueue("LocalQueue", name, local_queue.stop_policy))
-        if not (queue := self.tree.queues.get(local_queue.cluster_queue)):
-            return [*found, MissingQueue("ClusterQueue", local_queue.cluster_queue)]
-        if self.configuration.accepts_namespace(queue, namespace) is False:
-            found.append(NamespaceMismatch(queue.name))
-        return found
-
-    def why_inactive(self, queue: QuotaNode) -> Obstacle | None:
-        """An inactive ClusterQueue keeps its line, but has no head and gives up no victims."""
-        if queue.stop_policy != "None":
-            return StoppedQueue("ClusterQueue", queue.name, queue.stop_policy)
-        if condition := self.configuration.inactive.get(queue.name):
-            return InactiveQueue(queue.name, *condition)
-        return InactiveQueue(queue.name, "CohortCycle", "") if queue.root.in_cycle else None
 
     def replaced_by(self, info: WorkloadInfo) -> WorkloadInfo | None:
         """The slice whose quota it would take over."""
@@ -270,22 +242,9 @@ class Snapshot:
         if not queue.shares_by_usage or not self.settings.on(switches.ADMISSION_FAIR_SHARING):
             return {}
         if queue.name not in self._usages:
-            self._usages[queue.name] = dict(self._weighted_usages(queue))
+            holders = self.holders[queue.name].values()
+            self._usages[queue.name] = weighted_usages(self.configuration, queue, holders, self.samples)
         return self._usages[queue.name]
-
-    def _weighted_usages(self, queue: QuotaNode) -> Iterator[tuple[LocalQueueKey, float]]:
-        weights, penalties = self.settings.resource_weights, defaultdict[LocalQueueKey, float](float)
-        for info in self.holders[queue.name].values():
-            sampled_at = self.samples.get(info.local_queue, Usage()).last_update
-            if info.reservation and (not sampled_at or info.reservation.at >= sampled_at.timestamp()):
-                for (_, name), units in info.reservation.usage.items():
-                    penalties[info.local_queue] += weights.get(name, 1.0) * from_units(name, units)
-        for key, local_queue in self.configuration.local_queues.items():
-            if local_queue.cluster_queue == queue.name:
-                consumed = parse_quantities(self.samples.get(key, Usage()).consumed_resources)
-                usage = sum(weights.get(name, 1.0) * amount for name, amount in consumed.items())
-                usage += self.settings.entry_penalty * penalties[key]
-                yield key, usage / local_queue.weight if local_queue.weight > 0 else inf
 
     def order_in(self, queue: QuotaNode) -> Callable[[WorkloadInfo], Order]:
         """Less usage first, then the sticky head, then by priority, time and UID."""
@@ -327,14 +286,6 @@ class Snapshot:
     def waiting_in(self, queue: QuotaNode) -> list[WorkloadInfo]:
         groups = self.lines[queue.name].groups.values()
         return self.in_order(queue, [self.workloads[uid] for members in groups for _, uid in members])
-
-
-def rooms_of(info: WorkloadInfo, placement: Mapping[str, Mapping[Leaf, int]]) -> dict[Leaf, Room]:
-    rooms: dict[Leaf, Room] = {}
-    for pod_set in info.pod_sets if placement else ():
-        for leaf, pods in placement.get(pod_set.name, {}).items():
-            add_room(rooms.setdefault(leaf, {}), pod_set.room, pods)
-    return rooms
 
 
 def line(snapshot: Snapshot, queue: str) -> list[str]:

@@ -1,6 +1,6 @@
 """A Workload as the scheduler sees it: what it asks for, its place in the order, and what it holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from history.admission.setup import settings as switches
 from history.admission.setup.configuration import Configuration, LocalQueueKey
 from history.admission.setup.settings import KueueSettings
 from history.admission.state.sizes import PodSetSize, Sizes, is_stated, size_key, sizes_of
-from history.admission.state.topology import Placement
+from history.admission.state.topology import Leaf, Placement, Room, add_room
 from history.kubernetes.objects import KUEUE, Conditions, Workload, by_type
 from history.kubernetes.specs import Slot
 from history.kubernetes.workloads import mirrors_a_variant
@@ -184,3 +184,12 @@ def _held(workload: Workload, conditions: Conditions, now: datetime, settings: K
         return Held("backoff", requeued.reason if requeued and set_aside else "", until)
     failed = [each.name for each in status.admission_checks if each.state in ("Retry", "Rejected")]
     return Held("checks", ", ".join(failed)) if failed else None
+
+
+def rooms_of(info: WorkloadInfo, placement: Mapping[str, Mapping[Leaf, int]]) -> dict[Leaf, Room]:
+    """What it takes of each leaf, if its Pods are placed like this."""
+    rooms: dict[Leaf, Room] = {}
+    for pod_set in info.pod_sets if placement else ():
+        for leaf, pods in placement.get(pod_set.name, {}).items():
+            add_room(rooms.setdefault(leaf, {}), pod_set.room, pods)
+    return rooms

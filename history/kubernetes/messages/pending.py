@@ -25,7 +25,7 @@ WaitCause = Literal[
 ]
 
 
-class Obstacle(NamedTuple):
+class StatedObstacle(NamedTuple):
     """One reason that a pod set does not fit a flavor. Amounts are in cores, bytes or units."""
 
     cause: WaitCause
@@ -133,7 +133,7 @@ CAUSE_BY_REASON: dict[str, WaitCause] = {
 _SEVERITY: tuple[WaitCause, ...] = ("quota", "topology", "exceeds-quota", "no-flavor")
 
 
-def parse_obstacles(message: str) -> list[Obstacle]:
+def parse_obstacles(message: str) -> list[StatedObstacle]:
     pieces = _POD_SET.split(_TAIL.split(message, maxsplit=1)[0])
     obstacles = []
     for pod_set, reasons in zip(pieces[1::2], pieces[2::2], strict=True):
@@ -160,7 +160,7 @@ def parse_queue_trouble(message: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def _obstacle(cause: WaitCause, pod_set: str, match: re.Match[str]) -> Obstacle:
+def _obstacle(cause: WaitCause, pod_set: str, match: re.Match[str]) -> StatedObstacle:
     parts = match.groupdict()
     short, request, capacity, earlier = (
         parse_quantity(parts[key]) if key in parts else None
@@ -168,7 +168,7 @@ def _obstacle(cause: WaitCause, pod_set: str, match: re.Match[str]) -> Obstacle:
     )
     if request is not None and earlier:
         request += earlier
-    return Obstacle(
+    return StatedObstacle(
         cause, pod_set, match[0], parts.get("flavor", ""), parts.get("resource", ""), short, request, capacity
     )
 

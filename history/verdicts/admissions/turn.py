@@ -112,7 +112,10 @@ class Turn:
 
     def _stop(self, snapshot: Snapshot) -> StoppedQueue | None:
         info, queue = self.waiting[0].workloads[self.uid], snapshot.tree.queues.get(self.queue)
-        found = [*snapshot.why_not_in_line(info), snapshot.why_inactive(queue) if queue else None]
+        found = [
+            *snapshot.why_not_in_line(info),
+            snapshot.configuration.why_inactive(queue) if queue else None,
+        ]
         return next((each for each in found if isinstance(each, StoppedQueue)), None)
 
     def _passed_over(self, snapshot: Snapshot) -> Iterator[WorkloadInfo]:

@@ -2,7 +2,7 @@
 
 from history.kubernetes import multikueue
 from history.kubernetes.messages.eviction import original
-from history.kubernetes.messages.pending import Obstacle, parse_obstacles
+from history.kubernetes.messages.pending import StatedObstacle, parse_obstacles
 from history.kubernetes.objects import CheckState, Workload, by_type
 from history.kubernetes.specs import text
 from history.lifecycle.view import LifeView
@@ -115,6 +115,6 @@ def _second_pass(inquiry: Inquiry, view: LifeView, when: When, state: Workload |
     return None
 
 
-def _lack(told: Obstacle) -> Phrase:
+def _lack(told: StatedObstacle) -> Phrase:
     what = amount(told.resource, told.short) if told.short else resource_name(told.resource)
     return f"Kueue finds the quota of flavor {told.flavor} short of {what}"

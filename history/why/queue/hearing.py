@@ -15,7 +15,7 @@ from history.admission.scheduling.nomination import nominate
 from history.admission.state.snapshot import Snapshot
 from history.contract.wire import Reference
 from history.kubernetes.messages.eviction import original
-from history.kubernetes.messages.pending import Obstacle, parse_obstacles, wait_cause
+from history.kubernetes.messages.pending import StatedObstacle, parse_obstacles, wait_cause
 from history.kubernetes.objects import Workload
 from history.lifecycle.facts import Fact
 from history.lifecycle.view import LifeView
@@ -110,7 +110,7 @@ def _last_word(view: LifeView, when: When) -> Fact | None:
     return None
 
 
-def _would_say(snapshot: Snapshot, uid: str, told: Sequence[Obstacle]) -> bool:
+def _would_say(snapshot: Snapshot, uid: str, told: Sequence[StatedObstacle]) -> bool:
     """Whether Kueue, trying it as the head of its queue, could have written this by the model."""
     info = snapshot.workloads.get(uid)
     if not told or not info or info.reservation or not snapshot.queue_of(info):
@@ -129,18 +129,18 @@ def _would_say(snapshot: Snapshot, uid: str, told: Sequence[Obstacle]) -> bool:
     return False
 
 
-def _differs(told: Obstacle, found: results.Obstacle) -> bool:
+def _differs(told: StatedObstacle, found: results.Obstacle) -> bool:
     if not isinstance(found, results.Shortfall):
         return False
     return (told.flavor, told.resource) == (found.flavor, found.resource) and not _same(told, found)
 
 
-def bears_out(obstacles: Sequence[results.Obstacle], told: Sequence[Obstacle]) -> bool:
+def bears_out(obstacles: Sequence[results.Obstacle], told: Sequence[StatedObstacle]) -> bool:
     """Kueue may leave flavors out, so the model may find more."""
     return all(any(_same(each, found) for found in obstacles) for each in told)
 
 
-def _same(told: Obstacle, found: results.Obstacle) -> bool:
+def _same(told: StatedObstacle, found: results.Obstacle) -> bool:
     match found:
         case results.Shortfall() if (told.flavor, told.resource) == (found.flavor, found.resource):
             if told.short is None:

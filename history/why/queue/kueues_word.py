@@ -1,6 +1,6 @@
 """A wait in Kueue's own words, for when the model has no answer, or another one."""
 
-from history.kubernetes.messages.pending import Obstacle
+from history.kubernetes.messages.pending import StatedObstacle
 from history.kubernetes.quantities import format_quantity
 from history.why.parts.diagnoses import Diagnosis
 from history.why.parts.words import amount, resource_name
@@ -47,7 +47,7 @@ def lacks(hearing: Hearing) -> list[Diagnosis]:
     return found
 
 
-def as_told(hearing: Hearing, told: Obstacle) -> Diagnosis:
+def as_told(hearing: Hearing, told: StatedObstacle) -> Diagnosis:
     resource, short, queue = told.resource, told.short, hearing.queue_name
     where = f"flavor {told.flavor} of " + (f"ClusterQueue {queue}" if queue else "its ClusterQueue")
     if told.cause == "quota":

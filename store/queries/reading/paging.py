@@ -132,7 +132,7 @@ def newest_first_with_verdict(
     while True:
         candidates, cursor = newest_first(reader, statement, batch, *keys)
         for row, judgement in zip(candidates, judge(candidates), strict=True):
-            if judgement and judgement.verdict == verdict:
+            if judgement is not None and judgement.verdict == verdict:
                 if len(rows) == query.limit:
                     return rows, judgements, encode_cursor(rows[-1][-len(keys) :])
                 rows.append(row)

@@ -50,7 +50,7 @@ def test_with_no_settings_on_record_either_is_allowed_and_the_answer_says_so():
     boosted = cluster.pending(annotations={f"{KUEUE}priority-boost": "9"})
     found = assess(cluster.snapshot(), boosted.uid)
     assert (found.outcome, found.assumed) == ("not-now", {"PriorityBoost": False})
-    assert [each.outcome for each in found.alternatives] == ["fits"]
+    assert assess(cluster.snapshot().assuming({"PriorityBoost": True}), boosted.uid).outcome == "fits"
 
 
 @pytest.mark.parametrize(
