@@ -10,6 +10,7 @@ from history.admission.setup.tree import QuotaNode
 from history.lifecycle.revisions import Revision
 from history.reports.step_functions import micros
 from history.times import NEVER
+from itertools import groupby
 
 QUEUE, COHORT = "ClusterQueue", "Cohort"
 
@@ -51,7 +52,7 @@ def place_all(
     by_name: dict[tuple[str, str], list[Revision]] = defaultdict(list, {(QUEUE, name): [] for name in queues})
     for revision in revisions:
         by_name[revision.kind, revision.name].append(revision)
-    lives = {key: list(_life(*key, own, since, until)) for key, own in by_name.items()}
+    lives = {key: _joined(_life(*key, own, since, until)) for key, own in by_name.items()}
     for name in {placed.node.parent_name for life in lives.values() for placed in life} - {""}:
         lives.setdefault((COHORT, name), list(_life(COHORT, name, [], since, until)))
 
@@ -73,9 +74,16 @@ def place_all(
     return dict(places)
 
 
+def _joined(life: Iterable[PlacedRevision]) -> list[PlacedRevision]:
+    """Most revisions differ from the one before only in what the accounts do not read."""
+    runs = (list(run) for _, run in groupby(life, lambda each: (each.node, each.admits)))
+    return [PlacedRevision(run[0].start, run[-1].end, run[0].node, run[0].admits) for run in runs]
+
+
 def _life(
     kind: str, name: str, revisions: list[Revision], since: int, until: int
 ) -> Iterator[PlacedRevision]:
+    """From `since` to `until` with no hole: it is implicit while no object is on record."""
     reached = since
     # Revisions often have the same spec, and reading one is slow.
     nodes: dict[bytes, QuotaNode] = {}
