@@ -70,9 +70,9 @@ def _length(ledger: Ledger, episode: EpisodeTurns) -> int:
 def _quota_changes(ledger: Ledger) -> Iterator[QuotaChange]:
     """Making or deleting a queue is not one."""
     shown = {(account.place.name, account.slot) for account in ledger.accounts}
-    for queue, (flavor, resource) in shown:
+    for queue, slot in shown:
         for earlier, later in pairwise(ledger.revisions[queue]):
-            before, after = (each.node.quotas.get((flavor, resource)) for each in (earlier, later))
+            before, after = earlier.node.quotas.get(slot), later.node.quotas.get(slot)
             amounts = before.nominal if before else None, after.nominal if after else None
             edited = amounts[0] != amounts[1] and not (earlier.node.implicit or later.node.implicit)
             if edited and ledger.edges[0] <= later.start < ledger.edges[-1]:
@@ -80,8 +80,8 @@ def _quota_changes(ledger: Ledger) -> Iterator[QuotaChange]:
                     at=moment_of(later.start),
                     cluster=ledger.cluster,
                     cluster_queue=queue,
-                    flavor=flavor,
-                    resource=resource,
+                    flavor=slot[0],
+                    resource=slot[1],
                     before=amounts[0],
                     after=amounts[1],
                 )

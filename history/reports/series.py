@@ -8,10 +8,10 @@ import numpy as np
 from history.contract.reports.series import Series, SeriesQuery, UsageSeries
 from history.kubernetes.specs import Slot, to_units
 from history.reports.ledger.accounts import Account, ChargeColumns, open_accounts
-from history.reports.ledger.places import QUEUE, Place, PlacedRevision
+from history.reports.ledger.places import QUEUE, PlacedRevision, TreePlace
 from history.reports.step_functions import StepFunction, Times, Values, moment_of, union
 
-Places = dict[Place, list[PlacedRevision]]
+Places = dict[TreePlace, list[PlacedRevision]]
 
 
 def fill_series(

@@ -64,7 +64,7 @@ def stacked(grid: Times, starts: Times, ends: Times, amounts: ArrayLike = 1.0) -
 
 @dataclass(frozen=True)
 class StepFunction:
-    """`values[n]` holds from `times[n]` up to `times[n + 1]`. Levels that meet span the same window.
+    """`values[n]` holds from `times[n]` up to `times[n + 1]`. Those that are combined span one window.
 
     Amounts are whole numbers, Kueue's own units, so that their sums are exact.
     """

@@ -11,12 +11,11 @@ from history.contract.objects.changes import ConfigChange
 from history.contract.reports.audit import ChangeAndWaits, WaitsAround
 from history.reports.audit.evidence import NO_WAITS, ClusterEvidence, Waits
 from history.reports.audit.results import percentile
+from history.reports.ledger.figures import ONE_CHANGE
 from history.reports.step_functions import micros
 from history.times import Period
 
 _LONGEST = timedelta(days=7)
-# Edits that are so close together are one change, made in steps.
-_ONE_CHANGE = timedelta(seconds=5)
 # Making or deleting one of any other kind changes nobody's quota or policy.
 _HOLD_QUOTA = ("ClusterQueue", "Cohort")
 
@@ -36,7 +35,7 @@ def with_waits(
         moments[each.uid].append(each.at)
     for each in changes:
         own, at = moments[each.uid], each.at
-        earlier, later = own[: bisect_left(own, at - _ONE_CHANGE)], own[bisect_right(own, at + _ONE_CHANGE) :]
+        earlier, later = own[: bisect_left(own, at - ONE_CHANGE)], own[bisect_right(own, at + ONE_CHANGE) :]
         since, until = max(window[0], at - _LONGEST, *earlier[-1:]), min(window[1], at + _LONGEST, *later[:1])
         names = _queues_of(each, cluster)
         queues = (queue for name, queue in cluster.queues.items() if names is None or name in names)

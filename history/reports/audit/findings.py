@@ -36,7 +36,7 @@ _BREACHES = {
 }
 
 
-class Facts(NamedTuple):
+class Grounds(NamedTuple):
     objectives: Objectives
     records: Sequence[Record]
     results: Sequence[Result]
@@ -46,9 +46,9 @@ class Facts(NamedTuple):
     changes: Sequence[ChangeAndWaits]
 
 
-def conclude(facts: Facts) -> tuple[Conclusion, str, list[Finding]]:
-    """With the sentence that sums it up."""
-    words = _Findings(facts)
+def conclude(grounds: Grounds) -> tuple[Conclusion, str, list[Finding]]:
+    """The conclusion, the sentence that sums it up, and the findings."""
+    words = _Findings(grounds)
     breaches, doubts = list(words.breaches()), list(words.doubts())
     findings = [
         Finding(weight, text)
@@ -60,11 +60,11 @@ def conclude(facts: Facts) -> tuple[Conclusion, str, list[Finding]]:
 
 
 class _Findings:
-    def __init__(self, facts: Facts) -> None:
-        self._facts, self._several = facts, len(facts.records) > 1
+    def __init__(self, grounds: Grounds) -> None:
+        self._grounds, self._several = grounds, len(grounds.records) > 1
 
     def _queues(self, conclusion: str | None = None) -> int:
-        results = self._facts.results
+        results = self._grounds.results
         return len(
             {(each.cluster, each.cluster_queue) for each in results if conclusion in (None, each.conclusion)}
         )
@@ -88,7 +88,7 @@ class _Findings:
     def _grouped(self, conclusion: Conclusion) -> list[list[Result]]:
         """By measure, and within each the worst first."""
         groups = defaultdict(list)
-        for each in self._facts.results:
+        for each in self._grounds.results:
             if each.conclusion == conclusion:
                 groups[_BY_WEIGHT.index(each.objective.measure), each.objective.percentile].append(each)
         return [sorted(groups[key], key=_excess, reverse=True) for key in sorted(groups)]
@@ -111,8 +111,8 @@ class _Findings:
             yield f"{lead}: {_some(named, '; ')}.{limit}"
 
     def doubts(self) -> Iterator[str]:
-        facts, floor = self._facts, self._facts.objectives.min_coverage
-        for record in facts.records:
+        grounds, floor = self._grounds, self._grounds.objectives.min_coverage
+        for record in grounds.records:
             where = f" in cluster {record.cluster}" if self._several else ""
             if record.watched_share < floor:
                 yield (
@@ -126,35 +126,37 @@ class _Findings:
                     "That was marked as lying in the future when it was recorded, "
                     "which the hash chain cannot confirm."
                 )
-        if not facts.results:
+        if not grounds.results:
             yield "No queue that has an objective is on record in this period."
         for results in self._grouped("inconclusive"):
             names = _some([self._name(each.cluster, each.cluster_queue) for each in results], ", ")
             yield f"{measure_name(results[0].objective)}: not settled for {names}. {self._why_open(results)}"
-        unplaced = [each for each in facts.queues if not each.cluster_queue]
+        unplaced = [each for each in grounds.queues if not each.cluster_queue]
         count = sum(each.admissions.total + each.preemptions.total for each in unplaced)
-        if count and any(each.measure == VIOLATIONS for each in facts.objectives.items):
+        if count and any(each.measure == VIOLATIONS for each in grounds.objectives.items):
             yield f"For {counted(count, 'decision')}, the queue is not on record, so no rule was checked."
 
     def _why_open(self, results: Sequence[Result]) -> str:
         clusters = {each.cluster for each in results}
-        if seconds := sum(each.unwatched_seconds for each in self._facts.records if each.cluster in clusters):
+        if seconds := sum(
+            each.unwatched_seconds for each in self._grounds.records if each.cluster in clusters
+        ):
             return f"The {format_duration(seconds)} that were not fully watched could change the answer."
         if results[0].objective.measure == VIOLATIONS:
             return "Some verdicts are undetermined: the record neither clears nor convicts those decisions."
         return "Some Workloads were lost from sight, and what they did could change the answer."
 
     def notes(self) -> Iterator[str]:
-        facts = self._facts
-        faulted = {each.objective.measure for each in facts.results if each.conclusion == "breached"}
-        if (starved := [each for each in facts.queues if each.starved_seconds]) and STARVED not in faulted:
+        grounds = self._grounds
+        faulted = {each.objective.measure for each in grounds.results if each.conclusion == "breached"}
+        if (starved := [each for each in grounds.queues if each.starved_seconds]) and STARVED not in faulted:
             named = [
                 f"{self._name(each.cluster, each.cluster_queue)} for {format_duration(each.starved_seconds)}"
                 for each in sorted(starved, key=lambda each: -each.starved_seconds)
             ]
             yield f"Starved of its own quota, with no breach proved: {_some(named, ', ')}."
-        applied = {(each.objective.cluster_queue, each.objective.cohort) for each in facts.results}
-        scopes = dict.fromkeys((each.cluster_queue, each.cohort) for each in facts.objectives.items)
+        applied = {(each.objective.cluster_queue, each.objective.cohort) for each in grounds.results}
+        scopes = dict.fromkeys((each.cluster_queue, each.cohort) for each in grounds.objectives.items)
         if idle := [
             f'"{queue or cohort}"'
             for queue, cohort in scopes
@@ -163,21 +165,21 @@ class _Findings:
             yield f"The objectives for {_some(idle, ', ')} applied to no queue in this period."
         yield from self._verdicts()
         yield from self._lost()
-        if edits := [each.change for each in facts.changes if each.change.type == "edited"]:
+        if edits := [each.change for each in grounds.changes if each.change.type == "edited"]:
             unknown = sum(not each.actor for each in edits)
             users = sorted({each.actor for each in edits if each.actor})
             users += ["a user who is not on record"] if unknown else []
             times = counted(len(edits), "time") if edits[1:] else "once"
             yield f"Quota or policy was edited {times}, by {_some(users, ', ')}."
-        if cost := facts.cost:
+        if cost := grounds.cost:
             rest = f" {unpriced_text(cost.unpriced)}" if cost.unpriced else ""
             yield f"The quota that was held cost {format_money(cost.total)} {cost.currency}.{rest}"
-        if count := sum(each.set_aside_count - each.set_aside_in_window for each in facts.records):
+        if count := sum(each.set_aside_count - each.set_aside_in_window for each in grounds.records):
             entries = counted(count, "entry", "entries")
             yield f"Set aside from all figures for an impossible date, outside the period: {entries}."
 
     def _verdicts(self) -> Iterator[str]:
-        queues = self._facts.queues
+        queues = self._grounds.queues
         admissions, preemptions = [each.admissions for each in queues], [each.preemptions for each in queues]
         made = [sum(each.total for each in side) for side in (admissions, preemptions)]
         broken = sum(each.violations for each in (*admissions, *preemptions))
@@ -191,7 +193,7 @@ class _Findings:
 
     def _lost(self) -> Iterator[str]:
         held, lost = Counter[str](), Counter[str]()
-        for row in self._facts.goodput.items:
+        for row in self._grounds.goodput.items:
             held[row["resource"]] += row["resourceSeconds"]
             lost[row["resource"]] += row["lostByCause"].get(PREEMPTED, 0)
         for resource in scarcest_first(+lost)[:1]:

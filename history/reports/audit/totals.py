@@ -49,6 +49,7 @@ def queue_totals(rows: Sequence[Row], audit: Audit | None, resource: str | None 
         sums = {name: None if None in each else sum(each) for name, each in columns.items()}
         seconds = starved.get(key, max(row["starvedSeconds"] or 0 for row in own))
         totals.append(QueueTotal(*key, conclusions.get(key), seconds, chosen or "", sums))
+    # The conclusions happen to be in alphabetical order from worst to best.
     return sorted(
         totals,
         key=lambda each: (

@@ -12,7 +12,7 @@ import numpy as np
 from history.contract.reports.cost import AppliedRate, Unpriced
 from history.contract.reports.report import Row
 from history.reports.charges import usage
-from history.reports.charges.sums import Held, Key, add_up
+from history.reports.charges.sums import Key, ResourceSeconds, add_up
 from history.reports.inputs.rates import Rate, Rates
 from history.reports.step_functions import Times, moment_of, times_of, union
 from history.reports.wording.amounts import unit_hour
@@ -87,7 +87,7 @@ class Bill:
         ]
 
 
-def _times_price(held: Held, rate: Rate) -> Decimal:
+def _times_price(held: ResourceSeconds, rate: Rate) -> Decimal:
     # A float's last digits are noise, which could tip half a cent either way.
     total, borrowed = (Decimal(f"{each:.13g}") for each in (held.total, held.borrowed))
     return (total - borrowed) * rate.price + borrowed * rate.borrowed_price

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from history.contract.reports.report import Row
-from history.reports.charges.sums import Held, Key, add_up
+from history.reports.charges.sums import Key, ResourceSeconds, add_up
 from history.reports.charges.usage import Charged, usage_cells
 from history.reports.lost_time import INTERRUPTED
 from history.reports.step_functions import Times
@@ -27,7 +27,7 @@ _PART_BY_ENDING = {
 def goodput_cells(charged: Charged, edges: Times) -> Iterator[tuple[int, Key, Row]]:
     """In the rows of the usage report."""
     keys = [(each.key, each.ending, each.reason) for each in charged.held.groups]
-    endings: dict[tuple[int, Key], list[tuple[str, str, Held]]] = defaultdict(list)
+    endings: dict[tuple[int, Key], list[tuple[str, str, ResourceSeconds]]] = defaultdict(list)
     for (step, (key, ending, reason)), held in add_up(charged.held, keys, edges).items():
         endings[step, key].append((ending, reason, held))
     for step, key, usage in usage_cells(charged, edges):
@@ -35,7 +35,7 @@ def goodput_cells(charged: Charged, edges: Times) -> Iterator[tuple[int, Key, Ro
         yield step, key, {name: figures[name] for name in FIGURES}
 
 
-def _split(endings: list[tuple[str, str, Held]], *, knows_idle: bool) -> Row:
+def _split(endings: list[tuple[str, str, ResourceSeconds]], *, knows_idle: bool) -> Row:
     sums = dict.fromkeys(("completed", "interrupted", "failed", "open", "withdrawn", "lost"), 0.0)
     interrupted, lost = {}, {}
     for ending, reason, held in sorted(endings):

@@ -21,7 +21,7 @@ MOST_GROUPS_IN_A_ROW = 20
 Key = tuple[Any, ...]
 
 
-class Quota(NamedTuple):
+class QuotaKey(NamedTuple):
     cluster: str
     cluster_queue: str
     flavor: str
@@ -31,7 +31,7 @@ class Quota(NamedTuple):
 class Group(NamedTuple):
     """Charges that are alike."""
 
-    quota: Quota
+    quota: QuotaKey
     key: Key
     # How their attempts ended, and why. Both are empty unless that was asked for.
     ending: str
@@ -48,8 +48,8 @@ class GroupedCharges(NamedTuple):
     amounts: Values
 
 
-class Held(NamedTuple):
-    """Resource-seconds: all, those with no Pod running, and those that were borrowed."""
+class ResourceSeconds(NamedTuple):
+    """All of them, those with no Pod running, and those that were borrowed."""
 
     total: float = 0.0
     idle: float = 0.0
@@ -60,8 +60,8 @@ def add_up(
     charges: GroupedCharges,
     keys: Sequence[K],
     edges: Times,
-    borrowed_shares: Mapping[Quota, StepFunction] | None = None,
-) -> dict[tuple[int, K], Held]:
+    borrowed_shares: Mapping[QuotaKey, StepFunction] | None = None,
+) -> dict[tuple[int, K], ResourceSeconds]:
     """By step and key. `keys` has one for each group."""
     if not keys:
         return {}
@@ -75,18 +75,20 @@ def add_up(
     rank_of = np.array([ranks[key] for key in keys])
     rows, row_of = np.unique(cells.steps * len(ranks) + rank_of[cells.groups], return_inverse=True)
 
-    def in_rows(periods: Periods, clock: Clock | None = None) -> Values:
+    def in_rows(periods: Periods, clock: BorrowingClock | None = None) -> Values:
         seconds = cells.unit_seconds(periods.where(periods.starts < periods.ends), clock)
         return _sum_by(row_of, seconds / scales[cells.groups], len(rows))
 
     before = held._replace(ends=np.minimum(ends, running_from))
     after = held._replace(starts=np.maximum(starts, running_to))
     totals = in_rows(held)
-    borrowed = in_rows(held, Clock(charges.groups, borrowed_shares)) if borrowed_shares else totals * 0
+    borrowed = (
+        in_rows(held, BorrowingClock(charges.groups, borrowed_shares)) if borrowed_shares else totals * 0
+    )
     figures = np.array([totals, in_rows(before) + in_rows(after), borrowed.clip(0, totals)]).round(9)
     distinct = list(ranks)
     return {
-        (row // len(ranks), distinct[row % len(ranks)]): Held(*values)
+        (row // len(ranks), distinct[row % len(ranks)]): ResourceSeconds(*values)
         for row, values in zip(rows.tolist(), figures.T.tolist(), strict=True)
     }
 
@@ -97,10 +99,10 @@ def _sum_by(bins: Indices, values: Values, size: int) -> Values:
     return np.bincount(bins[order], values[order], size).astype(np.float64)
 
 
-class Clock:
+class BorrowingClock:
     """For each quota, a time that passes at the rate of the share that is borrowed."""
 
-    def __init__(self, groups: Sequence[Group], shares: Mapping[Quota, StepFunction]) -> None:
+    def __init__(self, groups: Sequence[Group], shares: Mapping[QuotaKey, StepFunction]) -> None:
         self._runs: list[tuple[int, int, Times, Values]] = []
         first = 0
         for quota, run in groupby(groups, key=lambda each: each.quota):
@@ -153,7 +155,7 @@ class Cells:
             base + np.searchsorted(inner, periods.ends, "left"),
         )
 
-    def unit_seconds(self, periods: Periods, clock: Clock | None = None) -> Values:
+    def unit_seconds(self, periods: Periods, clock: BorrowingClock | None = None) -> Values:
         """For each cell. The periods lie within those that made the cells, and none is empty.
 
         A period has a head in its first cell, a tail in its last, and fills those in the middle.

@@ -9,7 +9,7 @@ import numpy as np
 from history.contract.reports.report import Row
 from history.contract.reports.steps import check_rows
 from history.kubernetes.specs import Slot, to_units
-from history.reports.charges.sums import GroupedCharges, Held, Key, Quota, add_up
+from history.reports.charges.sums import GroupedCharges, Key, QuotaKey, ResourceSeconds, add_up
 from history.reports.groups import in_order
 from history.reports.ledger.accounts import Account, ChargeColumns
 from history.reports.step_functions import StepFunction, Times
@@ -29,7 +29,7 @@ class Charged(NamedTuple):
     # The clusters in which Pods were ever watched.
     with_pods: Collection[str]
     # A quota is missing if its queue is not on record, or not the caller's to see.
-    borrowed_shares: Mapping[Quota, StepFunction]
+    borrowed_shares: Mapping[QuotaKey, StepFunction]
 
 
 def by_quota(charges: GroupedCharges, cluster: str) -> dict[tuple[str, Slot], ChargeColumns]:
@@ -47,13 +47,13 @@ def by_quota(charges: GroupedCharges, cluster: str) -> dict[tuple[str, Slot], Ch
     return found
 
 
-def borrowed_shares(cluster: str, accounts: Iterable[Account], edges: Times) -> dict[Quota, StepFunction]:
+def borrowed_shares(cluster: str, accounts: Iterable[Account], edges: Times) -> dict[QuotaKey, StepFunction]:
     """Kueue does not say which Workload borrows, so all that hold a quota share in what its queue does."""
-    parts: dict[Quota, list[StepFunction]] = {}
+    parts: dict[QuotaKey, list[StepFunction]] = {}
     for account in accounts:
         if not all(each.node.implicit for each in account.revisions):
             share = account.level(account.borrowed / np.maximum(account.used, 1))
-            parts.setdefault(Quota(cluster, account.place.name, *account.slot), []).append(share)
+            parts.setdefault(QuotaKey(cluster, account.place.name, *account.slot), []).append(share)
     return {quota: StepFunction.total(own, edges) if own[1:] else own[0] for quota, own in parts.items()}
 
 
@@ -65,9 +65,14 @@ def usage_cells(charged: Charged, edges: Times) -> Iterator[tuple[int, Key, Row]
     podless = {each.key for each in (*held.groups, *unknown.groups) if each.quota.cluster not in with_pods}
     unsplit = {each.key for each in held.groups if each.quota not in shares}
     for step, key in _in_turn(sure.keys() | unsure.keys()):
-        total, idle, borrowed = sure.get((step, key), Held())
+        total, idle, borrowed = sure.get((step, key), ResourceSeconds())
         split = (None, None) if key in unsplit else (round(total - borrowed, 9), borrowed)
-        figures = total, None if key in podless else idle, unsure.get((step, key), Held()).total, *split
+        figures = (
+            total,
+            None if key in podless else idle,
+            unsure.get((step, key), ResourceSeconds()).total,
+            *split,
+        )
         yield step, key, dict(zip(FIGURES, figures, strict=True))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from history.kubernetes.specs import Slot, to_units
 from history.reports.ledger.grids import Grid
-from history.reports.ledger.places import QUEUE, Place, PlacedRevision
+from history.reports.ledger.places import QUEUE, PlacedRevision, TreePlace
 from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values
 
 
@@ -34,7 +34,7 @@ class Account:
 
     def __init__(
         self,
-        place: Place,
+        place: TreePlace,
         slot: Slot,
         grid: Grid,
         below: "ChargeColumns | list[Account]",
@@ -140,7 +140,7 @@ class Account:
         return self.by_step(self._of_children(lambda child: np.rint(child.weight * 1e9))) / 1e9
 
     def available(self, times: Times) -> Values:
-        """What it could still be given at these moments."""
+        """What it could still be given at these moments, which are in order."""
         parts = self.grid.parts_at(times)
         if self.parent is None:
             return (self.total - self.used)[parts]
@@ -156,7 +156,7 @@ class Account:
 
 
 def open_accounts(
-    places: Mapping[Place, Sequence[PlacedRevision]],
+    places: Mapping[TreePlace, Sequence[PlacedRevision]],
     charges: Mapping[tuple[str, Slot], ChargeColumns],
     edges: Times,
 ) -> list[Account]:
@@ -164,7 +164,7 @@ def open_accounts(
     charged = defaultdict(list)
     for queue, slot in charges:
         charged[queue].append(slot)
-    below: dict[Place | None, dict[Slot, list[Account]]] = defaultdict(lambda: defaultdict(list))
+    below: dict[TreePlace | None, dict[Slot, list[Account]]] = defaultdict(lambda: defaultdict(list))
     accounts = []
     for place in sorted(places, key=lambda place: (-len(place.cohorts), place)):
         revisions, is_queue = places[place], place.kind == QUEUE
@@ -181,7 +181,7 @@ def open_accounts(
 
 
 def _changes_of(below: ChargeColumns | list[Account]) -> tuple[Hashable, list[Times]]:
-    """With a key that is equal where they are."""
+    """The times at which they change, after a key that is equal wherever those times are."""
     if isinstance(below, ChargeColumns):
         return (below.starts.tobytes(), below.ends.tobytes()), [below.starts, below.ends]
     return tuple(child.grid for child in below), [child.grid.moments for child in below]

@@ -16,7 +16,7 @@ from history.kubernetes.specs import Slot
 from history.lifecycle.revisions import Revision
 from history.reports.ledger.accounts import Account, ChargeColumns, open_accounts
 from history.reports.ledger.episodes import SHORTEST_IF_RECLAIMING, EpisodeTurns, find_episodes
-from history.reports.ledger.places import COHORT, QUEUE, Place, PlacedRevision, place_all
+from history.reports.ledger.places import COHORT, QUEUE, PlacedRevision, TreePlace, place_all
 from history.reports.ledger.waiters import Waiters
 from history.reports.step_functions import StepFunction, Times, micros, times_of, union
 from history.times import TICK, Period
@@ -58,7 +58,7 @@ class Ledger:
         places = {place: placed for place, placed in places.items() if place.root in roots}
         _check_size(places, len(self.edges))
         self._places, self._charges = places, charges
-        # The names of those that can turn out to be `exposed`.
+        # The chosen queues that are in a cohort, as no other can be starved.
         self.in_cohorts = {
             place.name for place in places if place.kind == QUEUE and place.cohorts and self._is_chosen(place)
         }
@@ -66,7 +66,7 @@ class Ledger:
         self.steps = slice(1, len(self.edges))
 
     @cached_property
-    def _queues(self) -> dict[Place, list[Account]]:
+    def _queues(self) -> dict[TreePlace, list[Account]]:
         queues = defaultdict(list)
         for account in open_accounts(self._places, self._charges, self._wider):
             if account.place.kind == QUEUE and self._is_chosen(account.place):
@@ -77,11 +77,11 @@ class Ledger:
     def accounts(self) -> list[Account]:
         return [each for own in self._queues.values() for each in own if self._is_shown(each)]
 
-    def exposed(self) -> set[Place]:
+    def exposed(self) -> set[TreePlace]:
         """Only a queue whose cohort tree has borrowers can be starved."""
         return {each.place for each in self.accounts if each.root.has_borrowers}
 
-    def _is_chosen(self, place: Place) -> bool:
+    def _is_chosen(self, place: TreePlace) -> bool:
         cohort, queues = self._query.cohort, several(self._query.cluster_queue)
         return (not queues or place.name in queues) and (cohort is None or place.is_within(COHORT, cohort))
 
@@ -101,7 +101,7 @@ class Ledger:
                     yield episode
 
 
-def _check_size(places: dict[Place, list[PlacedRevision]], steps: int) -> None:
+def _check_size(places: dict[TreePlace, list[PlacedRevision]], steps: int) -> None:
     """A queue's figures depend on all of its cohort tree, so few rows can still take much memory."""
     accounts = sum(max(len(each.node.quotas) for each in revisions) for revisions in places.values())
     if accounts * steps > _MOST_ACCOUNT_STEPS:

@@ -44,15 +44,15 @@ def find_episodes(accounts: Sequence[Account], waiters: Waiters, watched: StepFu
     turns = eligible_turns(waiters, accounts[0].revisions)
     if not contested or not len(turns.who):
         return []
-    line = _Line(accounts, contested, waiters, turns, watched)
+    deprivation = _Deprivation(accounts, contested, waiters, turns, watched)
     found: dict[Account, list[Turns]] = defaultdict(list)
-    for who, parts in line.pairs():
-        for account, starved in line.starved(who, parts):
-            found[account].append(line.runs(who[starved], parts[starved]))
+    for who, parts in deprivation.pairs():
+        for account, starved in deprivation.starved(who, parts):
+            found[account].append(deprivation.runs(who[starved], parts[starved]))
     return [each for account, runs in found.items() for each in _join(account, waiters, Turns.joined(runs))]
 
 
-class _Line:
+class _Deprivation:
     """A queue's eligible Workloads, against the parts of the window in which some of its quota was away."""
 
     def __init__(
@@ -63,6 +63,7 @@ class _Line:
         turns: Turns,
         watched: StepFunction,
     ) -> None:
+        """Parts are cut wherever a turn, the queue's quota or what its cohort has left changes."""
         queue, (self._who, starts, ends) = accounts[0], turns
         self._need_of = waiters.need_of
         unused = {each: np.maximum(0, each.nominal - each.used) for each in accounts}
@@ -101,6 +102,7 @@ class _Line:
             yield np.repeat(self._who[batch], counts), spread(self._firsts[batch], counts)
 
     def starved(self, who: Indices, parts: Indices) -> Iterator[tuple[Account, Flags]]:
+        """For each account, the pairs in which a request fits the queue's unused quota and is denied it."""
         needs = self._need_of[who]
         wants = {resource: units[needs] for resource, units in self._wants.items()}
         can_use = {flavor: flags[needs] for flavor, flags in self._can_use.items()}
@@ -129,6 +131,7 @@ class _Line:
 
 
 def _join(account: Account, waiters: Waiters, turns: Turns) -> Iterator[EpisodeTurns]:
+    """Turns that overlap or adjoin make one episode, which counts if it is long enough."""
     if not len(turns.who):
         return
     turns = turns.where(np.argsort(turns.starts))

@@ -1,6 +1,7 @@
 """The figures of a fairness row, from the accounts of the queues in its group."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,16 @@ from history.contract.reports.report import Row
 from history.kubernetes.specs import to_units
 from history.reports.ledger.accounts import Account
 from history.reports.ledger.episodes import EpisodeTurns
-from history.reports.step_functions import PER_SECOND, StepFunction, Times, Values, union
+from history.reports.step_functions import StepFunction, Times, Values, union
+from history.times import TICK
 
 FIGURES = (
     *("nominalMin", "nominalMax", "nominalSeconds", "usedSeconds", "borrowedSeconds", "lentSeconds"),
     *("weight", "weightShare", "borrowingShare", "starvedSeconds"),
 )
 
-
-_ONE_CHANGE = 5 * PER_SECOND
+# Edits that are so close together are one change, made in steps.
+ONE_CHANGE = timedelta(seconds=5)
 
 
 class Member(NamedTuple):
@@ -110,7 +112,7 @@ def _settled(nominal: StepFunction, members: Sequence[Member]) -> StepFunction:
     if len({part.place for member in members for part in member.account.subtree}) == 1:
         return nominal
     plain = nominal.plain()
-    passing = np.diff(plain.times) < _ONE_CHANGE
+    passing = np.diff(plain.times) < ONE_CHANGE // TICK
     return StepFunction(plain.times, np.where(passing, np.nan, plain.values))
 
 

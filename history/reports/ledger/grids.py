@@ -10,7 +10,7 @@ from history.reports.step_functions import Indices, Times, Values, merged
 
 
 class Grid:
-    """A flavor's resources are mostly reserved and released together, and then their accounts share one."""
+    """A part runs from one of `times` to the next. Accounts that change at the same times share a grid."""
 
     def __init__(self, revisions: Sequence[PlacedRevision], edges: Times, changes: Sequence[Times]) -> None:
         self.revisions, self.edges = revisions, edges
@@ -37,9 +37,11 @@ class Grid:
         return self.revisions[int(np.searchsorted(self._starts, time, "right")) - 1]
 
     def parts_at(self, times: Times) -> Indices:
-        """Its accounts ask for the same times, one after the other."""
+        """`times` are in order. The last answer is kept, as each of the grid's accounts asks the same."""
         if self._asked is None or self._asked[0] is not times:
-            self._asked = times, np.searchsorted(self.times[1:-1], times, "right")
+            # Quicker than a search for each of the times, which are mostly far more.
+            counts = np.diff(np.searchsorted(times, self.times[1:-1]), prepend=0, append=len(times))
+            self._asked = times, np.repeat(np.arange(len(counts)), counts)
         return self._asked[1]
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,6 @@ from history.admission.setup.tree import QuotaNode
 from history.lifecycle.revisions import Revision
 from history.reports.step_functions import micros
 from history.times import NEVER
-from itertools import groupby
 
 QUEUE, COHORT = "ClusterQueue", "Cohort"
 
@@ -26,7 +26,7 @@ class PlacedRevision(NamedTuple):
     admits: bool = False
 
 
-class Place(NamedTuple):
+class TreePlace(NamedTuple):
     """A queue that moves to another cohort has two places, one after the other."""
 
     kind: str
@@ -34,12 +34,12 @@ class Place(NamedTuple):
     cohorts: Lineage = ()
 
     @property
-    def parent(self) -> "Place | None":
-        return Place(COHORT, self.cohorts[-1], self.cohorts[:-1]) if self.cohorts else None
+    def parent(self) -> "TreePlace | None":
+        return TreePlace(COHORT, self.cohorts[-1], self.cohorts[:-1]) if self.cohorts else None
 
     @property
-    def root(self) -> "Place":
-        return Place(COHORT, self.cohorts[0]) if self.cohorts else self
+    def root(self) -> "TreePlace":
+        return TreePlace(COHORT, self.cohorts[0]) if self.cohorts else self
 
     def is_within(self, kind: str, name: str) -> bool:
         return (self.kind, self.name) == (kind, name) or (kind == COHORT and name in self.cohorts)
@@ -47,7 +47,7 @@ class Place(NamedTuple):
 
 def place_all(
     revisions: Iterable[Revision], queues: Iterable[str], since: int, until: int
-) -> dict[Place, list[PlacedRevision]]:
+) -> dict[TreePlace, list[PlacedRevision]]:
     """`revisions` are oldest first. Each name, those in `queues` too, has one place at every moment."""
     by_name: dict[tuple[str, str], list[Revision]] = defaultdict(list, {(QUEUE, name): [] for name in queues})
     for revision in revisions:
@@ -70,7 +70,7 @@ def place_all(
     for (kind, name), life in lives.items():
         for placed in life:
             for start, end, cohorts in lineages(placed.node.parent_name, placed.start, placed.end, ()):
-                places[Place(kind, name, cohorts)].append(placed._replace(start=start, end=end))
+                places[TreePlace(kind, name, cohorts)].append(placed._replace(start=start, end=end))
     return dict(places)
 
 

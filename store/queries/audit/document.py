@@ -14,7 +14,7 @@ from history.contract.wire import Gap
 from history.errors import NotFoundError, UsageError
 from history.reports.audit.changes import with_waits
 from history.reports.audit.evidence import ClusterEvidence
-from history.reports.audit.findings import Facts, conclude
+from history.reports.audit.findings import Grounds, conclude
 from history.reports.audit.results import results_of
 from history.reports.inputs.entries import named
 from history.reports.inputs.objectives import DEFAULTS, read_objectives
@@ -79,7 +79,7 @@ def audit(reader: Reader, query: AuditQuery) -> Audit:
     results = [result for each in clusters.values() for result in results_of(each, objectives)]
     queues = [summary for each in clusters.values() for summary in _summaries(each)]
     conclusion, summary, findings = conclude(
-        Facts(objectives, records, results, queues, goodput, cost, changes)
+        Grounds(objectives, records, results, queues, goodput, cost, changes)
     )
     return Audit(
         conclusion=conclusion,

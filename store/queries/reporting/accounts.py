@@ -2,19 +2,21 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from functools import cache
 
+import msgspec
 import numpy as np
-from sqlalchemy import func, select
+from sqlalchemy import Text, cast, func, select
 
 from history.kubernetes.specs import Slot, to_units
+from history.lifecycle.revisions import Revision
 from history.reports.ledger.accounts import ChargeColumns
-from history.reports.ledger.places import Place, PlacedRevision, place_all
+from history.reports.ledger.places import PlacedRevision, TreePlace, place_all
 from history.reports.step_functions import micros
 from store.postgres import schema
-from store.postgres.schema import charges
+from store.postgres.schema import charges, revisions
 from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among
-from store.queries.reading.revisions import revisions_during
 from store.queries.reporting.packing import packed, unpack
 
 RIGHTS = ("Workload", "ClusterQueue")
@@ -26,12 +28,24 @@ def kinds_that_matter(reader: Reader) -> list[str]:
     return [*RIGHTS, *(["Cohort"] if with_cohorts else [])]
 
 
+def tree_revisions(reader: Reader, cluster: str, since: datetime, until: datetime) -> list[Revision]:
+    """Of queues and cohorts, oldest first. There can be thousands, so equal JSON is decoded only once."""
+    *plain, spec, labels, annotations, conditions = revisions.c[Revision.__struct_fields__]
+    texts = (cast(each, Text) for each in (spec, labels, annotations, conditions))
+    statement = select(*plain, *texts).where(
+        schema.overlaps(revisions, since, until),
+        revisions.c.cluster == cluster,
+        among(revisions.c.kind, TREE_KINDS),
+    )
+    decode, first = cache(msgspec.json.decode), len(plain)
+    rows = reader.rows(statement.order_by("started_at", "number", "uid"))
+    return [Revision(*row[:first], *map(decode, row[first:])) for row in rows]
+
+
 def places_during(
-    reader: Reader, cluster: str, since: datetime, until: datetime, queues: Collection[str] = ()
-) -> dict[Place, list[PlacedRevision]]:
-    """`queues` get a place even if they are not on record."""
-    revisions = revisions_during(reader, cluster, TREE_KINDS, since, until)
-    return place_all(revisions, queues, micros(since), micros(until))
+    reader: Reader, cluster: str, since: datetime, until: datetime
+) -> dict[TreePlace, list[PlacedRevision]]:
+    return place_all(tree_revisions(reader, cluster, since, until), (), micros(since), micros(until))
 
 
 def charges_during(

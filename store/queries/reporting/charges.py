@@ -8,7 +8,7 @@ from sqlalchemy import Select, Table, and_, func, select
 from history.contract.reports.report import Report
 from history.contract.reports.steps import MOST_ROWS, check_rows
 from history.contract.reports.usage import UsageQuery
-from history.reports.charges.sums import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, Quota
+from history.reports.charges.sums import MOST_GROUPS_IN_A_ROW, Group, GroupedCharges, QuotaKey
 from history.reports.charges.usage import Charged, borrowed_shares, by_quota
 from history.reports.groups import columns_of
 from history.reports.ledger.accounts import open_accounts
@@ -59,7 +59,7 @@ class ChargesReport:
         start = func.greatest(charges.c.started_at, since, reader.kept_from(charges), *grouping.starts)
         end = func.least(ended_at, until, *grouping.ends)
         running = func.coalesce(charges.c.running_from, until), func.coalesce(charges.c.running_to, until)
-        quota = charges.c[Quota._fields]
+        quota = charges.c[QuotaKey._fields]
         most = MOST_ROWS * (MOST_GROUPS_IN_A_ROW if endings else 4)
         statement = (
             select(packed(start, end, *running, amount=charges.c.amount), *quota, *keys)
@@ -84,7 +84,7 @@ class ChargesReport:
             self._by_ending(statement, read) if endings else [(*row, "", "") for row in read(statement)]
         )
         rows.sort(key=lambda row: row[1:5])
-        groups = [Group(Quota(*row[1:5]), (*row[5:-2], row[4]), *row[-2:]) for row in rows]
+        groups = [Group(QuotaKey(*row[1:5]), (*row[5:-2], row[4]), *row[-2:]) for row in rows]
         strings = [row[0] for row in rows]
         found = GroupedCharges(groups, row_counts(strings, 4), *unpack(strings, 4))
         return found, grouping.keeps_queues_whole
@@ -131,10 +131,10 @@ class ChargesReport:
             (*row, "" if reason is None else INTERRUPTED, reason or "") for *row, reason in read(rest)
         ]
 
-    def _borrowed_shares(self, held: GroupedCharges, *, whole: bool) -> dict[Quota, StepFunction]:
+    def _borrowed_shares(self, held: GroupedCharges, *, whole: bool) -> dict[QuotaKey, StepFunction]:
         """A share tells how much others held, so it needs the same rights as the fairness report."""
         reader, steps = self._reader, self._frame.steps
-        shares: dict[Quota, StepFunction] = {}
+        shares: dict[QuotaKey, StepFunction] = {}
         edges, quotas = self.edges[[0, -1]], {each.quota for each in held.groups}
         for cluster in {each.cluster for each in quotas}:
             if all(reader.access.everywhere(cluster, kind) for kind in RIGHTS):

@@ -23,11 +23,10 @@ from history.reports.ledger.waiters import Need, Waiters
 from store.postgres import schema
 from store.postgres.schema import evictions, phases, workloads
 from store.queries.reading.as_of import Revised
-from store.queries.reading.quota import TREE_KINDS
 from store.queries.reading.reader import Reader, among, is_reason
 from store.queries.reading.references import same_object
-from store.queries.reading.revisions import revisions_at, revisions_during
-from store.queries.reporting.accounts import charges_during
+from store.queries.reading.revisions import revisions_at
+from store.queries.reporting.accounts import charges_during, tree_revisions
 from store.queries.reporting.packing import grouped, packed, unpack
 
 
@@ -44,7 +43,7 @@ def read_ledger(
 ) -> tuple[Ledger, list[EpisodeTurns]]:
     horizon = reader.horizon(cluster)
     window = with_margins(edges, horizon)
-    revisions = revisions_during(reader, cluster, TREE_KINDS, *window)
+    revisions = tree_revisions(reader, cluster, *window)
     ledger = Ledger(cluster, edges, horizon, query, revisions, charges_during(reader, cluster, *window))
     if not ledger.in_cohorts:
         return ledger, []

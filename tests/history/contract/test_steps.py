@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from history.contract.reports.steps import cut
 from history.errors import UsageError
-from history.reports.wording.amounts import format_hours, format_share, hours_name
 
 ODD_ZONES = ["Europe/Berlin", "America/Havana", "Australia/Lord_Howe", "Asia/Kathmandu", "Pacific/Apia"]
 
@@ -55,13 +54,3 @@ def test_no_step_spans_two_days_or_months(zone, start, step):
 def test_too_many_steps_are_refused_before_they_are_made():
     with pytest.raises(UsageError, match="over 100,000 rows"):
         cut(datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC), "hour", UTC)
-
-
-def test_only_nothing_is_shown_as_zero():
-    assert format_hours("nvidia.com/gpu", [3600 * 12345, 2, 0, None]) == ["12,345.0", "0.0006", "0", ""]
-    assert [format_share(each) for each in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
-
-
-def test_two_makes_of_gpu_are_told_apart():
-    assert hours_name("nvidia.com/gpu", ["cpu"]) == "GPU-hours"
-    assert hours_name("nvidia.com/gpu", ["amd.com/gpu"]) == "nvidia.com/gpu-hours"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from history.reports.charges.sums import Cells, Group, GroupedCharges, Periods, Quota, add_up
+from history.reports.charges.sums import Cells, Group, GroupedCharges, Periods, QuotaKey, add_up
 from history.reports.step_functions import PER_SECOND, StepFunction
 
 END = 12
@@ -34,7 +34,7 @@ def test_each_step_gets_exactly_its_part_of_each_charge(charges, cuts):
 
 def test_the_order_of_the_charges_changes_no_digit():
     random, day = np.random.default_rng(1), 86400 * PER_SECOND
-    quota = Quota("east", "a", "default", "memory")
+    quota = QuotaKey("east", "a", "default", "memory")
     edges, shares = (
         np.array([0, day, 2 * day]),
         {quota: StepFunction(np.array([0, 2 * day]), np.array([0.3]))},
