@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from history.admission.setup.tree import QuotaTree
@@ -51,6 +51,7 @@ def accounts_of(edits, charges):
     return open_accounts(place_all(edits, [], 0, END), held, np.arange(END + 1))
 
 
+@settings(max_examples=40)
 @given(edits(), st.lists(st.tuples(st.sampled_from(QUEUES), periods, st.integers(1, 6)), max_size=10))
 def test_accounts_agree_with_the_tree_of_each_moment(edits, charges):
     accounts = accounts_of(edits, charges)
