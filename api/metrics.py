@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from litestar import Response, get
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
@@ -57,10 +57,8 @@ def _scrape(request: AnyRequest, *, of_workloads: bool) -> Response[bytes]:
     except UnavailableError:
         database_up = False
     families.append(_gauge("database_up", "Whether Postgres answered this scrape.", (), [(database_up,)]))
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(_Collected(families))
-    return Response(generate_latest(registry), media_type=_MEDIA_TYPE)
+    of_process = ProcessCollector(registry=None).collect()
+    return Response(generate_latest(_Collected([*of_process, *families])), media_type=_MEDIA_TYPE)
 
 
 def _gauge(name: str, text: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> Metric:
@@ -119,26 +117,26 @@ def _of_record(status: Status) -> Iterator[Metric]:
     yield _gauge("last_gap_end_timestamp_seconds", "When the newest gap ended.", labels, ends)
 
 
-def _of_workloads(signs: Metrics) -> Iterator[Metric]:
+def _of_workloads(found: Metrics) -> Iterator[Metric]:
     # Gauges, since pruning lowers them and Prometheus would take that for a counter's reset.
     labels = "cluster", "preemptor_queue", "victim_queue", "reason"
-    recorded = [(*each[:4], each.recorded) for each in signs.preemptions]
+    recorded = [(*each[:4], each.recorded) for each in found.preemptions]
     yield _gauge("preemptions", "Kueue's preemptions on record.", labels, recorded)
-    recent = [(*each[:4], each.recent) for each in signs.preemptions]
+    recent = [(*each[:4], each.recent) for each in found.preemptions]
     yield _gauge("preemptions_last_hour", "Kueue's preemptions in the last recorded hour.", labels, recent)
     yield _gauge(
         "most_preemptions_of_one_workload_last_hour",
         "How often a queue's most preempted Workload was preempted in the last recorded hour.",
         ("cluster", "victim_queue"),
-        signs.repeats,
+        found.repeats,
     )
     text = "Present while a queue waits for its own nominal quota and others borrow it."
-    starved = [(*each, 1) for each in set(signs.starved)]
+    starved = [(*each, 1) for each in dict.fromkeys(found.starved)]
     yield _gauge("queue_starved", text, ("cluster", "cluster_queue", "flavor", "resource"), starved)
     labels_of_pods = "cluster", "pod_namespace"
-    counts = [(*each[:2], each.pods) for each in signs.unschedulable]
+    counts = [(*each[:2], each.pods) for each in found.unschedulable]
     yield _gauge("unschedulable_pods", "Pods that the scheduler cannot place.", labels_of_pods, counts)
-    ages = [(*each[:2], each.oldest_seconds) for each in signs.unschedulable]
+    ages = [(*each[:2], each.oldest_seconds) for each in found.unschedulable]
     yield _gauge(
         "oldest_unschedulable_pod_age_seconds", "How long the oldest has been so.", labels_of_pods, ages
     )

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from api.access.reviews import Reviews
 from api.access.sessions import Sessions
-from history.contract.access import Access, NoAccess
+from history.contract.access import Access
 from history.contract.question import A, Q, Question
 from history.errors import UsageError
 from store.postgres.cancelling import CancellableDatabase
@@ -126,6 +126,8 @@ def cancel_when_abandoned(app: ASGIApp) -> ASGIApp:
 
 
 class _ServersHistory(History):
+    """Gives a question the server's rates and objectives, if it takes them and brings none."""
+
     def __init__(self, database: Database, access: Access, service: Service) -> None:
         super().__init__(database, access, service.time_limit)
         self._defaults = service.defaults
@@ -137,9 +139,7 @@ class _ServersHistory(History):
 
 def history_for(request: AnyRequest) -> History:
     """The history as this caller may see it. Its methods block, so call them in a thread."""
-    return _ServersHistory(
-        request.state.database, request.state.get("access") or NoAccess(), service_of(request)
-    )
+    return _ServersHistory(request.state.database, request.state.access, service_of(request))
 
 
 async def ask(request: AnyRequest, question: Question[Q, A], query: Q) -> A:

@@ -16,8 +16,6 @@ from history.contract.record.feed import FEED, CloudEvents, FeedQuery
 from history.contract.record.journal import JOURNAL, JOURNAL_STREAM, Feed, JournalQuery
 from history.errors import HistoryError, UsageError
 
-EVENT_STREAM = "text/event-stream"
-
 # Polling, unlike LISTEN, works on a replica and holds no connection between pages.
 _POLL_SECONDS = 0.25
 # Proxies end a connection that stays silent.
@@ -48,7 +46,7 @@ async def _stream(
     # The first page is read now, while an error can still be a status.
     first = await ask(request, question, query)
     events = _events(request, question, query, first)
-    return Stream(events, media_type=EVENT_STREAM, headers={"X-Accel-Buffering": "no"})
+    return Stream(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
 async def _events(

@@ -17,5 +17,5 @@ def token_of(request: AnyRequest) -> str | None:
 
 
 def cookie_of(request: AnyRequest) -> str | None:
-    """It is no token, but leads to one while its session lasts."""
+    """The key of a browser's session, which is no token."""
     return request.cookies.get(COOKIE) or None

@@ -20,7 +20,7 @@ class Emptiness(NamedTuple):
 
 def why_empty(visit: Visit, question: Question[Any, Page[Any]], noun: str, *kinds: str) -> Emptiness:
     """`kinds` are those that the rows come from."""
-    clusters = [each for each in visit.clusters if visit.cluster in (None, each.cluster)]
+    clusters = visit.chosen_clusters
     access, namespace = history_for(visit.request).access, visit.given.get("namespace")
     rights = [(each.cluster, kind) for each in clusters for kind in kinds]
     listing = " or ".join(f"{kind}s" for kind in kinds)
@@ -33,7 +33,7 @@ def why_empty(visit: Visit, question: Question[Any, Page[Any]], noun: str, *kind
         return Emptiness(
             f"Your token may list {listing} in no namespace on record. Ask an administrator for that right."
         )
-    if visit.given.keys() & visit.fields and visit.ask(question, limit=1).items:
+    if visit.filters and visit.ask(question, limit=1).items:
         return Emptiness(f"No {noun} matches. {_advice(visit)}", is_filtered=True)
     where = "" if all(each is None for each in open_to) else " in the namespaces that you may see"
     obstacles = dict.fromkeys(told for each in clusters for told in _obstacles(each, kinds))
@@ -44,10 +44,9 @@ def _advice(visit: Visit) -> str:
     first, last = visit.extent
     if (visit.since or EPOCH) > last or (visit.until or visit.through_at or NEVER) - TICK < first:
         return f"That time is outside the record, which covers {period(first, last, visit.zone)}."
-    asked = visit.given.keys() & visit.fields
     tries = {
-        "a part of the name": "name" in asked and visit.links.path == "/",
-        "fewer filters": asked - {"name", "since", "until", "period", "at", "cursor"},
+        "a part of the name": "name" in visit.filters and visit.links.path == "/",
+        "fewer filters": visit.filters - {"name", "since", "until", "period", "at", "cursor"},
         "a wider window": visit.since or visit.until,
         "another moment": visit.at,
     }

@@ -52,8 +52,10 @@ class ChartWindow:
         return {"since": self.since, "until": self.until}
 
 
-def no_rows() -> Page[Any]:
-    return Page([], None, Coverage(complete=False, gaps=[]))
+def required(part: T | Missing) -> T:
+    if isinstance(part, Missing):
+        raise part.error
+    return part
 
 
 def refuse_unknown_names(*parts: object) -> None:
@@ -110,6 +112,7 @@ class Visit:
                 self.since, self.until = parse_period(self.given["period"], datetime.now(UTC), self.zone)
             except ValueError as error:
                 raise UsageError(f"period: {error}") from None
+        # Refuses a window that runs backward.
         WindowQuery(since=self.since, until=self.until)
 
     @property
@@ -119,14 +122,14 @@ class Visit:
 
     @property
     def is_past_the_record(self) -> bool:
-        return self.at is not None and self.at > end_of_second(self.extent[1])
+        return self.at is not None and self.at > end_of_second(self.record_end)
 
     def clock(self, moment: datetime) -> str:
         """The page's own moment has its fraction, if it does not reach to the end of its second."""
         return exact_clock(moment, self.zone, as_of=True) if moment == self.at else clock(moment, self.zone)
 
     def caveats(self, *answers: Any) -> Caveats:
-        """Of those that could be had."""
+        """Of the answers that are not missing."""
         return Caveats([each.coverage for each in answers if each], self.clock)
 
     def _time(self, name: str, parse: Callable[[str, datetime, tzinfo], datetime]) -> datetime | None:
@@ -176,24 +179,36 @@ class Visit:
     def related(self, question: Question[Q, Page[T]], **parameters: Value) -> Page[T] | Missing:
         """A part whose filters the page chose, not the reader: a name that is not on record has no rows."""
         found = self.part(question, **parameters)
-        return no_rows() if isinstance(found, Missing) and found.is_unrecorded else found
+        if isinstance(found, Missing) and found.is_unrecorded:
+            return Page([], None, Coverage(complete=False, gaps=[]))
+        return found
 
-    def own(self, question: Question[Q, Page[T]], **parameters: Value) -> Page[T]:
+    def rows(self, question: Question[Q, Page[T]], **parameters: Value) -> Page[T]:
         """As `related`, for what the page cannot do without."""
-        try:
-            return self.ask(question, **parameters)
-        except NotFoundError:
-            return no_rows()
+        return required(self.related(question, **parameters))
+
+    @property
+    def filters(self) -> set[str]:
+        """Those of the page's own parameters that were given."""
+        return self.given.keys() & self.fields
+
+    @property
+    def chosen_clusters(self) -> list[ClusterStatus]:
+        return [each for each in self.clusters if self.cluster in (None, each.cluster)]
+
+    @property
+    def record_end(self) -> datetime:
+        return self.extent[1]
 
     @property
     def extent(self) -> tuple[datetime, datetime]:
         """The first and last moments on record."""
-        chosen = [each for each in self.clusters if self.cluster in (None, each.cluster)]
+        chosen = self.chosen_clusters
         last = max((each.last_at for each in chosen if each.last_at), default=datetime.now(UTC))
         firsts = [max(each.first_at, each.pruned_before or EPOCH) for each in chosen if each.first_at]
         return min([*firsts, last]), last
 
-    def window(self, longest: timedelta) -> ChartWindow:
+    def window(self, longest: timedelta = timedelta(hours=24)) -> ChartWindow:
         """Unless told: all of a short record, or of a long one the stretch around `at` or at its end."""
         first, last = self.extent
         since, until = self.since, self.until

@@ -75,7 +75,7 @@ class Axis:
         return sorted(ticks.values())
 
     def moves(self, first: datetime, last: datetime) -> dict[str, Period]:
-        """The windows that are one step away, among those that show more of `first` to `last`."""
+        """The windows that are one step away. None moves further beyond `first` or `last`."""
         half = self.length / 2
         moves = {}
         if self.start > first:

@@ -69,21 +69,23 @@ class Lane:
     note: str = ""
 
 
-def phase_spells(phases: Sequence[PhaseSummary], horizon: datetime) -> Iterator[Spell]:
+def phase_spells(phases: Sequence[PhaseSummary], record_end: datetime) -> Iterator[Spell]:
     lost_at = {each.started_at for each in phases if each.state == "unknown"}
     for each in phases:
         if each.state in ("finished", "deleted"):
             continue
         text = f"{each.state}: {each.cause}" if each.cause else each.state
         length = _OPEN if not each.ended_at else _AT_LEAST if each.ended_at in lost_at else _EXACT
-        yield Spell(each.state, each.started_at, each.ended_at or max(horizon, each.started_at), text, length)
+        yield Spell(
+            each.state, each.started_at, each.ended_at or max(record_end, each.started_at), text, length
+        )
 
 
 def attempt_spells(
-    attempts: Iterable[Attempt], phases: Sequence[PhaseSummary], horizon: datetime
+    attempts: Iterable[Attempt], phases: Sequence[PhaseSummary], record_end: datetime
 ) -> Iterator[Spell]:
     for each in attempts:
-        end, name = each.ended_at or horizon, f"attempt {each.number}"
+        end, name = each.ended_at or record_end, f"attempt {each.number}"
         since = unknown_since(each, phases)
         yield Spell(
             "attempt",
@@ -96,10 +98,10 @@ def attempt_spells(
             yield Spell("unknown", since, max(since, end), f"unknown: {name} may have ended")
 
 
-def pod_spells(pod: PodSummary, horizon: datetime) -> Iterator[Spell]:
+def pod_spells(pod: PodSummary, record_end: datetime) -> Iterator[Spell]:
     if pod.resolution != "resolved":
         return
-    last = pod.ended_at or pod.deleted_at or horizon
+    last = pod.ended_at or pod.deleted_at or record_end
     end = pod.unknown_since or last
     steps = {
         "pending": pod.created_at,

@@ -10,7 +10,7 @@ from api.web.charts.axis import Axis
 from history.contract.reports.series import Series, UsageSeries
 from history.kubernetes.quantities import format_quantity, is_bytes
 
-_MOST_LEVELS = 4
+_MOST_GRIDLINES = 4
 # The top is a little above the largest value, so that a line there stays whole.
 _HEADROOM = 1.08
 
@@ -32,14 +32,14 @@ class Reading(NamedTuple):
 class Plot:
     """`paths` are by look, in drawing order, on a square of 100 by 100."""
 
-    levels: list[Gridline]
+    gridlines: list[Gridline]
     paths: dict[str, str]
     readings: list[Reading]
 
 
 def usage_plot(axis: Axis, usage: UsageSeries, series: Series) -> Plot:
     xs = [axis.x(each) for each in usage.times]
-    top, levels = _scale(max([*series.nominal, *series.peak_used], default=0), series.resource)
+    top, gridlines = _scale(max([*series.nominal, *series.peak_used], default=0), series.resource)
     own = [used - borrowed for used, borrowed in zip(series.used, series.borrowed, strict=True)]
     paths = {"used": _band(xs, [0] * len(own), own, top)}
     if any(series.borrowed):
@@ -47,33 +47,33 @@ def usage_plot(axis: Axis, usage: UsageSeries, series: Series) -> Plot:
     if series.peak_used != series.used:
         paths["peak"] = _line(xs, series.peak_used, top)
     paths["quota"] = _line(xs, series.nominal, top)
-    return Plot(levels, paths, _readings(xs))
+    return Plot(gridlines, paths, _readings(xs))
 
 
 def waiting_plot(axis: Axis, usage: UsageSeries) -> Plot:
     xs = [axis.x(each) for each in usage.times]
-    top, levels = _scale(max(usage.waiting, default=0), "", whole=True)
-    return Plot(levels, {"backlog": _band(xs, [0] * len(usage.waiting), usage.waiting, top)}, _readings(xs))
+    top, gridlines = _scale(max(usage.waiting, default=0), "", whole=True)
+    return Plot(
+        gridlines, {"backlog": _band(xs, [0] * len(usage.waiting), usage.waiting, top)}, _readings(xs)
+    )
 
 
-def before_and_after(
-    axis: Axis, times: Sequence[datetime], sides: Sequence[list[float]], resource: str
-) -> Plot:
+def replay_plot(axis: Axis, times: Sequence[datetime], sides: Sequence[list[float]], resource: str) -> Plot:
     """`sides` are the recorded values, the replayed ones and, if there are any, the proposed ones."""
     xs = [axis.x(each) for each in times]
-    top, levels = _scale(max(map(max, sides)), resource, whole=not resource)
+    top, gridlines = _scale(max(map(max, sides)), resource, whole=not resource)
     paths = {"recorded": _band(xs, [0] * len(sides[0]), sides[0], top)}
     paths |= {
         look: _line(xs, each, top) for look, each in zip(("replayed", "proposed"), sides[1:], strict=False)
     }
-    return Plot(levels, paths, _readings(xs))
+    return Plot(gridlines, paths, _readings(xs))
 
 
 def _scale(largest: float, resource: str, *, whole: bool = False) -> tuple[float, list[Gridline]]:
     """The value at the top, and round values below it."""
     largest = largest if largest > 0 else 1
     unit = 1024 ** max(0, floor(log(largest, 1024) + 1e-9)) if is_bytes(resource) else 1
-    wanted = largest / unit / _MOST_LEVELS
+    wanted = largest / unit / _MOST_GRIDLINES
     power = 10.0 ** floor(log10(wanted))
     step = next(each * power for each in (1, 2, 5, 10) if each * power >= wanted) * unit
     if whole or (largest >= 1 and float(largest).is_integer()):

@@ -3,12 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 
+from api.web.wording import clock
 from history.contract.caveats import Caveats
 from history.contract.reports.audit import Audit, ChangeAndWaits, Objective, Result
 from history.contract.reports.report import Row
@@ -21,6 +22,7 @@ from history.reports.wording import amounts, money
 from history.times import format_duration, parse_zone
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+HEADLINES = {"met": "Objectives met", "breached": "Objectives breached", "inconclusive": "Inconclusive"}
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -49,29 +51,27 @@ class Score(NamedTuple):
 
 def render_document(audit: Audit) -> str:
     zone = parse_zone(audit.timezone)
-
-    def clock(moment: datetime) -> str:
-        return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}"
-
+    local_clock = partial(clock, zone=zone)
     heads = {each.cluster: Head(each.seq, bytes.fromhex(each.link)) for each in audit.records}
     return _templates.get_template("audit.html").render(
         audit=audit,
         policy=POLICY,
-        clock=clock,
+        clock=local_clock,
         several=len(audit.records) > 1,
-        caveats=Caveats([audit.coverage], clock),
+        caveats=Caveats([audit.coverage], local_clock),
         checkpoint=write_checkpoint(heads, audit.made_at).decode().strip(),
-        scores=scores_of(audit),
+        scores=_scores(audit),
         results=_by_queue(audit.results),
         totals=queue_totals(audit.fairness.items, audit),
-        by_resource=by_resource,
-        hours=hours_table,
+        by_resource=_by_resource,
+        hours_table=hours_table,
+        headline=HEADLINES[audit.conclusion],
         lost_by_cause=_lost_by_cause,
         makers=_makers(audit.changes),
     )
 
 
-def scores_of(audit: Audit) -> list[Score]:
+def _scores(audit: Audit) -> list[Score]:
     return [
         Score(objective, Counter(each.conclusion for each in audit.results if each.objective == objective))
         for objective in audit.objectives.items
@@ -79,14 +79,14 @@ def scores_of(audit: Audit) -> list[Score]:
 
 
 def _by_queue(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Result]]:
-    """Within each queue, by the measure's name. The queues with a breach come first."""
+    """Each queue's results, by the measure's name. The queues with a breach come first."""
     found: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     for each in results:
         found[each.cluster, each.cluster_queue][wording.measure_name(each.objective)] = each
     return dict(sorted(found.items(), key=lambda each: min(one.conclusion for one in each[1].values())))
 
 
-def by_resource(rows: Sequence[Row]) -> list[tuple[str, str, list[Row]]]:
+def _by_resource(rows: Sequence[Row]) -> list[tuple[str, str, list[Row]]]:
     """Each resource with the name of its hours, the scarcest first."""
     resources = amounts.scarcest_first(row["resource"] for row in rows)
     return [

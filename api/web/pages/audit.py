@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from litestar import MediaType, Response
 
-from api.web.document.rendering import POLICY, hours_table, render_document
+from api.web.document.rendering import HEADLINES, POLICY, hours_table, render_document
 from api.web.links import Value
 from api.web.pages.choices import chosen_resource, is_blank
 from api.web.pages.matrix import matrices_of
@@ -50,7 +50,7 @@ class _UsageBar(NamedTuple):
 class _Side(NamedTuple):
     label: str
     report: PreemptionReport
-    # Those that list its preemptions.
+    # The filters with which /evictions lists its preemptions.
     filters: dict[str, Value]
 
 
@@ -63,7 +63,7 @@ def audit(visit: Visit) -> Response[str]:
     preemptions = visit.part(PREEMPTION_REPORT, since=window.start, until=window.until, clusterQueue=queue)
     refuse_unknown_names(preemptions)
     counted = None if isinstance(preemptions, Missing) else preemptions.until
-    until = counted or min(window.until or NEVER, visit.extent[1] + TICK)
+    until = counted or min(window.until or NEVER, visit.record_end + TICK)
     bounds: dict[str, Value] = {"since": window.start, "until": until}
     # What the record lacks of the time that was asked for counts against an audit.
     audited = bounds | {"until": window.until or until} | zone
@@ -89,6 +89,7 @@ def audit(visit: Visit) -> Response[str]:
         bounds=bounds,
         last_moment=until - TICK,
         audit=answer,
+        headlines=HEADLINES,
         goodput=goodput,
         spent=[row for row in spent if row["resource"] == resource],
         hours_table=hours_table,
@@ -131,7 +132,7 @@ def _downloads(visit: Visit, scope: dict[str, Value], audited: dict[str, Value])
 
 
 def _queues_without(resource: str | None, rows: Sequence[Row]) -> list[str]:
-    """Those that a table of one resource leaves out."""
+    """The queues that a table of one resource leaves out."""
     queues = {(row.get("cluster"), row["clusterQueue"]): False for row in rows}
     queues |= {(row.get("cluster"), row["clusterQueue"]): True for row in rows if row["resource"] == resource}
     several = len({cluster for cluster, _ in queues}) > 1
@@ -143,7 +144,7 @@ def _queues_without(resource: str | None, rows: Sequence[Row]) -> list[str]:
 
 
 def _bars(rows: Sequence[Row]) -> list[_UsageBar]:
-    """Those of one resource have the same decimals and scale."""
+    """The bars of one resource have the same decimals and scale."""
     bars = {}
     for resource in {row["resource"] for row in rows}:
         own = {number: row for number, row in enumerate(rows) if row["resource"] == resource}

@@ -4,9 +4,9 @@ from api.web.visit import ChartWindow, Visit
 
 
 def is_blank(visit: Visit, window: ChartWindow) -> bool:
-    """Then `blank_window.html` takes the place of all that is about the window."""
+    """Whether the reader's window is empty or outside the record. `blank_window.html` then says why."""
     was_chosen = bool(visit.clusters and (visit.since or visit.until))
-    return was_chosen and (window.start >= window.end or window.start > visit.extent[1])
+    return was_chosen and (window.start >= window.end or window.start > visit.record_end)
 
 
 def chosen_resource(visit: Visit, resources: list[str]) -> str | None:

@@ -46,7 +46,7 @@ def workload(visit: Visit, uid: str) -> Response[str]:
     window = visit.pick("since", "until")
     holders = [life.subject, *life.parts]
     found = [
-        visit.own(PODS, workloadUid=each.uid, cluster=each.cluster, **window, limit=_MOST_PODS)
+        visit.rows(PODS, workloadUid=each.uid, cluster=each.cluster, **window, limit=_MOST_PODS)
         for each in holders
     ]
     pods = sorted(
@@ -56,7 +56,7 @@ def workload(visit: Visit, uid: str) -> Response[str]:
     own = [life.workload_lane(axis, detail, "Workload")]
     if detail.attempts:
         own.append(
-            Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, life.horizon)))
+            Lane("Held quota", bars(axis, attempt_spells(detail.attempts, detail.phases, life.record_end)))
         )
     groups = {
         "": own,
@@ -83,10 +83,10 @@ def workload(visit: Visit, uid: str) -> Response[str]:
 
 
 def _as_of(visit: Visit, detail: WorkloadDetail) -> WorkloadSummary | None:
-    """None before it was made."""
+    """The Workload at the page's moment, or None if it did not exist yet."""
     if visit.at is None or (detail.deleted_at and detail.deleted_at <= visit.at):
         return detail
-    named = visit.own(WORKLOADS, namespace=detail.namespace, name=detail.name, at=visit.at)
+    named = visit.rows(WORKLOADS, namespace=detail.namespace, name=detail.name, at=visit.at)
     return next((each for each in named.items if each.uid == detail.uid), None)
 
 
@@ -128,10 +128,12 @@ def owner(visit: Visit, uid: str) -> Response[str]:
 def _known_by_its_victims(visit: Visit, uid: str, missing: Missing) -> Response[str]:
     """A log or an Event can name a preemptor of which nothing else is on record."""
     if missing.is_unrecorded:
-        caused = visit.own(PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
+        caused = visit.rows(PREEMPTIONS, preemptor=uid, limit=_MOST_EVICTIONS)
         for each in caused.items:
             if each.preemptor and each.preemptor.uid == uid and each.preemptor.resolution != "resolved":
-                victims = visit.own(PREEMPTIONS, preemptor=uid, until=visit.through_at, limit=_MOST_EVICTIONS)
+                victims = visit.rows(
+                    PREEMPTIONS, preemptor=uid, until=visit.through_at, limit=_MOST_EVICTIONS
+                )
                 return render(visit, "preemptor.html", subject=each.preemptor, victims=victims)
     raise missing.error
 
@@ -145,21 +147,21 @@ class _LifePage:
         if visit.given.get("entries", "all") != "all":
             raise UsageError("entries: give all, to show routine Events too, or nothing")
         visit.cluster = subject.cluster
-        self.visit, self.subject, self.horizon = visit, subject, visit.extent[1]
+        self.visit, self.subject, self.record_end = visit, subject, visit.record_end
         self.parts = [each.workload for each in parts if each.attempts][-_MOST_PARTS:]
         self.why = why or visit.part(why_question(subject.kind), uid=subject.uid, at=visit.at)
         self.evictions, self.caused = self._evictions(None)
         self.extent = visit.extent
 
     def _evictions(self, until: datetime | None) -> tuple[Page[Eviction], Page[Eviction]]:
-        """Those that it suffered, oldest first, and those that it caused, newest first."""
+        """The evictions that the subject suffered, oldest first, and those that it caused, newest first."""
         visit, uid = self.visit, self.subject.uid
-        suffered = visit.own(EVICTIONS, victim=uid, until=until, limit=_MOST_EVICTIONS)
+        suffered = visit.rows(EVICTIONS, victim=uid, until=until, limit=_MOST_EVICTIONS)
         # A Pod's explanation also has the evictions of its Workload.
         explained = [] if isinstance(self.why, Missing) else self.why.evictions
-        caused = visit.own(PREEMPTIONS, preemptor=uid, until=until, limit=_MOST_EVICTIONS)
+        caused = visit.rows(PREEMPTIONS, preemptor=uid, until=until, limit=_MOST_EVICTIONS)
         for part in self.parts:
-            caused.items += visit.own(
+            caused.items += visit.rows(
                 PREEMPTIONS, preemptor=part.uid, cluster=part.cluster, until=until, limit=_MOST_EVICTIONS
             ).items
         # A job's variants are among those that its own UID finds.
@@ -195,20 +197,20 @@ class _LifePage:
 
     def axis(self, start: datetime, end: datetime | None) -> Axis:
         """Over the whole life, unless the reader chose a window."""
-        self.extent = start, end or max(self.horizon, start)
+        self.extent = start, end or max(self.record_end, start)
         since, until = self.visit.since, self.visit.until
         return Axis(since or min(start, until or start), until or self.extent[1], self.visit.zone)
 
     def workload_lane(self, axis: Axis, detail: WorkloadDetail, label: str) -> Lane:
-        spells = phase_spells(detail.phases, self.horizon)
+        spells = phase_spells(detail.phases, self.record_end)
         return Lane(label, bars(axis, spells), self._marks(axis, detail.uid))
 
     def part_lane(self, axis: Axis, part: JobPart) -> Lane:
-        drawn = bars(axis, phase_spells(part.phases, self.horizon))
+        drawn = bars(axis, phase_spells(part.phases, self.record_end))
         return Lane(part_name(part), drawn, self._marks(axis, part.workload.uid or ""))
 
     def pod_lane(self, axis: Axis, summary: PodSummary) -> Lane:
-        drawn = bars(axis, pod_spells(summary, self.horizon))
+        drawn = bars(axis, pod_spells(summary, self.record_end))
         return Lane(summary.name, drawn, self._marks(axis, summary.uid), reference_to(summary), summary.state)
 
     def rival_lanes(self, axis: Axis) -> dict[str, list[Lane]]:
@@ -218,7 +220,7 @@ class _LifePage:
         }
 
     def lanes_of(self, axis: Axis, references: Iterable[Reference | None]) -> list[Lane]:
-        """For the last few of those that are on record."""
+        """Lanes for the last few of these Workloads or Pods that are on record."""
         recorded = {each.uid: each for each in references if each and each.resolution == "resolved"}
         lanes = []
         for reference in list(recorded.values())[-_MOST_RIVALS:]:
@@ -240,7 +242,7 @@ class _LifePage:
         if not self.evictions.next_cursor:
             return self.evictions.items
         window = self.visit.pick("since", "until")
-        return self.visit.own(EVICTIONS, victim=self.subject.uid, **window, limit=MOST_ITEMS).items[::-1]
+        return self.visit.rows(EVICTIONS, victim=self.subject.uid, **window, limit=MOST_ITEMS).items[::-1]
 
     def _marks(self, axis: Axis, uid: str) -> list[Mark]:
         known: Sequence[Eviction] = [*self._charted, *self.caused.items]

@@ -1,6 +1,5 @@
 """What happened on a Node, or in a ClusterQueue, in a window."""
 
-from datetime import timedelta
 from typing import Any
 
 from litestar import Response
@@ -19,7 +18,6 @@ from history.reports.places.losses import in_sentences
 from history.times import TICK
 
 _FIELDS = "since", "until", "at", "cursor"
-_USUAL_WINDOW = timedelta(hours=24)
 _ENTRIES = 300
 _MOST_PODS = 100
 
@@ -35,12 +33,12 @@ def cluster_queue_timeline(visit: Visit, name: str) -> Response[str]:
 
 
 def _place(visit: Visit, kind: str, name: str) -> Response[str]:
-    """`at` only places the window."""
-    question, window = PLACE_TIMELINES[kind], visit.window(_USUAL_WINDOW)
+    """`at` only says which day of a long record to show."""
+    question, window = PLACE_TIMELINES[kind], visit.window()
     place = visit.ask(question, name=name, **window.bounds, **visit.pick("cursor"), limit=_ENTRIES)
     visit.cluster = place.subject.cluster
     visit.links.window = visit.pick("since", "until")
-    exact = window.bounds | {"until": window.until or max(visit.extent[1] + TICK, window.start)}
+    exact = window.bounds | {"until": window.until or max(visit.record_end + TICK, window.start)}
     return render(
         visit,
         "place.html",
@@ -55,7 +53,7 @@ def _place(visit: Visit, kind: str, name: str) -> Response[str]:
 
 
 def _pods(visit: Visit, name: str, window: ChartWindow) -> dict[str, Any]:
-    axis, horizon = Axis(window.start, window.end, visit.zone), visit.extent[1]
+    axis, record_end = Axis(window.start, window.end, visit.zone), visit.record_end
     pods = visit.related(PODS, node=name, **window.bounds, limit=_MOST_PODS)
     evictions = visit.related(EVICTIONS, node=name, **window.bounds, limit=MOST_ITEMS)
     if isinstance(pods, Missing) or isinstance(evictions, Missing):
@@ -63,7 +61,9 @@ def _pods(visit: Visit, name: str, window: ChartWindow) -> dict[str, Any]:
     lanes = []
     for pod in reversed(pods.items):
         here = [
-            each for each in pod_spells(pod, horizon) if pod.scheduled_at and each.start >= pod.scheduled_at
+            each
+            for each in pod_spells(pod, record_end)
+            if pod.scheduled_at and each.start >= pod.scheduled_at
         ]
         whose = {pod.uid, pod.workload and pod.workload.uid}
         evicted = [

@@ -1,6 +1,6 @@
 """Queues, cohorts and flavors as they were at a moment, and what went on in them."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeVar
 
 from litestar import Response
@@ -11,7 +11,7 @@ from api.web.charts.plots import usage_plot, waiting_plot
 from api.web.links import Value
 from api.web.pages.choices import chosen_resource, is_blank
 from api.web.rendering import page, render
-from api.web.visit import ChartWindow, Missing, Visit
+from api.web.visit import ChartWindow, Missing, Visit, required
 from history.contract.objects.changes import CONFIG_CHANGES, ConfigChange
 from history.contract.objects.queues import (
     CLUSTER_QUEUE,
@@ -34,7 +34,6 @@ from history.reports.wording.amounts import scarcest_first
 C = TypeVar("C", bound=Configured)
 
 _FIELDS = "since", "until", "at", "resource", "cursor"
-_USUAL_WINDOW = timedelta(hours=24)
 _MOST_LANES = 100
 _MOST_CHANGES = 50
 _RECENT_CHANGES = 15
@@ -47,8 +46,8 @@ _POINTS = 240
 def index(visit: Visit) -> Response[str]:
     then: dict[str, Value] = {"at": visit.at, "limit": _MOST_QUEUES}
     moments: dict[datetime, list[str]] = {}
-    for each in visit.clusters:
-        if each.last_at and visit.cluster in (None, each.cluster):
+    for each in visit.chosen_clusters:
+        if each.last_at:
             moments.setdefault(min(visit.at or each.last_at, each.last_at), []).append(each.cluster)
     return render(
         visit,
@@ -81,9 +80,7 @@ def cluster_queue(visit: Visit, name: str) -> Response[str]:
 @page("/cohorts/{name:str}", *_FIELDS)
 def cohort(visit: Visit, name: str) -> Response[str]:
     subject = _ConfiguredPage(visit, "Cohort", name)
-    detail = subject.read(COHORT)
-    if isinstance(detail, Missing):
-        raise detail.error
+    required(subject.read(COHORT))
     members = _queues_below(visit, name, at=subject.then)
     window = subject.window
     # A queue that left within the window still had Workloads here.
@@ -121,9 +118,7 @@ def local_queue(visit: Visit, name: str) -> Response[str]:
 @page("/resource-flavors/{name:str}", "at")
 def flavor(visit: Visit, name: str) -> Response[str]:
     subject = _ConfiguredPage(visit, "ResourceFlavor", name)
-    detail = subject.read(RESOURCE_FLAVOR)
-    if isinstance(detail, Missing):
-        raise detail.error
+    required(subject.read(RESOURCE_FLAVOR))
     subject.window = ChartWindow(*visit.extent, since=None, until=visit.through_at)
     # The quotas that it shows are the ClusterQueues'.
     queue_changes = visit.part(CONFIG_CHANGES, kind="ClusterQueue", until=visit.through_at, limit=1)
@@ -131,7 +126,7 @@ def flavor(visit: Visit, name: str) -> Response[str]:
 
 
 def recorded_flavors(visit: Visit, at: datetime | None) -> set[str]:
-    """Those that have a page for this reader."""
+    """The flavors that have a page for this reader."""
     listed = visit.part(RESOURCE_FLAVORS, at=at, limit=MOST_ITEMS)
     return set() if isinstance(listed, Missing) else {each.name for each in listed.items}
 
@@ -160,10 +155,10 @@ class _ConfiguredPage:
         if not isinstance(detail, Missing):
             visit.cluster, self.then = detail.cluster, detail.at
         elif detail.is_unrecorded and not (
-            its_workloads and visit.own(WORKLOADS, **its_workloads, limit=1).items
+            its_workloads and visit.rows(WORKLOADS, **its_workloads, limit=1).items
         ):
             raise detail.error
-        self.detail, self.window = detail, visit.window(_USUAL_WINDOW)
+        self.detail, self.window = detail, visit.window()
         visit.links.window = visit.pick("since", "until")
         self.axis = Axis(self.window.start, self.window.end, visit.zone)
         return detail
@@ -184,7 +179,7 @@ class _ConfiguredPage:
         }
 
     def workloads(self, **filters: Value) -> dict[str, Any]:
-        visit, horizon = self.visit, self.visit.extent[1]
+        visit, record_end = self.visit, self.visit.record_end
         filters |= self.window.bounds | {"limit": _MOST_LANES}
         if visit.at and self.axis.holds(visit.at):
             # Where not all fit, the newest of the window might hide those that the reader came for.
@@ -195,7 +190,7 @@ class _ConfiguredPage:
         lanes = []
         for each in [] if isinstance(listed, Missing) else reversed(listed.items):
             evicted = [(at, "Evicted", visit.links.life(each.workload, at)) for at in each.evicted_at]
-            drawn = bars(self.axis, phase_spells(each.phases, horizon))
+            drawn = bars(self.axis, phase_spells(each.phases, record_end))
             lanes.append(
                 Lane(each.workload.label, drawn, marks(self.axis, "eviction", evicted), each.workload)
             )

@@ -73,7 +73,7 @@ def _workloads(visit: Visit, typed: str) -> Page[WorkloadSummary] | Missing:
         **visit.pick("cursor"),
         search=part,
         jobs="true",
-        limit=ROWS if visit.given.keys() & visit.fields else _ROWS_AT_FIRST,
+        limit=ROWS if visit.filters else _ROWS_AT_FIRST,
     )
     if isinstance(listed, Missing) and listed.is_unrecorded and prefix and not filters["namespace"]:
         listed = visit.ask(WORKLOADS, **filters, limit=1)
@@ -93,9 +93,9 @@ def _passes_the_filters(visit: Visit, subject: Reference) -> bool:
         return True
     itself = {"name": subject.uid, "cluster": subject.cluster}
     if subject.kind == "Workload":
-        return bool(visit.own(WORKLOADS, **visit.pick(*_FILTERS), **itself, limit=1).items)
+        return bool(visit.rows(WORKLOADS, **visit.pick(*_FILTERS), **itself, limit=1).items)
     # Only a Workload has a queue or labels on record, and a Pod's state is on record only as last seen.
     states = (None,) if visit.at else (None, *get_args(PodState))
     if visit.given.keys() & {"clusterQueue", "labelSelector"} or visit.given.get("state") not in states:
         return False
-    return bool(visit.own(PODS, **visit.pick("state", "since", "until"), **itself, limit=1).items)
+    return bool(visit.rows(PODS, **visit.pick("state", "since", "until"), **itself, limit=1).items)

@@ -23,10 +23,9 @@ class _Section(NamedTuple):
 @page("/status")
 def status(visit: Visit) -> Response[str]:
     sections = []
-    for each in visit.clusters:
-        if visit.cluster in (None, each.cluster):
-            axis = Axis(each.first_at, each.last_at, visit.zone) if each.first_at and each.last_at else None
-            sections.append(_Section(each, axis, _gaps(each)))
+    for each in visit.chosen_clusters:
+        axis = Axis(each.first_at, each.last_at, visit.zone) if each.first_at and each.last_at else None
+        sections.append(_Section(each, axis, _gaps(each)))
     return render(visit, "status.html", sections=sections)
 
 

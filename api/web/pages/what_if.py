@@ -7,7 +7,7 @@ from litestar import Response
 from markupsafe import Markup
 
 from api.web.charts.axis import Axis
-from api.web.charts.plots import Plot, before_and_after
+from api.web.charts.plots import Plot, replay_plot
 from api.web.pages.choices import is_blank
 from api.web.rendering import STATIC_FILES, page, render, render_text
 from api.web.visit import Visit
@@ -80,6 +80,6 @@ def _figures(answer: WhatIf, outcome: Outcome, axis: Axis, resources: list[str])
         if name in courses[0].used
     ]
     return [
-        _Figure(title, resource, before_and_after(axis, answer.times, values, resource), values)
+        _Figure(title, resource, replay_plot(axis, answer.times, values, resource), values)
         for title, resource, values in found
     ]

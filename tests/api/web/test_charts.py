@@ -55,7 +55,7 @@ def test_what_is_borrowed_lies_above_the_quota_on_a_scale_of_round_bytes():
         cluster="", kind="", name="", exact=True, times=times, series=[series], waiting=[], coverage=coverage
     )
     plot = usage_plot(AXIS, usage, series)
-    y = {each.label: f"{each.y:g}" for each in plot.levels}
+    y = {each.label: f"{each.y:g}" for each in plot.gridlines}
     assert list(y) == ["0", "1Gi", "2Gi", "3Gi", "4Gi"]
     assert plot.paths["quota"] == f"M0,{y['2Gi']} 100,{y['2Gi']}"
     assert f"30,{y['4Gi']} 100,{y['4Gi']} 100,{y['2Gi']} 30,{y['2Gi']}" in plot.paths["borrowed"]
