@@ -4,12 +4,31 @@ from types import SimpleNamespace
 import pytest
 from async_lru import alru_cache
 
-from tests.support.access import Callers
+from tests.support.access import Callers, guarded
+from tests.support.pages import reader_of
 
 
 @pytest.fixture(scope="session")
 def callers(shared_control_plane):
     return Callers(shared_control_plane)
+
+
+@pytest.fixture(scope="session")
+def stories(recording):
+    return recording("stories-0.19")
+
+
+@pytest.fixture(scope="session")
+def client(stories):
+    with reader_of(stories) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def guarded_client(stories, callers):
+    """Of a server that asks for tokens. A test must leave no cookie or header in it."""
+    with guarded(stories.database, callers.kubeconfig) as client:
+        yield client
 
 
 @pytest.fixture(scope="session", autouse=True)

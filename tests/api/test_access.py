@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from litestar import get
@@ -17,7 +18,7 @@ from history.contract.record.status import STATUS
 from history.errors import UnauthenticatedError
 from ingest.kubernetes.client import ApiServer
 from store.recording.leadership import claim_name
-from tests.support.access import AUDITOR, REVIEWER, SCRAPER, Callers, guarded, listing
+from tests.support.access import AUDITOR, REVIEWER, SCRAPER, guarded, listing
 from tests.support.builders import Scene
 from tests.support.control_plane import wait_for
 from tests.support.proxy import Proxy
@@ -38,10 +39,8 @@ def with_later_routes(service):
 
 
 @pytest.fixture(scope="module")
-def client(recording, callers):
-    with guarded(
-        recording("stories-0.19").database, callers.kubeconfig, app_factory=with_later_routes
-    ) as client:
+def client(stories, callers):
+    with guarded(stories.database, callers.kubeconfig, app_factory=with_later_routes) as client:
         yield client
 
 
@@ -63,8 +62,8 @@ def namespaces_in(response):
     return {each["namespace"] for each in response.json()["items"]}
 
 
-def test_every_route_but_the_probes_and_the_form_needs_a_token(client, recording):
-    app = with_later_routes(Service(recording("stories-0.19").database))
+def test_every_route_but_the_probes_and_the_form_needs_a_token(client, stories):
+    app = with_later_routes(Service(stories.database))
     paths = {re.sub(r"\{.*?\}", "x", route.path) for route in app.routes if "GET" in route.methods}
     assert {WORKLOADS, "/later", "/metrics", "/schema/openapi.json"} < paths
     for path in paths - {"/healthz", "/readyz", "/sign-in"}:
@@ -172,9 +171,9 @@ def test_among_many_namespaces_reviews_stay_few(new_history, callers, reviews, p
         assert cost_of("", expected=()) <= 5
 
 
-def test_callers_at_once_share_a_review_and_a_refusal_is_not_remembered(recording, callers, reviews):
+def test_callers_at_once_share_a_review_and_a_refusal_is_not_remembered(stories, callers, reviews):
     async def ask():
-        database = recording("stories-0.19").database
+        database = stories.database
         async with reviewing(database, "default", str(callers.kubeconfig), None) as cluster:
             users = await asyncio.gather(*(cluster.user(callers.auditor.token) for _ in range(5)))
             assert await asyncio.gather(*(cluster.allows(user, AUDIT) for user in users)) == [True] * 5
@@ -187,9 +186,9 @@ def test_callers_at_once_share_a_review_and_a_refusal_is_not_remembered(recordin
     asyncio.run(ask())
 
 
-def test_one_users_tokens_share_their_reviews(recording, callers, reviews):
+def test_one_users_tokens_share_their_reviews(stories, callers, reviews):
     tokens = {callers.plane.service_account_token(*callers.auditor.account.split("/")) for _ in range(3)}
-    with guarded(recording("stories-0.19").database, callers.kubeconfig) as client:
+    with guarded(stories.database, callers.kubeconfig) as client:
         costs = []
         for token in tokens:
             assert client.get(WORKLOADS, headers={"Authorization": f"Bearer {token}"}).is_success
@@ -197,11 +196,11 @@ def test_one_users_tokens_share_their_reviews(recording, callers, reviews):
     assert [bool(cost) for cost in costs] == [True, False, False]
 
 
-def test_a_review_that_is_throttled_is_asked_again(recording, callers, tmp_path):
+def test_a_review_that_is_throttled_is_asked_again(stories, callers, tmp_path):
     with Proxy(callers.plane) as proxy:
         kubeconfig = callers.plane.kubeconfig(tmp_path / "proxied", callers.reviewer.token, proxy.url)
         with (
-            guarded(recording("stories-0.19").database, kubeconfig) as client,
+            guarded(stories.database, kubeconfig) as client,
             ThreadPoolExecutor(1) as thread,
         ):
             proxy.refuse(429, retry_after=1)
@@ -211,21 +210,23 @@ def test_a_review_that_is_throttled_is_asked_again(recording, callers, tmp_path)
             assert answer.result().is_success
 
 
-def test_without_the_api_server_nobody_gets_in(recording, control_plane, pass_time):
-    callers = Callers(control_plane)
-    with guarded(recording("stories-0.19").database, callers.kubeconfig) as client:
-        assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 200
-        control_plane.stop_apiserver()
-        pass_time(TRUST_SECONDS)
-        response = client.get(WORKLOADS, headers=callers.auditor.headers)
-        assert (response.status_code, response.headers["retry-after"]) == (503, "5")
-        assert str(control_plane.port) not in response.text
-        assert client.get("/healthz").status_code == 200
+def test_without_the_api_server_nobody_gets_in(stories, callers, tmp_path, pass_time):
+    with ExitStack() as reachable:
+        proxy = reachable.enter_context(Proxy(callers.plane))
+        kubeconfig = callers.plane.kubeconfig(tmp_path / "proxied", callers.reviewer.token, proxy.url)
+        with guarded(stories.database, kubeconfig) as client:
+            assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 200
+            reachable.close()
+            pass_time(TRUST_SECONDS)
+            response = client.get(WORKLOADS, headers=callers.auditor.headers)
+            assert (response.status_code, response.headers["retry-after"]) == (503, "5")
+            assert proxy.url.rpartition(":")[2] not in response.text
+            assert client.get("/healthz").status_code == 200
 
 
-def test_a_server_that_may_not_review_lets_nobody_in(recording, callers, tmp_path):
+def test_a_server_that_may_not_review_lets_nobody_in(stories, callers, tmp_path):
     kubeconfig = callers.plane.kubeconfig(tmp_path / "kubeconfig", callers.new(REVIEWER[:1]).token)
-    with guarded(recording("stories-0.19").database, kubeconfig) as client:
+    with guarded(stories.database, kubeconfig) as client:
         assert client.get(WORKLOADS, headers=callers.auditor.headers).status_code == 503
 
 
@@ -263,7 +264,7 @@ def test_a_proxy_can_pass_a_token_but_not_just_a_name(client, callers, header):
     ("host", "status"),
     [("localhost:1", 200), ("[::1]:1", 200), ("other.example", 400), ("127.0.0.1.other.example", 400)],
 )
-def test_without_auth_only_loopback_names_are_answered(recording, host, status):
+def test_without_auth_only_loopback_names_are_answered(stories, host, status):
     for any_host in (False, True):
-        with TestClient(create_app(Service(recording("stories-0.19").database, any_host=any_host))) as client:
+        with TestClient(create_app(Service(stories.database, any_host=any_host))) as client:
             assert client.get(WORKLOADS, headers={"Host": host}).status_code == (200 if any_host else status)

@@ -57,12 +57,12 @@ def test_with_auth_named_any_address_is_served(binds, auth):
     assert binds == ["0.0.0.0"]
 
 
-def test_over_tls_a_tenant_asks_with_a_kubeconfig_and_no_secret_is_logged(recording, callers, tmp_path):
+def test_over_tls_a_tenant_asks_with_a_kubeconfig_and_no_secret_is_logged(stories, callers, tmp_path):
     issue(tmp_path)
     tenant, log = callers.tenant("research"), tmp_path / "log"
     kubeconfig = callers.plane.kubeconfig(tmp_path / "kubeconfig", tenant.token)
-    password = conninfo_to_dict(recording("stories-0.19").url).get("password") or "unneeded-password"
-    database_url = make_conninfo(recording("stories-0.19").url, password=password)
+    password = conninfo_to_dict(stories.url).get("password") or "unneeded-password"
+    database_url = make_conninfo(stories.url, password=password)
     options = [
         *("--database-url", database_url, "--log-level", "debug"),
         *("--auth", "kubernetes", "--kubeconfig", callers.kubeconfig),
@@ -128,7 +128,7 @@ def test_a_server_refuses_to_start_under_another_clusters_name(new_history, call
 
 
 @pytest.fixture(scope="module")
-def watched(recording, callers):
+def watched(stories, callers):
     """The URL of a server that asks for tokens, and the Authorization of each request that it gets."""
     received = []
 
@@ -142,7 +142,7 @@ def watched(recording, callers):
 
         return note
 
-    with guarded(recording("stories-0.19").database, callers.kubeconfig, app_factory=noting) as client:
+    with guarded(stories.database, callers.kubeconfig, app_factory=noting) as client:
         yield str(client.base_url), received
 
 
@@ -153,8 +153,8 @@ def test_a_token_is_sent_only_once_it_is_asked_for(watched, callers):
     assert [bool(each) for each in received] == [False, True, True]
 
 
-def test_a_server_that_asks_for_no_token_costs_no_kubernetes_client(recording, callers):
-    database = recording("stories-0.19").database
+def test_a_server_that_asks_for_no_token_costs_no_kubernetes_client(stories, callers):
+    database = stories.database
     with guarded(database, callers.kubeconfig, app_factory=lambda _: create_app(Service(database))) as client:
         command = [sys.executable, "-X", "importtime", "-m", "cli", "ls", "--server", str(client.base_url)]
         result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -27,7 +27,7 @@ RIVALS = {"research": "prod/hotfix", "prod": "research/train", "node-level": "pl
 def servers(postgres_url, tmp_path_factory, callers):
     with ExitStack() as stack:
         recorded = Recorded(
-            stack.enter_context(scratch_database(postgres_url)), tmp_path_factory.mktemp("all")
+            stack.enter_context(scratch_database(postgres_url, prepared=True)), tmp_path_factory.mktemp("all")
         )
         stack.callback(recorded.database.close)
         for cluster, (recording, file) in CLUSTERS.items():

@@ -8,8 +8,8 @@ from tests.support.pages import read
 RATES = "resource,price,currency\nnvidia.com/gpu,100,%s"
 
 
-def test_the_page_and_the_routes_use_the_servers_files_unless_a_request_brings_its_own(recording):
-    database = recording("stories-0.19").database
+def test_the_page_and_the_routes_use_the_servers_files_unless_a_request_brings_its_own(stories):
+    database = stories.database
     store_verdicts(database, "default")
     defaults = {"rates": RATES % "EUR", "objectives": "- {clusterQueue: starved, maxStarved: 1m}"}
     with TestClient(create_app(Service(database, defaults=defaults)), base_url="http://127.0.0.1") as client:

@@ -50,9 +50,9 @@ def served(new_history, tmp_path):
         yield recorded, client
 
 
-def test_readers_get_every_entry_once_while_writers_commit(recording, served):
+def test_readers_get_every_entry_once_while_writers_commit(stories, served):
     recorded, client = served
-    observations = observations_of(recording("stories-0.19"))[:400]
+    observations = observations_of(stories)[:400]
     work = [(cluster, batch) for batch in in_batches(observations, 7) for cluster in ("east", "west")]
     total = 2 * len(observations)
     assert total == 800

@@ -2,18 +2,6 @@ import csv
 import io
 
 import pytest
-from litestar.testing import TestClient
-
-from api.app import create_app
-from api.service import Service
-
-
-@pytest.fixture(scope="module")
-def client(recording):
-    with TestClient(
-        create_app(Service(recording("stories-0.19").database)), base_url="http://127.0.0.1"
-    ) as client:
-        yield client
 
 
 @pytest.mark.parametrize("report", ["usage", "waits", "fairness"])

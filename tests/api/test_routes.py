@@ -8,13 +8,6 @@ from api.service import Service
 from store.postgres.database import Database
 
 
-@pytest.fixture(scope="module")
-def client(recording):
-    app = create_app(Service(recording("stories-0.19").database))
-    with TestClient(app, base_url="http://127.0.0.1") as client:
-        yield client
-
-
 def problem(response, status):
     assert response.status_code == status
     assert response.headers["content-type"].startswith("application/problem+json")

@@ -17,7 +17,6 @@ from schemathesis.specs.openapi.checks import (
 
 from history.contract.question import PREFIX
 from store.queries.catalog import ANSWERERS
-from tests.support.access import guarded
 from tests.support.sweep import Sweep
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
@@ -25,20 +24,14 @@ EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES")
 
 
 @pytest.fixture(scope="module")
-def client(recording, callers):
-    with guarded(recording("stories-0.19").database, callers.kubeconfig) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def schema(client, callers):
+def schema(guarded_client, callers):
     return schemathesis.openapi.from_dict(
-        client.get("/schema/openapi.json", headers=callers.auditor.headers).json()
+        guarded_client.get("/schema/openapi.json", headers=callers.auditor.headers).json()
     )
 
 
 @pytest.mark.parametrize("question", ANSWERERS, ids=lambda question: question.operation_id)
-def test_generated_requests_get_documented_answers(schema, client, callers, question):
+def test_generated_requests_get_documented_answers(schema, guarded_client, callers, question):
     operation = schema[PREFIX + question.path]["GET"]
     valid, invalid = (operation.as_strategy(mode) for mode in schemathesis.GenerationMode)
     real = list(Sweep("stories-0.19", "borrower", "lender/owner").bases(question))
@@ -59,6 +52,6 @@ def test_generated_requests_get_documented_answers(schema, client, callers, ques
         case.query = dict(random.sample(generated, min(len(generated), random.randint(0, 3))))
         for name, value in existing.items():
             (case.path_parameters if name in question.path_parameters else case.query)[name] = value
-        case.call_and_validate(base_url=str(client.base_url), headers=caller.headers, checks=CHECKS)
+        case.call_and_validate(base_url=str(guarded_client.base_url), headers=caller.headers, checks=CHECKS)
 
     check()

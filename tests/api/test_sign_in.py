@@ -15,10 +15,10 @@ from store.postgres.database import Database
 from tests.support.access import guarded
 from tests.support.control_plane import ref, wait_for
 from tests.support.failover import execute, replicated_postgres
+from tests.support.pages import BROWSER
 from tests.support.postgres import scratch_database
 
 WORKLOADS = "/api/v1/workloads"
-BROWSER = {"Accept": "text/html,*/*"}
 
 
 @contextmanager
@@ -27,22 +27,16 @@ def serving(url, callers, cluster="default"):
         yield client
 
 
-@pytest.fixture(scope="module")
-def url(recording):
-    return recording("stories-0.19").url
-
-
-@pytest.fixture(scope="module")
-def server(url, callers):
-    with serving(url, callers) as client:
-        yield client
+@pytest.fixture
+def url(stories):
+    return stories.url
 
 
 @pytest.fixture
-def client(server, url):
-    yield server
-    server.cookies.clear()
+def client(guarded_client, url):
     execute(url, "DELETE FROM browser_sessions")
+    yield guarded_client
+    guarded_client.cookies.clear()
 
 
 def sign_in(client, caller):

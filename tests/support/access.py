@@ -87,10 +87,11 @@ def guarded(database, kubeconfig, cluster="default", app_factory=create_app):
                 service.stopping.set()
                 await task
 
+    # It speaks plain HTTP, and loading the authorities would take longer than most requests.
     with (
         listener,
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(running()),
-        httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
+        httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False) as client,
     ):
         yield client

@@ -8,32 +8,39 @@ from tests.support.tools import tool
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
 NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 700}
+# Within its margins.
+A4 = {"width": 718, "height": 1000}
 
 
 @contextmanager
 def chromium():
+    """While it is open, this thread cannot run an event loop, so it must not outlast its module."""
     with sync_playwright() as playwright:
         arguments = [*OFFLINE.split(), "--disable-component-update", NO_OTHER_HOST]
         yield playwright.chromium.launch(executable_path=tool("chromium"), args=arguments)
 
 
-@contextmanager
-def visiting(browser, url, **options):
-    """Fails on anything in the console, any dialog, and any request to another host."""
-    faults = []
+def faults_of(page):
+    """A list that gathers script errors, dialogs, requests to another host, and the console."""
+    faults, visited = [], set()
 
-    def only_here(request):
-        if not request.url.startswith(f"{url}/"):
+    def note_request(request):
+        if request.is_navigation_request():
+            visited.add(request.url)
+        if not request.url.startswith("http://127.0.0.1:"):
             faults.append(request.url)
 
-    with browser.new_context(base_url=url, **options) as context:
-        context.on("request", only_here)
-        page = context.new_page()
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        yield page
-    assert not faults
+    def note_message(message):
+        is_an_error_page = "responded with a status" in message.text and message.location["url"] in visited
+        if not is_an_error_page:
+            faults.append(message.text)
+
+    page.on("request", note_request)
+    page.on("console", note_message)
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    return faults
 
 
 def overflow(page):

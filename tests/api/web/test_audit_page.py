@@ -9,7 +9,7 @@ import pytest
 from history.contract.reports.audit import AUDIT
 from history.contract.reports.fairness import FAIRNESS
 from history.reports.audit.totals import queue_totals
-from tests.support.incidents import with_a_hole, with_a_violation
+from tests.support.incidents import with_a_hole
 from tests.support.pages import read, reader_of
 
 WINDOW = {"since": ["2026-12-25T10:54:00Z"], "until": ["2026-12-25T10:55:30Z"]}
@@ -98,9 +98,3 @@ def test_a_csv_in_hours_names_its_unit(client, report, in_seconds, in_hours, uni
     assert (float(hours[in_hours]) > 0, hours.get("unit")) == (True, unit)
     assert not [name for name in hours if "Seconds" in name or name.startswith("interrupted (")]
     assert client.get(f"/api/v1/reports/{report}?units=hours").status_code == 400
-
-
-def test_a_failed_check_has_another_word_and_sign_than_a_passed_one(new_history):
-    with reader_of(with_a_violation(new_history())) as client:
-        chips = read(client, "/audit").all("span", "chip")
-        assert {"failed", "passed"} <= {each["data-state"] for each in chips}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.access import guarded, listing
+from tests.support.access import listing
 from tests.support.pages import read
 
 
@@ -11,11 +11,10 @@ def tenant(callers):
     return callers.new(listing("Workload", "Pod", "Event"), "research")
 
 
-@pytest.fixture(scope="module")
-def client(stories, callers, tenant):
-    with guarded(stories.database, callers.kubeconfig) as client:
-        client.headers.update(tenant.headers)
-        yield client
+@pytest.fixture
+def client(guarded_client, tenant, monkeypatch):
+    monkeypatch.setitem(guarded_client.headers, "Authorization", tenant.headers["Authorization"])
+    return guarded_client
 
 
 def test_a_hidden_preemptor_is_text_without_a_link(client, stories):
