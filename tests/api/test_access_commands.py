@@ -1,6 +1,5 @@
 """Access control as the commands set it up and meet it."""
 
-import os
 import socket
 import ssl
 import subprocess
@@ -112,18 +111,13 @@ def test_tls_files_that_cannot_be_used_are_named(tmp_path, binds, monkeypatch):
     )
 
 
-def test_a_server_refuses_to_start_under_another_clusters_name(new_history, callers):
+def test_a_server_refuses_to_start_under_another_clusters_name(new_history, callers, monkeypatch):
+    monkeypatch.setattr("cli.wiring.logs.Logs.start", lambda _: None)
+    monkeypatch.setattr(server, "use_own_threads", lambda: None)
     recorded = new_history()
     claim_name(recorded.database, "east", "another-kube-system")
     options = "--listen", "127.0.0.1:0", "--auth", "kubernetes", "--kubeconfig", callers.kubeconfig
-    result = subprocess.run(
-        [sys.executable, "-m", "cli", "serve", "--cluster", "east", *options],
-        env=os.environ | {"KUEUE_HISTORY_DATABASE_URL": recorded.url},
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
-    assert result.returncode == 1
+    result = run("serve", "--cluster", "east", "--database-url", recorded.url, *options, exit_code=1)
     assert "belongs to a different cluster" in result.stderr
 
 

@@ -108,12 +108,14 @@ def test_no_page_has_a_trace_of_another_tenant(servers, callers, namespace):
     assert sweep.other_name in sweep.leaks(in_full.text)
 
 
-def test_the_same_requests_show_an_auditor_every_question_and_the_other_tenant(servers, callers):
+def test_the_same_requests_show_an_auditor_the_other_tenant_but_no_other_cluster(servers, callers):
     sweep, answered, telling = sweep_for("new", "research"), set(), set()
+    elsewhere = ['"old"', *(each["uid"] for each in sweep_for("old", "research").own)]
     # Only the second of these has a cohort.
     for question, url in [*sweep.requests(), *sweep_for("new", "starved").requests()]:
         if question not in answered:
             response = servers["new"].get(url, headers=callers.auditor.headers)
+            assert not [each for each in elsewhere if each in response.text], url
             if response.is_success:
                 answered.add(question)
                 telling |= {question.path} if "hotfix" in sweep.leaks(response.text) else set()
@@ -150,15 +152,12 @@ def test_an_administrator_sees_what_the_tenants_own_events_name(servers, callers
 def test_rights_in_one_cluster_open_nothing_of_another(servers, callers):
     client, headers = servers["new"], callers.auditor.headers
     elsewhere = sweep_for("old", "research")
-    uids = [each["uid"] for each in elsewhere.own]
-    assert uids
     asked = set()
     for question, url in elsewhere.requests(options=False):
         if question not in asked:
             asked.add(question)
-            text = client.get(url, headers=headers).text
-            assert '"old"' not in text
-            assert not [uid for uid in uids if uid in text and uid not in url], url
+            if "uid" in question.path_parameters:
+                assert client.get(url, headers=headers).status_code == 404, url
             other = client.get(f"{url}&cluster=old", headers=headers)
             assert other.status_code == 404
             assert other.text == client.get(f"{url}&cluster=zzz", headers=headers).text.replace("zzz", "old")

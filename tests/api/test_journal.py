@@ -1,4 +1,4 @@
-"""The feed never skips or repeats an entry."""
+"""The journal's readers never skip or repeat an entry."""
 
 import json
 import subprocess
@@ -14,7 +14,7 @@ from store.journal.entries import batches, heads
 from store.maintenance.prune import prune
 from store.recording.recorder import record
 from tests.support.builders import Scene, moment
-from tests.support.commands import serving
+from tests.support.pages import served
 from tests.support.snapshots import in_batches, observations_of
 
 
@@ -41,17 +41,14 @@ def positions(recorded):
 
 
 @pytest.fixture
-def served(new_history, tmp_path):
+def server(new_history):
     recorded = new_history()
-    with (
-        serving(tmp_path / "log", "serve", "--database-url", recorded.url) as url,
-        httpx.Client(base_url=url, timeout=60) as client,
-    ):
+    with served(recorded) as url, httpx.Client(base_url=url, timeout=60) as client:
         yield recorded, client
 
 
-def test_readers_get_every_entry_once_while_writers_commit(stories, served):
-    recorded, client = served
+def test_readers_get_every_entry_once_while_writers_commit(stories, server):
+    recorded, client = server
     observations = observations_of(stories)[:400]
     work = [(cluster, batch) for batch in in_batches(observations, 7) for cluster in ("east", "west")]
     total = 2 * len(observations)

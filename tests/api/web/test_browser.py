@@ -2,9 +2,9 @@
 
 import csv
 import re
+from urllib.parse import quote
 
 import pytest
-from litestar import Litestar
 from playwright.sync_api import expect
 
 from api.web.router import page_router
@@ -14,7 +14,7 @@ from tests.support.accounts import Teams
 from tests.support.browser import A4, DESKTOP, PHONE, chromium, faults_of, overflow
 from tests.support.builders import Scene, exact_stamp
 from tests.support.incidents import with_a_violation
-from tests.support.pages import Html, crawl, reader_of, served
+from tests.support.pages import served
 
 HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(2)<\\script>{{7*7}}"
 QUESTION = "Did each team get its quota?"
@@ -132,51 +132,41 @@ def test_dragging_over_a_chart_zooms_in(page):
     expect(page.locator("#chart h2")).to_have_text("2026-12-25 19:54:03 to 19:55:18")
 
 
+def every_page(**examples):
+    """An address for each route. `examples` fill in the paths, by their first word."""
+    paths = {route.path for route in page_router().routes if "static" not in route.path}
+    for path in sorted(paths):
+        folder = path.split("/")[1].replace("-", "_")
+        yield re.sub("{.*}", quote(examples[folder], safe=""), path) if "{" in path else path
+
+
 def test_no_page_is_wider_than_a_phone(page, stories):
     train = stories.find("research/train")
-    examples = {
-        "/workloads/{uid:str}": train.uid,
-        "/owners/{uid:str}": train.owner.uid,
-        "/pods/{uid:str}": stories.find("inference").uid,
-        "/cohorts/{name:str}": "unfair",
-        "/nodes/{name:str}": "gpu-4",
-        "/resource-flavors/{name:str}": "default",
-        "/local-queues/{name:str}": "main?namespace=late",
-        "/cluster-queues/{name:str}": "late",
-        "/cluster-queues/{name:str}/timeline": "drain",
-    }
-    routes = [
-        each.path
-        for each in Litestar([page_router()], openapi_config=None).routes
-        if "static" not in each.path
-    ]
-    paths = [re.sub("{.*}", examples[each], each) if "{" in each else each for each in routes]
-    assert examples.keys() < set(routes)
+    addresses = every_page(
+        workloads=train.uid,
+        owners=train.owner.uid,
+        pods=stories.find("inference").uid,
+        cohorts="unfair",
+        nodes="gpu-4",
+        resource_flavors="default",
+        local_queues="main",
+        cluster_queues="late",
+    )
     page.set_viewport_size(PHONE)
     page.emulate_media(color_scheme="dark")
-    for path in [*paths, "/?name=train&at=2026-12-25T10:54:24.123456Z"]:
-        assert page.goto(path).ok
+    for address in [*addresses, "/?name=train&at=2026-12-25T10:54:24.123456Z"]:
+        assert page.goto(address + "?namespace=late" * ("local-queues" in address)).ok
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        assert overflow(page) == 0, path
-    for path, status in ((f"/evictions?since={'x' * 200}", 400), (f"/workloads/{'x' * 200}", 404)):
-        assert (page.goto(path).status, overflow(page)) == (status, 0)
-
-
-def test_the_audit_prints_black_on_white_and_whole_even_from_a_dark_screen(page):
-    page.set_viewport_size(A4)
-    page.emulate_media(color_scheme="dark")
-    page.goto("/audit")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 19, 25)")
-    page.emulate_media(media="print")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
-    expect(page.locator(".filters")).to_be_hidden()
-    assert overflow(page) == 0
+        assert overflow(page) == 0, address
+    for address, status in ((f"/evictions?since={'x' * 200}", 400), (f"/workloads/{'x' * 200}", 404)):
+        assert (page.goto(address).status, overflow(page)) == (status, 0)
 
 
 def test_hostile_names_labels_and_messages_stay_text(page, new_history):
     scene = Scene()
     scene.cluster_queue(HOSTILE, flavor=HOSTILE, cohortName=HOSTILE, quota={HOSTILE: 1, "cpu": 4})
     scene.local_queue(HOSTILE, cluster_queue=HOSTILE)
+    scene.thing("ResourceFlavor", HOSTILE, namespace="")
     victim, preemptor = (
         scene.workload(scene.job(name + HOSTILE), at, queue=HOSTILE, labels={HOSTILE: HOSTILE})
         for at, name in enumerate(["x" * 200, ""], 1)
@@ -186,16 +176,14 @@ def test_hostile_names_labels_and_messages_stay_text(page, new_history):
     pod = scene.pod(HOSTILE, 3).refuse(4, HOSTILE).schedule(5, HOSTILE).run(6)
     scene.event(pod, 9, HOSTILE, HOSTILE, type_="Warning")
     history = new_history().load_lines(scene.lines())
-    with reader_of(history) as client:
-        found = crawl(client, "/", f"/?name={HOSTILE}", most_of_a_kind=2)
-        pages = {
-            each.partition("?")[0]: each for each, response in found if HOSTILE in Html(response.text).text
-        }
-    pages = [address for path, address in pages.items() if not path.startswith("/api/")]
-    assert len(pages) >= 10
+    names = dict.fromkeys(("cohorts", "nodes", "resource_flavors", "local_queues", "cluster_queues"), HOSTILE)
+    addresses = every_page(
+        workloads=victim.uid, owners=history.find(victim.uid).owner.uid, pods=pod.uid, **names
+    )
+    named = [each for each in addresses if each not in ("/status", "/what-if")]
     page.set_viewport_size(PHONE)
     with served(history) as url:
-        for address in pages:
+        for address in [*named, f"/?name={quote(HOSTILE)}"]:
             page.goto(url + address)
             assert HOSTILE in page.locator("main").text_content(), address
             assert page.locator("main img, main script, [onerror]").count() == 0, address
@@ -276,16 +264,21 @@ def test_a_token_with_no_rights_is_told_so(page, guarded_client, callers):
     expect(page.locator(".empty")).to_contain_text("Your token may list Workloads or Pods in no namespace")
 
 
-def test_each_team_has_an_answer_in_sight_on_a_phone_and_on_paper(page, stories):
+def test_each_team_has_an_answer_in_sight_on_a_dark_phone_and_on_white_paper(page, stories):
+    page.emulate_media(color_scheme="dark")
     page.set_viewport_size(PHONE)
     page.goto("/audit")
     rows = page.get_by_role("region", name=QUESTION).locator("tbody tr")
     expect(rows.first).to_have_text(re.compile(r"^\s*starved\s+No\s+24s\s+GPU-hours"))
     starved = rows.first.get_by_role("cell").nth(2).bounding_box()
     assert (starved["x"] + starved["width"] < 375, overflow(page)) == (True, 0)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 19, 25)")
 
     page.set_viewport_size(A4)
     page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(page.locator(".filters")).to_be_hidden()
+    assert overflow(page) == 0
     printed = rows.locator("td:first-child:visible").all_inner_texts()
     assert sorted(printed) == [each.name for each in stories.items(CLUSTER_QUEUES)]
     expect(rows.filter(has_text="stuck")).to_contain_text("CPU-hours")
