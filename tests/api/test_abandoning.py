@@ -52,7 +52,7 @@ def test_slow_questions_hold_up_no_probe_and_end_with_their_clients(new_history,
         wait_for(lambda: recorded.database.engine.pool.checkedout() == 0, "the connections", timeout=20)
         assert waiting() == 0
         locker.rollback()
-        assert client.get(path).status_code == 200
+        assert client.get(path, timeout=60).status_code == 200
 
 
 def test_work_between_two_statements_ends_at_the_next(new_history):

@@ -243,7 +243,6 @@ def test_a_time_typed_as_the_timeline_shows_it_includes_its_event(page, stories)
     expect(page.locator("tr[aria-current]").first).to_contain_text("10:54:17")
 
 
-@pytest.mark.thorough
 def test_on_a_phone_the_filters_unfold_and_go_with_the_name(page):
     page.set_viewport_size(PHONE)
     page.goto("/")
