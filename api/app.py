@@ -5,16 +5,17 @@ from litestar.datastructures import State
 from litestar.types import ControllerRouterHandler
 
 from api import problems
+from api.abandoning import cancel_when_abandoned
 from api.access.gate import gate
 from api.access.sign_in import sign_in_router
 from api.health import healthz, readyz
 from api.metrics import health_metrics, metrics
 from api.openapi import openapi_json
 from api.routes import question_router
-from api.service import Service, cancel_when_abandoned
+from api.service import Service
 from api.streams import feed_stream, journal_stream
 from api.web import rendering
-from api.web.pages.audit import DOCUMENTS
+from api.web.document.responses import DOCUMENTS
 from api.web.router import page_router
 
 

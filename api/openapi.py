@@ -9,7 +9,7 @@ from litestar import Response, get
 
 from api import problems
 from api.routes import CSV, takes_units
-from api.web.pages.audit import DOCUMENTS
+from api.web.document.responses import DOCUMENTS
 from history.contract.question import PREFIX, Question
 from history.contract.wire import Problem
 from store.queries.catalog import ANSWERERS

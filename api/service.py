@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from litestar import Request
 from litestar.concurrency import sync_to_thread
-from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
 from msgspec.structs import replace
 
 from api.access.reviews import Reviews
@@ -18,13 +17,10 @@ from api.access.sessions import Sessions
 from history.contract.access import Access
 from history.contract.question import A, Q, Question
 from history.errors import UsageError
-from store.postgres.cancelling import CancellableDatabase
 from store.postgres.database import Database
 from store.queries.catalog import History
 
 AnyRequest = Request[Any, Any, Any]
-
-_CANCEL_AGAIN_SECONDS = 0.1
 
 
 class WatcherStats(Protocol):
@@ -86,43 +82,6 @@ class Service:
 def service_of(request: AnyRequest) -> Service:
     service: Service = request.app.state.service
     return service
-
-
-def cancel_when_abandoned(app: ASGIApp) -> ASGIApp:
-    """When a client goes away, so does the work that it asked for. Sets `request.state.database`."""
-
-    async def watched(scope: Scope, receive: Receive, send: Send) -> None:
-        request: AnyRequest = Request(scope)
-        service = service_of(request)
-        shared = service.probing.database if scope["path_template"] == "/metrics" else service.database
-        database = request.state.database = CancellableDatabase(shared)
-        if request.method != "GET":
-            await app(scope, receive, send)
-            return
-        gone = asyncio.Event()
-
-        async def listen() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            gone.set()
-            while await asyncio.to_thread(database.cancel):
-                await asyncio.sleep(_CANCEL_AGAIN_SECONDS)
-
-        async def disconnection() -> ReceiveMessage:
-            await gone.wait()
-            return {"type": "http.disconnect"}
-
-        listening = asyncio.create_task(listen())
-        try:
-            await app(scope, disconnection, send)
-        except asyncio.CancelledError:
-            # The server is shutting down, and would wait for the thread.
-            await asyncio.to_thread(database.cancel)
-            raise
-        finally:
-            listening.cancel()
-
-    return watched
 
 
 class _ServersHistory(History):

@@ -1,20 +1,20 @@
 """The audit: its conclusion, then fairness, starvation, waits, who preempted whom, goodput and cost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from litestar import MediaType, Response
+from litestar import Response
 
-from api.web.document.rendering import HEADLINES, POLICY, hours_table, render_document
+from api.web.document.rendering import HEADLINES, hours_table
 from api.web.links import Value
 from api.web.pages.choices import chosen_resource, is_blank
 from api.web.pages.matrix import matrices_of
 from api.web.rendering import page, render
 from api.web.visit import Missing, Visit, refuse_unknown_names
 from history.contract.question import Question
-from history.contract.reports.audit import AUDIT, Audit
+from history.contract.reports.audit import AUDIT
 from history.contract.reports.cost import COST
 from history.contract.reports.fairness import FAIRNESS
 from history.contract.reports.goodput import GOODPUT
@@ -166,11 +166,3 @@ def _sides(report: PreemptionReport, queue: str | None) -> list[_Side]:
         _Side(f"suffered by {queue}", report, {"clusterQueue": queue}),
         _Side(f"made by {queue}", report.made, {"preemptorClusterQueue": queue}),
     ]
-
-
-def _as_document(answer: Audit) -> Response[str]:
-    headers = {"Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'"}
-    return Response(render_document(answer), media_type=MediaType.HTML, headers=headers)
-
-
-DOCUMENTS: dict[Question[Any, Any], Callable[[Any], Response[Any]]] = {AUDIT: _as_document}

@@ -36,7 +36,11 @@ def _place(visit: Visit, kind: str, name: str) -> Response[str]:
     """`at` only says which day of a long record to show."""
     question, window = PLACE_TIMELINES[kind], visit.window()
     place = visit.ask(question, name=name, **window.bounds, **visit.pick("cursor"), limit=_ENTRIES)
-    visit.cluster = place.subject.cluster
+    if visit.cluster is None:
+        visit.cluster = place.subject.cluster
+        # The record of its own cluster may end sooner than another's.
+        if visit.window() != window:
+            return _place(visit, kind, name)
     visit.links.window = visit.pick("since", "until")
     exact = window.bounds | {"until": window.until or max(visit.record_end + TICK, window.start)}
     return render(

@@ -178,3 +178,13 @@ def test_the_status_says_what_was_set_aside(new_history):
             "Set aside: 1 entry dated in the future when recorded, up to 2062-"
             in read(client, "/status").text
         )
+
+
+def test_a_nodes_page_shows_the_last_day_of_its_own_cluster(new_history):
+    early, late, history = Scene(), Scene(), new_history()
+    early.node("node-1")
+    early.pod("ran").schedule(1).run(2).exit(9)
+    late.node("node-2", 3 * 86400)
+    history.load_lines(early.lines(), cluster="east").load_lines(late.lines(), cluster="west")
+    with reader_of(history) as client:
+        assert "node-1 2026-03-01 12:00:00 to 12:00:09" in read(client, "/nodes/node-1").text
