@@ -13,7 +13,7 @@ from store.postgres import bulk
 from store.postgres.cancelling import CancellableDatabase
 from tests.support.builders import Scene
 from tests.support.control_plane import wait_for
-from tests.support.pages import served
+from tests.support.pages import read, served
 
 WAITING = """SELECT count(*) FROM pg_stat_activity
              WHERE datname = current_database() AND wait_event_type = 'Lock'"""
@@ -29,7 +29,9 @@ def test_slow_questions_hold_up_no_probe_and_end_with_their_clients(new_history,
     path = path.format(uid=workload.uid)
     with ExitStack() as stack:
         url = httpx.URL(stack.enter_context(served(recorded)))
-        client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=8))
+        client = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+        # Otherwise each abandoned request compiles the error page's templates for itself.
+        read(client, "/nothing", 404)
         observer = stack.enter_context(psycopg.connect(recorded.url, autocommit=True))
         locker = stack.enter_context(psycopg.connect(recorded.url))
         locker.execute("LOCK events")
@@ -44,15 +46,15 @@ def test_slow_questions_hold_up_no_probe_and_end_with_their_clients(new_history,
             wait_for(lambda: waiting() == THREADS, "every thread to be busy")
             while recorded.database.engine.pool.checkedout() < 15:
                 impatient.enter_context(recorded.database.reading())
-            assert [client.get(each).status_code for each in ("/healthz", "/readyz")] == [200, 200]
-            assert "kueue_history_database_up 1" in client.get("/metrics").text
+            assert [client.get(each, timeout=8).status_code for each in ("/healthz", "/readyz")] == [200, 200]
+            assert "kueue_history_database_up 1" in client.get("/metrics", timeout=8).text
         # Sooner than the statements' own time limit.
         wait_for(lambda: waiting() == 0, "the queries to be cancelled", timeout=20)
-        assert client.get("/api/v1/status").status_code == 200
+        assert client.get("/api/v1/status", timeout=20).status_code == 200
         wait_for(lambda: recorded.database.engine.pool.checkedout() == 0, "the connections", timeout=20)
         assert waiting() == 0
         locker.rollback()
-        assert client.get(path, timeout=60).status_code == 200
+        assert client.get(path).status_code == 200
 
 
 def test_work_between_two_statements_ends_at_the_next(new_history):

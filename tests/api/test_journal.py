@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -59,6 +60,7 @@ def test_readers_get_every_entry_once_while_writers_commit(stories, server):
         while len(entries) < total:
             page = client.get("/api/v1/journal", params=parameters).json()
             entries += page["items"]
+            time.sleep(0 if page["items"] else 0.05)
             parameters["after"] = page["lastCursor"]
         return entries
 
