@@ -15,6 +15,7 @@ from api.access.sign_in import wants_page
 from api.service import AnyRequest
 from api.web import wording
 from api.web.visit import Visit
+from history import words
 from history.contract import caveats
 from history.contract.decisions.evictions import EvictedBy
 from history.contract.objects import jobs
@@ -51,9 +52,9 @@ _templates.filters |= {
 }
 _templates.globals |= {
     "attempts_of_job": jobs.attempts_of_job,
-    "between": wording.between,
+    "between": words.between,
     "clock": wording.clock,
-    "counted": wording.counted,
+    "counted": words.counted,
     "format_lost": format_lost,
     "held": caveats.held,
     "hours_name": hours_name,

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from history.contract.objects.pods import PodSummary
 from history.contract.objects.workloads import WorkloadSummary
 from history.contract.wire import Reference
-from history.times import format_duration
+from history.words import between
 
 
 def clock(moment: datetime, zone: tzinfo) -> str:
@@ -22,10 +22,6 @@ def period(start: datetime, end: datetime, zone: tzinfo) -> str:
     return f"{first} to {last.removeprefix(day + ' ')}"
 
 
-def between(start: datetime, end: datetime) -> str:
-    return format_duration(max(0.0, (end - start).total_seconds()))
-
-
 def lasted(summary: WorkloadSummary | PodSummary) -> str:
     if summary.ended_at is None:
         return ""
@@ -35,10 +31,6 @@ def lasted(summary: WorkloadSummary | PodSummary) -> str:
         else summary.outcome == "unknown"
     )
     return ("at most " if is_a_bound else "") + between(summary.created_at, summary.ended_at)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def sentence(text: str) -> str:

@@ -17,7 +17,7 @@ from history.contract.record.journal import NOW
 from history.contract.record.status import STATUS
 from history.errors import HistoryError, NotFoundError, UnavailableError
 from store.queries.catalog import History
-from store.queries.feed.forwarders import Bookmark, Turn, turn_of
+from store.queries.feed.forwarders import Bookmark, ForwarderLock, turn_of
 
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 5
@@ -69,7 +69,7 @@ class Forwarder:
                     _log.warning("waiting", cause=str(error))
                     await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _wait_for(self, turn: Turn) -> None:
+    async def _wait_for(self, turn: ForwarderLock) -> None:
         if turn.take():
             return
         if self.once:
@@ -78,7 +78,7 @@ class Forwarder:
         while not turn.take():
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _forward(self, session: aiohttp.ClientSession, turn: Turn) -> None:
+    async def _forward(self, session: aiohttp.ClientSession, turn: ForwarderLock) -> None:
         cursor, since, _ = await self._bookmark(turn)
         while True:
             asked_at = datetime.now(UTC)
@@ -93,7 +93,7 @@ class Forwarder:
                     return
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def _bookmark(self, turn: Turn) -> Bookmark:
+    async def _bookmark(self, turn: ForwarderLock) -> Bookmark:
         if bookmark := turn.resume(lasting=not self.once):
             _log.info("resuming from its cursor", forwarder=self.name, since=bookmark.since.isoformat())
             for each in self.history.ask(STATUS, Query(cluster=self.query.cluster)).clusters:

@@ -17,7 +17,7 @@ Attributes = dict[str, str | int | float | bool | list[str] | None]
 _KNOWN_OWNERS = ("Job", "CronJob", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Pod")
 
 
-class Wait(NamedTuple):
+class TracedWait(NamedTuple):
     started_at: datetime
     ended_at: datetime | None
     cluster_queue: str
@@ -31,7 +31,7 @@ class Link(NamedTuple):
     attributes: Attributes
 
 
-class Span(NamedTuple):
+class TraceSpan(NamedTuple):
     id: bytes
     parent: bytes
     name: str
@@ -45,7 +45,7 @@ class Span(NamedTuple):
 class Trace(NamedTuple):
     id: bytes
     resource: Attributes
-    spans: list[Span]
+    spans: list[TraceSpan]
     # False if the Workload was deleted before it finished.
     finished: bool
 
@@ -61,7 +61,7 @@ def ends_a_workload(event: CloudEvent) -> bool:
 def trace_of(
     workload: WorkloadDetail,
     ended_at: datetime,
-    waits: Sequence[Wait],
+    waits: Sequence[TracedWait],
     pods: Page[PodSummary],
     evictions: Sequence[Eviction],
     link: str | None = None,
@@ -86,7 +86,7 @@ def trace_of(
     # The root links to a preemptor only if no attempt does, as when the reservation was missed.
     numbers = {each.number for each in workload.attempts}
     links = [link for each in evictions if each.attempt not in numbers for link in _to_preemptor(each)]
-    root = Span(_span_id(cluster, uid), b"", name, workload.created_at, ended_at, about, error, links)
+    root = TraceSpan(_span_id(cluster, uid), b"", name, workload.created_at, ended_at, about, error, links)
     attempts = [_attempt(workload, root, each, evictions) for each in workload.attempts]
     spans = [root, *_waits(workload, root, waits), *attempts]
     spans += [_scheduling(each, root, attempts) for each in pods.items]
@@ -117,7 +117,7 @@ def _resource(workload: WorkloadDetail) -> Attributes:
     return resource
 
 
-def _waits(workload: WorkloadDetail, root: Span, waits: Sequence[Wait]) -> Iterator[Span]:
+def _waits(workload: WorkloadDetail, root: TraceSpan, waits: Sequence[TracedWait]) -> Iterator[TraceSpan]:
     for number, wait in enumerate(waits, 1):
         attributes: Attributes = {
             "kueue.wait.outcome": wait.outcome,
@@ -125,10 +125,12 @@ def _waits(workload: WorkloadDetail, root: Span, waits: Sequence[Wait]) -> Itera
             "kueue.cluster_queue.name": wait.cluster_queue or None,
         }
         own = _span_id(workload.cluster, workload.uid, f"wait {number}")
-        yield Span(own, root.id, "wait", wait.started_at, wait.ended_at or root.end, attributes)
+        yield TraceSpan(own, root.id, "wait", wait.started_at, wait.ended_at or root.end, attributes)
 
 
-def _attempt(workload: WorkloadDetail, root: Span, attempt: Attempt, evictions: Sequence[Eviction]) -> Span:
+def _attempt(
+    workload: WorkloadDetail, root: TraceSpan, attempt: Attempt, evictions: Sequence[Eviction]
+) -> TraceSpan:
     own = [each for each in evictions if each.attempt == attempt.number]
     attributes: Attributes = {
         "kueue.attempt.number": attempt.number,
@@ -139,7 +141,7 @@ def _attempt(workload: WorkloadDetail, root: Span, attempt: Attempt, evictions: 
         "kueue.cluster_queue.name": attempt.cluster_queue,
         "kueue_history.inferred": attempt.inferred,
     }
-    return Span(
+    return TraceSpan(
         _span_id(workload.cluster, workload.uid, f"attempt {attempt.number}"),
         root.id,
         "attempt",
@@ -151,13 +153,13 @@ def _attempt(workload: WorkloadDetail, root: Span, attempt: Attempt, evictions: 
     )
 
 
-def _scheduling(pod: PodSummary, root: Span, attempts: list[Span]) -> Span:
+def _scheduling(pod: PodSummary, root: TraceSpan, attempts: list[TraceSpan]) -> TraceSpan:
     """From the Pod's creation, or from the reservation that let it be scheduled, to its binding."""
     end = pod.scheduled_at or pod.ended_at or root.end
     attempt = next((each for each in reversed(attempts) if each.start.replace(microsecond=0) <= end), root)
     attributes: Attributes = {"k8s.pod.name": pod.name, "k8s.pod.uid": pod.uid, "k8s.node.name": pod.node}
     start, error = max(pod.created_at, attempt.start), None if pod.scheduled_at else "never scheduled"
-    return Span(
+    return TraceSpan(
         _span_id(pod.cluster, pod.uid, "scheduling"), attempt.id, "scheduling", start, end, attributes, error
     )
 

@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from history.contract.wire import Gap
 from history.journal.filters import Filters, outside
-from history.journal.namespaces import Holes, NamespaceCoverage
+from history.journal.namespaces import NamespaceCoverage, NamespaceGaps
 from history.journal.spans import Spans, merge, without
 from history.times import EPOCH, NEVER, SECOND, Period
 
@@ -47,7 +47,7 @@ class ClusterCoverage:
     # By kind and then by name, the namespaces that were watched by themselves.
     namespaces: dict[str, dict[str, NamespaceCoverage]] = field(default_factory=dict)
     namespace_filters: dict[str, Filters] = field(default_factory=lambda: defaultdict(Filters))
-    _holes: dict[tuple[str, str | None], dict[str, Holes]] = field(default_factory=dict, init=False)
+    _holes: dict[tuple[str, str | None], dict[str, NamespaceGaps]] = field(default_factory=dict, init=False)
 
     def add(
         self,
@@ -145,7 +145,7 @@ class ClusterCoverage:
         lists = [(start, start) for start, _ in merge(self._watched(kind, namespace))]
         return Spans(spans, [at for at, _ in outside(lists, hidden)], lapse)
 
-    def holes(self, kind: str, namespace: str | None = None) -> dict[str, Holes]:
+    def holes(self, kind: str, namespace: str | None = None) -> dict[str, NamespaceGaps]:
         """By name: this namespace's holes at any time, or else each one's while it was to be recorded."""
         if (kind, namespace) not in self._holes:
             apart = self.namespaces.get(kind, {})
@@ -222,7 +222,9 @@ class ClusterCoverage:
                     found[first, last, reason, name].append(kind)
         return self._as_gaps(found)
 
-    def _namespace_gaps(self, kind: str, namespace: str | None, holes: dict[str, Holes]) -> Iterator[_GapKey]:
+    def _namespace_gaps(
+        self, kind: str, namespace: str | None, holes: dict[str, NamespaceGaps]
+    ) -> Iterator[_GapKey]:
         if namespace:
             yield from ((*each, "excluded", namespace) for each in self.excluded(kind, namespace))
         for name, own in holes.items():

@@ -12,7 +12,7 @@ from history.times import EPOCH, NEVER, SECOND, Period
 _FRINGE = timedelta(seconds=60)
 
 
-class Holes(NamedTuple):
+class NamespaceGaps(NamedTuple):
     """The times in which a kind was watched, but not in one namespace."""
 
     own: list[Period]
@@ -42,9 +42,9 @@ class NamespaceCoverage:
         last_missed = max((end for _, end in self.missed), default=EPOCH)
         return (last_covered, last_missed) if last_covered < last_missed else None
 
-    def holes(self, covered: Sequence[Period], of_kind: Sequence[Period], during: Period) -> Holes:
+    def holes(self, covered: Sequence[Period], of_kind: Sequence[Period], during: Period) -> NamespaceGaps:
         edges = {moment for period in of_kind for moment in period}
-        holes, missed = Holes([], []), merge(self.missed)
+        holes, missed = NamespaceGaps([], []), merge(self.missed)
         for start, end in without(without(of_kind, covered), [(EPOCH, during[0]), (during[1], NEVER)]):
             was_missed = without([(start, end)], missed) != [(start, end)]
             if {start, end} & edges and end - start <= _FRINGE and not was_missed:

@@ -11,7 +11,7 @@ from history.contract.decisions.what_if import Counts
 from history.replay.arrivals import Arrival
 from history.replay.run import Run
 from history.replay.tally import Curves
-from history.replay.timings import Pace, Samples, Timings
+from history.replay.timings import Delays, Samples, Timings
 
 _STEPS = 60
 # A short window is run many times. A long one is run once: its chance events even out by themselves.
@@ -24,7 +24,7 @@ class RunResult(NamedTuple):
 
 
 class Experiment:
-    def __init__(self, arrivals: list[Arrival], since: datetime, until: datetime, pace: Pace) -> None:
+    def __init__(self, arrivals: list[Arrival], since: datetime, until: datetime, pace: Delays) -> None:
         self.arrivals = sorted(arrivals, key=lambda each: (each.at, each.info.uid))
         self.times = list(
             dict.fromkeys(since + (until - since) * step / _STEPS for step in range(_STEPS + 1))

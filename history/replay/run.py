@@ -15,7 +15,7 @@ from history.admission.setup.tree import QuotaNode
 from history.admission.state.workloads import Reservation, WorkloadInfo, sends_to_the_back
 from history.replay.arrivals import Arrival, Pause, RecordedAttempt
 from history.replay.tally import Tally
-from history.replay.timings import Pace, Timings
+from history.replay.timings import Delays, Timings
 from history.times import from_seconds
 
 # With no time to stop, two queues could preempt each other for ever.
@@ -50,7 +50,7 @@ class _Job:
 
 
 class Run:
-    def __init__(self, setups: Sweep, timings: Timings, pace: Pace, since: float) -> None:
+    def __init__(self, setups: Sweep, timings: Timings, pace: Delays, since: float) -> None:
         """`setups` has the queues, settings and Nodes of each moment, and no Workloads."""
         self.tally = Tally()
         self._setups, self._timings, self._pace, self._now = setups, timings, pace, since

@@ -27,7 +27,7 @@ _WAITED = 3.0
 _BURST = 0.25
 
 
-class Pace(NamedTuple):
+class Delays(NamedTuple):
     """How quick Kueue is, in seconds: from freed quota to waking the lines, and for one cycle."""
 
     wake_delay: float = 0.0
@@ -50,13 +50,13 @@ class Stopwatch:
             self._releases.append(queued_at := attempt.ended_at)
 
     @property
-    def pace(self) -> Pace:
+    def pace(self) -> Delays:
         releases, reservations = sorted(self._releases), sorted(self._reservations)
         lags = [at - releases[index - 1] for at in reservations if (index := bisect_right(releases, at))]
         lags = [each for each in lags if each < 2 * _BATCHING]
         gaps = [later - earlier for earlier, later in pairwise(reservations) if later - earlier < _BURST]
         # In a busy cluster the last release is much nearer than the one that set off the batch.
-        return Pace(min(_BATCHING, 4 * median(lags or [0])), median(gaps or [0]))
+        return Delays(min(_BATCHING, 4 * median(lags or [0])), median(gaps or [0]))
 
 
 class Samples:

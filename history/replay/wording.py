@@ -9,6 +9,7 @@ from history.contract.decisions.what_if import Counts, Outcome
 from history.contract.wire import Coverage
 from history.replay.arrivals import Arrival
 from history.times import format_duration
+from history.words import listed
 
 _NAMED = 4
 # The part by which a replay's total may miss the record's: pending time, preemptions, finished.
@@ -36,7 +37,8 @@ def misfit(total: Outcome, counts: Counts) -> str | None:
     ]
     if not misses:
         return None
-    return f"The replay fits the record badly, so trust it little. It gives {_listed(misses)} on record."
+    gives = listed(misses, len(misses))
+    return f"The replay fits the record badly, so trust it little. It gives {gives} on record."
 
 
 def holes(coverage: Coverage) -> Iterator[str]:
@@ -51,7 +53,7 @@ def holes(coverage: Coverage) -> Iterator[str]:
 def loops(queues: set[str]) -> Iterator[str]:
     if queues:
         yield (
-            f"In some runs, jobs preempt each other in a loop ({_some(sorted(queues))}). "
+            f"In some runs, jobs preempt each other in a loop ({listed(sorted(queues), _NAMED)}). "
             "The replay slows such a loop down, so it counts too few preemptions."
         )
 
@@ -100,7 +102,7 @@ def features(configurations: Sequence[Configuration], arrivals: Sequence[Arrival
         ),
     ):
         if names := names - {""}:
-            yield f"{text} ({_some(sorted(names))})."
+            yield f"{text} ({listed(sorted(names), _NAMED)})."
 
 
 def assumptions(counts: Counts, configuration: Configuration) -> Iterator[str]:
@@ -132,10 +134,20 @@ def summary(items: Sequence[Outcome], *, proposed: bool) -> str:
     )
     if not (gains or loses or mixed):
         return "No queue clearly gains or loses."
-    first = f"{_some(gains)} {'gains' if len(gains) == 1 else 'gain'}" if gains else "No queue clearly gains"
-    second = f"{_some(loses)} {'loses' if len(loses) == 1 else 'lose'}" if loses else "no queue clearly loses"
+    first = (
+        f"{listed(gains, _NAMED)} {'gains' if len(gains) == 1 else 'gain'}"
+        if gains
+        else "No queue clearly gains"
+    )
+    second = (
+        f"{listed(loses, _NAMED)} {'loses' if len(loses) == 1 else 'lose'}"
+        if loses
+        else "no queue clearly loses"
+    )
     if mixed:
-        both = f"{_some(mixed)} {'gains' if len(mixed) == 1 else 'gain'} in one way but not in another."
+        both = (
+            f"{listed(mixed, _NAMED)} {'gains' if len(mixed) == 1 else 'gain'} in one way but not in another."
+        )
         told = [text for text, queues in ((first, gains), (second, loses)) if queues]
         return f"{', and '.join(told)}. {both}" if told else both
     return f"{first}, and {second}."
@@ -156,12 +168,3 @@ def _described(outcome: Outcome) -> str:
                 f"{difference:,} {'more' if direction == 'up' else 'fewer'} {noun}{'s' * (difference > 1)}"
             )
     return f"{outcome.cluster_queue} ({', '.join(parts)})"
-
-
-def _some(texts: list[str]) -> str:
-    more = len(texts) - _NAMED
-    return _listed([*texts[:_NAMED], f"{more} more"] if more > 1 else texts)
-
-
-def _listed(texts: list[str]) -> str:
-    return f"{', '.join(texts[:-1])} and {texts[-1]}" if len(texts) > 1 else texts[0]

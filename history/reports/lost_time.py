@@ -17,7 +17,7 @@ from history.times import NEVER
 INTERRUPTED = "evicted"
 
 
-class Holding(NamedTuple):
+class Outlay(NamedTuple):
     """A charge, or what a Pod requested of its node. One that is still open ends with the record."""
 
     resource: str
@@ -39,7 +39,7 @@ class Holding(NamedTuple):
 
 
 def lost_time(
-    held: Iterable[Holding], perhaps_held: Iterable[Holding] = (), *, pods_watched: bool = True
+    held: Iterable[Outlay], perhaps_held: Iterable[Outlay] = (), *, pods_watched: bool = True
 ) -> LostTime:
     held = list(held)
     idle = by_resource((each.resource, each.idle_resource_seconds) for each in held)

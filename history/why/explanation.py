@@ -11,8 +11,8 @@ from history.lifecycle.view import LifeView
 from history.lifecycle.workload.rows import Phase
 from history.times import SECOND
 from history.why.parts.records import Inquiry
-from history.why.parts.words import between, listed
 from history.why.subjects.narrative import Narrative
+from history.words import between, listed
 
 
 def not_yet(subject: Reference, at: datetime, created_at: datetime) -> Narrative:

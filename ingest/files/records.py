@@ -39,7 +39,7 @@ class DamagedRecordError(ValueError):
     """The text never quotes the record, which may hold secrets."""
 
 
-class Outline(Kept):
+class TopFields(Kept):
     """The top-level fields that tell one sort of record from another."""
 
     kind: Any = ""
@@ -71,7 +71,7 @@ class Outline(Kept):
 class Record(msgspec.Struct, gc=False):
     line: int
     text: bytes
-    outline: Outline
+    outline: TopFields
     # A log store gives its lines in any order, and may have lost some.
     enveloped: bool = False
     shipped_at: datetime | None = None
@@ -110,7 +110,7 @@ class ListEdge(NamedTuple):
 
 Piece = Record | WatchLine | Damage | Noise | ListEdge
 
-_OUTLINE = msgspec.json.Decoder(Outline)
+_OUTLINE = msgspec.json.Decoder(TopFields)
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", text: bytes | Raw) -> T:

@@ -35,13 +35,15 @@ _NEWEST_BLOCKS = f"""
     LATERAL (SELECT * FROM blocks WHERE subject = wanted ORDER BY last_seq DESC LIMIT 1) blocks"""
 
 
-class Step(NamedTuple):
+class SealingStep(NamedTuple):
     sealed: int
     # Where the next step begins. None at the tail's end.
     seq: int | None
 
 
-def seal_step(connection: Connection, cluster: str, seq: int, quiet_since: datetime, quiet_from: int) -> Step:
+def seal_step(
+    connection: Connection, cluster: str, seq: int, quiet_since: datetime, quiet_from: int
+) -> SealingStep:
     """Seals the subjects that are due among the next rows of the tail after a position.
 
     One is due if it has a block's worth of rows, or none later than a time or a position.
@@ -52,7 +54,7 @@ def seal_step(connection: Connection, cluster: str, seq: int, quiet_since: datet
              ) next"""
     [(first, last, count)] = bulk.execute(connection, sql, cluster=cluster, seq=seq, size=_STEP)
     if not count:
-        return Step(0, None)
+        return SealingStep(0, None)
     bounds = {"cluster": cluster, "first": first, "last": last}
     limits = {"most": blocks.MOST_ENTRIES, "quiet_since": quiet_since, "quiet_from": quiet_from}
     due = bulk.execute(connection, _DUE, **bounds, **limits)
@@ -65,7 +67,9 @@ def seal_step(connection: Connection, cluster: str, seq: int, quiet_since: datet
     entries = [*map(from_tail, rows), *tail_of(connection, whole)]
     if entries:
         pages.write_through(connection, cluster, max(each.seq for each in entries))
-    return Step(_seal(connection, cluster, _by_subject(_sound(entries))), last if count == _STEP else None)
+    return SealingStep(
+        _seal(connection, cluster, _by_subject(_sound(entries))), last if count == _STEP else None
+    )
 
 
 def _within_budget(due: Sequence[Any]) -> set[int]:

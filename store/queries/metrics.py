@@ -46,7 +46,7 @@ class PreemptionCount(NamedTuple):
     recent: int
 
 
-class Unschedulable(NamedTuple):
+class UnschedulablePods(NamedTuple):
     cluster: str
     namespace: str
     pods: int
@@ -59,7 +59,7 @@ class Metrics:
     # By cluster and victim's queue: how often its most preempted Workload was, recently.
     repeats: list[tuple[str, str, int]] = field(default_factory=list)
     starved: list[StarvedQueue] = field(default_factory=list)
-    unschedulable: list[Unschedulable] = field(default_factory=list)
+    unschedulable: list[UnschedulablePods] = field(default_factory=list)
 
 
 def read_metrics(history: History) -> Metrics:
@@ -74,6 +74,6 @@ def read_metrics(history: History) -> Metrics:
             metrics.preemptions += map(PreemptionCount._make, bulk.execute(connection, _PREEMPTIONS, **scope))
             metrics.repeats += bulk.execute(connection, _REPEATS, **scope)
             metrics.unschedulable += map(
-                Unschedulable._make, bulk.execute(connection, _UNSCHEDULABLE, **scope)
+                UnschedulablePods._make, bulk.execute(connection, _UNSCHEDULABLE, **scope)
             )
     return metrics

@@ -41,7 +41,7 @@ _ADVANCE = """
 _log = structlog.get_logger()
 
 
-class Standing(NamedTuple):
+class ProjectionState(NamedTuple):
     """How far one cluster's projections are."""
 
     version: int
@@ -61,11 +61,11 @@ class Standing(NamedTuple):
         return self.version == PROJECTIONS_VERSION and not self.behind
 
 
-def standings(connection: Connection) -> dict[str, Standing]:
-    return {name: Standing(*rest) for name, *rest in bulk.execute(connection, _STANDINGS)}
+def standings(connection: Connection) -> dict[str, ProjectionState]:
+    return {name: ProjectionState(*rest) for name, *rest in bulk.execute(connection, _STANDINGS)}
 
 
-def behind_since(connection: Connection, cluster: str, standing: Standing) -> datetime | None:
+def behind_since(connection: Connection, cluster: str, standing: ProjectionState) -> datetime | None:
     """No entry that the projections lack was observed before this."""
     if not standing.behind:
         return None

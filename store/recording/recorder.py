@@ -27,7 +27,7 @@ _BULK_ENTRIES = 1000
 _News = dict[Keys, Offer]
 
 
-class Tally(NamedTuple):
+class BatchCounts(NamedTuple):
     new: int
     known: int
 
@@ -37,7 +37,7 @@ def record(
     cluster: str,
     observations: Sequence[Observation],
     within: Callable[[Connection], None] | None = None,
-) -> Tally:
+) -> BatchCounts:
     return record_offers(cluster, database, [offer_of(cluster, each) for each in observations], within)
 
 
@@ -46,7 +46,7 @@ def record_offers(
     database: Database,
     offers: Sequence[Offer],
     within: Callable[[Connection], None] | None = None,
-) -> Tally:
+) -> BatchCounts:
     """Commit a batch with its projections. Recording it again changes nothing.
 
     `within` runs in the same transaction, once the cluster's write lock is held. It saves a watch
@@ -57,7 +57,7 @@ def record_offers(
         if within:
             within(connection)
         new = _append(connection, cluster, head, offers)
-    return Tally(new, len(offers) - new)
+    return BatchCounts(new, len(offers) - new)
 
 
 def append(connection: Connection, cluster: str, head: Head, observations: Sequence[Observation]) -> int:

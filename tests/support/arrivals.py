@@ -11,7 +11,7 @@ from history.lifecycle.revisions import Revision
 from history.replay.arrivals import RecordedAttempt, RecordedWorkload, arrival_of
 from history.replay.experiment import Experiment
 from history.replay.requests import Requests
-from history.replay.timings import Pace
+from history.replay.timings import Delays
 from tests.support.builders import KUEUE, START, moment, stamp
 
 ORIGIN = START.timestamp()
@@ -85,7 +85,7 @@ class Month:
         for state, recorded in self.jobs:
             recorded.requests = [(-inf, requests.of(state)), *recorded.requests[1:]]
         arrivals = [arrival_of(each, ORIGIN + since, ORIGIN + until) for _, each in self.jobs]
-        return Experiment(arrivals, moment(since), moment(until), Pace(**pace))
+        return Experiment(arrivals, moment(since), moment(until), Delays(**pace))
 
     def replay(self, revisions=None, **options):
         """The totals of the run that keeps the recorded times, by (queue, figure), for CPUs."""

@@ -27,7 +27,7 @@ class Tick(NamedTuple):
     label: str
 
 
-class Stretch(NamedTuple):
+class Band(NamedTuple):
     x: float
     width: float
 
@@ -43,14 +43,14 @@ class Axis:
     def x(self, moment: datetime) -> float:
         return round(min(max((moment - self.start) / self.length, 0), 1) * 100, 3)
 
-    def stretch(self, start: datetime, end: datetime) -> Stretch | None:
+    def stretch(self, start: datetime, end: datetime) -> Band | None:
         """None if no part of it is in view."""
         if start > self.end or end < self.start or start < end == self.start:
             return None
         left = min(self.x(start), 100 - _NARROWEST)
-        return Stretch(round(left, 3), round(max(self.x(end) - left, _NARROWEST), 3))
+        return Band(round(left, 3), round(max(self.x(end) - left, _NARROWEST), 3))
 
-    def unwatched(self, gaps: Iterable[Gap]) -> list[Stretch]:
+    def unwatched(self, gaps: Iterable[Gap]) -> list[Band]:
         # The time after the record's end begins where an axis over all of it ends.
         periods = merge((gap.start, gap.end) for gap in gaps if gap.start < self.end)
         stretches = (self.stretch(*each) for each in periods)

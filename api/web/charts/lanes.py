@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from api.web.charts.axis import Axis
-from api.web.wording import between, clock, period
+from api.web.wording import clock, period
 from history.contract.caveats import unknown_since
 from history.contract.objects.pods import PodSummary
 from history.contract.objects.workloads import Attempt, PhaseSummary
 from history.contract.wire import Reference
+from history.words import between
 
 # Each look has its own height or texture as well as its colour.
 _LOOKS = {

@@ -52,7 +52,7 @@ class Courses(Wire):
     proposed: Course
 
 
-class Line(Wire):
+class FigureChange(Wire):
     """One figure of an `Outcome`."""
 
     figure: str
@@ -77,14 +77,14 @@ class Outcome(Wire):
     effect: Effect
     series: Courses
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[FigureChange]:
         columns = self.recorded, self.replayed, self.proposed, self.margin, self.change
         for name, figure in zip(Figures.__struct_fields__, Figures.__struct_encode_fields__, strict=True):
             cells = [getattr(each, name) for each in columns]
             if isinstance(cells[0], dict):
-                yield from (Line(figure, key, *(each[key] for each in cells)) for key in cells[0])
+                yield from (FigureChange(figure, key, *(each[key] for each in cells)) for key in cells[0])
             else:
-                yield Line(figure, "", *cells)
+                yield FigureChange(figure, "", *cells)
 
 
 class Counts(Wire):
@@ -116,11 +116,11 @@ class WhatIf(Wire, kw_only=True):
 
 def what_if_to_csv(answer: WhatIf) -> str:
     rows = (
-        [each.cluster_queue, *(getattr(line, name) for name in Line.__struct_fields__)]
+        [each.cluster_queue, *(getattr(line, name) for name in FigureChange.__struct_fields__)]
         for each in answer.items
         for line in each.lines()
     )
-    return to_csv(["clusterQueue", *Line.__struct_fields__], rows)
+    return to_csv(["clusterQueue", *FigureChange.__struct_fields__], rows)
 
 
 WHAT_IF = Question(

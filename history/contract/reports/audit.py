@@ -74,7 +74,7 @@ class SetAside(Wire):
     observed_at: datetime
 
 
-class Record(Wire, kw_only=True):
+class AuditedJournal(Wire, kw_only=True):
     """What the audit was made from: one cluster's journal, up to the entry `seq`."""
 
     cluster: str
@@ -142,7 +142,7 @@ class Audit(Wire, kw_only=True):
     since: datetime
     until: datetime
     timezone: str
-    records: list[Record]
+    records: list[AuditedJournal]
     coverage: Coverage
     objectives: Objectives
     results: list[Result]

@@ -69,7 +69,7 @@ _REASONS = (
 )
 
 
-class Preemption(NamedTuple):
+class PreemptionMessage(NamedTuple):
     """Each field is None where the release that wrote the message left it out."""
 
     preemptor_uid: str | None = None
@@ -111,14 +111,14 @@ def _priorities(message: str) -> tuple[int | None, int | None]:
 
 
 @lru_cache(maxsize=1024)
-def parse_preemption(message: str) -> Preemption | None:
+def parse_preemption(message: str) -> PreemptionMessage | None:
     """None unless this is a victim's message. Migrations and slice replacements only look like one."""
     match = _PREEMPTION.match(original(message))
     if not match:
         return None
     why = match["why"] or match["scope"] or match["old_scope"] or ""
     paths = _PATHS.search(message)
-    return Preemption(
+    return PreemptionMessage(
         _known(match["uid"]),
         _known(match["job_uid"]),
         _PREEMPTION_REASONS.get(why.strip().lower()),

@@ -19,7 +19,7 @@ ASSIGNED, FAILED, REPLACED = "TopologyAssigned", "NodeFailed", "NodeReplaced"
 NodeLabels = Callable[[Iterable[str], datetime], Mapping[str, Mapping[str, str]]]
 
 
-class Move(NamedTuple):
+class Reassignment(NamedTuple):
     """`reason` is `ASSIGNED`, `FAILED` or `REPLACED`. `domains` are where the Workload was from then on."""
 
     reason: str
@@ -30,7 +30,9 @@ class Move(NamedTuple):
     replacements: Sequence[str] = ()
 
 
-def moves_in(versions: Iterable[Version[Workload]], labels_of: NodeLabels = lambda *_: {}) -> Iterator[Move]:
+def moves_in(
+    versions: Iterable[Version[Workload]], labels_of: NodeLabels = lambda *_: {}
+) -> Iterator[Reassignment]:
     reserved_before: datetime | None = None
     assigned_before: list[object] = []
     domains: list[Domain] = []
@@ -49,12 +51,12 @@ def moves_in(versions: Iterable[Version[Workload]], labels_of: NodeLabels = lamb
             before, domains = domains, _domains(version, labels_of)
             lost, gained = _hosts(before) - _hosts(domains), _hosts(domains) - _hosts(before)
             if anew or not assigned_before:
-                yield Move(ASSIGNED, version, reserved_at if anew else None, domains)
+                yield Reassignment(ASSIGNED, version, reserved_at if anew else None, domains)
             elif lost and gained:
-                yield Move(REPLACED, version, None, domains, sorted(lost), sorted(gained))
+                yield Reassignment(REPLACED, version, None, domains, sorted(lost), sorted(gained))
         marked = [each.name for each in status.unhealthy_nodes]
         if assigned and (failed := [name for name in marked if anew or name not in unhealthy]):
-            yield Move(FAILED, version, None, domains, failed)
+            yield Reassignment(FAILED, version, None, domains, failed)
         reserved_before, assigned_before, unhealthy = reserved_at, assigned, marked
 
 
@@ -92,7 +94,7 @@ def _hosts(domains: list[Domain]) -> Counter[str]:
     return hosts
 
 
-def fact_of_move(move: Move) -> Fact:
+def fact_of_move(move: Reassignment) -> Fact:
     message = f"Placed in {described(move.domains)}"
     if move.reason == FAILED:
         message = f"Kueue marked {some(move.failed)} as unhealthy"
@@ -101,7 +103,7 @@ def fact_of_move(move: Move) -> Fact:
     return fact_in(move.version, "event", move.at, move.reason, message)
 
 
-def place_attempts(attempts: Sequence[Attempt], moves: Iterable[Move]) -> None:
+def place_attempts(attempts: Sequence[Attempt], moves: Iterable[Reassignment]) -> None:
     """Fills in the attempts' domains and failed nodes."""
     for move in moves:
         # Where Kueue's clock is ahead of ours, a reservation is dated after it was observed.

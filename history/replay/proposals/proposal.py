@@ -16,6 +16,7 @@ from history.replay.proposals.manifests import Manifest, read_manifests
 from history.replay.proposals.schema import SPECS
 from history.replay.proposals.validation import Fault, faults_of_meaning, parent_field
 from history.times import EPOCH
+from history.words import listed
 
 _NAMES_SHOWN = 12
 
@@ -184,5 +185,4 @@ def _unknown_names(kind: str, spec: Spec, known: set[tuple[str, str]]) -> Iterat
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more or "none"
+    return listed(names, _NAMES_SHOWN, ", ") or "none"

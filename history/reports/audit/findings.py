@@ -10,21 +10,22 @@ from history.contract.reports.audit import (
     STARVED,
     VIOLATIONS,
     WAIT,
+    AuditedJournal,
     ChangeAndWaits,
     Conclusion,
     Finding,
     Objectives,
     QueueSummary,
-    Record,
     Result,
 )
 from history.contract.reports.cost import Cost
 from history.contract.reports.goodput import Goodput
 from history.reports.audit.results import PREEMPTED
-from history.reports.audit.wording import counted, exact_percent, figure_of, limit_of, measure_name, percent
+from history.reports.audit.wording import exact_percent, figure_of, limit_of, measure_name, percent
 from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 from history.reports.wording.money import format_money, unpriced_text
 from history.times import format_duration
+from history.words import counted
 
 # A broken rule outweighs a broken promise of quota, and that outweighs poor service.
 _BY_WEIGHT = (VIOLATIONS, STARVED, WAIT, LOST)
@@ -38,7 +39,7 @@ _BREACHES = {
 
 class Grounds(NamedTuple):
     objectives: Objectives
-    records: Sequence[Record]
+    records: Sequence[AuditedJournal]
     results: Sequence[Result]
     queues: Sequence[QueueSummary]
     goodput: Goodput

@@ -19,10 +19,6 @@ def exact_percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def measure_name(objective: Objective) -> str:
     if objective.measure == WAIT:
         names: dict[float | None, str] = {50: "Median wait", 100: "Longest wait"}

@@ -29,7 +29,7 @@ class Field(NamedTuple):
             raise UsageError(f"line {self.line}, {self.name}: {error}") from None
 
 
-class Entry(NamedTuple):
+class InputRow(NamedTuple):
     line: int
     fields: list[Field]
 
@@ -59,7 +59,7 @@ def check_size(text: str) -> None:
         raise UsageError(f"it has over {MOST_CHARACTERS:,} characters")
 
 
-def read_yaml(text: str, list_name: str) -> tuple[Entry, list[Entry]]:
+def read_yaml(text: str, list_name: str) -> tuple[InputRow, list[InputRow]]:
     """A mapping of settings, one of which is a list of entries. The list may also stand alone."""
     try:
         root = yaml.compose(text, yaml.BaseLoader)
@@ -72,7 +72,7 @@ def read_yaml(text: str, list_name: str) -> tuple[Entry, list[Entry]]:
     if root is None:
         raise UsageError("it is empty")
     if isinstance(root, yaml.SequenceNode):
-        return Entry(1, []), [_entry(_pairs(each), _line(each)) for each in root.value]
+        return InputRow(1, []), [_entry(_pairs(each), _line(each)) for each in root.value]
     pairs = _pairs(root)
     lists = [value for key, value in pairs if plain(key.value) == list_name]
     if lists[1:]:
@@ -93,7 +93,7 @@ def _pairs(node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
     return list(node.value)
 
 
-def _entry(pairs: list[tuple[yaml.Node, yaml.Node]], line: int) -> Entry:
+def _entry(pairs: list[tuple[yaml.Node, yaml.Node]], line: int) -> InputRow:
     fields = []
     for key, value in pairs:
         if not isinstance(value.value, str):
@@ -102,10 +102,10 @@ def _entry(pairs: list[tuple[yaml.Node, yaml.Node]], line: int) -> Entry:
             )
         is_null = value.value in ("~", "null") and not getattr(value, "style", None)
         fields.append(Field(_line(key), key.value, "" if is_null else value.value.strip()))
-    return Entry(line, fields)
+    return InputRow(line, fields)
 
 
-def read_table(text: str, names: Mapping[str, str], needed: set[str]) -> tuple[str, list[Entry]] | None:
+def read_table(text: str, names: Mapping[str, str], needed: set[str]) -> tuple[str, list[InputRow]] | None:
     """With its separator. The header is the first row that has the `needed` names. None if there is none."""
     for separator in ",;\t|":
         rows = _rows(text, separator)
@@ -123,8 +123,10 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-def _row(line: int, header: list[str], cells: list[str]) -> Entry:
+def _row(line: int, header: list[str], cells: list[str]) -> InputRow:
     for name, cell in zip([*header, *[""] * len(cells)], cells, strict=False):
         if cell and not name:
             raise UsageError(f"line {line}: {cell!r} has no column. Is there a separator inside a value?")
-    return Entry(line, [Field(line, name, cell) for name, cell in zip(header, cells, strict=False) if name])
+    return InputRow(
+        line, [Field(line, name, cell) for name, cell in zip(header, cells, strict=False) if name]
+    )

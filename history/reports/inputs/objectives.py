@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from history.contract.reports.audit import LOST, STARVED, VIOLATIONS, WAIT, Objective, Objectives
 from history.errors import UsageError
-from history.reports.inputs.entries import Entry, Field, check_size, read_yaml
+from history.reports.inputs.entries import Field, InputRow, check_size, read_yaml
 from history.reports.inputs.values import parse_number
 from history.times import parse_age
 
@@ -47,7 +47,7 @@ def read_objectives(text: str) -> Objectives:
     return Objectives(False, floor, list(found.values()))
 
 
-def _filled(entry: Entry, name_of: Callable[[str], str | None], known: str) -> dict[str, Field]:
+def _filled(entry: InputRow, name_of: Callable[[str], str | None], known: str) -> dict[str, Field]:
     """An empty name would widen an objective to every queue, and an empty limit would drop it."""
     found = entry.by_name(name_of, known)
     for field in entry.fields:
@@ -60,7 +60,7 @@ def _known(name: str) -> str | None:
     return name if name in _SCOPES or name in _MEASURES or _WAIT.fullmatch(name) else None
 
 
-def _objectives(entry: Entry) -> Iterator[Objective]:
+def _objectives(entry: InputRow) -> Iterator[Objective]:
     fields = _filled(entry, _known, _KEYS)
     queue, cohort = (fields.pop(name).text.lower() if name in fields else None for name in _SCOPES)
     if queue and cohort:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from history.errors import UsageError
-from history.reports.inputs.entries import Entry, Field, check_size, read_table, read_yaml
+from history.reports.inputs.entries import Field, InputRow, check_size, read_table, read_yaml
 from history.reports.inputs.values import has_decimal_comma, parse_date, parse_number
 from history.times import EPOCH
 
@@ -80,7 +80,7 @@ def read_rates(text: str, zone: tzinfo) -> Rates:
     return Rates(currency, tuple(sorted(rates.values(), key=lambda each: each.since)))
 
 
-def _rate(entry: Entry, row: dict[str, Field], zone: tzinfo, *, commas: bool) -> Rate:
+def _rate(entry: InputRow, row: dict[str, Field], zone: tzinfo, *, commas: bool) -> Rate:
     for name in ("resource", "price"):
         if name not in row:
             raise UsageError(f"line {entry.line}: it has no {name}")

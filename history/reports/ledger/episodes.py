@@ -11,7 +11,7 @@ import numpy as np
 
 from history.kubernetes.specs import NEVER_PREEMPT
 from history.reports.ledger.accounts import Account
-from history.reports.ledger.waiters import Need, Turns, Waiters, eligible_turns, reclaims
+from history.reports.ledger.waiters import Request, Turns, Waiters, eligible_turns, reclaims
 from history.reports.step_functions import PER_SECOND, Flags, Indices, StepFunction, spread, stacked, union
 
 # Kinds arrive on separate streams, and Kueue needs a moment to act. Anything briefer is not counted.
@@ -32,7 +32,7 @@ class EpisodeTurns(NamedTuple):
     turns: Turns
     own: slice
 
-    def starved(self) -> Iterator[tuple[str, Need, int, int]]:
+    def starved(self) -> Iterator[tuple[str, Request, int, int]]:
         """Each with the Workload's UID, and a start and an end."""
         for who, start, end in zip(*(each[self.own].tolist() for each in self.turns), strict=True):
             yield self.waiters.uids[who], self.waiters.needs[self.waiters.need_of[who]], start, end

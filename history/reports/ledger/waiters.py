@@ -16,7 +16,7 @@ from history.reports.step_functions import PER_SECOND, Flags, Indices, Times, Va
 RECLAIM_ALLOWANCE = 60 * PER_SECOND
 
 
-class Need(NamedTuple):
+class Request(NamedTuple):
     """Why Workloads wait, what they ask for in Kueue's units, and the flavors they are known to suit."""
 
     cause: str
@@ -27,7 +27,7 @@ class Need(NamedTuple):
 class Waiters(NamedTuple):
     """Pending phases, in columns. They may begin before the window."""
 
-    needs: Sequence[Need]
+    needs: Sequence[Request]
     need_of: Indices
     uids: Sequence[str]
     starts: Times

@@ -10,6 +10,7 @@ from history.contract.objects.places import PlaceSummary
 from history.reports.lost_time import total_of
 from history.reports.wording.amounts import format_lost, scarcest_first
 from history.times import NEVER
+from history.words import counted
 
 
 class Blow(NamedTuple):
@@ -63,9 +64,6 @@ def _is_part_of_an_attempt(blow: Blow, all_of_the_job: Sequence[Blow]) -> bool:
 
 
 def in_sentences(summary: PlaceSummary, kind: str) -> list[str]:
-    def counted(count: int, noun: str) -> str:
-        return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
     ran = f"{counted(summary.ran_count, 'job')} {'ran' if kind == 'Node' else 'held quota'} here"
     if not summary.hit_count:
         return [f"{ran}. No eviction or failure is on record."]

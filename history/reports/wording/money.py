@@ -8,6 +8,7 @@ from typing import NamedTuple
 from history.contract.reports.cost import Cost, Unpriced
 from history.contract.reports.report import Row
 from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
+from history.words import listed
 
 _REASONS = {"no-rate": "no rate", "borrowing-unknown": "the borrowed part is unknown or not yours to see"}
 _MOST_NAMED = 6
@@ -27,10 +28,9 @@ def unpriced_text(unpriced: Sequence[Unpriced]) -> str:
     parts = [
         f"{format_hours(each.resource, [each.resource_seconds])[0]} {hours_name(each.resource)} "
         f"of flavor {each.flavor} ({_REASONS[each.reason]})"
-        for each in unpriced[:_MOST_NAMED]
+        for each in unpriced
     ]
-    more = f", and {len(unpriced) - _MOST_NAMED} more" if unpriced[_MOST_NAMED:] else ""
-    return f"The total leaves out what is unpriced: {', '.join(parts)}{more}."
+    return f"The total leaves out what is unpriced: {listed(parts, _MOST_NAMED)}."
 
 
 class Statement(NamedTuple):

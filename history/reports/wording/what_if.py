@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from history.contract.decisions.what_if import Line, WhatIf
+from history.contract.decisions.what_if import FigureChange, WhatIf
 from history.reports.wording.amounts import format_hours, hours_name, scarcest_first
 from history.times import format_duration
 
@@ -46,7 +46,7 @@ def untouched_queues(answer: WhatIf) -> set[str | None]:
 
 def tables(answer: WhatIf) -> Iterator[Table]:
     """One for each figure. A queue in which it is 0 all round is left out."""
-    lines: dict[tuple[str, str], list[tuple[str, Line]]] = {}
+    lines: dict[tuple[str, str], list[tuple[str, FigureChange]]] = {}
     for outcome in (*answer.items, answer.total):
         for line in outcome.lines():
             if outcome is answer.total or line.recorded or line.replayed or line.proposed:
@@ -63,7 +63,7 @@ def tables(answer: WhatIf) -> Iterator[Table]:
         yield _table(f"Work lost to preemptions, in {unit}", lines["lostResourceSeconds", resource], hours)
 
 
-def _table(title: str, lines: list[tuple[str, Line]], format_: Format) -> Table:
+def _table(title: str, lines: list[tuple[str, FigureChange]], format_: Format) -> Table:
     # Formatted together, so that all have the same decimals.
     texts = iter(format_([value for _, line in lines for value in _values(line)]))
     rows = []
@@ -75,7 +75,7 @@ def _table(title: str, lines: list[tuple[str, Line]], format_: Format) -> Table:
     return Table(title, lines[0][1].resource, rows)
 
 
-def _values(line: Line) -> list[float]:
+def _values(line: FigureChange) -> list[float]:
     return [line.recorded, line.replayed, line.proposed, line.margin, abs(line.proposed - line.replayed)]
 
 

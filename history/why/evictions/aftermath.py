@@ -13,9 +13,10 @@ from history.lifecycle.gaps import LOST
 from history.lifecycle.view import LifeView
 from history.lifecycle.workload.rows import Attempt
 from history.times import EPOCH, NEVER, SECOND, format_duration
+from history.why.parts.amounts import is_gpu
 from history.why.parts.phrases import Phrase, as_text, parties
 from history.why.parts.records import EvictionLink, Inquiry, PodSpan, Queued
-from history.why.parts.words import counted, is_gpu
+from history.words import counted
 
 _MOST_VICTIMS = 10
 _OUTCOMES = {

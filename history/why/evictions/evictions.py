@@ -25,7 +25,7 @@ from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
 from history.why.parts.sides import in_cluster
 from history.why.parts.stops import RESTART, stopped_by
-from history.why.parts.words import between, listed
+from history.words import between, listed
 
 # The others are in the answer's list of evictions.
 _MOST_EXPLAINED = 3

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 from history.contract.decisions.why import Interruption
 from history.why.evictions.aftermath import work_lost
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Phrase, as_text, parties
 from history.why.parts.records import EvictionLink, Inquiry, Queued
-from history.why.parts.words import counted, times
+from history.words import counted, times
 
 AGAIN_AND_AGAIN = 3
 
 # One preemption each way can follow from an edit of a priority or a quota.
 _LEAST_ROUNDS = 2
 _LONGEST_LOOP = 4
+_QUIET_ROUNDS, _SHORTEST_QUIET = 3, timedelta(minutes=10)
 
 
 def find_loop(
@@ -37,6 +40,12 @@ def find_loop(
     return []
 
 
+def may_recur(moments: Sequence[datetime], now: datetime) -> bool:
+    """Not once the quiet since the last has lasted much longer than any between them."""
+    longest = max((later - earlier for earlier, later in pairwise(moments)), default=timedelta())
+    return now - moments[-1] <= max(_QUIET_ROUNDS * longest, _SHORTEST_QUIET)
+
+
 def explain_loop(inquiry: Inquiry, queued: Queued, *, ended: bool) -> list[Chapter]:
     uid, records = queued.view.reference.uid or "", inquiry.records
     if len(queued.links) < _LEAST_ROUNDS or len(ring := find_loop(uid, records.suffered_by)) < 2:
@@ -47,7 +56,12 @@ def explain_loop(inquiry: Inquiry, queued: Queued, *, ended: bool) -> list[Chapt
     if len(rivals) < len(ring) - 1 or (len(ring) > 2 and any(each.resolution == "hidden" for each in rivals)):
         return []
     own = [each for each in queued.links if each.preemptor == ring[0][0]]
-    goes_on = not ended and own[-1] is queued.links[-1] and not any(records.outcome(each) for each in known)
+    goes_on = (
+        not ended
+        and own[-1] is queued.links[-1]
+        and may_recur([each.at for each in own], inquiry.at)
+        and not any(records.outcome(each) for each in known)
+    )
     when = When("running", goes_on, own[-1].at, own[0].at, None if goes_on else own[-1].at)
     have, (lost, won) = when.tense("has ", ""), (ring[0][1], ring[-1][1])
     how = f"each {have}preempted the next at least {times(min(count for _, count in ring))}"

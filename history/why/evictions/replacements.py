@@ -6,7 +6,7 @@ from history.lifecycle.view import LifeView
 from history.lifecycle.workload.topology import REPLACED, moves_in
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT
-from history.why.parts.words import listed
+from history.words import listed
 
 
 def unhealthy_nodes(view: LifeView, until: datetime) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from history.contract.decisions.why import SummaryPart
 from history.contract.wire import Reference
-from history.why.parts.words import series
+from history.words import series
 
 
 class Pronoun(Enum):

@@ -20,8 +20,8 @@ from history.why.evictions.preemption import ask_who, priorities
 from history.why.parts.diagnoses import Chapter, Diagnosis, When
 from history.why.parts.phrases import IT, Name, Phrase, as_text
 from history.why.parts.records import Inquiry
-from history.why.parts.words import counted, listed
 from history.why.pods.autoscalers import autoscaler_name
+from history.words import counted, listed
 
 _IGNORE = "A podFailurePolicy that ignores DisruptionTarget keeps this from counting as the Job's failure."
 _LOST = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")

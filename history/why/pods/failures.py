@@ -7,7 +7,7 @@ from history.lifecycle.view import LifeView
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Phrase
 from history.why.parts.records import Inquiry
-from history.why.parts.words import times
+from history.words import times
 
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 

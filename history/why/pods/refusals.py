@@ -9,12 +9,13 @@ from history.kubernetes.messages.scheduling import Refusal, Unschedulable
 from history.kubernetes.objects import Pod, PodSpec
 from history.kubernetes.quantities import format_quantity, pod_requests
 from history.lifecycle.revisions import Revision
+from history.why.parts.amounts import amount, is_gpu, resource_name
 from history.why.parts.diagnoses import Diagnosis, When
 from history.why.parts.records import Inquiry
-from history.why.parts.words import amount, counted, is_gpu, listed, resource_name
 from history.why.pods import nodes
 from history.why.pods.reasons import OF_THE_NODES, OF_THE_POD
 from history.why.pods.volumes import LATE_BINDING, ClaimedVolume, volumes_of
+from history.words import counted, listed
 
 # These rule out nodes that the Pod was never meant for.
 _NOT_MEANT_FOR = ("node-affinity", "taint", "cordoned")

@@ -12,10 +12,10 @@ from history.times import SECOND
 from history.why.parts.diagnoses import Chapter, Diagnosis, When
 from history.why.parts.phrases import Phrase
 from history.why.parts.records import Inquiry
-from history.why.parts.words import between, counted, listed
 from history.why.pods import nodes
 from history.why.pods.autoscalers import explain_scale_up
 from history.why.pods.refusals import RefusedPod, RuledOut
+from history.words import between, counted, listed
 
 _MOST_REASONS = 50
 # So few can all stand in one sentence.

@@ -10,7 +10,7 @@ from history.times import SECOND
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import Phrase
 from history.why.parts.records import Inquiry, Pods, PodSpan
-from history.why.parts.words import between, times
+from history.words import between, times
 
 _BY_WAITING_REASON = {
     **dict.fromkeys(("ErrImagePull", "ImagePullBackOff", "InvalidImageName"), "image-pull"),

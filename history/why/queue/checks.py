@@ -7,10 +7,11 @@ from history.kubernetes.objects import CheckState, Workload, by_type
 from history.kubernetes.specs import text
 from history.lifecycle.view import LifeView
 from history.times import EPOCH, SECOND
+from history.why.parts.amounts import amount, resource_name
 from history.why.parts.diagnoses import Diagnosis, When
 from history.why.parts.phrases import Phrase, as_text
 from history.why.parts.records import Inquiry
-from history.why.parts.words import amount, listed, resource_name, times
+from history.words import listed, times
 
 # Kueue puts this in place of the check's own message at an eviction.
 _RESET = "Reset to Pending after eviction"

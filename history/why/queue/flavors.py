@@ -1,8 +1,8 @@
 """Flavors that do not suit a Workload, and resources for which its queue has none."""
 
 from history.admission import results
+from history.why.parts.amounts import resource_name
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.words import resource_name
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
 

@@ -6,11 +6,12 @@ from history.kubernetes.objects import KUEUE, Workload, by_type
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import selects_no_namespace
 from history.lifecycle.view import LifeView
+from history.why.parts.amounts import amount
 from history.why.parts.diagnoses import Diagnosis, When
 from history.why.parts.stops import RESTART, stopped_by
-from history.why.parts.words import amount, between
 from history.why.queue.checks import failed_checks
 from history.why.queue.hearing import Hearing
+from history.words import between
 
 _COMPLAINTS = ("Inadmissible", "Misconfigured")
 

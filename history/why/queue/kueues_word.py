@@ -2,8 +2,8 @@
 
 from history.kubernetes.messages.pending import StatedObstacle
 from history.kubernetes.quantities import format_quantity
+from history.why.parts.amounts import amount, resource_name
 from history.why.parts.diagnoses import Diagnosis
-from history.why.parts.words import amount, resource_name
 from history.why.queue.hearing import Hearing
 
 # What Kueue's message means, and what to do.

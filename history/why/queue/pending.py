@@ -5,9 +5,9 @@ from history.admission.setup.settings import RELEASES
 from history.kubernetes.messages.pending import preemption_failed
 from history.why.parts.diagnoses import Chapter, Diagnosis
 from history.why.parts.phrases import Phrase
-from history.why.parts.words import listed
 from history.why.queue import flavors, holds, kueues_word, quota, topology, turn
 from history.why.queue.hearing import Hearing
+from history.words import listed
 
 _LACKS = ("quota", "exceeds-quota", "no-flavor", "topology", "preemption")
 

@@ -11,11 +11,12 @@ from history.admission.setup.tree import QuotaNode
 from history.contract.decisions.why import Holder, QuotaFigures
 from history.kubernetes.quantities import format_quantity
 from history.kubernetes.specs import NEVER_PREEMPT, from_units
+from history.why.parts.amounts import amount, resource_name
 from history.why.parts.diagnoses import Diagnosis
 from history.why.parts.phrases import IT, Phrase
-from history.why.parts.words import amount, counted, listed, resource_name, series
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
+from history.words import counted, listed, series
 
 _MOST_HOLDERS = 10
 

@@ -9,8 +9,8 @@ from history.contract.decisions.why import Edit, Remedy
 from history.kubernetes.quantities import format_quantity
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.phrases import Phrase, as_text, parties
-from history.why.parts.words import listed, series
 from history.why.queue.hearing import Hearing
+from history.words import listed, series
 
 # Causes about which the model can be asked what would help.
 _OF_THE_MODEL = (

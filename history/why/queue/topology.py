@@ -6,9 +6,9 @@ from history.contract.wire import Reference
 from history.kubernetes.domains import HOSTNAME
 from history.why.parts.diagnoses import Diagnosis
 from history.why.parts.phrases import Phrase, as_text, parties
-from history.why.parts.words import counted, listed, series
 from history.why.queue import kueues_word
 from history.why.queue.hearing import Hearing
+from history.words import counted, listed, series
 
 _MOST_DOMAINS = 10
 _MOST_PINS = 5

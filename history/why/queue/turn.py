@@ -6,10 +6,11 @@ from history.admission import results
 from history.contract.wire import Reference
 from history.kubernetes.messages.pending import parse_victim_count
 from history.times import EPOCH, NEVER, SECOND
+from history.why.parts.amounts import amount
 from history.why.parts.diagnoses import Diagnosis
 from history.why.parts.phrases import IT, Phrase, parties
-from history.why.parts.words import amount, between, counted, listed
 from history.why.queue.hearing import Hearing
+from history.words import between, counted, listed
 
 # Ten times the grace period that Pods have by default.
 _OVERDUE = timedelta(minutes=5)

@@ -13,10 +13,10 @@ from history.contract.wire import Reference
 from history.kubernetes.specs import Quota, Spec, quotas_of
 from history.lifecycle.workload.rows import Phase, Wait
 from history.times import NEVER, SECOND
+from history.why.parts.amounts import amount
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
-from history.why.parts.words import amount, between, ordinal
 from history.why.prospects import Prospects, prospects_in
 from history.why.queue.checks import explain_reservation
 from history.why.queue.hearing import Hearing
@@ -24,6 +24,7 @@ from history.why.queue.pending import explain_pending
 from history.why.queue.remedies import add_remedies
 from history.why.queue.turn import is_lasting
 from history.why.queue.workers import explain_at_the_workers
+from history.words import between, ordinal
 
 MOST_WAITS = 2
 

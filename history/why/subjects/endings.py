@@ -9,10 +9,10 @@ from history.lifecycle.view import LifeView
 from history.lifecycle.workload.facts.reading import outcome_of
 from history.lifecycle.workload.rows import Charge
 from history.times import NEVER
+from history.why.parts.amounts import amount, is_gpu
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, Phrase
 from history.why.parts.records import Inquiry, Queued
-from history.why.parts.words import amount, is_gpu
 
 _ENDINGS = {
     "succeeded": " succeeded",

@@ -10,11 +10,11 @@ from history.why.evictions.evictions import explain_evictions
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.phrases import Phrase
 from history.why.parts.records import Inquiry, Pods, PodSpan, Queued
-from history.why.parts.words import between
 from history.why.pods.pods import PodInquiry
 from history.why.queue.waits import open_wait, past_waits, waited_for_admission
 from history.why.subjects.narrative import Narrative, by_cause, without
 from history.why.subjects.workload import UNEVENTFUL, pods_are_known
+from history.words import between
 
 _ADMISSION_GATE = KUEUE + "admission"
 # By state: its status, and the words that lead on to what explains that.

@@ -11,9 +11,9 @@ from history.times import SECOND
 from history.why.parts.diagnoses import Chapter
 from history.why.parts.records import Echo, Part
 from history.why.parts.sides import in_cluster, on_worker
-from history.why.parts.words import between, counted
 from history.why.subjects.narrative import Narrative, by_cause
 from history.why.subjects.workload import UNEVENTFUL, explain_workload
+from history.words import between, counted
 
 # Of the earlier slices, and of the copies that were admitted, each.
 _MOST_TOLD = 3

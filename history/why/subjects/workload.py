@@ -15,7 +15,6 @@ from history.why.evictions.replacements import explain_replacement
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Phrase
 from history.why.parts.records import Inquiry, Pods, Queued
-from history.why.parts.words import between, times
 from history.why.pods.pods import PodInquiry
 from history.why.pods.startup import explain_creation
 from history.why.queue.checks import failed_checks
@@ -23,6 +22,7 @@ from history.why.queue.holds import missing_pods
 from history.why.queue.waits import MOST_WAITS, open_wait, past_waits, wait_by_hearsay, waited_for_admission
 from history.why.subjects import endings
 from history.why.subjects.narrative import Narrative, by_cause, say_enough, without
+from history.words import between, times
 
 UNEVENTFUL = "nothing on record held it up or stopped it"
 

@@ -9,7 +9,7 @@ from history.contract.decisions.admissions import Admission, AdmissionsQuery
 from history.contract.decisions.evictions import Eviction, EvictionsQuery
 from history.contract.objects.changes import ChangesQuery, ConfigChange
 from history.contract.question import MOST_ITEMS
-from history.contract.reports.audit import Record, SetAside
+from history.contract.reports.audit import AuditedJournal, SetAside
 from history.contract.reports.waits import WaitsQuery
 from history.errors import UnavailableError
 from history.reports.audit.changes import is_of_quota_or_policy
@@ -38,7 +38,7 @@ _MOST_UNJUDGED = 2000
 _ADMITTED, _UNKNOWN = 1, 2
 
 
-def record_of(reader: Reader, evidence: ClusterEvidence, window: Period) -> Record:
+def record_of(reader: Reader, evidence: ClusterEvidence, window: Period) -> AuditedJournal:
     cluster = evidence.cluster
     head, record = heads(reader.connection)[cluster], reader.records[cluster]
     own, dated = set_aside.c.cluster == cluster, set_aside.c.observed_at
@@ -46,7 +46,7 @@ def record_of(reader: Reader, evidence: ClusterEvidence, window: Period) -> Reco
         select(func.count(), func.count().filter(within(dated, *window))).where(own)
     ).one()
     earliest = select(set_aside.c.seq, dated).where(own).order_by(dated, set_aside.c.seq).limit(_MOST_LISTED)
-    return Record(
+    return AuditedJournal(
         cluster=cluster,
         seq=head.seq,
         link=head.link.hex(),

@@ -10,7 +10,7 @@ from sqlalchemy import Row, select
 from history.contract.decisions.evictions import Eviction, LostTime
 from history.kubernetes.multikueue import BY_THE_MANAGER
 from history.kubernetes.quantities import Amounts
-from history.reports.lost_time import INTERRUPTED, Holding, by_resource, lost_time
+from history.reports.lost_time import INTERRUPTED, Outlay, by_resource, lost_time
 from store.postgres import bulk, schema
 from store.postgres.schema import objects, pods
 from store.queries.jobs.once import echoed, has_copies
@@ -140,12 +140,12 @@ def held_by_attempts(reader: Reader, cluster: str, keys: Iterable[AttemptKey]) -
     """Of those that have charges."""
     wanted = set(keys)
     uids, numbers = [uid for uid, _ in wanted], [number for _, number in wanted]
-    sure: dict[AttemptKey, list[Holding]] = defaultdict(list)
-    unsure: dict[AttemptKey, list[Holding]] = defaultdict(list)
+    sure: dict[AttemptKey, list[Outlay]] = defaultdict(list)
+    unsure: dict[AttemptKey, list[Outlay]] = defaultdict(list)
     for row in bulk.execute(reader.connection, _CHARGES, uids=uids, numbers=numbers, cluster=cluster):
         end = row.ended_at or reader.open_until(cluster, row.started_at)
         end = min(end, reader.as_of or end)
-        held = Holding(row.resource, row.amount, row.started_at, end, row.running_from, row.running_to)
+        held = Outlay(row.resource, row.amount, row.started_at, end, row.running_from, row.running_to)
         (sure if row.sure else unsure)[row.workload_uid, row.number].append(held)
     watched = bool(reader.records[cluster].spans("Pod"))
     return {key: lost_time(sure[key], unsure[key], pods_watched=watched) for key in {*sure, *unsure}}
@@ -157,6 +157,6 @@ def held_by_pod(reader: Reader, pod: Row[Any]) -> LostTime:
     sure_until = min(pod.unknown_since or last, last)
     requests = pod.requests.items()
     return lost_time(
-        [Holding(name, amount, pod.scheduled_at, sure_until, pod.running_at) for name, amount in requests],
-        [Holding(name, amount, sure_until, last) for name, amount in requests if sure_until < last],
+        [Outlay(name, amount, pod.scheduled_at, sure_until, pod.running_at) for name, amount in requests],
+        [Outlay(name, amount, sure_until, last) for name, amount in requests if sure_until < last],
     )

@@ -23,7 +23,7 @@ class Bookmark(NamedTuple):
     caught_up_at: datetime
 
 
-class Turn:
+class ForwarderLock:
     """One process at a time has a name. Its statements go through the session that holds the turn,
     so none succeeds once that is lost."""
 
@@ -59,10 +59,10 @@ class Turn:
 
 
 @contextmanager
-def turn_of(database: Database, name: str) -> Iterator[Turn]:
+def turn_of(database: Database, name: str) -> Iterator[ForwarderLock]:
     with translated_errors(), database.engine.connect() as connection:
         try:
-            yield Turn(connection, name)
+            yield ForwarderLock(connection, name)
         finally:
             connection.invalidate()
 

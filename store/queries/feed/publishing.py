@@ -45,7 +45,7 @@ _PRUNED_BEFORE = "SELECT max(pruned_before) FROM extents WHERE cluster = %(clust
 _log = structlog.get_logger()
 
 
-class Outcome(Enum):
+class Published(Enum):
     CURRENT = auto()
     # It has taken in the whole journal, but is still comparing old lives after a rebuild.
     RECHECKING = auto()
@@ -61,12 +61,12 @@ def publish(
     archive: Collection[str] = (),
     time_limit: float = 0,
     entries: int = _ENTRIES,
-) -> Outcome:
+) -> Published:
     """One short step, under no lock that a recorder needs. `archive` are older lives that a reader wants."""
     with database.writing() as connection:
         [(may_write, is_open)] = bulk.execute(connection, _MAY_WRITE, cluster=cluster)
         if not may_write:
-            return Outcome.READ_ONLY
+            return Published.READ_ONLY
         if not is_open:
             bulk.execute(connection, _OPEN, cluster=cluster, live=LIVE, generation=log.generation(connection))
     with database.writing() as connection:
@@ -78,7 +78,7 @@ def publish(
             turn = bulk.execute(connection, _TURN, cluster=cluster)
         except psycopg.errors.SerializationFailure:
             turn = []
-        return _Publisher(connection, FeedState(*turn[0])).step(archive, entries) if turn else Outcome.BUSY
+        return _Publisher(connection, FeedState(*turn[0])).step(archive, entries) if turn else Published.BUSY
 
 
 class _Publisher:
@@ -88,7 +88,7 @@ class _Publisher:
         self._pruned_before = bulk.execute(connection, _PRUNED_BEFORE, cluster=feed.cluster)[0][0]
         self._seen: set[str] = set()
 
-    def step(self, archive: Collection[str], entries: int) -> Outcome:
+    def step(self, archive: Collection[str], entries: int) -> Published:
         connection, before = self._connection, self._feed
         plan_by_key(connection)
         position = standings(connection)[self._cluster].position
@@ -101,8 +101,8 @@ class _Publisher:
             row = self._feed._replace(published_at=datetime.now(UTC))._asdict()
             connection.execute(update(tables.feeds).filter_by(cluster=self._cluster).values(row))
         if not caught_up:
-            return Outcome.BEHIND if self._feed.journal_seq < position else Outcome.CURRENT
-        return Outcome.CURRENT if self._feed.rechecked_to is None else Outcome.RECHECKING
+            return Published.BEHIND if self._feed.journal_seq < position else Published.CURRENT
+        return Published.CURRENT if self._feed.rechecked_to is None else Published.RECHECKING
 
     def _follow(self, last: int) -> None:
         feed = self._feed

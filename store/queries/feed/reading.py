@@ -41,7 +41,7 @@ class _Position(Struct, array_like=True, omit_defaults=True, frozen=True):
 
 
 @dataclass
-class Need:
+class Lack:
     """What a cluster's feed lacks for a reader."""
 
     # It has never been read, or is behind the journal.
@@ -52,7 +52,7 @@ class Need:
     stalled: bool = False
 
 
-def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = None) -> CloudEvents:
+def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Lack] | None = None) -> CloudEvents:
     """What has been published. It adds to `needs` what has not."""
     if query.after and query.cursor:
         raise UsageError("give after or cursor, not both")
@@ -90,10 +90,10 @@ def read_feed(reader: Reader, query: FeedQuery, needs: dict[str, Need] | None = 
     return CloudEvents(events, last if more else None, coverage, last, behind)
 
 
-def need_of(reader: Reader, feed: FeedState | None) -> Need:
+def need_of(reader: Reader, feed: FeedState | None) -> Lack:
     if feed is None:
-        return Need(news=True, stalled=True)
-    need = Need(news=feed.journal_seq < reader.standings[feed.cluster].position)
+        return Lack(news=True, stalled=True)
+    need = Lack(news=feed.journal_seq < reader.standings[feed.cluster].position)
     need.recheck = feed.rechecked_to is not None or feed.generation != log.generation(reader.connection)
     if need.news and feed.published_at < (lately := reader.now - _STALLED):
         need.stalled = (earliest_after(reader.connection, feed.cluster, feed.journal_seq) or NEVER) < lately

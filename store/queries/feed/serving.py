@@ -14,8 +14,8 @@ from history.errors import UnavailableError
 from store.postgres.database import Database
 from store.queries.feed.archive import Walk, walk_archive
 from store.queries.feed.log import feeds
-from store.queries.feed.publishing import Outcome, publish
-from store.queries.feed.reading import Need, need_of, read_feed
+from store.queries.feed.publishing import Published, publish
+from store.queries.feed.reading import Lack, need_of, read_feed
 from store.queries.reading.reader import Reader
 
 Answerer = Callable[[Reader, FeedQuery], CloudEvents]
@@ -42,14 +42,14 @@ def serve_feed(
     from_now = NOW in (query.after, query.cursor)
     deadline = time.monotonic() + ((time_limit or math.inf) if from_now else _PATIENCE_SECONDS)
     events: list[CloudEvent] = []
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, Published] = {}
     limit = query.limit
     while True:
-        needs: dict[str, Need] = {}
+        needs: dict[str, Lack] = {}
         page = answer(partial(read_feed, needs=needs), query)
         page.items = events = events + page.items
         due = {name: need for name, need in needs.items() if _is_due(need, outcomes.get(name), from_now)}
-        refused = [name for name in due if outcomes.get(name) is Outcome.READ_ONLY]
+        refused = [name for name in due if outcomes.get(name) is Published.READ_ONLY]
         stuck = any(due[name].stalled or due[name].archive for name in refused)
         if stuck and not events:
             raise UnavailableError(_NOBODY_PUBLISHES)
@@ -65,16 +65,16 @@ def serve_feed(
                 )
             return page
         outcomes |= {name: publish(database, name, need.archive, time_limit) for name, need in due.items()}
-        if any(outcomes[name] is Outcome.BUSY for name in due):
+        if any(outcomes[name] is Published.BUSY for name in due):
             time.sleep(_PAUSE_SECONDS)
         if not from_now:
             query = replace(query, after=page.last_cursor, cursor=None, limit=limit - len(events))
 
 
-def _is_due(need: Need, last: Outcome | None, from_now: bool) -> bool:
+def _is_due(need: Lack, last: Published | None, from_now: bool) -> bool:
     """A busy cluster always has news, so having caught up once will do."""
-    has_caught_up = last in (Outcome.CURRENT, Outcome.RECHECKING)
-    rechecking = need.recheck and last is not Outcome.CURRENT and not from_now
+    has_caught_up = last in (Published.CURRENT, Published.RECHECKING)
+    rechecking = need.recheck and last is not Published.CURRENT and not from_now
     return bool(need.archive) or rechecking or (need.news and not has_caught_up)
 
 

@@ -6,7 +6,7 @@ from history.contract.access import Access
 from history.contract.objects.pods import PodsQuery
 from history.contract.question import ObjectQuery
 from history.errors import NotFoundError
-from history.feed.traces import Trace, Wait, trace_of
+from history.feed.traces import Trace, TracedWait, trace_of
 from store.postgres.database import Database
 from store.postgres.schema import evictions, waits
 from store.postgres.whole_job import cause_of
@@ -28,9 +28,13 @@ def read_trace(database: Database, cluster: str, uid: str, link: str | None) -> 
             return None
         if not (ended_at := workload.ended_at or workload.deleted_at):
             return None
-        own = select(*(cause_of(waits.c) if name == "cause" else waits.c[name] for name in Wait._fields))
+        own = select(
+            *(cause_of(waits.c) if name == "cause" else waits.c[name] for name in TracedWait._fields)
+        )
         own = own.where(waits.c.workload_uid == uid, waits.c.cluster == cluster)
-        waited = [Wait._make(row) for row in reader.rows(own.order_by(waits.c.started_at, waits.c.ended_at))]
+        waited = [
+            TracedWait._make(row) for row in reader.rows(own.order_by(waits.c.started_at, waits.c.ended_at))
+        ]
         pods = list_pods(reader, PodsQuery(workload_uid=uid, limit=_MOST_PODS))
         suffered = evictions_where(reader, cluster, evictions.c.victim_uid == uid)
         return trace_of(workload, ended_at, waited, pods, suffered, link)

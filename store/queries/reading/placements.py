@@ -8,12 +8,12 @@ from sqlalchemy.dialects.postgresql import distinct_on
 
 from history.kubernetes.objects import Workload
 from history.lifecycle.life import Version
-from history.lifecycle.workload.topology import Move, moves_in
+from history.lifecycle.workload.topology import Reassignment, moves_in
 from store.postgres.schema import revisions
 from store.queries.reading.reader import Reader, among
 
 
-def moves_of(reader: Reader, cluster: str, versions: Iterable[Version[Workload]]) -> list[Move]:
+def moves_of(reader: Reader, cluster: str, versions: Iterable[Version[Workload]]) -> list[Reassignment]:
     def labels_of(names: Iterable[str], at: datetime) -> Mapping[str, Mapping[str, str]]:
         if not reader.access.everywhere(cluster, "Node"):
             return {}

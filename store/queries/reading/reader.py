@@ -37,7 +37,7 @@ from store.postgres.columns import Time
 from store.projections.coverage import LifeSpans, life_spans
 from store.queries.reading.coverage import journalled
 from store.queries.reading.namespaces import fresh_starts, namespaces_with_workloads
-from store.recording.projecting import Standing, behind_since, standings
+from store.recording.projecting import ProjectionState, behind_since, standings
 
 LIFE_KINDS = ("Workload", "Pod", "Event")
 
@@ -181,7 +181,7 @@ class Reader:
         return bulk.execute(self.connection, sql, clusters=self.clusters)
 
     @cached_property
-    def standings(self) -> dict[str, Standing]:
+    def standings(self) -> dict[str, ProjectionState]:
         return standings(self.connection)
 
     def _unprojected(self, cluster: str, kinds: Sequence[str], until: datetime | None) -> list[Gap]:

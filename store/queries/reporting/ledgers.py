@@ -19,7 +19,7 @@ from history.kubernetes.kinds import SETTINGS
 from history.kubernetes.specs import to_units
 from history.reports.ledger.cluster import Ledger, with_margins
 from history.reports.ledger.episodes import EpisodeTurns
-from history.reports.ledger.waiters import Need, Waiters
+from history.reports.ledger.waiters import Request, Waiters
 from store.postgres import schema
 from store.postgres.schema import evictions, phases, workloads
 from store.queries.reading.as_of import Revised
@@ -122,8 +122,8 @@ def _in_columns(rows: list[Row[Any]]) -> Waiters:
     return Waiters([_need(row) for row in rows], need_of, uids, starts, ends, queued_at, priorities)
 
 
-def _need(row: Row[Any]) -> Need:
+def _need(row: Row[Any]) -> Request:
     # A ClusterQueue may count Pods as a resource.
     amounts = row.requests | {"pods": row.pod_count}
     units = {name: to_units(name, amount) for name, amount in amounts.items()}
-    return Need(row.cause, units, frozenset(row.usable_flavors))
+    return Request(row.cause, units, frozenset(row.usable_flavors))

@@ -8,7 +8,7 @@ from history.contract.wire import Reference
 from history.kubernetes.messages.pending import parse_obstacles
 from history.lifecycle.workload.rows import Attempt, Charge, Phase
 from history.why.evictions.aftermath import Fate, attempt_after, fate_of_workload, fellow_victims
-from history.why.evictions.repetition import find_loop
+from history.why.evictions.repetition import find_loop, may_recur
 from history.why.parts.phrases import as_text
 from history.why.parts.records import EvictionLink, as_it_stood
 from history.why.queue.hearing import bears_out
@@ -113,3 +113,11 @@ def test_quota_that_was_given_back_is_counted_over_all_flavors(charges, told):
         for flavor, cpu, start, end in charges
     ]
     assert as_text(quota_shrunk(rows)).partition(", ")[2].rstrip(".") == told
+
+
+@pytest.mark.parametrize(
+    ("moments", "now", "goes_on"),
+    [((0, 10), 600, True), ((0, 10), 700, False), ((0, 3600), 14_000, True), ((0, 3600), 15_000, False)],
+)
+def test_a_loop_is_over_after_a_quiet_much_longer_than_its_rounds(moments, now, goes_on):
+    assert may_recur([moment(each) for each in moments], moment(now)) == goes_on

@@ -5,8 +5,8 @@ import pytest
 from history.contract.wire import Reference
 from history.why.parts.diagnoses import Chapter, When
 from history.why.parts.phrases import IT, Name, as_text, parties, write
-from history.why.parts.words import ordinal
 from history.why.subjects.narrative import Narrative
+from history.words import ordinal
 from tests.support.builders import moment
 
 

@@ -1,33 +1,16 @@
-"""Amounts, lists and names as a sentence has them."""
+"""Counts, lists and lengths of time as a sentence has them."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from history.kubernetes.quantities import format_quantity, is_bytes
 from history.times import format_duration
 
 T = TypeVar("T")
 
 
-def is_gpu(resource: str) -> bool:
-    return resource.endswith("/gpu")
-
-
-def resource_name(resource: str) -> str:
-    return "CPU" if resource == "cpu" else "GPUs" if is_gpu(resource) else resource
-
-
-def amount(resource: str, value: float) -> str:
-    number = format_quantity(resource, value)
-    unit = "CPU" if resource == "cpu" else "GPU" if is_gpu(resource) else "Pod" if resource == "pods" else ""
-    if unit:
-        return f"{number} {unit}{'' if 0 < value <= 1 else 's'}"
-    return f"{number} of {resource}" if is_bytes(resource) else f"{number} {resource}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def times(count: int) -> str:
