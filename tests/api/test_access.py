@@ -204,6 +204,7 @@ def test_a_review_that_is_throttled_is_asked_again(stories, callers, tmp_path):
             ThreadPoolExecutor(1) as thread,
         ):
             proxy.refuse(429, retry_after=1)
+            wait_for(proxy.is_idle, "the kept connection to be cut")
             answer = thread.submit(client.get, WORKLOADS, headers=callers.auditor.headers)
             wait_for(lambda: proxy.refused, "a refusal")
             proxy.heal()

@@ -44,6 +44,9 @@ class Proxy:
         self._refusal = f"HTTP/1.1 {status} No\r\n{header}Content-Length: 0\r\nConnection: close\r\n\r\n"
         self.cut()
 
+    def is_idle(self):
+        return not self._clients
+
     def cut(self):
         self._loop.call_soon_threadsafe(self._cut)
 
