@@ -180,7 +180,11 @@ limit = option(
     metavar="N",
     help="The newest N, or 0 for all. By default 100 in a table, and all in JSON or CSV.",
 )
-cluster_queue = option("--cluster-queue", metavar="NAME", help="Only this ClusterQueue.")
+cluster_queue = option(
+    "--cluster-queue",
+    metavar="NAME",
+    help="Only this ClusterQueue. Lists and reports take several, with commas.",
+)
 preemptor_cluster_queue = option(
     "--preemptor-cluster-queue", metavar="NAME", help="Only what this ClusterQueue's workloads preempted."
 )

@@ -205,6 +205,7 @@ pods = Table(
     Index("pods_running", "workload_uid", postgresql_where=text("state = 'running'")),
     Index(None, "unschedulable_at", postgresql_where=text("state = 'unschedulable'")),
     Index(None, "unknown_since", postgresql_where=text("unknown_since IS NOT NULL")),
+    Index("pods_end_inferred", "ended_at", postgresql_where=text("end_inferred")),
     _period_index("pods", "scheduled_at", postgresql_where=text("scheduled_at IS NOT NULL")),
 )
 

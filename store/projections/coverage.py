@@ -37,6 +37,8 @@ _AFFECTED = """
             AND started_at <= %(until)s AND coalesce(ended_at, 'infinity') >= %(since)s
         UNION SELECT uid FROM pods WHERE cluster = %(cluster)s
             AND unknown_since <= %(until)s AND coalesce(ended_at, 'infinity') >= %(since)s
+        UNION SELECT uid FROM pods WHERE cluster = %(cluster)s
+            AND end_inferred AND created_at <= %(until)s AND ended_at >= %(since)s
         UNION SELECT uid FROM unnest(%(workload_starts)s::timestamptz[]) AS start, workloads
               WHERE cluster = %(cluster)s AND created_at < start AND coalesce(ended_at, 'infinity') >= start
         UNION SELECT uid FROM unnest(%(pod_starts)s::timestamptz[]) AS start, pods

@@ -18,7 +18,7 @@ def projections(recorded, without=()):
     with recorded.database.reading() as connection:
         for table in schema.DETERMINED:
             if table.name not in without:
-                columns = [column for column in table.columns if column.name not in _POSITIONS]
+                columns = [column for column in table.columns if column.name not in (*_POSITIONS, *without)]
                 rows = connection.execute(table.select().with_only_columns(*columns)).mappings()
                 found[table.name] = sorted(msgspec.json.encode(dict(row), order="sorted") for row in rows)
     return found

@@ -16,7 +16,7 @@ NEW, OLD = "stories-0.19", "stories-0.10"
 
 def answers(recorded):
     # A file covers only its own span of time, so coverage does depend on how a stream is cut up.
-    return projections(recorded, without=["spans"]), timelines(recorded)
+    return projections(recorded, without=["spans", "spans_mark"]), timelines(recorded)
 
 
 @pytest.fixture(scope="module")
