@@ -14,8 +14,8 @@ from store.embedded.server import postgres_programs
 from store.postgres import schema
 from tests.compatibility.deployment import deployment
 from tests.compatibility.interface import interface
-from tests.compatibility.release import RELEASES, SCRAPED, answers, usage
-from tests.support.commands import run
+from tests.compatibility.release import RELEASES, SCRAPED, answers, feed, forwarded, usage
+from tests.support.commands import run, run_json
 from tests.support.histories import RECORDINGS
 
 
@@ -68,6 +68,23 @@ def test_its_export_verifies_and_imports(release, database_url):
     run("import", release / "export.jsonl.xz", "--cluster", "older", "--database-url", database_url)
     expected = json.loads((release / "answers.json").read_text())["evictions"]
     assert answers(database_url)["evictions"] == [each for each in expected if each[0] == "older"] != []
+
+
+@releases_with("signed.json")
+def test_its_signature_and_a_tenants_export_verify(release):
+    signed = "--checkpoint", release / "signed.json", "--public-key", release / "key.pub"
+    for name in ("export", "tenant"):
+        [cluster] = run_json("verify", release / f"{name}.jsonl.xz", *signed)["clusters"]
+        assert cluster["signaturesChecked"]
+        assert cluster["anchoredSeq"] == cluster["seq"] > 0
+
+
+@releases_with("feed.json")
+def test_its_feed_keeps_its_ids_and_cursors_and_sends_nothing_twice(release, database_url):
+    restore(release, database_url)
+    sent = json.loads((release / "feed.json").read_text())
+    assert feed(database_url)[: len(sent)] == sent != []
+    assert not {each[0] for each in sent} & set(forwarded(database_url))
 
 
 def test_the_migrations_give_the_declared_tables(new_history):
