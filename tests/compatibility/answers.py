@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from store.queries.catalog import ANSWERERS
+from tests.support.commands import timeless
 
 _QUESTIONS = {question.path: question for question in ANSWERERS}
 _GROUPS = {
@@ -30,7 +31,7 @@ def answers_of(history):
         while cursor := whole.pop("nextCursor", None):
             page = msgspec.to_builtins(history.ask(question, question.parse(parameters | {"cursor": cursor})))
             whole |= {"items": whole["items"] + page["items"], "nextCursor": page["nextCursor"]}
-        answers[f"{address}?{urlencode(given, safe=',')}".rstrip("?")] = whole
+        answers[f"{address}?{urlencode(given, safe=',')}".rstrip("?")] = timeless(whole)
 
     for path in (*_LISTS, "/reports/starvation"):
         ask(path)

@@ -20,6 +20,7 @@ from history.reports.audit import wording
 from history.reports.audit.totals import queue_totals
 from history.reports.wording import amounts, money
 from history.times import format_duration, parse_zone
+from history.words import counted
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 HEADLINES = {"met": "Objectives met", "breached": "Objectives breached", "inconclusive": "Inconclusive"}
@@ -34,6 +35,7 @@ _templates = jinja2.Environment(
 _templates.filters |= {
     "duration": lambda seconds: "" if seconds is None else format_duration(seconds),
     "json": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+    "counted": counted,
     "measure_name": wording.measure_name,
     "number": lambda count: f"{count:,}",
     "numeric": lambda header: f"{header}#",
