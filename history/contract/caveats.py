@@ -9,6 +9,7 @@ from history.contract.objects.workloads import Attempt, PhaseSummary, WorkloadSu
 from history.contract.record.status import ClusterStatus
 from history.contract.wire import Coverage, Gap
 from history.times import format_duration
+from history.words import between
 
 Clock = Callable[[datetime], str]
 
@@ -150,7 +151,7 @@ def unknown_since(attempt: Attempt, phases: Sequence[PhaseSummary]) -> datetime 
 
 def held(attempt: Attempt, phases: Sequence[PhaseSummary]) -> str:
     least, most = (
-        end and format_duration(max(0.0, (end - attempt.reserved_at).total_seconds()))
+        end and between(attempt.reserved_at, end)
         for end in (unknown_since(attempt, phases), attempt.ended_at)
     )
     if least:

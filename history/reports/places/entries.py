@@ -12,7 +12,7 @@ from history.contract.wire import Reference
 from history.kubernetes.quantities import format_amounts
 from history.lifecycle.changes import describe_change, differences
 from history.lifecycle.revisions import Revision
-from history.times import format_duration
+from history.words import between
 
 # Of entries that share a time, as those stamped in whole seconds do: causes before their effects.
 ORDER = (
@@ -59,7 +59,7 @@ class Move(NamedTuple):
 
 def entry_of_move(move: Move, who: Reference, workload: Reference | None) -> PlaceEntry:
     type_, reason, message = move.what, "", ""
-    lasted = format_duration(max(0.0, (move.at - move.since).total_seconds())) if move.since else ""
+    lasted = between(move.since, move.at) if move.since else ""
     holding = (
         format_amounts(move.holding) if isinstance(move.holding, dict) else ", ".join(move.holding or ())
     )
