@@ -73,7 +73,13 @@ class Cut(Struct, kw_only=True):
         if not isinstance(seen, STATES):
             return True
         is_watched = (observation.source, observation.type) == ("watch", "MODIFIED")
-        if not is_watched or observation.epoch != self.last_state.epoch or not isinstance(last, type(seen)):
+        # What a list finds of a queue or a Node can end only its open revision, however long the gap was.
+        is_found = isinstance(seen, Config) and observation.type == "ADDED"
+        if (
+            not (is_watched or is_found)
+            or observation.epoch != self.last_state.epoch
+            or not isinstance(last, type(seen))
+        ):
             return False
         if isinstance(seen, Config) and isinstance(last, Config) and self.last_action_at:
             stamp = seen.written_at if seen.written_at != last.written_at else None

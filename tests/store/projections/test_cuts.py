@@ -1,12 +1,14 @@
 """Long lives go on from a cut, and a Pod is taken in without its siblings."""
 
 import random
+from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from store.journal.lives import LifeLoader
 from store.postgres import schema
-from tests.support.builders import Scene
+from tests.support.builders import Scene, stamp
 from tests.support.churn import Churn
 from tests.support.lives import observed
 from tests.support.snapshots import in_batches, projections, record_batches
@@ -46,7 +48,38 @@ def test_late_evidence_reaches_behind_a_cut(new_history):
     assert projections(stepwise) == projections(record_batches(new_history(), [every]))
 
 
-def test_a_pod_among_running_siblings_does_not_read_its_workload(new_history, monkeypatch):
+@pytest.fixture
+def loaded(monkeypatch):
+    """The identities of the lives that are read whole."""
+    found, lives = [], LifeLoader.lives
+    monkeypatch.setattr(
+        LifeLoader, "lives", lambda self, refs, *more: found.extend(refs) or lives(self, refs, *more)
+    )
+    return found
+
+
+@pytest.mark.parametrize("source", ["list", "watch", "dump"])
+def test_a_node_that_is_found_again_goes_on_from_its_cut(new_history, loaded, source):
+    scene, chance = Scene(), random.Random(1)
+    node = scene.node("node-1")
+    for step in range(1, 130):
+        write = {"manager": f"tool-{step}", "time": stamp(30 * step), "fieldsV1": {"f:spec": {}}}
+        node.metadata["managedFields"] = [write]
+        node.edit(30 * step, unschedulable=chance.random() < 0.5)
+    seen = observations(scene)
+    early, later = seen[:60], [each for each in seen[60:] if chance.random() < 0.5]
+    later[::2] = [
+        replace(each, source=source, type="ADDED", observed_at=each.observed_at + timedelta(seconds=20))
+        for each in later[::2]
+    ]
+    stepwise = record_batches(new_history(), [early])
+    loaded.clear()
+    record_batches(stepwise, in_batches(later, 3))
+    assert node.uid not in loaded
+    assert projections(stepwise) == projections(record_batches(new_history(), [early + later]))
+
+
+def test_a_pod_among_running_siblings_does_not_read_its_workload(new_history, loaded):
     scene = Scene()
     job = scene.job("train")
     workload = scene.workload(job, count=3).admit(1)
@@ -54,10 +87,7 @@ def test_a_pod_among_running_siblings_does_not_read_its_workload(new_history, mo
     scene.pod("second", at=20, owner=job).schedule(21, "node-2").run(22).exit(30)
     every, recorded = observations(scene), new_history()
     record_batches(recorded, [every[:-4]])
-    loaded, lives = [], LifeLoader.lives
-    monkeypatch.setattr(
-        LifeLoader, "lives", lambda self, refs, *more: loaded.extend(refs) or lives(self, refs, *more)
-    )
+    loaded.clear()
     record_batches(recorded, in_batches(every[-4:], 1))
     assert loaded
     assert workload.uid not in loaded
