@@ -17,6 +17,8 @@ from bench.traffic import Change, traffic
 
 _TICK_SECONDS = 0.02
 _COLD_START = {"Workload": 50_000, "Pod": 150_000, "Event": 1_000_000}
+# Numbered apart from the copies that flow meanwhile.
+_FIRST_EXISTING = 5000
 _SOAK_SECONDS = 1200
 _SOAK_RATE = 1000
 
@@ -128,15 +130,15 @@ async def _speed(rig: Rig) -> None:
 
 def _existing(kind: str, total: int) -> Existing:
     """Each object of the recording as it last was while it lived, over and over."""
-    # Numbered apart from the copies that flow meanwhile.
-    states = (each.object for each in traffic().watched(5000) if each.kind == kind and each.type != "DELETED")
-    samples = list({json.loads(each)["metadata"]["uid"]: each for each in states}.values())
+    last: dict[str, bytes] = {}
+    for each in traffic().templates():
+        if each.kind == kind and each.type != "DELETED":
+            last[json.loads(traffic().numbered(each.object, 0))["metadata"]["uid"]] = each.object
+    samples = list(last.values())
 
     def item(index: int) -> bytes:
         copy, which = divmod(index, len(samples))
-        return (
-            samples[which].replace(b'5000"', b'%d"' % (5000 + copy)).replace(b"-5000", b"-%d" % (5000 + copy))
-        )
+        return traffic().numbered(samples[which], _FIRST_EXISTING + copy)
 
     return Existing(total, item)
 

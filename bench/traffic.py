@@ -58,11 +58,21 @@ class Traffic:
 
     def lines(self, copy: int) -> bytes:
         """One copy, as a file to import."""
+        return self.numbered(self._template, copy)
+
+    def numbered(self, template: bytes, copy: int) -> bytes:
         hour = (START + copy % _DATED_COPIES * SPACING).strftime("%Y-%m-%dT%H:").encode()
-        return self._template.replace(_MARK, b"%04d" % copy).replace(self._hour, hour)
+        return template.replace(_MARK, b"%04d" % copy).replace(self._hour, hour)
 
     def watched(self, copy: int) -> Iterator[Change]:
-        for (kind, type_), line in zip(self._shapes, self.lines(copy).splitlines(), strict=True):
+        return self._changes(self.lines(copy))
+
+    def templates(self) -> Iterator[Change]:
+        """Their objects are still to be `numbered`."""
+        return self._changes(self._template)
+
+    def _changes(self, lines: bytes) -> Iterator[Change]:
+        for (kind, type_), line in zip(self._shapes, lines.splitlines(), strict=True):
             yield Change(kind, type_, line[line.index(b'"object":') + len('"object":') : -1])
 
     def write(self, path: Path, copies: range) -> Path:
