@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -75,11 +76,14 @@ class Chores:
     async def _repeat(
         self, chore: Callable[[], object], failure: str, seconds: float, stop: asyncio.Event, rest: float = 0
     ) -> None:
-        while not stop.is_set():
-            pause: float = _STANDBY_POLL_SECONDS
-            if self.is_leader():
-                pause = max(seconds, rest * await asyncio.to_thread(_attempt, chore, failure))
-            await wait_for(stop, pause)
+        loop = asyncio.get_running_loop()
+        # Always the same thread, since each keeps the memory that it once took.
+        with ThreadPoolExecutor(1, "chore") as thread:
+            while not stop.is_set():
+                pause: float = _STANDBY_POLL_SECONDS
+                if self.is_leader():
+                    pause = max(seconds, rest * await loop.run_in_executor(thread, _attempt, chore, failure))
+                await wait_for(stop, pause)
 
 
 def _attempt(chore: Callable[[], object], failure: str) -> float:

@@ -16,7 +16,8 @@ from store.postgres import bulk, tables
 # An object that has been quiet for so long, or for so many of the cluster's entries, is sealed.
 QUIET = timedelta(minutes=5)
 QUIET_ENTRIES = 20_000
-_STEP = 4000
+# Rows of the tail.
+STEP = 4000
 # So many rows of the tail can be put on pages in one step.
 _REACH = 20_000
 
@@ -42,9 +43,9 @@ class SealingStep(NamedTuple):
 
 
 def seal_step(
-    connection: Connection, cluster: str, seq: int, quiet_since: datetime, quiet_from: int
+    connection: Connection, cluster: str, seq: int, quiet_since: datetime, quiet_from: int, size: int
 ) -> SealingStep:
-    """Seals the subjects that are due among the next rows of the tail after a position.
+    """Seals the subjects that are due among the next `size` rows of the tail after a position.
 
     One is due if it has a block's worth of rows, or none later than a time or a position.
     """
@@ -52,7 +53,7 @@ def seal_step(
                  SELECT seq FROM journal WHERE cluster = %(cluster)s AND seq > %(seq)s
                  ORDER BY seq LIMIT %(size)s
              ) next"""
-    [(first, last, count)] = bulk.execute(connection, sql, cluster=cluster, seq=seq, size=_STEP)
+    [(first, last, count)] = bulk.execute(connection, sql, cluster=cluster, seq=seq, size=size)
     if not count:
         return SealingStep(0, None)
     bounds = {"cluster": cluster, "first": first, "last": last}
@@ -60,7 +61,7 @@ def seal_step(
     due = bulk.execute(connection, _DUE, **bounds, **limits)
     # A short life is taken whole, but paging may not run far ahead, or this step would be a long one.
     reach = max(last, pages.written_through(connection, cluster)) + _REACH
-    whole = _within_budget([row for row in due if not row.long and row.last_seq <= reach])
+    whole = _within_budget([row for row in due if not row.long and row.last_seq <= reach], 2 * size)
     sql = f"""SELECT {TAIL} FROM journal WHERE cluster = %(cluster)s AND seq BETWEEN %(first)s AND %(last)s
               AND subject + 0 = ANY(%(subjects)s::bigint[]) AND {COUNTED}"""
     rows = bulk.execute(connection, sql, subjects={row.subject for row in due} - whole, **bounds)
@@ -68,16 +69,16 @@ def seal_step(
     if entries:
         pages.write_through(connection, cluster, max(each.seq for each in entries))
     return SealingStep(
-        _seal(connection, cluster, _by_subject(_sound(entries))), last if count == _STEP else None
+        _seal(connection, cluster, _by_subject(_sound(entries))), last if count == size else None
     )
 
 
-def _within_budget(due: Sequence[Any]) -> set[int]:
+def _within_budget(due: Sequence[Any], budget: int) -> set[int]:
     """The rest are sealed as far as the step reaches, and their blocks are added to later."""
     whole, size = set(), 0
     for row in sorted(due, key=lambda row: row.last_seq):
         size += row.size
-        if size <= 2 * _STEP:
+        if size <= budget:
             whole.add(row.subject)
     return whole
 

@@ -12,6 +12,8 @@ from store.recording.projecting import catch_up, standings
 
 _CATCH_UP_ENTRIES = 5000
 _CATCH_UP_SECONDS = 0.5
+# A watcher's batch waits for a step of sealing, and its process keeps the memory that one took.
+_WATCHERS_STEP = 1000
 # A tail with no more rows is copied in a moment.
 _SHORT_TAIL = 50_000
 # In bytes: what a tail may take beyond twice what its rows need, at rest and under a watcher.
@@ -26,7 +28,7 @@ _COPY_TAIL = """SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;
 def tidy(database: Database, cluster: str, progress: Progress = lambda entries: None) -> None:
     """For a watcher to call now and then."""
     _catch_up(database, cluster, progress)
-    seal(database, cluster, datetime.now(UTC) - sealing.QUIET, progress)
+    seal(database, cluster, datetime.now(UTC) - sealing.QUIET, progress, _WATCHERS_STEP)
     _look_after_tables(database, _WORKING_ROOM)
 
 
@@ -37,7 +39,7 @@ def settle(database: Database, cluster: str, progress: Progress = lambda entries
     _look_after_tables(database, _SPARE_ROOM)
 
 
-def seal(database: Database, cluster: str, quiet_since: datetime, progress: Progress) -> int:
+def seal(database: Database, cluster: str, quiet_since: datetime, progress: Progress, size: int = 0) -> int:
     """Seals what is due in the tail as it is now. Returns how many entries that was."""
     with database.reading() as connection:
         head = heads(connection).get(cluster)
@@ -45,7 +47,8 @@ def seal(database: Database, cluster: str, quiet_since: datetime, progress: Prog
     while head and seq < head.seq:
         with database.writing() as connection:
             lock_head(connection, cluster)
-            step = sealing.seal_step(connection, cluster, seq, quiet_since, head.seq - sealing.QUIET_ENTRIES)
+            quiet_from = head.seq - sealing.QUIET_ENTRIES
+            step = sealing.seal_step(connection, cluster, seq, quiet_since, quiet_from, size or sealing.STEP)
         sealed, seq = sealed + step.sealed, step.seq or head.seq
         progress(step.sealed)
     return sealed

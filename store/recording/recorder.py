@@ -104,7 +104,12 @@ def _write_in_bulk(
     sealed, last = sealing.seal_at_once(connection, cluster, stored, ended), stored[-1]
     write_to_tail(connection, cluster, [each for each in stored if each.subject not in sealed])
     sealing.seal_step(
-        connection, cluster, 0, last.observed_at - sealing.QUIET, last.seq - sealing.QUIET_ENTRIES
+        connection,
+        cluster,
+        0,
+        last.observed_at - sealing.QUIET,
+        last.seq - sealing.QUIET_ENTRIES,
+        sealing.STEP,
     )
 
 

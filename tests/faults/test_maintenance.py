@@ -82,7 +82,7 @@ WORK = {
 
 @pytest.mark.parametrize("name", WORK)
 def test_each_kill_leaves_a_record_that_verifies(new_history, monkeypatch, name):
-    monkeypatch.setattr(sealing, "_STEP", 10)
+    monkeypatch.setattr(sealing, "STEP", 10)
     monkeypatch.setattr(rebuild, "_BATCH", 25)
     monkeypatch.setattr(rebuild, "_LAST_STRETCH", 10)
     (work, length), chance, kills = WORK[name], random.Random(name), 0

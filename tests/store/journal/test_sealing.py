@@ -23,7 +23,7 @@ from tests.support.snapshots import in_batches, observations_of, projections, re
 def small_sizes(monkeypatch):
     monkeypatch.setattr(blocks, "MOST_ENTRIES", 8)
     monkeypatch.setattr(pages, "LENGTH", 16)
-    monkeypatch.setattr(sealing, "_STEP", 30)
+    monkeypatch.setattr(sealing, "STEP", 30)
 
 
 def lines():
