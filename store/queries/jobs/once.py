@@ -25,6 +25,11 @@ def has_copies(reader: Reader) -> bool:
     return len(reader.clusters) > 1 and _has_any(reader, whole_job.is_copy(objects))
 
 
+def has_parts(reader: Reader) -> bool:
+    """Whether any Workload of the question's clusters is a copy or has variants."""
+    return _has_any(reader, whole_job.is_copy(objects)) or has_variants(reader)
+
+
 def has_variants(reader: Reader) -> bool:
     return _has_any(reader, whole_job.is_parent(objects))
 

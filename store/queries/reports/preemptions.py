@@ -15,6 +15,7 @@ from store.postgres.schema import evictions, objects, within
 from store.queries.evictions.filters import PREEMPTOR_QUEUE
 from store.queries.evictions.listing import describe, select_evictions
 from store.queries.evictions.lost_time import lost_to_kueue
+from store.queries.jobs.once import has_parts
 from store.queries.jobs.parts import leads_of
 from store.queries.reading.reader import Reader, among
 from store.queries.reading.references import references
@@ -38,7 +39,7 @@ def _report(reader: Reader, query: PreemptionReportQuery) -> PreemptionReport:
     # It counts what the list of preemptions has for the same window, and a prune leaves some there.
     frame = Frame(reader, query, rows[0].at if rows else None, into_pruned=True)
     found = list(_judged(reader, rows, frame.groups))
-    found = _by_job(reader, found)
+    found = _by_job(reader, found) if has_parts(reader) else found
     cells = [
         (step, [key or None for key in keys], figures)
         for step, keys, figures in preemption_cells(found, frame.steps)
