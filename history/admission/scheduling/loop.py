@@ -28,6 +28,7 @@ class LiveSnapshot(Snapshot):
 
     def __init__(self, configuration: Configuration, at: datetime) -> None:
         super().__init__(configuration, at)
+        self._inactive = set(filter(configuration.why_inactive, self.tree.queues.values()))
         # The roots of the cohort trees in which something has happened since they last settled.
         self._stirred: dict[QuotaNode, None] = {}
         self.held_by_priority: dict[str, dict[int, dict[Slot, int]]] = defaultdict(dict)
@@ -80,7 +81,7 @@ class LiveSnapshot(Snapshot):
 
     def _hopeful_head(self, queue: QuotaNode, waiting: Line) -> WorkloadInfo | None:
         """The first Workload that may get quota. It sets aside at once all whom Kueue would refuse."""
-        if self.configuration.why_inactive(queue):
+        if queue in self._inactive:
             return None
         if queue.queueing_strategy == "StrictFIFO":
             return self.head(queue)
@@ -113,10 +114,10 @@ class LiveSnapshot(Snapshot):
         if not hopeful:
             waiting.is_woken = False
             return head
-        rivals = [self.workloads[front[2]] for front in hopeful]
-        first = (
-            self.in_order(queue, [*rivals, head] if head else rivals)[0] if head or rivals[1:] else rivals[0]
-        )
+        first = self.workloads[hopeful[0][2]]
+        if head or len(hopeful) > 1:
+            rivals = [self.workloads[front[2]] for front in hopeful]
+            first = min([*rivals, head] if head else rivals, key=self.order_in(queue))
         if first is not head:
             waiting.move(first, waiting.awake)
         return first

@@ -89,7 +89,7 @@ class KueueSettings:
         self.initial_share_first = strategies[:1] == ["LessThanInitialShare"]
 
     def on(self, switch: str) -> bool:
-        if (value := self.recorded.get(switch)) is None:
+        if (value := self.recorded.get(switch)) is None and (value := self.guessed.get(switch)) is None:
             since = _GATES.get(switch, RELEASES.get(switch))
             value = switch in _LIKELY if since is None else _has(self._likely, since)
             self.guessed[switch] = value

@@ -106,8 +106,8 @@ class Line:
     def move(self, info: WorkloadInfo, shelf: Shelf) -> None:
         """Its whole group moves."""
         key, self._still = group_of(info), None
-        self._unshelve(key, info.priority)
-        self._shelve(key, info.priority, shelf)
+        old, self._shelves[key] = self._shelves[key], shelf
+        insort(shelf, old.pop(bisect_left(old, line_order(info.priority, *self.groups[key][0]))))
 
     def wake(self) -> None:
         if self.needy or self.refused or self.is_woken:
