@@ -34,7 +34,8 @@ def sign_in_router() -> Router:
 
 
 def wants_page(request: AnyRequest) -> bool:
-    is_page = request.method == "GET" and not request.scope["path"].startswith(PREFIX)
+    path = request.scope["path"]
+    is_page = path == SIGN_OUT or (request.method == "GET" and not path.startswith(PREFIX))
     return is_page and MediaType.HTML in request.headers.get("accept", "")
 
 

@@ -194,7 +194,8 @@ def test_on_a_replica_sessions_need_the_primary_and_say_so(callers):
             refused = alone.post("/sign-in", data={"token": callers.auditor.token})
             assert (refused.status_code, "REPLICA,PRIMARY" in refused.text) == (503, True)
             assert status(alone, callers.auditor.headers) == 200
-            refused = alone.post("/sign-out", headers=cookie)
+            refused = alone.post("/sign-out", headers=cookie | {"Accept": "text/html"})
+            assert (refused.status_code, refused.headers["content-type"][:9]) == (503, "text/html")
             assert "not signed out" in refused.text
             assert "set-cookie" not in refused.headers
             assert status(client, cookie) == 200
