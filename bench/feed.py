@@ -5,7 +5,8 @@ import os
 import subprocess
 import time
 from contextlib import ExitStack
-from statistics import median
+from itertools import cycle, islice, permutations
+from statistics import mean, median, stdev
 from unittest.mock import patch
 
 from bench.archives import LARGE, SMALL, archive
@@ -15,7 +16,10 @@ from bench.rig import PROGRAM, Rig, command, query, report
 from bench.traffic import Change, traffic
 from tests.support.receiver import receiver
 
-_ROUNDS = 3
+# The machine's speed drifts, so each round is short and compares its own runs.
+_ROUNDS, _COPIES = 12, 5
+# Student's t for 95%, with that many rounds.
+_T = 2.2
 _UNREAD, _KEPT, _FORWARDED = "nobody reads it", "`watch --feed`", "a forwarder on the same cores"
 
 
@@ -39,17 +43,17 @@ async def _top_rate(rig: Rig, changes: list[Change], mode: str) -> float:
 
 
 def measure(rig: Rig) -> None:
-    changes = list(watched_copies(range(rig.scaled(12))))
+    changes = list(watched_copies(range(rig.scaled(_COPIES))))
     rates: dict[str, list[float]] = {_UNREAD: [], _KEPT: [], _FORWARDED: []}
-    for _ in range(_ROUNDS):
-        for mode, own in rates.items():
-            own.append(asyncio.run(_top_rate(rig, changes, mode)))
+    for order in islice(cycle(permutations(rates)), _ROUNDS):
+        for mode in order:
+            rates[mode].append(asyncio.run(_top_rate(rig, changes, mode)))
     for mode, own in rates.items():
-        spread = f"{min(own):,.0f} to {max(own):,.0f}"
-        cost = "" if mode == _UNREAD else f", {median(own) / median(rates[_UNREAD]) - 1:+.0%}"
-        report(
-            f"The watcher's top rate with the feed: {mode}", f"{median(own):,.0f} changes/s ({spread}){cost}"
-        )
+        figure = f"{median(own):,.0f} changes/s ({min(own):,.0f} to {max(own):,.0f})"
+        if mode != _UNREAD:
+            costs = [1 - rate / alone for rate, alone in zip(own, rates[_UNREAD], strict=True)]
+            figure += f"; costs {mean(costs):.1%}, give or take {_T * stdev(costs) / _ROUNDS**0.5:.1%}"
+        report(f"The watcher's top rate with the feed: {mode}", figure)
     _publishing(rig)
 
 
