@@ -1,19 +1,14 @@
 import base64
-import re
-import ssl
 import tomllib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
 from ipaddress import ip_address
 
-import click
-import httpx
 import pytest
 import yaml
 from cryptography import x509
 from cryptography.x509 import verification
 
-from cli.main import main
 from history.kubernetes.kinds import KINDS, owner_kind
 from history.kubernetes.rules import Rules
 from tests.support.chart import (
@@ -25,62 +20,13 @@ from tests.support.chart import (
     named,
     of_kind,
     pod_of,
-    running,
-    write_secret,
 )
+from tests.support.chart_pods import command_of, parsed, start_pod
+from tests.support.chart_values import SPARK, VALUES
 from tests.support.commands import run
-from tests.support.control_plane import ControlPlane, free_port, ref, wait_for
+from tests.support.control_plane import ControlPlane, ref, wait_for
 from tests.support.keys import key_pair
 
-SPARK = {"kind": "SparkApplication", "group": "sparkoperator.example.com", "resource": "sparkapplications"}
-PLACEMENT = {
-    "nodeSelector": {"pool": "system"},
-    "tolerations": [{"operator": "Exists"}],
-    "priorityClassName": "system-cluster-critical",
-    "podAnnotations": {"note": "a: b"},
-}
-VALUES = {
-    "defaults": {},
-    "everything": {
-        "cluster": "prod",
-        "retention": "90d",
-        "rates": 'resource,price,currency\r\n"cpu",0.04,EUR\r\n',
-        "objectives": "objectives:\n  - maxViolations: 0\n",
-        "judge": PLACEMENT,
-        "checkpoint": {"keySecret": "key", "existingClaim": "kept", **PLACEMENT},
-        "imagePullSecrets": [{"name": "registry"}],
-        "record": {
-            "onlyNamespaces": ["team-*", "research"],
-            "excludeNamespaces": ["*-scratch"],
-            "dropLabels": ["*/user"],
-            "keepAnnotations": ["example.com/*"],
-            "extraKinds": [SPARK],
-        },
-        "rbac": {"auditors": [{"kind": "Group", "name": "auditors"}]},
-        "database": {"existingSecret": "database", "readUrlKey": "replica"},
-        "watcher": {"replicas": 2, **PLACEMENT},
-        "api": {"replicas": 3, "tlsSecret": "tls", "extraArgs": ["--query-timeout=5"], **PLACEMENT},
-        "extraEnv": [{"name": "KUEUE_HISTORY_LOG_FORMAT", "value": "json"}],
-        "extraVolumes": [{"name": "ca", "secret": {"secretName": "ca"}}],
-        "extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}],
-        "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
-        "prometheusRule": {"enabled": True},
-    },
-    "confined": {
-        "fullnameOverride": "a-name-that-is-much-too-long-to-have-anything-more-added-to-it",
-        "record": {"onlyNamespaces": ["research", "2026"], "extraKinds": [SPARK]},
-        "rbac": {"perNamespace": True},
-        "checkpoint": {"keySecret": "key"},
-        "podSecurityContext": None,
-        "postgres": {
-            "existingSecret": "password",
-            "storageClassName": "fast",
-            "podSecurityContext": None,
-            "settings": {"effective_cache_size": 1000000},
-            **PLACEMENT,
-        },
-    },
-}
 each_value_set = pytest.mark.parametrize("name", VALUES)
 
 
@@ -150,21 +96,6 @@ def rights_to_record(kinds, namespaces):
         for namespace, name in places:
             needed |= {(namespace, kind.group, kind.plural, name, verb) for verb in ("list", "watch")}
     return needed
-
-
-def command_of(container):
-    return main.get_command(click.Context(main), container["args"][0])
-
-
-def parsed(container, monkeypatch):
-    """The options as the real command reads them."""
-    # The command checks that its files exist.
-    given = (each for each in container["args"] if "=/etc/kueue-history/files/" not in each)
-    name, *arguments = (re.sub(r"=/etc/.*", "=/dev/null", each) for each in given)
-    with monkeypatch.context() as patch:
-        for variable in container["env"]:
-            patch.setenv(variable["name"], variable.get("value", "from-a-secret"))
-        return command_of(container).make_context(name, arguments).params
 
 
 @each_value_set
@@ -401,55 +332,6 @@ def test_the_cron_jobs_are_admitted_and_one_appends_a_signed_checkpoint(plane, r
         run(*arguments, "--database-url", url)
     kept = "--checkpoint", tmp_path / "checkpoints.jsonl", "--public-key", public
     assert "Each was signed" in run("verify", "--journal-only", *kept, "--database-url", url).stdout
-
-
-def start_pod(stack, plane, objects, component, database_url, folder):
-    """Do a kubelet's work, under the Pod's own account. Returns a client once the probes pass."""
-    pod, port = pod_of(objects, component), free_port()
-    namespace = named(objects, "Deployment", f"-{component}")["metadata"]["namespace"]
-    token = plane.service_account_token(namespace, pod["serviceAccountName"])
-    [secret] = [each["secret"]["secretName"] for each in pod["volumes"] if each["name"] == "serving-tls"]
-    mounted, authority = folder / component, folder / "ca.crt"
-    mounted.mkdir()
-    if secret.endswith("-generated-tls"):
-        write_secret(plane.get(ref("v1", "Secret", secret, namespace)), mounted)
-    else:
-        (mounted / "tls.crt").symlink_to(plane.cert_file)
-        (mounted / "tls.key").symlink_to(plane.key_file)
-        authority = plane.ca_file
-    surroundings = {
-        "variables": {
-            "KUEUE_HISTORY_DATABASE_URL": database_url,
-            "KUBECONFIG": plane.kubeconfig(folder / f"{component}.kubeconfig", token),
-        },
-        "replacements": {
-            "0.0.0.0:8080": f"127.0.0.1:{port}",
-            "/etc/kueue-history/tls": mounted,
-        },
-    }
-    for files in of_kind(objects, "ConfigMap"):
-        for name, text in plane.get(files)["data"].items():
-            (folder / name).write_text(text)
-    surroundings["replacements"]["/etc/kueue-history/files"] = folder
-    log = folder / f"{component}.log"
-    for container in pod.get("initContainers", []):
-        with running(container, log, **surroundings) as child:
-            assert child.process.wait(60) == 0, log.read_text()
-    [container] = pod["containers"]
-    child = stack.enter_context(running(container, log, **surroundings))
-    probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
-    assert {probe["scheme"] for probe in probes} == {"HTTPS"}
-    trust = ssl.create_default_context(cafile=authority)
-    client = httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=trust, trust_env=False, timeout=60)
-    stack.enter_context(client)
-
-    def probes_pass():
-        child.check_running()
-        with suppress(httpx.TransportError):
-            return all(client.get(probe["path"]).is_success for probe in probes)
-
-    wait_for(probes_pass, f"the probes of the {component}")
-    return client
 
 
 def bearer(token):
