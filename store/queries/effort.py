@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeVar
 from history.errors import HistoryError
 
 T = TypeVar("T")
-Advance = Callable[[int], None]
+# Called now and then, with how much more is done.
+Advance = Callable[[int], object]
 
 
 class Effort(NamedTuple):

@@ -1,7 +1,6 @@
 """Stores verdicts, for the SQL views and the audit. No writer of the journal ever waits for this."""
 
 from collections import Counter
-from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
 
@@ -14,7 +13,7 @@ from store.journal.entries import heads
 from store.postgres import bulk
 from store.postgres.database import Database
 from store.postgres.schema import judged, verdicts, within
-from store.queries.effort import EFFORT, carry_out
+from store.queries.effort import EFFORT, Advance, carry_out
 from store.queries.reading.reader import Reader
 from store.queries.verdicts.decisions import Verdict, first_stretches, judge_stretches, moments_of_decisions
 from store.queries.verdicts.fingerprints import of_coverage, of_projections
@@ -26,9 +25,6 @@ from store.queries.verdicts.stored import (
     unjudged_periods,
 )
 
-# Called now and then, with how many more decisions are judged.
-Progress = Callable[[int], object]
-
 _JUDGING_LOCK = 0x6B756577
 # Decisions.
 _WORTH_A_FORK = 2000
@@ -37,7 +33,7 @@ _WORTH_A_FORK = 2000
 def store_all_verdicts(
     database: Database,
     only: str | None,
-    progress: Progress = lambda decisions: None,
+    progress: Advance = lambda decisions: None,
     *,
     missing_in: Period | None = None,
 ) -> None:
@@ -64,7 +60,7 @@ def count_unjudged(database: Database, only: str | None, most: int) -> int:
         )
 
 
-def store_verdicts(database: Database, cluster: str, progress: Progress = lambda decisions: None) -> int:
+def store_verdicts(database: Database, cluster: str, progress: Advance = lambda decisions: None) -> int:
     """Drops those that later evidence bears on, and judges what then has none. Returns how many that was.
 
     It can be stopped at any moment.
@@ -92,7 +88,7 @@ def store_verdicts(database: Database, cluster: str, progress: Progress = lambda
     return _judge(database, cluster, unjudged, progress)
 
 
-def _judge(database: Database, cluster: str, periods: list[Period], progress: Progress) -> int:
+def _judge(database: Database, cluster: str, periods: list[Period], progress: Advance) -> int:
     """In two halves at once, if there is much to do and the caller allows it."""
     with database.reading() as connection:
         reader = Reader(connection, Access(), cluster)
@@ -109,14 +105,14 @@ def _judge(database: Database, cluster: str, periods: list[Period], progress: Pr
         own = [(since, min(until, middle)) for since, until in periods]
         return _store(database, cluster, own, lambda done: progress(2 * done))
 
-    def later(advance: Progress) -> int:
+    def later(advance: Advance) -> int:
         with closing(Database(database.url)) as own:
             return _store(own, cluster, [(max(since, middle), until) for since, until in periods], advance)
 
     return sum(carry_out([earlier, later], lambda _: None))
 
 
-def _store(database: Database, cluster: str, periods: list[Period], progress: Progress) -> int:
+def _store(database: Database, cluster: str, periods: list[Period], progress: Advance) -> int:
     count = 0
     for since, until in periods:
         while since < until:
