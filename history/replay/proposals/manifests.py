@@ -13,6 +13,7 @@ from history.kubernetes.kinds import KUEUE_GROUP
 from history.kubernetes.specs import Spec, section, text
 from history.replay.proposals.schema import LACKING, SPECS
 from history.replay.proposals.validation import faults_of_form, faults_of_meaning, is_name
+from history.yaml_errors import not_valid_yaml
 
 LONGEST = 2**20
 _MOST_VALUES = 200_000
@@ -70,9 +71,7 @@ def read_manifests(content: str, source: str) -> list[Manifest]:
         values = count()
         documents = [_without_nulls(each, values) for each in _documents(content.removeprefix("\ufeff"))]
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = ". It has no-break spaces, as if copied from a web page" if "\xa0" in content else ""
-        raise UsageError(f"{source}: {line}not valid YAML: {error.problem}{hint}") from None
+        raise UsageError(f"{source}: {not_valid_yaml(error, content)}") from None
     # PyYAML raises the last three for a value that does not suit its tag.
     except (yaml.YAMLError, ValueError, TypeError, LookupError):
         raise UsageError(f"{source}: not valid YAML or JSON") from None

@@ -10,6 +10,7 @@ import yaml
 
 from history.contract.question import plain
 from history.errors import UsageError
+from history.yaml_errors import not_valid_yaml
 
 T = TypeVar("T")
 
@@ -64,11 +65,7 @@ def read_yaml(text: str, list_name: str) -> tuple[InputRow, list[InputRow]]:
     try:
         root = yaml.compose(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"line {mark.line + 1}: " if mark else ""
-        raise UsageError(
-            f"{where}not valid YAML: {getattr(error, 'problem', None) or 'unreadable'}"
-        ) from None
+        raise UsageError(not_valid_yaml(error, text)) from None
     if root is None:
         raise UsageError("it is empty")
     if isinstance(root, yaml.SequenceNode):

@@ -183,6 +183,7 @@ def test_what_is_wrong_between_objects_or_with_their_kinds_is_refused(objects, m
     [
         (QUEUE + "        nominalQuota: 9\n", "line 16: not valid YAML: nominalQuota is given twice"),
         ("a: [", "line 1: not valid YAML"),
+        ("a:\xa0b\nc: d", "line 2: not valid YAML.*no-break spaces"),
         ("a: !!python/name:os.system", "line 1: not valid YAML"),
         ("a: !!set [b]", "not valid YAML"),
         ("a: !!bool maybe", "not valid YAML"),
@@ -193,7 +194,7 @@ def test_what_is_wrong_between_objects_or_with_their_kinds_is_refused(objects, m
         ),
         ("#" * 2**21, "it is longer than 1 MiB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_text_is_refused(text, message):
     with pytest.raises(UsageError, match=f"^plan.yaml: {message}"):

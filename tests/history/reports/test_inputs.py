@@ -83,6 +83,7 @@ def test_the_most_particular_objective_holds():
         ("- {maxStarved: 1m}\n- {maxStarved: 2m}", "line 2: an earlier entry"),
         ("objectives: []", "no objective"),
         ("- {maxStarved: 1m}\n---\n- {maxViolations: 0}", "not valid YAML"),
+        ("- maxViolations:\xa00\n  maxStarved: 1m", "line 2: not valid YAML.*no-break spaces"),
     ],
 )
 def test_objectives_that_could_be_misread_are_refused(text, cause):
