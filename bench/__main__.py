@@ -40,7 +40,7 @@ PARTS = {
 )
 @click.option("--database-url", help="A server on which it may create databases. By default an embedded one.")
 def main(parts: tuple[str, ...], scale: float, database_url: str | None) -> None:
-    """Measures kueue-history beside the baseline. All PARTS at full size take about two hours."""
+    """Measures kueue-history beside the baseline. All PARTS at full size take about three hours."""
     with (
         tempfile.TemporaryDirectory() as folder,
         nullcontext(database_url) if database_url else embedded_postgres(Path(folder, "postgres")) as url,
