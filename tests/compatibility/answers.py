@@ -78,6 +78,6 @@ def differences(before, after, path=(), holders=(None, None)):
 
 
 def _nearly_equal(before, after):
-    return (
-        isinstance(before, float) and isinstance(after, float) and math.isclose(before, after, abs_tol=1e-6)
-    )
+    """Figures have six decimals, and a half may be rounded either way."""
+    are_floats = isinstance(before, float) and isinstance(after, float)
+    return are_floats and math.isclose(before, after, abs_tol=1.5e-6)

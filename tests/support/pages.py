@@ -23,7 +23,7 @@ class Html(HTMLParser):
         super().__init__()
         self.elements, self.links, self._pieces, self._link = [], [], [], None
         self.feed(source)
-        self.text = _tidy(self._pieces)
+        self._source, self.text = source, _tidy(self._pieces)
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
@@ -41,6 +41,9 @@ class Html(HTMLParser):
 
     def link(self, text):
         return next(address for address, words in self.links if words == text)
+
+    def section(self, name):
+        return Html(re.search(rf'<section [^>]*id="{name}".*?</section>', self._source, re.DOTALL)[0])
 
     def all(self, tag, class_=None):
         found = [attributes for name, attributes in self.elements if name == tag]

@@ -219,11 +219,13 @@ def test_a_long_and_busy_record_is_drawn_in_bounded_parts(new_history):
     with reader_of(new_history().load_lines(scene.lines())) as client:
         newest = read(client, "/cluster-queues/main")
         assert "The newest 100 Workloads" in newest.text
-        names = jobs_in(newest) + jobs_in(read(client, newest.link("Older")))
+        older = read(client, newest.link("Older"))
+        names = jobs_in(newest.section("chart")) + jobs_in(older.section("chart"))
         assert len(names) == len(set(names)) == 111
-        assert jobs_in(read(client, f"/cluster-queues/main?at={moment(5).isoformat()}")) == [
-            f"{job.namespace}/ancient"
-        ]
+        assert len(jobs_in(newest.section("line"))) == 25
+        assert "These are the first 25" in newest.text
+        ancient = read(client, f"/cluster-queues/main?at={moment(5).isoformat()}")
+        assert jobs_in(ancient) == [f"{job.namespace}/ancient"]
         early = read(client, f"/cluster-queues/main?at={moment(30 * DAY + 2).isoformat()}")
         assert "4 Workloads of the moment shown" in early.text
         assert f"Cluster default, {moment(23 * DAY):%Y-%m-%d}" in read(client, "/audit").text
