@@ -3,6 +3,7 @@
 import json
 import lzma
 import math
+from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -78,6 +79,7 @@ def differences(before, after, path=(), holders=(None, None)):
 
 
 def _nearly_equal(before, after):
-    """Figures have six decimals, and a half may be rounded either way."""
-    are_floats = isinstance(before, float) and isinstance(after, float)
-    return are_floats and math.isclose(before, after, abs_tol=1.5e-6)
+    if not (isinstance(before, float) and isinstance(after, float)):
+        return False
+    # As written: in binary, figures that are one in the sixth decimal apart can differ by more than 1e-6.
+    return math.isclose(before, after) or abs(Decimal(str(before)) - Decimal(str(after))) <= Decimal("1e-6")

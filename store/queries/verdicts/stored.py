@@ -106,7 +106,9 @@ def _details(
             for each in stored_stretches(reader, cluster, (own[0], own[-1] + TICK))
             if bisect_left(own, each.ended_at) - bisect_left(own, each.started_at) >= fewest
         ]
-        starts = literal([each.started_at for each in _standing(reader, cluster, wanted)], ARRAY(Time))
+        if not (standing := _standing(reader, cluster, wanted)):
+            continue
+        starts = literal([each.started_at for each in standing], ARRAY(Time))
         statement = select(column).where(judged.c.cluster == cluster, judged.c.started_at == any_(starts))
         yield from ((cluster, details) for (details,) in reader.rows(statement))
 

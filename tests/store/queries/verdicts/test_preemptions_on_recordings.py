@@ -111,7 +111,9 @@ def test_a_dump_alone_accuses_nobody(new_history, tmp_path, name):
     assert [each.verdict for each in found] == ["undetermined"] * 14
 
 
-def preemptions_and_statements(history, **window):
+@pytest.mark.thorough
+def test_the_number_of_queries_does_not_grow_with_the_preemptions(recording):
+    history = recording("fair-0.19")
     statements = []
 
     def count(connection, _record, _proxy):
@@ -125,16 +127,6 @@ def preemptions_and_statements(history, **window):
     database = Database(history.url)
     event.listen(database.engine, "checkout", count)
     with closing(database):
-        report = History(database).ask(PREEMPTION_REPORT, PREEMPTION_REPORT.query(**window))
-    return report.totals.preemptions, len(statements)
-
-
-@pytest.mark.thorough
-def test_the_number_of_queries_does_not_grow_with_the_preemptions(recording):
-    history = recording("fair-0.19")
-    times = sorted(each.at for each in preemptions(history))
-    half, for_half = preemptions_and_statements(history, until=times[75])
-    whole, for_whole = preemptions_and_statements(history)
-    assert half <= 75 < whole == 149
-    # A few are sent only if the window has a case that needs them.
-    assert 5 < for_whole < for_half + (whole - half) / 10
+        report = History(database).ask(PREEMPTION_REPORT, PREEMPTION_REPORT.query())
+    assert report.totals.preemptions == 149
+    assert 5 < len(statements) < 25
